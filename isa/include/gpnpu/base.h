@@ -1,0 +1,83 @@
+/* What every part of libgpnpu shares: errors, tensors on the host, and number formats. */
+#ifndef GPNPU_BASE_H
+#define GPNPU_BASE_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A function that can fail returns false or NULL and sets a GError of this domain. The message is
+ * one line that names the file, node or instruction, and the cause. */
+#define GPNPU_ERROR (gpnpu_error_quark())
+GQuark gpnpu_error_quark(void);
+
+typedef enum {
+    GPNPU_ERROR_INPUT,       /* unreadable, malformed or past a stated limit */
+    GPNPU_ERROR_UNSUPPORTED, /* well formed, but not something that we compile */
+    GPNPU_ERROR_CAPACITY,    /* does not fit the machine */
+    GPNPU_ERROR_FAULT,       /* the simulated program did something illegal */
+    GPNPU_ERROR_CANCELLED,
+} GpnpuErrorCode;
+
+/* Sets `error` and returns false, so that a check and its message make one statement. */
+bool gpnpu_fail(GError **error, GpnpuErrorCode code, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* How long work reports to its caller. Either callback, or the whole observer, may be NULL. */
+typedef struct {
+    /* Returns false to cancel. `total` is 0 where it is not known. */
+    bool (*progress)(void *user, const char *stage, int64_t done, int64_t total);
+    void (*warning)(void *user, const char *message);
+    void *user;
+} GpnpuObserver;
+
+/* Returns false, with GPNPU_ERROR_CANCELLED, where the observer cancels. */
+bool gpnpu_observer_progress(const GpnpuObserver *observer, const char *stage, int64_t done,
+                             int64_t total, GError **error);
+void gpnpu_observer_warn(const GpnpuObserver *observer, const char *format, ...)
+    G_GNUC_PRINTF(2, 3);
+
+enum { GPNPU_MAX_RANK = 10 };
+
+typedef struct {
+    int rank;
+    int64_t extents[GPNPU_MAX_RANK];
+} GpnpuShape;
+
+int64_t gpnpu_shape_elements(const GpnpuShape *shape);
+bool gpnpu_shape_equal(const GpnpuShape *first, const GpnpuShape *second);
+/* "1x400x60", or "scalar". The caller frees it. */
+char *gpnpu_shape_text(const GpnpuShape *shape);
+
+/* A row-major tensor on the host. Integers and booleans are floats too, exact up to 2^24. */
+typedef struct {
+    GpnpuShape shape;
+    float *data;
+} GpnpuTensor;
+
+/* A tensor of zeros. */
+GpnpuTensor *gpnpu_tensor_new(const GpnpuShape *shape);
+void gpnpu_tensor_free(GpnpuTensor *tensor);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuTensor, gpnpu_tensor_free)
+
+/* How the device stores one element. */
+typedef enum { GPNPU_I8, GPNPU_U8, GPNPU_I16, GPNPU_U16, GPNPU_I32 } GpnpuType;
+
+int gpnpu_type_bytes(GpnpuType type);
+const char *gpnpu_type_name(GpnpuType type);
+
+/* A stored integer q, which lies in [low, high], means scale * (q - zero_point). */
+typedef struct {
+    GpnpuType type;
+    double scale;
+    int32_t zero_point;
+    int32_t low, high;
+} GpnpuFormat;
+
+/* A format with no zero point that may use the whole of `type`. */
+GpnpuFormat gpnpu_format_plain(GpnpuType type, double scale);
+/* Rounds to nearest, ties to even, and saturates. */
+int32_t gpnpu_format_encode(const GpnpuFormat *format, double value);
+double gpnpu_format_decode(const GpnpuFormat *format, int32_t stored);
+
+#endif
