@@ -1,0 +1,146 @@
+/* The compiler, in three steps: load a model, quantise it once, and generate a program for any
+ * number of machines.
+ *
+ *     GpnpuModel *model = gpnpu_model_load(path, NULL, &error);
+ *     GpnpuQuantised *quantised = gpnpu_quantise(model, &options, &error);
+ *     GpnpuProgram *program = gpnpu_generate(quantised, &machine, &options, &error);
+ *
+ * Options may be NULL or zeroed for the defaults. Nothing here changes a model or a quantised model
+ * once it is made, so threads may share them. */
+#ifndef GPNPU_COMPILE_H
+#define GPNPU_COMPILE_H
+
+#include <gpnpu/base.h>
+
+typedef struct GpnpuMachine GpnpuMachine;
+typedef struct GpnpuProgram GpnpuProgram;
+typedef struct GpnpuModel GpnpuModel;
+typedef struct GpnpuQuantised GpnpuQuantised;
+
+/* An input or output of a model. */
+typedef struct {
+    char *name;
+    GpnpuShape shape;
+} GpnpuNamedShape;
+
+typedef struct {
+    /* Shapes for inputs with free axes. A NULL name means the model's first input. */
+    const GpnpuNamedShape *shapes;
+    int shape_count;
+    /* One run's inputs, in the model's order, or NULL. They settle the axes that are still free. */
+    GpnpuTensor *const *example;
+    int example_count;
+    const char *const *kernel_files; /* custom kernels to load; ends with NULL */
+    const GpnpuObserver *observer;
+} GpnpuLoadOptions;
+
+/* The inputs that a model file declares, before any shape is settled: an array of GpnpuNamedShape
+ * that owns the names. A free axis has the extent -1. */
+GArray *gpnpu_model_declared_inputs(const char *path, GError **error);
+
+/* Reads an ONNX file or the compiler's own IR text. */
+GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, GError **error);
+void gpnpu_model_free(GpnpuModel *model);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuModel, gpnpu_model_free)
+
+/* Arrays of GpnpuNamedShape, in the model's order, that belong to the model. */
+const GArray *gpnpu_model_inputs(const GpnpuModel *model);
+const GArray *gpnpu_model_outputs(const GpnpuModel *model);
+
+/* Runs the float reference on one tensor for each input. Returns an array that owns a GpnpuTensor
+ * for each output. */
+GPtrArray *gpnpu_model_run(const GpnpuModel *model, GpnpuTensor *const *inputs, GError **error);
+
+/* `tensor` lasts only for the call. */
+typedef void (*GpnpuTensorVisitor)(void *user, const char *name, const GpnpuTensor *tensor);
+
+/* Like gpnpu_model_run, and shows `visit` every tensor on the way. A tensor of a program compiled
+ * from this model holds the same values, in the same order, as the one of its name here. Those that
+ * the compiler made up or rescaled have names that do not appear. */
+GPtrArray *gpnpu_model_trace(const GpnpuModel *model, GpnpuTensor *const *inputs,
+                             GpnpuTensorVisitor visit, void *user, GError **error);
+
+typedef enum {
+    GPNPU_PRECISION_AUTO, /* wider formats where the calibration data shows that they pay */
+    GPNPU_PRECISION_INT8, /* every MAC at 8 bits */
+    GPNPU_PRECISION_HIGH, /* the closest to float */
+} GpnpuPrecision;
+
+/* From "auto", "int8" or "high". */
+bool gpnpu_precision_parse(const char *text, GpnpuPrecision *precision, GError **error);
+const char *gpnpu_precision_name(GpnpuPrecision precision);
+
+typedef enum {
+    GPNPU_CORES_LATENCY,    /* the cores split one inference */
+    GPNPU_CORES_THROUGHPUT, /* each core has its own input */
+} GpnpuCoreMode;
+
+typedef struct {
+    const char *name;
+    const char *summary;
+    bool optimises; /* it has a switch, and -O0 leaves it out */
+    bool back_end;  /* it belongs to gpnpu_generate, so a sweep need not quantise again */
+} GpnpuPass;
+
+/* Every pass, in the order that they run, as an array of GpnpuPass that the caller frees. */
+GArray *gpnpu_compiler_passes(void);
+
+/* The lists of strings end with NULL, or are NULL. */
+typedef struct {
+    GpnpuPrecision precision;
+    /* Calibration inputs: for each run, a GPtrArray with a GpnpuTensor for each input. With neither
+     * these nor ranges, a model that is not already quantised compiles with a warning. */
+    const GPtrArray *calibration;
+    const char *ranges_path; /* as gpnpu_quantised_ranges writes; overrides what it names */
+    /* "NAME=TYPE" or "NAME=TYPE:SCALE[:ZERO_POINT]", for a tensor or a node of the model. */
+    const char *const *pins;
+
+    bool unoptimised;                   /* -O0 */
+    const char *const *disabled_passes; /* by name */
+    const char *const *enabled_passes;  /* by name, on top of -O0 */
+    const char *const *dump_after;      /* names of passes, or "all" */
+    void (*dump)(void *user, const char *pass, const char *text);
+    void *dump_user;
+
+    GpnpuCoreMode core_mode;
+    const GpnpuObserver *observer;
+} GpnpuCompileOptions;
+
+/* Optimises the graph, calibrates it and picks every format. None of that depends on the machine.
+ * The model must outlive the result. */
+GpnpuQuantised *gpnpu_quantise(const GpnpuModel *model, const GpnpuCompileOptions *options,
+                               GError **error);
+void gpnpu_quantised_free(GpnpuQuantised *quantised);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuQuantised, gpnpu_quantised_free)
+
+/* Plans memory and writes the code. Of the options it reads the switches, the dumps, the core mode
+ * and the observer. */
+GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine *machine,
+                             const GpnpuCompileOptions *options, GError **error);
+
+/* A convolution, matrix product or recurrent layer. */
+typedef struct {
+    const char *name;      /* of its tensor */
+    const char *source;    /* the model's nodes that it stands for, one a line */
+    const char *operation; /* "conv", "matmul" or "recurrent" */
+    GpnpuShape shape;
+    int64_t macs;
+    GpnpuType input_type, weight_type;
+} GpnpuLayerSummary;
+
+typedef struct {
+    const char *name;
+    GpnpuShape shape;
+    float low, high; /* as calibrated */
+    GpnpuFormat format;
+} GpnpuTensorSummary;
+
+/* Arrays of GpnpuLayerSummary and GpnpuTensorSummary, in the order that they run. They belong to
+ * `quantised`. */
+const GArray *gpnpu_quantised_layers(const GpnpuQuantised *quantised);
+const GArray *gpnpu_quantised_tensors(const GpnpuQuantised *quantised);
+
+/* What calibration found, as the JSON text of a range file. The caller frees it. */
+char *gpnpu_quantised_ranges(const GpnpuQuantised *quantised);
+
+#endif
