@@ -1,0 +1,140 @@
+/* The profile: an SQLite database of runs, and the reports that are made from it. docs/profile.md
+ * explains its views. Text that a function returns is safe on a terminal; the caller frees it.
+ * A GpnpuProfile is for one thread at a time. Any number of processes may share its file. */
+#ifndef GPNPU_PROFILE_H
+#define GPNPU_PROFILE_H
+
+#include <gpnpu/machine.h>
+#include <gpnpu/program.h>
+#include <gpnpu/sim.h>
+#include <stdio.h>
+
+typedef struct GpnpuProfile GpnpuProfile;
+
+typedef enum {
+    GPNPU_PROFILE_READ,
+    GPNPU_PROFILE_APPEND, /* creates the file where there is none */
+} GpnpuProfileMode;
+
+/* A file that is not a profile, or is of a newer version, is refused and left as it is. Without a
+ * `path`, the profile is a temporary one that closing deletes. */
+GpnpuProfile *gpnpu_profile_open(const char *path, GpnpuProfileMode mode, GError **error);
+void gpnpu_profile_close(GpnpuProfile *profile);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuProfile, gpnpu_profile_close)
+
+/* Recording. Each call is one transaction. */
+
+typedef struct {
+    const GpnpuProgram *program;
+    const char *program_name;    /* its path, or its model's; may be NULL */
+    const GpnpuMachine *machine; /* that it ran on */
+    const char *input;           /* its path or name */
+    const GpnpuRun *run;         /* with per-instruction and per-transfer detail where it has it */
+    double host_seconds;         /* that the simulation took, or 0 */
+} GpnpuRunRecord;
+
+/* Returns the run's id, or 0. */
+int64_t gpnpu_profile_add_run(GpnpuProfile *profile, const GpnpuRunRecord *record, GError **error);
+
+/* A study is an evaluation or a sweep: a numbered list of items, its trials or points, that can be
+ * resumed and spread over shards. Add the items in order of position, so that runs get the same
+ * ids however the work was divided. */
+typedef enum { GPNPU_STUDY_EVALUATION, GPNPU_STUDY_SWEEP } GpnpuStudyKind;
+
+typedef struct {
+    GpnpuStudyKind kind;
+    const char *name; /* for people: the protocol's or the model's path */
+    /* A hash of all that decides the items and their results, the same in every shard. */
+    const char *fingerprint;
+    int64_t item_count; /* over all shards */
+    /* Shard i of n, counted from 1, has the items whose position % n == i - 1. The whole is 1/1. */
+    int shard, shard_count;
+    const char *score_output; /* evaluations: the output that is the score */
+    double threshold;         /* evaluations: a score of at least this means bona fide */
+} GpnpuStudy;
+
+/* Returns the study's id, or 0. A study with the same fingerprint is resumed. */
+int64_t gpnpu_profile_begin_study(GpnpuProfile *profile, const GpnpuStudy *study, GError **error);
+
+typedef enum { GPNPU_ITEM_ABSENT, GPNPU_ITEM_FAILED, GPNPU_ITEM_DONE } GpnpuItemState;
+
+/* Adding an item again replaces a failure, and leaves a finished item as it is. */
+GpnpuItemState gpnpu_profile_item_state(GpnpuProfile *profile, int64_t study, int64_t position);
+
+typedef enum { GPNPU_KEY_UNKNOWN, GPNPU_KEY_BONAFIDE, GPNPU_KEY_SPOOF } GpnpuTrialKey;
+
+typedef struct {
+    int64_t position; /* in the protocol, from 0 */
+    const char *name;
+    GpnpuTrialKey key;
+    const char *attack; /* or NULL */
+    double score;
+    bool has_float_score;
+    double float_score;
+    const char *failure; /* why it has no run, or NULL */
+} GpnpuTrial;
+
+/* `record` is NULL for a failure, here and for a point. */
+bool gpnpu_profile_add_trial(GpnpuProfile *profile, int64_t study, const GpnpuTrial *trial,
+                             const GpnpuRunRecord *record, GError **error);
+
+typedef struct {
+    int64_t position; /* in the grid, from 0 */
+    int parameter_count;
+    const char *const *keys;   /* the varied machine keys and compiler options */
+    const char *const *values; /* as the user typed them */
+    const char *failure;       /* why it has no run, or NULL */
+} GpnpuPoint;
+
+bool gpnpu_profile_add_point(GpnpuProfile *profile, int64_t study, const GpnpuPoint *point,
+                             const GpnpuRunRecord *record, GError **error);
+
+/* Copies what `profile` lacks from the profiles at `paths`, which ends with NULL, in one
+ * transaction. Returns how many runs were new, or -1. */
+int64_t gpnpu_profile_merge(GpnpuProfile *profile, const char *const *paths,
+                            const GpnpuObserver *observer, GError **error);
+/* A line for each shard of a study that is missing or unfinished; empty where there is none. */
+char *gpnpu_profile_missing_shards(GpnpuProfile *profile, GError **error);
+
+/* Reports. A `run` or `study` of 0 means the latest. Files are written whole or not at all. */
+
+/* Total cycles, runs a second and the bars by category and region, and then, where the run belongs
+ * to a study, that study's report. */
+char *gpnpu_profile_report(GpnpuProfile *profile, int64_t run, GError **error);
+/* An evaluation's accuracy, equal error rates and agreement with float, or a sweep's Pareto fronts
+ * and the weight of each parameter. */
+char *gpnpu_profile_study_report(GpnpuProfile *profile, int64_t study, GError **error);
+/* The run's cycles and external bytes as JSON, under the keys of Quadric's summary. */
+char *gpnpu_profile_summary_json(GpnpuProfile *profile, int64_t run, GError **error);
+bool gpnpu_profile_write_html(GpnpuProfile *profile, int64_t run, const char *path, GError **error);
+bool gpnpu_profile_write_perfetto(GpnpuProfile *profile, int64_t run, const char *path,
+                                  GError **error);
+/* The challenge's score file: a trial's name and score on each line, in the protocol's order. */
+bool gpnpu_profile_write_scores(GpnpuProfile *profile, int64_t study, const char *path,
+                                GError **error);
+
+/* Queries. */
+
+typedef enum { GPNPU_QUERY_TABLE, GPNPU_QUERY_CSV, GPNPU_QUERY_JSON } GpnpuQueryFormat;
+
+/* Runs a named query, or SQL that only reads, and writes its rows to `stream`. `parameters` are
+ * "NAME=VALUE" strings for its :NAME placeholders, and end with NULL; there may be none. */
+bool gpnpu_profile_query(GpnpuProfile *profile, const char *name_or_sql,
+                         const char *const *parameters, GpnpuQueryFormat format, FILE *stream,
+                         GError **error);
+/* A table of the named queries and the question that each answers. */
+char *gpnpu_profile_query_list(void);
+
+/* Comparing. */
+
+typedef struct {
+    const char *path; /* a profile, or a JSON summary */
+    int64_t run;
+} GpnpuDiffSide;
+
+/* A table of how the cycles moved, by category and, between two runs, by region. `growth_percent`
+ * gets the change of the total. */
+char *gpnpu_profile_diff(GpnpuDiffSide before, GpnpuDiffSide after, double *growth_percent,
+                         GError **error);
+
+#endif
