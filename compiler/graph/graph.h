@@ -103,6 +103,15 @@ typedef struct {
 typedef struct CustomCall CustomCall;
 typedef struct Node Node;
 
+/* What the graph knows of a user's kernel. It is the first member of a g_atomic_rc_box, which the
+ * copies of a node share. */
+struct CustomCall {
+    const char *name;
+    /* The float meaning, on row-major tensors. It may be called from several threads at once. */
+    bool (*evaluate)(const Node *node, const float *const *inputs, float *output, GError **error);
+    GDestroyNotify clear; /* frees what the box holds, or NULL */
+};
+
 struct Node {
     Operation operation;
     char *name;   /* of its tensor: unique, and the model's own where it has one */
@@ -111,6 +120,8 @@ struct Node {
     bool integral; /* every element is a whole number, as integers and booleans are */
     int input_count;
     Node **inputs;
+    int index;      /* in the graph's list */
+    int user_count; /* uses as an input or as a graph output, as of the last graph_tidy */
     union {
         float *data; /* OP_CONSTANT, owned */
         View view;
@@ -137,9 +148,79 @@ typedef struct {
 } GraphOutput;
 
 typedef struct {
-    GPtrArray *nodes;  /* Node, owned; each after its inputs */
-    GPtrArray *inputs; /* Node, in the model's order */
-    GArray *outputs;   /* GraphOutput */
+    GPtrArray *nodes;    /* Node, owned; each after its inputs */
+    GPtrArray *inputs;   /* Node, in the model's order */
+    GArray *outputs;     /* GraphOutput */
+    GHashTable *names;   /* the node of each name */
+    char *stem, *source; /* what new nodes are given: see graph_set_origin */
+    int next_suffix;
 } Graph;
+
+/* Limits on what is imported or parsed. */
+enum { GRAPH_MAX_ELEMENTS = 1 << 28, GRAPH_MAX_NODES = 1 << 20 };
+
+/* Visits the nodes in order, those added meanwhile too. `break` and `continue` work as usual. */
+#define GRAPH_EACH_NODE(node, graph)                                                               \
+    for (Node *node = graph_node(graph, 0); node; node = graph_node(graph, node->index + 1))
+
+Graph *graph_new(void);
+void graph_free(Graph *graph);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
+/* A deep copy, whose nodes have the same indices. */
+Graph *graph_copy(const Graph *graph);
+
+/* Both return NULL where there is none. */
+Node *graph_node(const Graph *graph, int index);
+Node *graph_find(const Graph *graph, const char *name);
+
+/* Nodes made from now on are named `stem`.N and stand for the model's nodes in `source`. */
+void graph_set_origin(Graph *graph, const char *stem, const char *source);
+/* Gives `node` this name or, where it is taken, this name with a number behind it. */
+void graph_rename(Graph *graph, Node *node, const char *name);
+/* Adds the lines of `source` that the node's own source lacks. */
+void node_add_source(Node *node, const char *source);
+
+/* Appends a node just as it is asked for, its attributes zero but for a neutral Product. The
+ * builders of build.h are the usual way. */
+Node *graph_add(Graph *graph, Operation operation, const GpnpuShape *shape, int input_count,
+                Node *const *inputs);
+/* Appends a deep copy of `node`, under a new name, that reads `inputs`. */
+Node *graph_clone(Graph *graph, const Node *node, Node *const *inputs);
+void graph_add_output(Graph *graph, const char *name, Node *node);
+bool graph_is_output(const Graph *graph, const Node *node);
+
+/* Makes the outputs and nodes that read `old` read `replacement`, except for those that
+ * `replacement` is itself computed from. Call graph_tidy when the edits are done. */
+void graph_replace_uses(Graph *graph, Node *old, Node *replacement);
+/* Frees the nodes that no output needs, inputs aside, moves each of the rest behind its inputs, and
+ * refreshes `index` and `user_count`. */
+void graph_tidy(Graph *graph);
+
+int64_t node_elements(const Node *node);
+/* The tensor under any views. */
+Node *node_base(const Node *node);
+/* A constant, or a view of one. */
+bool node_is_constant(const Node *node);
+/* Whether it is constant with one value throughout, and which. */
+bool node_is_uniform(const Node *node, float *value);
+/* The row-major values of a node that node_is_constant. The caller frees them. */
+float *node_values(const Node *node);
+/* Of a conv, matmul or recurrent node: the rows of its weights, over all batches, and the length of
+ * one. `bias` has one value for each of product_channels, whatever the batch. */
+int64_t node_weight_rows(const Node *node);
+int64_t node_weight_columns(const Node *node);
+
+/* A Product with nothing fused. */
+Product product_plain(void);
+/* The channels of a conv's or matmul's dot products, before members are combined. */
+int64_t product_channels(const Node *node);
+/* The shape that a conv's or matmul's inputs and Product give it. */
+GpnpuShape product_shape(const Node *image, const Node *weights, const Product *product);
+int cell_gates(Cell cell);
+
+/* Checks order, names, shapes, bounds and, where there are any, formats. */
+bool graph_verify(const Graph *graph, GError **error);
+/* The part of that which concerns one node, whose inputs have passed. */
+bool node_verify(const Node *node, GError **error);
 
 #endif

@@ -1,0 +1,45 @@
+/* The float reference: runs a graph on the host, in real arithmetic. Formats are ignored, but for
+ * those of OP_QUANTISE, and the one step that MAP_EXPONENT gives for 0.
+ *
+ * The graph is only read, so any number of threads may run it at once. On one host the same inputs
+ * give the same bytes. */
+#ifndef COMPILER_GRAPH_REFERENCE_H
+#define COMPILER_GRAPH_REFERENCE_H
+
+#include "compiler/graph/graph.h"
+
+/* Either hook, or the whole structure, may be NULL. */
+typedef struct {
+    /* Sees the row-major values of each input and computed tensor, before their users do, and may
+     * change them. Views and constants are not computed. */
+    void (*visit)(void *user, const Node *node, float *values);
+    /* Other values for the constant weights of this conv, matmul or recurrent node, or NULL. */
+    const float *(*weights)(void *user, const Node *node);
+    void *user;
+} ReferenceHooks;
+
+/* Takes a tensor for each of the graph's inputs, with that input's number of elements. Returns a
+ * GpnpuTensor for each output, in an array that owns them. Only a custom kernel or an input of the
+ * wrong size can make it fail. */
+GPtrArray *reference_run(const Graph *graph, const GpnpuTensor *const *inputs,
+                         const ReferenceHooks *hooks, GError **error);
+
+/* A run that can be paused and forked, to try several changes from one node on. It holds only the
+ * tensors that later nodes need. The graph and the inputs must outlive it. */
+typedef struct Reference Reference;
+
+Reference *reference_start(const Graph *graph, const GpnpuTensor *const *inputs);
+/* Shares the tensors so far, and so is cheap. */
+Reference *reference_fork(const Reference *reference);
+void reference_free(Reference *reference);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reference, reference_free)
+/* Runs the remaining nodes before `stop`, or all of them where that is NULL. */
+bool reference_advance(Reference *reference, const Node *stop, const ReferenceHooks *hooks,
+                       GError **error);
+/* Runs the rest, and returns what reference_run does. */
+GPtrArray *reference_finish(Reference *reference, const ReferenceHooks *hooks, GError **error);
+
+/* The values of a node whose inputs are all constant. The caller frees them. */
+float *reference_fold(const Node *node);
+
+#endif

@@ -1,0 +1,20 @@
+/* The IR as text, a line for each node: see docs/ir.md. */
+#ifndef COMPILER_GRAPH_TEXT_H
+#define COMPILER_GRAPH_TEXT_H
+
+#include "compiler/graph/graph.h"
+
+typedef enum {
+    PRINT_BRIEF, /* for reading: long lists of numbers are left out */
+    PRINT_EXACT, /* graph_parse gives the same graph back, custom nodes aside */
+} PrintDetail;
+
+/* The caller frees the text. */
+char *graph_print(const Graph *graph, PrintDetail detail);
+
+enum { GRAPH_TEXT_MAX_BYTES = 64 << 20, GRAPH_TEXT_MAX_CONSTANT_ELEMENTS = 1 << 25 };
+
+/* Returns a verified, tidy graph. Errors start with `file_name` and the line. */
+Graph *graph_parse(const char *text, size_t length, const char *file_name, GError **error);
+
+#endif

@@ -1,0 +1,32 @@
+/* Arithmetic on strided views. A View is also how any strided layout is described. */
+#ifndef COMPILER_GRAPH_VIEW_H
+#define COMPILER_GRAPH_VIEW_H
+
+#include "compiler/graph/graph.h"
+
+/* Row-major, from offset 0. */
+View view_dense(const GpnpuShape *shape);
+/* Whether it reads consecutive elements in row-major order, from whatever offset. */
+bool view_is_dense(const GpnpuShape *shape, const View *view);
+/* The least and the greatest element that it reads. */
+void view_bounds(const GpnpuShape *shape, const View *view, int64_t *first, int64_t *last);
+
+/* `view`, of `shape`, reads a tensor of `source_shape` as if that were row-major, but it really
+ * lies at `layout`, in any unit. Gives the view's own offset and strides in that unit, or false
+ * where no strides can express it. Axes of extent 1 get stride 0. `result` may be `view` or
+ * `layout`. */
+bool view_compose(const GpnpuShape *shape, const View *view, const GpnpuShape *source_shape,
+                  const View *layout, View *result);
+
+/* Drops axes of extent 1 and joins neighbours that all `count` views step through evenly. */
+void view_coalesce(GpnpuShape *shape, View *views, int count);
+
+/* Copies every index of `shape` from one layout to another. */
+void view_copy(const GpnpuShape *shape, float *target, const View *target_view, const float *source,
+               const View *source_view);
+
+/* Steps `index` through the first `rank` axes of `shape`, and returns false after the last. */
+bool index_next(const GpnpuShape *shape, int rank, int64_t *index);
+int64_t view_locate(const View *view, int rank, const int64_t *index);
+
+#endif

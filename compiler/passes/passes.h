@@ -1,0 +1,20 @@
+/* The passes that rewrite a float graph, before it is calibrated. Each keeps the graph's meaning
+ * and leaves it tidy: see docs/ir.md. */
+#ifndef COMPILER_PASSES_PASSES_H
+#define COMPILER_PASSES_PASSES_H
+
+#include "compiler/graph/graph.h"
+
+typedef struct {
+    const char *name; /* for switches and dumps */
+    const char *summary;
+    bool required; /* brings the graph into the form that the back end expects, even at -O0 */
+    /* Takes a tidy graph, and returns whether it changed it. */
+    bool (*run)(Graph *graph);
+} GraphPass;
+
+/* In the order that they run, each once. A pass leaves pinned tensors in place, names and all. */
+extern const GraphPass graph_passes[];
+extern const int graph_pass_count;
+
+#endif
