@@ -29,6 +29,9 @@ typedef struct {
     int64_t address;
     int64_t stride_bytes[GPNPU_MAX_RANK];
     Buffer *buffer; /* the scheduler's */
+
+    bool dense;           /* the kernel needs it row-major with no gaps, as far as a piece has it */
+    bool contiguous_rows; /* the kernel needs only the last axis so */
 } Operand;
 
 /* The least that a task must do, summed over all PEs, for the profile's lower bounds. */
@@ -41,8 +44,8 @@ typedef struct {
 typedef struct {
     const char *name;
     /* Writes a piece's code. It may assume nothing of registers and LRM, and ends with its array
-     * DMA finished. It runs more than once for a piece, first to be measured, so the sizes of its
-     * constants and scratch must not depend on addresses. */
+     * DMA finished. It runs more than once for a piece, first to be measured, so its constants and
+     * the size of its scratch must not depend on addresses. */
     bool (*emit)(Builder *builder, const Task *piece, GError **error);
     Work (*work)(const Task *task);
     void (*free_details)(void *details);
@@ -59,7 +62,8 @@ struct Task {
     Operand output;
 };
 
-/* A task that makes `result`, over the space of its shape, with the output operand filled in. */
+/* A task that makes `result`, over the space of its shape, with the output operand filled in. The
+ * caller lists its nodes. */
 Task *task_new(const Kernel *kernel, const Node *result);
 /* Adds `node` as an input whose first `following` axes follow those of the space one for one, and
  * whose others are whole. */
