@@ -90,6 +90,14 @@ typedef struct {
     GpnpuCounters counters;
 } GpnpuRegionProfile;
 
+/* One stay of a core in a region. */
+typedef struct {
+    int core, region;
+    int64_t start_cycle, end_cycle;
+} GpnpuSpan;
+
+enum { GPNPU_MAX_SPANS = 4096, GPNPU_MAX_TRANSFERS = 1 << 20 }; /* recorded for each core */
+
 /* All executions of the instruction at one address, by one core in one region. */
 typedef struct {
     int core, region;
@@ -129,6 +137,8 @@ typedef struct {
 
     int region_count;
     GpnpuRegionProfile *regions; /* those with any cycles, by core and then by region */
+    int span_count;
+    GpnpuSpan *spans; /* by core and then by time */
 
     /* Each of the rest is empty unless the options ask for it. */
     int64_t instruction_count;
