@@ -1,0 +1,129 @@
+/* A device program, in memory and as a self-contained ELF32 file (docs/program-file.md).
+ *
+ * The structs are plain, and whoever makes a program fills them in directly. The program owns every
+ * string and array in it, and frees them with g_free and g_strfreev. */
+#ifndef GPNPU_PROGRAM_H
+#define GPNPU_PROGRAM_H
+
+#include <gpnpu/machine.h>
+
+enum {
+    GPNPU_PROGRAM_FORMAT_VERSION = 1,
+    GPNPU_PROGRAM_MAX_REGIONS = 1 << 17,
+    GPNPU_PROGRAM_MAX_CODE_BYTES = 64 << 20,
+    GPNPU_PROGRAM_MAX_BYTES = 1 << 30, /* of its file, and of the external memory that it uses */
+};
+
+/* An input or output: dense and row-major in external memory. */
+typedef struct {
+    char *name;
+    GpnpuShape shape;
+    GpnpuFormat format;
+    double range_low, range_high; /* what calibration saw; both 0 where unknown */
+    uint32_t address;
+    uint32_t core_stride_bytes; /* with GPNPU_CORES_BATCH, core c's is c strides further on */
+} GpnpuPort;
+
+/* A part of the program that the profile counts apart. Its index is the immediate of the `region`
+ * instruction, and a run starts in region 0. Work is that of one inference, over all cores. */
+typedef struct {
+    char *name;
+    char **nodes; /* the source nodes' names, NULL-terminated; may be NULL */
+    char *kernel; /* may be NULL */
+    int64_t useful_macs;
+    int64_t products; /* in int8 x int8 products, so a wider one counts 2 or 4 times */
+    int64_t alu_operations;
+    /* The traffic that no schedule could avoid, by DMA engine. */
+    int64_t array_load_bytes, array_store_bytes, external_read_bytes, external_write_bytes;
+    int64_t predicted_cycles;
+    int64_t lrm_bytes, ocm_bytes; /* the most in use, in one PE and in one core */
+} GpnpuRegion;
+
+/* Where a tensor of the source graph lies when `region` ends. */
+typedef struct {
+    char *name;
+    GpnpuShape shape;
+    GpnpuFormat format;
+    double range_low, range_high; /* what calibration saw; both 0 where unknown */
+    uint32_t address;             /* in OCM or external memory; 0 where it never lies whole */
+    int64_t stride_bytes[GPNPU_MAX_RANK];
+    int region;
+    int core; /* whose OCM */
+} GpnpuProgramTensor;
+
+/* A label. Regions need none: saving puts a symbol at each `region` instruction. */
+typedef struct {
+    char *name;
+    uint32_t address;
+} GpnpuSymbol;
+
+/* How audio shorter than the input is made to fit. */
+typedef enum { GPNPU_FIT_REPEAT, GPNPU_FIT_PAD } GpnpuFit;
+
+/* Every core runs the same code from `entry`, and all share external memory. */
+typedef enum {
+    GPNPU_CORES_SPLIT, /* the cores share one inference */
+    GPNPU_CORES_BATCH, /* each core takes its own input */
+} GpnpuCoreMode;
+
+typedef struct {
+    GpnpuMachine machine;
+    GpnpuCoreMode core_mode;
+    int sample_rate_hz;
+    GpnpuFit fit;
+    bool uncalibrated; /* compiled without data: its cycles are real, its outputs mean nothing */
+    char *source;      /* the model's name; may be NULL */
+    char *options;     /* the compiler's, as text; may be NULL */
+
+    /* External memory is `external_bytes` long, from 0x40000000. A run starts with the code and
+     * the constant data in it, in either order, then the inputs, and zeros elsewhere. */
+    uint32_t external_bytes;
+    uint32_t entry, code_address, data_address;
+    GByteArray *code, *data;
+
+    GArray *inputs, *outputs; /* GpnpuPort */
+    GArray *regions;          /* GpnpuRegion; a loaded or assembled program has at least one */
+    GArray *tensors;          /* GpnpuProgramTensor */
+    GArray *symbols;          /* GpnpuSymbol */
+} GpnpuProgram;
+
+/* An empty program, for 16 kHz audio, with its code and entry at the start of external memory.
+ * `machine` may be NULL for qc-n. */
+GpnpuProgram *gpnpu_program_new(const GpnpuMachine *machine);
+void gpnpu_program_free(GpnpuProgram *program);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuProgram, gpnpu_program_free)
+
+/* Checks the machine, the formats, and that code, data, ports and tensors lie within their
+ * memories. Loading, saving and assembling all do this. */
+bool gpnpu_program_check(const GpnpuProgram *program, GError **error);
+
+/* Also loads what a stock linker made with our linker script, as a program for qc-n. */
+GpnpuProgram *gpnpu_program_load(const char *path, GError **error);
+GpnpuProgram *gpnpu_program_from_bytes(const void *bytes, size_t size, const char *origin,
+                                       GError **error);
+
+/* The same program always gives the same bytes. */
+GBytes *gpnpu_program_to_bytes(const GpnpuProgram *program, GError **error);
+/* Replaces `path` in one step, or leaves it as it was. */
+bool gpnpu_program_save(const GpnpuProgram *program, const char *path, GError **error);
+/* A SHA-256, in hexadecimal, of the code, the data and all that describes them. It reads the whole
+ * program, so keep the result. The caller frees it. */
+char *gpnpu_program_hash(const GpnpuProgram *program);
+
+static inline GpnpuPort *gpnpu_program_input(const GpnpuProgram *program, size_t index) {
+    return &g_array_index(program->inputs, GpnpuPort, index);
+}
+
+static inline GpnpuPort *gpnpu_program_output(const GpnpuProgram *program, size_t index) {
+    return &g_array_index(program->outputs, GpnpuPort, index);
+}
+
+static inline GpnpuRegion *gpnpu_program_region(const GpnpuProgram *program, size_t index) {
+    return &g_array_index(program->regions, GpnpuRegion, index);
+}
+
+static inline GpnpuProgramTensor *gpnpu_program_tensor(const GpnpuProgram *program, size_t index) {
+    return &g_array_index(program->tensors, GpnpuProgramTensor, index);
+}
+
+#endif
