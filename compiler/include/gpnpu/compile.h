@@ -10,10 +10,8 @@
 #ifndef GPNPU_COMPILE_H
 #define GPNPU_COMPILE_H
 
-#include <gpnpu/base.h>
+#include <gpnpu/program.h>
 
-typedef struct GpnpuMachine GpnpuMachine;
-typedef struct GpnpuProgram GpnpuProgram;
 typedef struct GpnpuModel GpnpuModel;
 typedef struct GpnpuQuantised GpnpuQuantised;
 
@@ -69,11 +67,6 @@ typedef enum {
 /* From "auto", "int8" or "high". */
 bool gpnpu_precision_parse(const char *text, GpnpuPrecision *precision, GError **error);
 const char *gpnpu_precision_name(GpnpuPrecision precision);
-
-typedef enum {
-    GPNPU_CORES_LATENCY,    /* the cores split one inference */
-    GPNPU_CORES_THROUGHPUT, /* each core has its own input */
-} GpnpuCoreMode;
 
 typedef struct {
     const char *name;
