@@ -14,6 +14,9 @@ const char *cell_name(Cell cell);
  * else the operation: what the text form calls the node. */
 const char *node_kind(const Node *node);
 
+/* The result of reducing nothing. */
+float reduction_identity(Reduction reduction);
+
 int map_arity(MapFunction function);
 /* Whether the result is always whole, given whether the inputs are. */
 bool map_is_integral(MapFunction function, bool integral_inputs);

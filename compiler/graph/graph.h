@@ -199,6 +199,12 @@ void graph_tidy(Graph *graph);
 int64_t node_elements(const Node *node);
 /* The tensor under any views. */
 Node *node_base(const Node *node);
+/* A conv or a matmul. */
+bool node_is_product(const Node *node);
+/* A view, concat, pad or gather: one that has the format of its data. */
+bool node_only_moves(const Node *node);
+/* What `integral` should be, going by the node's inputs and values. */
+bool node_is_integral(const Node *node);
 /* A constant, or a view of one. */
 bool node_is_constant(const Node *node);
 /* Whether it is constant with one value throughout, and which. */
@@ -212,10 +218,15 @@ int64_t node_weight_columns(const Node *node);
 
 /* A Product with nothing fused. */
 Product product_plain(void);
+/* Gives a conv or matmul a copy of `product` and its arrays, which must suit the node's shape. */
+void node_set_product(Node *node, const Product *product);
 /* The channels of a conv's or matmul's dot products, before members are combined. */
 int64_t product_channels(const Node *node);
 /* The shape that a conv's or matmul's inputs and Product give it. */
 GpnpuShape product_shape(const Node *image, const Node *weights, const Product *product);
+/* What is wrong with making such a conv or matmul, or NULL. */
+const char *product_check(Operation operation, const Node *image, const Node *weights,
+                          const Product *product);
 int cell_gates(Cell cell);
 
 /* Checks order, names, shapes, bounds and, where there are any, formats. */

@@ -18,6 +18,13 @@ void view_bounds(const GpnpuShape *shape, const View *view, int64_t *first, int6
 bool view_compose(const GpnpuShape *shape, const View *view, const GpnpuShape *source_shape,
                   const View *layout, View *result);
 
+/* Takes a view apart: indices[a] gives the index that it reads along axis a of its source. Returns
+ * false where one of its axes runs on from one row of the source into the next. */
+bool view_split(const GpnpuShape *shape, const View *view, const GpnpuShape *source_shape,
+                View *indices);
+/* Puts such parts, of `rank` axes each, together again over a source that lies at `layout`. */
+View view_join(int rank, const View *indices, int source_rank, const View *layout);
+
 /* Drops axes of extent 1 and joins neighbours that all `count` views step through evenly. */
 void view_coalesce(GpnpuShape *shape, View *views, int count);
 
