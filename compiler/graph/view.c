@@ -135,3 +135,25 @@ void view_copy(const GpnpuShape *shape, float *target, const View *target_view, 
                 to[i * target_step] = from[i * source_step];
     } while (index_next(&runs, last, index));
 }
+
+bool view_is_transpose(const Node *node, int *order) {
+    if (node->operation != OP_VIEW || node->view.offset != 0 ||
+        node->shape.rank != node->inputs[0]->shape.rank)
+        return false;
+    const GpnpuShape *source = &node->inputs[0]->shape;
+    View dense = view_dense(source);
+    unsigned taken = 0;
+    for (int axis = 0; axis < source->rank; axis++) {
+        int64_t extent = node->shape.extents[axis];
+        int from = 0;
+        while (from < source->rank &&
+               (taken >> from & 1 || source->extents[from] != extent ||
+                (extent > 1 && dense.strides[from] != node->view.strides[axis])))
+            from++;
+        if (from == source->rank)
+            return false;
+        taken |= 1U << from;
+        order[axis] = from;
+    }
+    return true;
+}

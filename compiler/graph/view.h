@@ -8,6 +8,8 @@
 View view_dense(const GpnpuShape *shape);
 /* Whether it reads consecutive elements in row-major order, from whatever offset. */
 bool view_is_dense(const GpnpuShape *shape, const View *view);
+/* Whether a node is a view that graph_transpose would make, and from which order. */
+bool view_is_transpose(const Node *node, int *order);
 /* The least and the greatest element that it reads. */
 void view_bounds(const GpnpuShape *shape, const View *view, int64_t *first, int64_t *last);
 
