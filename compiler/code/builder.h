@@ -63,8 +63,20 @@ enum {
     BUILDER_RETURN = 1,
     BUILDER_CORE_OFFSET = 2, /* the scheduler's */
     BUILDER_SPARE = 3,       /* 3 and 4: any builder call but builder_emit may change them */
-    BUILDER_COUNTERS = 26,   /* 26 to 31 count the loops that the hardware cannot */
+    BUILDER_PRIVATE = 5,
+    BUILDER_COUNTERS = 26, /* 26 to 31 count the loops that the hardware cannot */
 };
+
+static inline int64_t divide_up(int64_t dividend, int64_t divisor) {
+    return (dividend + divisor - 1) / divisor;
+}
+
+static inline int64_t round_up(int64_t value, int64_t multiple) {
+    return divide_up(value, multiple) * multiple;
+}
+
+/* The one or two instructions that make x[target] = value. Returns how many. */
+int instructions_for_constant(int target, int32_t value, IsaInstruction instructions[2]);
 
 Builder *builder_new(const GpnpuMachine *machine, unsigned tuning);
 void builder_free(Builder *builder);
@@ -95,8 +107,6 @@ void builder_operate(Builder *builder, IsaOpcode opcode, IsaOperand d, IsaOperan
 #define ISA_NO_OPERAND ((IsaOperand){.kind = ISA_NONE})
 /* x[target] = x[source] + value, for any 32-bit value. Source 0 loads a constant. */
 void builder_add(Builder *builder, int target, int source, int64_t value);
-/* An operand b that holds `value`: an immediate where it fits, else x[BUILDER_SPARE]. */
-IsaOperand builder_value(Builder *builder, int32_t value);
 void builder_seek(Builder *builder, int base, int64_t offset);
 void builder_bounds(Builder *builder, int32_t low, int32_t high);
 /* Until at most `unfinished` of the engine's transfers are. */
