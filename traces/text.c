@@ -1,7 +1,8 @@
 /* Names come from models and files that anyone may have made, so all that reaches a terminal passes
  * through gpnpu_text_escape. A table keeps its cells escaped, and measures them only when it is
  * printed, in the columns that they take on a screen. */
-#include <gpnpu/text.h>
+#include "traces/terminal.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -131,4 +132,18 @@ void gpnpu_table_free(GpnpuTable *table) {
         return;
     g_ptr_array_unref(table->cells);
     g_free(table);
+}
+
+void terminal_line(GString *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *line = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *escaped = gpnpu_text_escape(line);
+    g_string_append_printf(text, "%s\n", escaped);
+}
+
+void terminal_table(GString *text, const GpnpuTable *table) {
+    g_autofree char *lines = gpnpu_table_text(table);
+    g_string_append_printf(text, "\n%s", lines);
 }

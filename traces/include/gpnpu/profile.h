@@ -27,7 +27,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuProfile, gpnpu_profile_close)
 typedef struct {
     const GpnpuProgram *program;
     const char *program_name;    /* its path, or its model's; may be NULL */
-    const GpnpuMachine *machine; /* that it ran on */
+    const char *program_hash;    /* from gpnpu_program_hash; NULL has it computed for each run */
+    const GpnpuMachine *machine; /* that it ran on; NULL for the program's own */
     const char *input;           /* its path or name */
     const GpnpuRun *run;         /* with per-instruction and per-transfer detail where it has it */
     double host_seconds;         /* that the simulation took, or 0 */
@@ -97,6 +98,8 @@ int64_t gpnpu_profile_merge(GpnpuProfile *profile, const char *const *paths,
 char *gpnpu_profile_missing_shards(GpnpuProfile *profile, GError **error);
 
 /* Reports. A `run` or `study` of 0 means the latest. Files are written whole or not at all. */
+
+enum { GPNPU_RUN_BEFORE_LATEST = -1 };
 
 /* Total cycles, runs a second and the bars by category and region, and then, where the run belongs
  * to a study, that study's report. */

@@ -1,0 +1,78 @@
+/* gpnpu merge: joins profiles, such as the shards of an evaluation or a sweep. */
+#include "command.h"
+
+#include <gpnpu/profile.h>
+#include <inttypes.h>
+#include <sys/resource.h>
+
+static struct { char *output; } given;
+
+/* A merge has all of its sources open at once. */
+static void allow_many_files(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+/* A shard whose task never started has no file, and that must not keep the others from being
+ * joined. Any other file that cannot be read stops the merge before the output is made. */
+static bool choose_sources(char **paths, GPtrArray *sources, GError **error) {
+    for (; *paths; paths++) {
+        if (!g_file_test(*paths, G_FILE_TEST_EXISTS)) {
+            console_message("%s: no such file", *paths);
+            continue;
+        }
+        g_autoptr(GpnpuProfile) source = gpnpu_profile_open(*paths, GPNPU_PROFILE_READ, error);
+        if (!source)
+            return false;
+        g_ptr_array_add(sources, *paths);
+    }
+    return sources->len > 0;
+}
+
+static bool run(char **arguments, GError **error) {
+    const char *output = given.output ? given.output : *arguments++;
+    if (!*arguments)
+        return command_misuse(error, "name the profiles to merge into %s", output);
+    allow_many_files();
+    g_autoptr(GPtrArray) sources = g_ptr_array_new_null_terminated(0, NULL, TRUE);
+    if (!choose_sources(arguments, sources, error))
+        return false;
+    g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(output, GPNPU_PROFILE_APPEND, error);
+    if (!profile)
+        return false;
+    int64_t new_runs = gpnpu_profile_merge(profile, (const char *const *)sources->pdata,
+                                           console_observer(), error);
+    g_autofree char *missing = new_runs < 0 ? NULL : gpnpu_profile_missing_shards(profile, error);
+    if (!missing)
+        return false;
+
+    console_print("Merged %" PRId64 " new runs from %u profiles.\n", new_runs, sources->len);
+    g_auto(GStrv) lines = g_strsplit(missing, "\n", -1);
+    for (char **line = lines; *line && **line; line++)
+        console_message("%s: %s", output, *line);
+    return !*missing && sources->len == g_strv_length(arguments);
+}
+
+static const GOptionEntry options[] = {
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &given.output,
+     "The profile to merge into, instead of the first argument", "DB"},
+    {0},
+};
+
+const Command command_merge = {
+    .name = "merge",
+    .synopsis = "DB SOURCE...",
+    .summary = "Join profiles, such as the shards of a sweep",
+    .description =
+        "Copies into DB, which need not exist, whatever it lacks of the sources. Merging\n"
+        "twice is harmless. Where a shard is missing or unfinished, the rest are still\n"
+        "joined, the shard is named, and the exit status is 1.",
+    .example = "gpnpu merge sweep.db shard-1.db shard-2.db",
+    .options = options,
+    .least_arguments = 1,
+    .most_arguments = COMMAND_ANY_COUNT,
+    .run = run,
+};

@@ -1,0 +1,77 @@
+/* Gathers one run's figures from the views. */
+#include "traces/overview.h"
+
+#include <inttypes.h>
+
+static const char run_sql[] =
+    "SELECT r.*, b.lower_bound, b.limited_by, p.calibrated, p.inferences, p.options,"
+    " 1000 / latency_ms AS runs_a_second,"
+    " (SELECT sum(energy) FROM region_energy WHERE run_id = ?1) AS energy,"
+    " (SELECT study_id FROM study_items WHERE run_id = ?1) AS study_id"
+    " FROM runs r JOIN programs p ON p.id = r.program_id"
+    " LEFT JOIN (SELECT * FROM run_bounds WHERE run_id = ?1) b WHERE r.id = ?1";
+
+static const char regions_sql[] =
+    "SELECT region_index, c.region, r.kernel, r.nodes, r.cycles AS total,"
+    " sum(compute) / ?2 AS compute, sum(mac) / ?2 AS mac, sum(data_array) / ?2 AS data_array,"
+    " sum(data_ocm) / ?2 AS data_ocm, sum(data_external) / ?2 AS data_external,"
+    " u.useful_macs, u.utilisation_percent, b.lower_bound, b.limited_by"
+    " FROM region_counters c"
+    " JOIN regions r USING (run_id, region_index)"
+    " JOIN region_utilisation u USING (run_id, region_index)"
+    " JOIN region_bounds b USING (run_id, region_index)"
+    " WHERE run_id = ?1 GROUP BY region_index ORDER BY min(start_cycle), region_index";
+
+/* Rounding the running sum, not each term, keeps the five adding up to the total. */
+static void average_categories(json_t *run, int64_t cores) {
+    int64_t sum = 0;
+    for (GpnpuCategory category = 0; category < GPNPU_CATEGORY_COUNT; category++) {
+        const char *name = gpnpu_category_name(category);
+        int64_t before = sum / cores;
+        sum += row_integer(run, name);
+        json_object_set_new(run, name, json_integer(sum / cores - before));
+    }
+}
+
+json_t *overview_of_run(GpnpuProfile *profile, int64_t id) {
+    int64_t chosen = id;
+    if (id == 0 || id == GPNPU_RUN_BEFORE_LATEST)
+        chosen = database_integer(
+            profile, "SELECT id FROM run_log ORDER BY id DESC LIMIT 1 OFFSET ?", "i", -id);
+    json_t *run = database_row(profile, run_sql, "i", chosen);
+    if (!run) {
+        if (id == GPNPU_RUN_BEFORE_LATEST)
+            database_fail(profile, "holds fewer than two runs");
+        else if (id)
+            database_fail(profile, "holds no run %" PRId64, id);
+        else
+            database_fail(profile, "holds no runs");
+        return NULL;
+    }
+    int64_t cores = MAX(row_integer(run, "cores"), 1);
+    average_categories(run, cores);
+    json_object_set_new(run, "regions", database_rows(profile, regions_sql, "ii", chosen, cores));
+    return run;
+}
+
+json_t *overview_summary(const json_t *run) {
+    json_t *summary = json_object();
+    for (GpnpuCategory category = 0; category < GPNPU_CATEGORY_COUNT; category++) {
+        const char *name = gpnpu_category_name(category);
+        json_object_set_new(summary, name, json_integer(row_integer(run, name)));
+    }
+    json_object_set_new(summary, "total", json_integer(row_integer(run, "total_cycles")));
+    json_object_set_new(summary, "ExtBytes",
+                        json_pack("{sIsI}", "LOAD",
+                                  (json_int_t)row_integer(run, "external_read_bytes"), "STORE",
+                                  (json_int_t)row_integer(run, "external_write_bytes")));
+    return summary;
+}
+
+char *gpnpu_profile_summary_json(GpnpuProfile *profile, int64_t run, GError **error) {
+    database_begin(profile, GPNPU_PROFILE_READ);
+    g_autoptr(json_t) overview = overview_of_run(profile, run);
+    g_autoptr(json_t) summary = overview_summary(overview);
+    g_autofree char *json = json_dumps(summary, JSON_INDENT(2));
+    return database_end_with_text(profile, g_string_append_c(g_string_new(json), '\n'), error);
+}

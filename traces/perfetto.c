@@ -1,0 +1,108 @@
+/* A run as a trace in the JSON format that Perfetto and chrome://tracing open. Each core is a
+ * process, whose threads are the pipeline and the four DMA engines, with counters for the memory in
+ * use. Events on one thread never overlap, as Perfetto demands. Times are the simulated machine's,
+ * in the format's microseconds. */
+#include "traces/overview.h"
+
+#include <math.h>
+
+enum { PIPELINE_THREAD = 1, FIRST_ENGINE_THREAD = 2 };
+
+typedef struct {
+    GString *text;
+    double microseconds_a_cycle;
+} Trace;
+
+/* Takes `event`. Perfetto keeps process and thread 0 for the idle task, so both count from 1. */
+static void add_event(Trace *trace, int64_t core, int thread, json_t *event) {
+    json_object_set_new(event, "pid", json_integer(core + 1));
+    json_object_set_new(event, "tid", json_integer(core * 10 + thread));
+    g_autofree char *line = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(13));
+    bool is_first = trace->text->str[trace->text->len - 1] == '[';
+    g_string_append_printf(trace->text, "%s\n%s", is_first ? "" : ",", line);
+    json_decref(event);
+}
+
+static void add_name(Trace *trace, int64_t core, int thread, const char *what, const char *name) {
+    add_event(trace, core, thread,
+              json_pack("{ss ss s{ss}}", "ph", "M", "name", what, "args", "name", name));
+}
+
+static void add_names(Trace *trace, int64_t core) {
+    static const char *const engines[GPNPU_DMA_COUNT] = {
+        "DMA load (OCM to LRM)", "DMA store (LRM to OCM)", "DMA read (external to OCM)",
+        "DMA write (OCM to external)"};
+    g_autofree char *name = g_strdup_printf("core %d", (int)core);
+    add_name(trace, core, PIPELINE_THREAD, "process_name", name);
+    add_name(trace, core, PIPELINE_THREAD, "thread_name", "pipeline");
+    for (int engine = 0; engine < GPNPU_DMA_COUNT; engine++)
+        add_name(trace, core, FIRST_ENGINE_THREAD + engine, "thread_name", engines[engine]);
+}
+
+/* Perfetto holds whole nanoseconds. Rounding both ends here keeps neighbours from overlapping. */
+static double time_of(const Trace *trace, const json_t *row, const char *column) {
+    return round(1000 * row_number(row, column) * trace->microseconds_a_cycle) / 1000;
+}
+
+static void add_slice(Trace *trace, int thread, const char *category, json_t *row) {
+    double start = time_of(trace, row, "start_cycle");
+    add_event(trace, row_integer(row, "core"), thread,
+              json_pack("{ss ss ss sf sf sO}", "ph", "X", "cat", category, "name",
+                        row_text(row, "region"), "ts", start, "dur",
+                        time_of(trace, row, "end_cycle") - start, "args", row));
+}
+
+static void add_counter(Trace *trace, const json_t *span, const char *name, const char *column) {
+    add_event(trace, row_integer(span, "core"), PIPELINE_THREAD,
+              json_pack("{ss ss sf s{sI}}", "ph", "C", "name", name, "ts",
+                        time_of(trace, span, "start_cycle"), "args", "bytes",
+                        (json_int_t)row_integer(span, column)));
+}
+
+static void add_regions(GpnpuProfile *profile, Trace *trace, int64_t run) {
+    sqlite3_stmt *spans = database_prepare(
+        profile,
+        "SELECT s.region, core, s.start_cycle, s.end_cycle, compute, mac, data_array, data_ocm,"
+        " data_external, peak_lrm_bytes, peak_ocm_bytes FROM region_spans s"
+        " JOIN region_cycles USING (run_id, core, region_index)"
+        " JOIN region_memory USING (run_id, region_index) WHERE run_id = ?",
+        "i", run);
+    while (database_step(profile, spans)) {
+        g_autoptr(json_t) span = database_current_row(spans);
+        add_slice(trace, PIPELINE_THREAD, "region", span);
+        add_counter(trace, span, "OCM in use", "peak_ocm_bytes");
+        add_counter(trace, span, "LRM in use", "peak_lrm_bytes");
+    }
+}
+
+static void add_transfers(GpnpuProfile *profile, Trace *trace, int64_t run, GpnpuDmaEngine engine) {
+    sqlite3_stmt *transfers = database_prepare(
+        profile,
+        "SELECT region, core, address, bytes, issue_cycle, start_cycle, end_cycle, wait_cycles"
+        " FROM transfers WHERE run_id = ? AND engine = ?",
+        "is", run, gpnpu_dma_engine_name(engine));
+    while (database_step(profile, transfers)) {
+        g_autoptr(json_t) transfer = database_current_row(transfers);
+        add_slice(trace, FIRST_ENGINE_THREAD + (int)engine, "dma", transfer);
+    }
+}
+
+bool gpnpu_profile_write_perfetto(GpnpuProfile *profile, int64_t run, const char *path,
+                                  GError **error) {
+    database_begin(profile, GPNPU_PROFILE_READ);
+    g_autoptr(json_t) overview = overview_of_run(profile, run);
+    int64_t id = row_integer(overview, "id");
+    Trace trace = {
+        .text = g_string_new("{\"displayTimeUnit\":\"ns\",\"traceEvents\":["),
+        .microseconds_a_cycle = 1000 * row_number(overview, "latency_ms") /
+                                MAX(row_number(overview, "total_cycles"), 1),
+    };
+    sqlite3_stmt *cores = database_prepare(
+        profile, "SELECT DISTINCT core FROM region_cycles WHERE run_id = ? ORDER BY core", "i", id);
+    while (database_step(profile, cores))
+        add_names(&trace, sqlite3_column_int(cores, 0));
+    add_regions(profile, &trace, id);
+    for (GpnpuDmaEngine engine = 0; engine < GPNPU_DMA_COUNT; engine++)
+        add_transfers(profile, &trace, id, engine);
+    return database_end_with_file(profile, g_string_append(trace.text, "\n]}\n"), path, error);
+}

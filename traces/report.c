@@ -1,0 +1,153 @@
+/* The terminal report: a run's headline figures, and bars by category and by region. Each category
+ * has a character of its own, so a stacked bar reads without colour, and in a log file. */
+#include "traces/overview.h"
+#include "traces/study.h"
+#include "traces/terminal.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { BAR_WIDTH = 32, REGIONS_SHOWN = 48 };
+
+static const char *const shades[GPNPU_CATEGORY_COUNT] = {
+    [GPNPU_CATEGORY_COMPUTE] = "▓",       [GPNPU_CATEGORY_MAC] = "█",
+    [GPNPU_CATEGORY_DATA_ARRAY] = "▒",    [GPNPU_CATEGORY_DATA_OCM] = "░",
+    [GPNPU_CATEGORY_DATA_EXTERNAL] = "·",
+};
+
+static double share(double part, double whole) {
+    return whole > 0 ? CLAMP(part / whole, 0, 1) : 0;
+}
+
+/* Adds a cell with a bar of the categories from `first` to `last`, in which `full_cycles` would
+ * take the whole width. */
+static void add_bar(GpnpuTable *table, const json_t *row, GpnpuCategory first, GpnpuCategory last,
+                    double full_cycles) {
+    g_autoptr(GString) bar = g_string_new(NULL);
+    double cycles = 0;
+    long drawn = 0;
+    for (GpnpuCategory category = first; category <= last; category++) {
+        cycles += row_number(row, gpnpu_category_name(category));
+        for (; drawn < lround(BAR_WIDTH * share(cycles, full_cycles)); drawn++)
+            g_string_append(bar, shades[category]);
+    }
+    gpnpu_table_add(table, "%s", bar->str);
+}
+
+static void append_headline(GpnpuProfile *profile, GString *text, const json_t *run) {
+    g_autoptr(json_t) all =
+        database_row(profile,
+                     "SELECT count(*) AS count, min(total_cycles) AS least,"
+                     " max(total_cycles) AS most FROM runs WHERE program_id = ? AND machine_id = ?",
+                     "ii", row_integer(run, "program_id"), row_integer(run, "machine_id"));
+    g_autofree char *cycles = gpnpu_text_count(row_integer(run, "total_cycles"));
+    g_autofree char *bound = gpnpu_text_count(row_integer(run, "lower_bound"));
+    g_autofree char *read = gpnpu_text_count(row_integer(run, "external_read_bytes"));
+    g_autofree char *written = gpnpu_text_count(row_integer(run, "external_write_bytes"));
+    g_autofree char *count = gpnpu_text_count(row_integer(all, "count"));
+    g_autofree char *least = gpnpu_text_count(row_integer(all, "least"));
+    g_autofree char *most = gpnpu_text_count(row_integer(all, "most"));
+
+    terminal_line(text, "Run %" PRId64 ": %s on %s", row_integer(run, "id"),
+                  row_text(run, "program"), row_text(run, "machine"));
+    if (*row_text(run, "input"))
+        terminal_line(text, "Input            %s", row_text(run, "input"));
+    terminal_line(text, "Total cycles     %s (%.4g ms, %.1f runs a second)", cycles,
+                  row_number(run, "latency_ms"), row_number(run, "runs_a_second"));
+    if (row_integer(run, "cores") > 1)
+        terminal_line(text, "Cores            %" PRId64 "; the cycles below are their mean",
+                      row_integer(run, "cores"));
+    if (row_integer(run, "inferences") > 1)
+        terminal_line(text, "Throughput       %.1f inputs a second, one on each core",
+                      row_number(run, "inferences") * row_number(run, "runs_a_second"));
+    if (row_integer(run, "lower_bound"))
+        terminal_line(text, "Lower bound      %s (%s); MAC utilisation %.1f%%", bound,
+                      row_text(run, "limited_by"), row_number(run, "utilisation_percent"));
+    terminal_line(text, "External bytes   %s read, %s written", read, written);
+    if (row_integer(all, "count") > 1)
+        terminal_line(text, "Runs like it     %s, of %s to %s cycles", count, least, most);
+    if (!row_integer(run, "calibrated"))
+        terminal_line(text, "Compiled without calibration: the outputs mean nothing.");
+}
+
+static void append_categories(GString *text, const json_t *run) {
+    double total = row_number(run, "total_cycles");
+    g_autoptr(GpnpuTable) table = gpnpu_table_new("category", "cycles", "share", "", NULL);
+    for (GpnpuCategory category = 0; category < GPNPU_CATEGORY_COUNT; category++) {
+        const char *name = gpnpu_category_name(category);
+        gpnpu_table_add(table, "%s %s", shades[category], name);
+        gpnpu_table_add_count(table, row_integer(run, name));
+        gpnpu_table_add(table, "%.1f%%", 100 * share(row_number(run, name), total));
+        add_bar(table, run, category, category, total);
+    }
+    terminal_table(text, table);
+}
+
+static int compare_descending(const void *first, const void *second) {
+    return (*(const int64_t *)first < *(const int64_t *)second) -
+           (*(const int64_t *)first > *(const int64_t *)second);
+}
+
+static void add_region(GpnpuTable *table, const json_t *region, double total, double largest) {
+    gpnpu_table_add(table, "%s", row_text(region, "region"));
+    gpnpu_table_add_count(table, row_integer(region, "total"));
+    gpnpu_table_add(table, "%.1f%%", 100 * share(row_number(region, "total"), total));
+    gpnpu_table_add_count(table, row_integer(region, "lower_bound"));
+    gpnpu_table_add(table, "%s", row_text(region, "limited_by"));
+    gpnpu_table_add(table, "%.0f%%", row_number(region, "utilisation_percent"));
+    add_bar(table, region, 0, GPNPU_CATEGORY_COUNT - 1, largest);
+}
+
+/* The longest regions, in the order in which they ran. */
+static void append_regions(GString *text, const json_t *run) {
+    const json_t *regions = json_object_get(run, "regions");
+    size_t count = json_array_size(regions);
+    if (!count)
+        return;
+    g_autofree int64_t *sorted = g_new(int64_t, count);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = row_integer(json_array_get(regions, i), "total");
+    qsort(sorted, count, sizeof *sorted, compare_descending);
+    int64_t too_short = count > REGIONS_SHOWN ? sorted[REGIONS_SHOWN] : -1;
+
+    g_autoptr(GpnpuTable) table =
+        gpnpu_table_new("region", "cycles", "share", "bound", "by", "MACs", "", NULL);
+    int64_t other_count = 0;
+    int64_t other_cycles = 0;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *region = json_array_get(regions, i);
+        if (row_integer(region, "total") > too_short) {
+            add_region(table, region, row_number(run, "total_cycles"), (double)sorted[0]);
+        } else {
+            other_count++;
+            other_cycles += row_integer(region, "total");
+        }
+    }
+    terminal_table(text, table);
+    g_autofree char *other_text = gpnpu_text_count(other_cycles);
+    if (other_count)
+        terminal_line(text, "and %" PRId64 " shorter regions, of %s cycles in all", other_count,
+                      other_text);
+}
+
+char *gpnpu_profile_report(GpnpuProfile *profile, int64_t run, GError **error) {
+    GString *text = g_string_new(NULL);
+    database_begin(profile, GPNPU_PROFILE_READ);
+    /* A study in which everything failed has no run, but much to report. */
+    bool only_failures = !run && database_integer(profile,
+                                                  "SELECT EXISTS (SELECT 1 FROM studies) AND"
+                                                  " NOT EXISTS (SELECT 1 FROM run_log)",
+                                                  "");
+    g_autoptr(json_t) overview = only_failures ? NULL : overview_of_run(profile, run);
+    if (overview) {
+        append_headline(profile, text, overview);
+        append_categories(text, overview);
+        append_regions(text, overview);
+    }
+    if (only_failures || row_integer(overview, "study_id")) {
+        g_autoptr(json_t) study = study_figures(profile, row_integer(overview, "study_id"));
+        g_string_append(text, overview ? "\n" : "");
+        study_append_report(text, study);
+    }
+    return database_end_with_text(profile, text, error);
+}
