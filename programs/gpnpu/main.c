@@ -9,11 +9,14 @@
 
 enum { STATUS_FAILED = 1, STATUS_MISUSE = 2 };
 
+extern const Command command_report;
+extern const Command command_query;
+extern const Command command_diff;
+extern const Command command_merge;
 extern const Command command_help;
 
 const Command *const command_table[] = {
-    &command_help,
-    NULL,
+    &command_report, &command_query, &command_diff, &command_merge, &command_help, NULL,
 };
 
 static int failure_status = STATUS_FAILED;
