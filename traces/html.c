@@ -18,8 +18,9 @@ static const struct {
     const char *name, *sql;
 } sections[] = {
     {"machine", "SELECT m.* FROM runs r JOIN machines m ON m.id = machine_id WHERE r.id = ?"},
-    {"parameters", "SELECT key, as_typed FROM runs JOIN machine_parameters USING (machine_id)"
-                   " WHERE id = ?"},
+    {"parameters",
+     "SELECT key, value, as_typed FROM runs JOIN machine_parameters USING (machine_id)"
+     " WHERE id = ?"},
     {"outputs", "SELECT output, shape, minimum, mean, maximum FROM outputs WHERE run_id = ?"},
     {"counters", "SELECT c.*, energy, peak_lrm_bytes, peak_ocm_bytes FROM region_counters c"
                  " JOIN region_energy USING (run_id, region_index, core)"

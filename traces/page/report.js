@@ -1,0 +1,255 @@
+// The report's sections, top to bottom, from the document that traces/html.c gathers.
+
+const { run, study, tables: packed } = JSON.parse(document.getElementById("data").textContent);
+const tables = Object.fromEntries(Object.entries(packed).map(([name, { columns, rows }]) =>
+    [name, rows.map((row) => Object.fromEntries(columns.map((column, i) => [column, row[i]])))]));
+const [machine] = tables.machine;
+
+const regions = new Map(run.regions.map((region) => [region.region_index, region]));
+for (const region of run.regions) Object.assign(region, { cores: [], instructions: [] });
+for (const row of tables.counters) regions.get(row.region_index).cores.push(row);
+for (const row of tables.instructions) regions.get(row.region_index).instructions.push(row);
+for (const region of run.regions) {
+    region.share = (100 * region.total) / run.total_cycles;
+    region.excess = region.total - region.lower_bound;
+}
+
+const LIMITS = { mac: "MAC", alu: "ALU", ocm: "OCM bandwidth", external: "external bandwidth" };
+const STALLS = {
+    stall_result: "a result", stall_branch: "a branch", stall_scalar_load: "a scalar load",
+    stall_bus: "the bus", stall_array_dma: "array DMA", stall_external_dma: "external DMA",
+    stall_fetch: "instruction fetch", stall_barrier: "a barrier",
+};
+const MIX = ["scalar", "control", "dma", "mac", "alu", "lrm", "neighbour"];
+
+function describeRegion(region) {
+    const lines = CATEGORIES.filter((name) => region[name])
+        .map((name) => `${name}: ${count(region[name])} (${percent((100 * region[name]) / region.total)})`);
+    if (region.limited_by)
+        lines.push(`lower bound: ${count(region.lower_bound)}, by ${LIMITS[region.limited_by]}`);
+    return [region.region, ...lines].join("\n");
+}
+
+function openRegion(region) {
+    if (region.line.getAttribute("aria-expanded") === "false") region.line.click();
+    region.line.scrollIntoView({ behavior: "smooth", block: "center" });
+}
+
+function headline() {
+    const cores = run.cores > 1 ? `, ${run.cores} cores` : "";
+    return [
+        html("header", {},
+            html("h1", {}, `${run.program ?? "A program"} on ${run.machine}${cores}`),
+            html("p", {}, [`Run ${run.id}`, run.input, `program ${run.program_hash.slice(0, 12)}`]
+                .filter(Boolean).join(" · ")),
+            !run.calibrated &&
+                html("p", { class: "warning" }, "Compiled without calibration: the outputs mean nothing.")),
+        figures([
+            ["Cycles", count(run.total_cycles), `${precise(run.latency_ms)} ms at ${machine.clock_freq_ghz} GHz`],
+            ["Runs a second", count(run.runs_a_second),
+                run.inferences > 1 ? `of ${run.inferences} inputs each` : `${short(run.instructions)} instructions each`],
+            ["MAC utilisation", percent(run.utilisation_percent), `${short(run.useful_macs)} useful MACs`],
+            run.limited_by && ["Lower bound", count(run.lower_bound), `set by ${LIMITS[run.limited_by]}`],
+            ["External traffic", bytes(run.external_read_bytes + run.external_write_bytes),
+                `${bytes(run.external_write_bytes)} of it written`],
+            ["Energy", short(run.energy), "relative units, for moving data"],
+        ]),
+    ];
+}
+
+const stack = (row, full) => CATEGORIES.map((name) =>
+    html("div", { style: `width: ${(100 * row[name]) / full}%; background: var(--${name})` }));
+
+function cyclesSection() {
+    const full = largest(run.regions.map((region) => Math.max(region.total, region.lower_bound)));
+    const bar = (region) =>
+        html("div", { class: "bar", tip: describeRegion(region), onclick: () => openRegion(region) },
+            html("span", { class: "name" }, region.region),
+            html("div", { class: "stack" }, stack(region, full), region.lower_bound > 0 &&
+                html("div", { class: "bound", style: `left: ${(100 * region.lower_bound) / full}%` })),
+            html("span", { class: "number" }, count(region.total)));
+    return section("cycles", "Where the cycles went",
+        "The whole run, then each region in the order in which it ran. The tick marks a region's lower bound." +
+            (run.cores > 1 ? " Cycles are those of the mean core." : ""),
+        html("div", { class: "stack tall" }, stack(run, run.total_cycles)),
+        html("div", { class: "legend" }, CATEGORIES.map((name) =>
+            html("span", {}, html("i", { style: `background: var(--${name})` }), `${name} `,
+                html("span", {}, `${count(run[name])} · ${percent((100 * run[name]) / run.total_cycles)}`)))),
+        html("div", { class: "bars" }, run.regions.map(bar)));
+}
+
+function timelineSection() {
+    const cores = [...new Set(tables.spans.map((span) => span.core))];
+    const lanes = cores.flatMap((core) => timelineLanes(core, tables.spans, tables.transfers, regions));
+    const engines = tables.transfers.length
+        ? "Each transfer is coloured by the share of it for which the pipeline waited."
+        : "The DMA lanes show how busy each engine was over a region; a run with --detail shows every transfer.";
+    return section("timeline", "Timeline",
+        `The pipeline lane shows each region's mix of categories. ${engines} Drag to zoom, double-click to go back.`,
+        new Timeline(lanes, run.total_cycles).canvas);
+}
+
+// A roofline against the traffic that feeds the array from OCM: array DMA and the broadcast bus.
+function rooflineSection() {
+    const busWidth = Number(tables.parameters.find((row) => row.key === "bus_width").value);
+    const rate = 2 * machine.array_dma_rate + machine.cores * busWidth;
+    const ridge = machine.peak_macs / rate;
+    const points = run.regions.filter((region) => region.useful_macs && region.total).map((region) => {
+        const traffic = ["load_bytes", "store_bytes", "bus_bytes"].map((key) => sum(region.cores, key));
+        return {
+            region,
+            intensity: region.useful_macs / Math.max(traffic[0] + traffic[1] + traffic[2], 1),
+            speed: region.useful_macs / region.total,
+        };
+    });
+    const intensities = [ridge / 2, ridge * 2, ...points.map((point) => point.intensity)];
+    const speeds = [machine.peak_macs / 16, machine.peak_macs * 1.01, ...points.map((point) => point.speed)];
+    const xAxis = logAxis("useful MACs for each byte between OCM and the array",
+        smallest(intensities), largest(intensities), short);
+    const yAxis = logAxis("useful MACs a cycle", smallest(speeds), largest(speeds), precise, 4);
+    const start = Math.max(xAxis.ticks[0], yAxis.ticks[0] / rate);
+    return section("roofline", "Roofline",
+        "Each region that multiplies, sized by its cycles, under the limits of the MACs and of OCM's bandwidth.",
+        chart(xAxis, yAxis, (x, y) => [
+            svg("path", { class: "roof", d: `M${x(start)} ${y(start * rate)} L${x(ridge)} ` +
+                `${y(machine.peak_macs)} H${x(xAxis.ticks.at(-1))}` }),
+            svg("text", { x: x(xAxis.ticks.at(-1)), y: y(machine.peak_macs) - 6, "text-anchor": "end" },
+                `peak ${count(machine.peak_macs)}`),
+            ...points.map(({ region, intensity, speed }) => svg("circle", {
+                cx: x(intensity), cy: y(speed), r: 3.5 + 1.6 * Math.sqrt(region.share),
+                tip: `${region.region}\n${precise(speed)} MACs a cycle\n${precise(intensity)} MACs a byte`,
+                onclick: () => openRegion(region),
+            })),
+        ]));
+}
+
+function memorySection() {
+    const used = (span) => regions.get(span.region_index).cores[0].peak_ocm_bytes;
+    const spans = tables.spans.filter((span) => span.core === 0);
+    const peak = Math.max(largest(spans.map(used)), 0);
+    const top = 2 ** Math.ceil(Math.log2(Math.max(peak, 1024)));
+    const yAxis = linearAxis("OCM in use, in one core", top, bytes, [0, 1, 2, 3, 4].map((i) => (top * i) / 4));
+    return section("memory", "OCM over time",
+        `What the compiler's plan holds in each region: at most ${bytes(peak)} of ${bytes(machine.ocm_size)}.`,
+        chart(linearAxis("cycle", run.total_cycles, short), yAxis, (x, y) =>
+            spans.map((span) => svg("rect", {
+                class: "area", x: x(span.start_cycle), width: x(span.end_cycle) - x(span.start_cycle),
+                y: y(used(span)), height: y(0) - y(used(span)),
+                tip: `${regions.get(span.region_index).region}\n${bytes(used(span))}`,
+            }))));
+}
+
+// "a result 1,200, the bus 64", largest first.
+const listCounts = (entries) => entries.filter(([, value]) => value).sort((a, b) => b[1] - a[1])
+    .map(([name, value]) => `${name} ${count(value)}`).join(", ");
+const listStalls = (rows) =>
+    listCounts(Object.entries(STALLS).map(([key, name]) => [name, sum(rows, key)]));
+
+function regionDetail(region) {
+    const all = sum(region.cores, "total");
+    const facts = [
+        ["Nodes", region.nodes],
+        ["Kernel", region.kernel],
+        ["Cycles waiting for", listStalls(region.cores)],
+        ["Instructions", listCounts(MIX.map((name) => [name, sum(region.cores, name + "_count")]))],
+        ["DMA", Object.keys(ENGINES).filter((engine) => sum(region.cores, engine + "_bytes")).map((engine) =>
+            `${ENGINES[engine]} ${bytes(sum(region.cores, engine + "_bytes"))} in ` +
+            `${count(sum(region.cores, engine + "_busy"))} cycles`).join(", ")],
+        ["Memory in use", `LRM ${bytes(region.cores[0].peak_lrm_bytes)}, OCM ${bytes(region.cores[0].peak_ocm_bytes)}`],
+    ];
+    const instructions = region.instructions.map((row) =>
+        ({ ...row, share: (100 * row.total) / all, stalls: listStalls([row]) }));
+    return [
+        facts.filter(([, text]) => text).map(([name, text]) => html("div", {}, html("b", {}, name + ": "), text)),
+        html("h3", {}, "Hottest instructions"),
+        instructions.length
+            ? html("div", { class: "code" }, table([
+                ["address", "address"], ["instruction", "instruction"], ["executions", "executions", count],
+                ["cycles", "total", count], ["of region", "share", percent], ["waiting for", "stalls"],
+            ], instructions))
+            : html("p", {}, "Not recorded. Run with --detail to see them."),
+    ];
+}
+
+const regionsSection = () =>
+    section("regions", "Regions", "Click a heading to sort, and a region to see its stalls and hottest instructions.",
+        table([
+            ["region", "region"], ["cycles", "total", count], ["share", "share", percent],
+            ...CATEGORIES.map((name) => [name, name, count]),
+            ["MAC use", "utilisation_percent", percent], ["bound", "lower_bound", count],
+            ["by", "limited_by"], ["excess", "excess", count],
+        ], run.regions, regionDetail));
+
+const failures = () => study.failed > 0 && [
+    html("h3", {}, `Failed: ${count(study.failed)}`),
+    table([["name", "name"], ["reason", "failure"]], study.failures),
+];
+
+function evaluationSection() {
+    const rate = (value) => (value == null ? "" : value.toFixed(2) + "%");
+    const hasFloat = study.float_eer_percent != null;
+    return section("study", `Evaluation of ${study.name}`,
+        `${count(study.done)} of ${count(study.item_count)} trials, scored by ${study.score_output}.`,
+        figures([
+            study.keyed > 0 && ["Accuracy", rate((100 * study.correct) / study.keyed),
+                `${count(study.correct)} of ${count(study.keyed)}`],
+            study.eer_percent != null && ["Equal error rate", rate(study.eer_percent),
+                hasFloat ? `float: ${rate(study.float_eer_percent)}` : "over all attacks"],
+            study.compared > 0 && ["Agreement with float", rate((100 * study.agreeing) / study.compared),
+                `mean error ${precise(study.mean_error)}, worst ${precise(study.worst_error)}`],
+        ]),
+        study.attacks.length > 0 && table([
+            ["attack", "attack"], ["spoofs", "spoofs", count], ["accepted", "accepted", count],
+            ["EER", "eer_percent", rate], ...(hasFloat ? [["float EER", "float_eer_percent", rate]] : []),
+        ], study.attacks),
+        failures());
+}
+
+function frontChart(against, label, format) {
+    const front = study.fronts.filter((point) => point.against === against);
+    const onFront = new Set(front.map((point) => point.position));
+    const axis = (name, key, show) =>
+        linearAxis(name, 1.05 * largest(study.points.map((point) => point[key])) || 1, show);
+    return chart(axis(label, against, format), axis("latency, ms", "latency_ms", precise), (x, y) => [
+        svg("path", { class: "roof", d: front.map((point, i) =>
+            (i ? `H${x(point.cost)} V` : `M${x(point.cost)} `) + y(point.latency_ms)).join(" ") }),
+        ...study.points.map((point) => svg("circle", {
+            class: onFront.has(point.position) ? "" : "beaten", r: onFront.has(point.position) ? 6 : 4,
+            cx: x(point[against]), cy: y(point.latency_ms),
+            tip: `${point.settings}\n${precise(point.latency_ms)} ms\n${label}: ${format(point[against])}`,
+        })),
+    ], 380, 260);
+}
+
+const sweepSection = () =>
+    section("study", `Sweep of ${study.name}`,
+        `${count(study.done)} of ${count(study.item_count)} points. The line joins those that no other beats on both axes.`,
+        html("div", { class: "columns" }, frontChart("peak_macs", "MACs a cycle", short),
+            frontChart("memory_bytes", "LRM and OCM, bytes", short), frontChart("energy", "relative energy", short)),
+        html("h3", {}, "How much each parameter matters: slowest over fastest, all else equal"),
+        table([["parameter", "key"], ["mean", "mean_ratio", precise], ["largest", "largest_ratio", precise]],
+            study.effects),
+        html("h3", {}, "Points"),
+        table([["run", "run_id", count], ["settings", "settings"], ["cycles", "total_cycles", count],
+            ["latency, ms", "latency_ms", precise], ["MACs", "peak_macs", count],
+            ["memory", "memory_bytes", bytes], ["energy", "energy", short]], study.points),
+        failures());
+
+const appendix = (title, columns, rows) => rows.length > 0 &&
+    html("section", {}, html("details", {}, html("summary", {}, title), table(columns, rows)));
+
+document.title = `${run.program ?? "gpnpu"}: ${count(run.total_cycles)} cycles`;
+fill(document.querySelector("main"), {}, [
+    headline(),
+    study && (study.kind === "sweep" ? sweepSection() : evaluationSection()),
+    cyclesSection(),
+    timelineSection(),
+    html("div", { class: "columns" }, rooflineSection(), memorySection()),
+    regionsSection(),
+    appendix("Outputs", [["output", "output"], ["shape", "shape"], ["minimum", "minimum", precise],
+        ["mean", "mean", precise], ["maximum", "maximum", precise]], tables.outputs),
+    appendix("Tensors and their formats", [["tensor", "tensor"], ["shape", "shape"], ["type", "type"],
+        ["scale", "scale", precise], ["lowest", "range_low", precise], ["highest", "range_high", precise],
+        ["of format", "range_percent", percent]], tables.tensors),
+    appendix("The machine", [["key", "key"], ["value", "as_typed"]], tables.parameters),
+]);
