@@ -18,13 +18,13 @@ typedef enum {
     ISA_CLASS_COUNT
 } IsaClass;
 
-typedef struct IsaForm IsaForm;
+typedef struct IsaFamily IsaFamily;
 
 typedef struct {
     const char *mnemonic;
     IsaClass timing_class;
-    const IsaForm *const *forms; /* its encodings, shortest first, NULL-terminated */
-    uint32_t code;               /* tells it from other instructions of the same forms */
+    const IsaFamily *family; /* its operands and encodings: see isa/form.h */
+    uint32_t code;           /* the bits that tell it from the rest of its family */
     const char *meaning;
 } IsaRow;
 

@@ -1,0 +1,237 @@
+/* Loads a program file with libelf. Code and data come from the segments, by their load addresses,
+ * so that our files and a stock linker's take the same path; our own sections then add what they
+ * know. Nothing is trusted until gpnpu_program_check has passed. */
+#include "isa/instruction.h"
+#include "isa/metadata.h"
+#include "isa/program.h"
+#include "isa/words.h"
+
+#include <libelf.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Elf, elf_end)
+
+enum { MAX_SEGMENTS = 64, MAX_METADATA_BYTES = 64 << 20, MAX_SYMBOL_BYTES = 64 << 20 };
+
+typedef struct {
+    Elf *elf;
+    const uint8_t *bytes;
+    size_t size;
+    GpnpuProgram *program;
+} Reader;
+
+static bool refuse(GError **error, const char *why) {
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", why);
+}
+
+static bool damaged(GError **error) {
+    return refuse(error, "is cut short or damaged");
+}
+
+static bool in_file(const Reader *reader, uint64_t offset, uint64_t size) {
+    return offset + size <= reader->size;
+}
+
+static bool check_header(const Reader *reader, GError **error) {
+    if (reader->size < SELFMAG || memcmp(reader->bytes, ELFMAG, SELFMAG) != 0)
+        return refuse(error, "is not a program: it is not an ELF file");
+    Elf32_Ehdr header;
+    if (reader->size < sizeof header)
+        return damaged(error);
+    memcpy(&header, reader->bytes, sizeof header);
+    if (header.e_ident[EI_CLASS] != ELFCLASS32 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
+        header.e_machine != EM_RISCV || header.e_type != ET_EXEC)
+        return refuse(error, "is not a 32-bit RISC-V executable");
+    if (header.e_flags & (EF_RISCV_RVC | EF_RISCV_FLOAT_ABI))
+        return refuse(error, "uses compressed or floating-point instructions; build it with "
+                             "-march=rv32im -mabi=ilp32");
+    if (header.e_phnum > MAX_SEGMENTS || header.e_phoff % 4 || header.e_shoff % 4 ||
+        !header.e_shnum || !in_file(reader, header.e_phoff, header.e_phnum * sizeof(Elf32_Phdr)) ||
+        !in_file(reader, header.e_shoff, header.e_shnum * sizeof(Elf32_Shdr)))
+        return damaged(error);
+    reader->program->entry = header.e_entry;
+    return true;
+}
+
+static Elf_Scn *find_section(const Reader *reader, const char *wanted) {
+    size_t names = 0;
+    if (elf_getshdrstrndx(reader->elf, &names) != 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(reader->elf, section));) {
+        const Elf32_Shdr *header = elf32_getshdr(section);
+        if (header && g_strcmp0(elf_strptr(reader->elf, names, header->sh_name), wanted) == 0)
+            return section;
+    }
+    return NULL;
+}
+
+/* NULL where the section is missing or out of bounds. */
+static const char *section_bytes(const Reader *reader, Elf_Scn *section, size_t *size) {
+    const Elf32_Shdr *header = section ? elf32_getshdr(section) : NULL;
+    if (!header || !in_file(reader, header->sh_offset, header->sh_size))
+        return NULL;
+    *size = header->sh_size;
+    return (const char *)reader->bytes + header->sh_offset;
+}
+
+static bool check_version(const Reader *reader, GError **error) {
+    Elf_Scn *section = find_section(reader, PROGRAM_VERSION_SECTION);
+    if (!section)
+        return find_section(reader, ".text") || damaged(error);
+    size_t size = 0;
+    const char *bytes = section_bytes(reader, section, &size);
+    uint32_t version = 0;
+    if (!bytes || size != sizeof version)
+        return damaged(error);
+    memcpy(&version, bytes, sizeof version);
+    return version == GPNPU_PROGRAM_FORMAT_VERSION ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "has format version %u, but this gpnpu reads version %d; use a newer gpnpu, "
+                      "or compile it again",
+                      version, GPNPU_PROGRAM_FORMAT_VERSION);
+}
+
+static bool is_external(uint32_t address, uint32_t size) {
+    return address >= ISA_EXTERNAL_BASE &&
+           (uint64_t)address + size <= (uint64_t)ISA_EXTERNAL_BASE + GPNPU_PROGRAM_MAX_BYTES;
+}
+
+/* Adds a segment to the code or the data, with zeros in the gap since the last. */
+static bool add_segment(const Reader *reader, const Elf32_Phdr *segment, GError **error) {
+    enum { MAX_GAP_BYTES = 1 << 20 };
+    GpnpuProgram *program = reader->program;
+    bool is_code = segment->p_flags & PF_X;
+    GByteArray *image = is_code ? program->code : program->data;
+    uint32_t *address = is_code ? &program->code_address : &program->data_address;
+    if (!in_file(reader, segment->p_offset, segment->p_filesz))
+        return damaged(error);
+    if (!is_external(segment->p_paddr, segment->p_filesz) ||
+        (is_code && segment->p_vaddr != segment->p_paddr))
+        return refuse(error, "does not lie in external memory; link it with gpnpu.ld");
+    if (!image->len)
+        *address = segment->p_paddr;
+    uint32_t end = image->len;
+    uint32_t gap = segment->p_paddr - *address - end;
+    if (gap > MAX_GAP_BYTES)
+        return refuse(error, "has segments out of order or far apart; link it with gpnpu.ld");
+    if (gap)
+        memset(g_byte_array_set_size(image, end + gap)->data + end, 0, gap);
+    g_byte_array_append(image, reader->bytes + segment->p_offset, segment->p_filesz);
+    program->external_bytes =
+        MAX(program->external_bytes, *address + image->len - ISA_EXTERNAL_BASE);
+    return true;
+}
+
+static bool read_segments(const Reader *reader, GError **error) {
+    const Elf32_Phdr *segments = elf32_getphdr(reader->elf);
+    size_t count = 0;
+    if (!segments || elf_getphdrnum(reader->elf, &count) != 0)
+        return damaged(error);
+    for (const Elf32_Phdr *segment = segments; segment < segments + count; segment++) {
+        if (segment->p_type != PT_LOAD)
+            continue;
+        if (segment->p_filesz && !add_segment(reader, segment, error))
+            return false;
+        if (is_external(segment->p_vaddr, segment->p_memsz))
+            reader->program->external_bytes =
+                MAX(reader->program->external_bytes,
+                    segment->p_vaddr + segment->p_memsz - ISA_EXTERNAL_BASE);
+    }
+    return true;
+}
+
+static bool read_description(const Reader *reader, GError **error) {
+    Elf_Scn *machine_section = find_section(reader, PROGRAM_MACHINE_SECTION);
+    Elf_Scn *metadata_section = find_section(reader, PROGRAM_METADATA_SECTION);
+    if (!machine_section && !metadata_section)
+        return true;
+    size_t machine_size = 0;
+    size_t metadata_size = 0;
+    const char *machine = section_bytes(reader, machine_section, &machine_size);
+    const char *metadata = section_bytes(reader, metadata_section, &metadata_size);
+    if (metadata_size > MAX_METADATA_BYTES)
+        return refuse(error, "has metadata over the limit of 64 MB");
+    g_autoptr(json_t) json = metadata ? json_loadb(metadata, metadata_size, 0, NULL) : NULL;
+    if (!machine || !json_is_object(json))
+        return damaged(error);
+    return gpnpu_machine_parse(&reader->program->machine, machine, machine_size,
+                               PROGRAM_MACHINE_SECTION, error) &&
+           metadata_from_json(reader->program, json, error);
+}
+
+/* A C program names its regions in strings of the form "INDEX NAME". */
+static void read_region_names(const Reader *reader) {
+    size_t size = 0;
+    const char *names =
+        section_bytes(reader, find_section(reader, PROGRAM_REGION_NAMES_SECTION), &size);
+    GArray *regions = reader->program->regions;
+    for (size_t offset = 0; offset < size;) {
+        g_autofree char *entry = g_strndup(names + offset, strnlen(names + offset, size - offset));
+        offset += strlen(entry) + 1;
+        char *name = NULL;
+        guint64 index = g_ascii_strtoull(entry, &name, 10);
+        if (*name != ' ' || index >= GPNPU_PROGRAM_MAX_REGIONS)
+            continue;
+        g_array_set_size(regions, MAX(regions->len, (guint)index + 1));
+        GpnpuRegion *region = gpnpu_program_region(reader->program, index);
+        if (!region->name)
+            region->name = g_utf8_make_valid(name + 1, -1);
+    }
+}
+
+/* Symbols only help people, so those that make no sense are passed over. */
+static void read_symbols(const Reader *reader) {
+    Elf_Scn *section = find_section(reader, ".symtab");
+    size_t size = 0;
+    const char *table = section_bytes(reader, section, &size);
+    size_t name_bytes = 0;
+    for (size_t i = 0; i < size / sizeof(Elf32_Sym) && name_bytes < MAX_SYMBOL_BYTES; i++) {
+        Elf32_Sym entry;
+        memcpy(&entry, table + i * sizeof entry, sizeof entry);
+        const char *name = elf_strptr(reader->elf, elf32_getshdr(section)->sh_link, entry.st_name);
+        bool assemblers_own = name && ELF32_ST_BIND(entry.st_info) == STB_LOCAL &&
+                              (*name == '$' || g_str_has_prefix(name, ".L"));
+        if (!name || !*name || assemblers_own || ELF32_ST_TYPE(entry.st_info) > STT_FUNC)
+            continue;
+        GpnpuSymbol symbol = {g_utf8_make_valid(name, -1), entry.st_value};
+        g_array_append_val(reader->program->symbols, symbol);
+        name_bytes += strlen(name) + sizeof entry;
+    }
+}
+
+static bool read_program(Reader *reader, GError **error) {
+    if (!check_header(reader, error))
+        return false;
+    /* libelf wants aligned memory that it may write to. */
+    g_autofree char *copy = g_memdup2(reader->bytes, reader->size);
+    elf_version(EV_CURRENT);
+    g_autoptr(Elf) elf = elf_memory(copy, reader->size);
+    reader->elf = elf;
+    if (!elf)
+        return damaged(error);
+    if (!check_version(reader, error) || !read_segments(reader, error) ||
+        !read_description(reader, error))
+        return false;
+    read_region_names(reader);
+    read_symbols(reader);
+    if (reader->program->code->len <= GPNPU_PROGRAM_MAX_CODE_BYTES)
+        program_name_regions(reader->program);
+    return gpnpu_program_check(reader->program, error);
+}
+
+GpnpuProgram *gpnpu_program_from_bytes(const void *bytes, size_t size, const char *origin,
+                                       GError **error) {
+    g_autoptr(GpnpuProgram) program = gpnpu_program_new(NULL);
+    Reader reader = {.bytes = bytes, .size = size, .program = program};
+    if (read_program(&reader, error))
+        return g_steal_pointer(&program);
+    g_prefix_error(error, "%s: ", origin);
+    return NULL;
+}
+
+GpnpuProgram *gpnpu_program_load(const char *path, GError **error) {
+    g_autoptr(GBytes) bytes = words_read_file(path, GPNPU_PROGRAM_MAX_BYTES, error);
+    if (!bytes)
+        return NULL;
+    return gpnpu_program_from_bytes(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path,
+                                    error);
+}
