@@ -5,11 +5,21 @@
 #ifndef GPNPU_COMMAND_H
 #define GPNPU_COMMAND_H
 
-#include <gpnpu/base.h>
+#include <gpnpu/text.h>
 
 #include <stdio.h>
 
-enum { COMMAND_ANY_COUNT = G_MAXINT };
+enum { COMMAND_ANY_COUNT = G_MAXINT, COMMAND_MOST_SHARED = 5 };
+
+/* Rows of an option table. Text is taken as a file name, which passes bytes through whatever the
+ * locale, and is freed after `run`. A list whose `value` ends in "..." takes every word up to the
+ * next option; any other is given once for each value. */
+#define OPTION_FLAG(name, variable, help)                                                          \
+    { name, 0, 0, G_OPTION_ARG_NONE, &(variable), help, NULL }
+#define OPTION_TEXT(name, letter, variable, value, help)                                           \
+    { name, letter, 0, G_OPTION_ARG_FILENAME, (void *)&(variable), help, value }
+#define OPTION_LIST(name, variable, value, help)                                                   \
+    { name, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&(variable), help, value }
 
 typedef struct {
     const char *name;
@@ -17,10 +27,8 @@ typedef struct {
     const char *summary;     /* one line, for the list of subcommands */
     const char *description; /* a paragraph, broken into lines of at most 80 columns */
     const char *example;     /* one command a line */
-    /* Ends with an empty entry; may be NULL. Give text options the type G_OPTION_ARG_FILENAME,
-     * which passes bytes through whatever the locale; the strings are freed after `run`. An option
-     * whose arg_description ends in "..." takes every word up to the next option. */
-    const GOptionEntry *options;
+    /* Each table ends with an empty entry, or is NULL. options.h has the shared ones. */
+    const GOptionEntry *options, *shared_options[COMMAND_MOST_SHARED];
     int least_arguments, most_arguments;
     /* `arguments` ends with NULL. Returning false makes the exit status 1, or 2 after
      * command_misuse. `error` may stay unset where the failure has been reported already. */
@@ -32,14 +40,11 @@ extern const Command *const command_table[];
 
 const Command *command_find(const char *name, GError **error);
 
+/* Its own options and the shared ones, in one table that the caller frees. */
+GOptionEntry *command_options(const Command *command);
+
 /* Like gpnpu_fail, for wrong usage. */
 bool command_misuse(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
-
-/* Makes a failing `run` exit with `status` instead of 1. */
-void command_set_failure_status(int status);
-
-/* The words that the command was started with, ending with NULL. */
-const char *const *command_line(void);
 
 /* The terminal (console.c) */
 
@@ -50,8 +55,9 @@ const GpnpuObserver *console_observer(void);
 void console_message(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* printf to standard output that first takes the progress bar out of the way. */
 void console_print(const char *format, ...) G_GNUC_PRINTF(1, 2);
-/* `text` with control characters and invalid UTF-8 escaped. The caller frees it. */
-char *console_escape(const char *text);
+void console_print_table(const GpnpuTable *table);
+/* Fails where results could not be written, as on a full disk. */
+bool console_flush(GError **error);
 /* Removes the progress bar. */
 void console_clear(void);
 /* The signal that cancelled the work, or 0. */

@@ -5,6 +5,7 @@
  * and unwinds, which removes temporary files and leaves databases whole. */
 #include "command.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -20,20 +21,6 @@ static struct {
     int64_t stage_began_microseconds, drawn_microseconds;
 } bar;
 
-char *console_escape(const char *text) {
-    GString *safe = g_string_new("");
-    while (*text) {
-        gunichar character = g_utf8_get_char_validated(text, -1);
-        if (g_unichar_validate(character) && !g_unichar_iscntrl(character)) {
-            g_string_append_unichar(safe, character);
-            text = g_utf8_next_char(text);
-        } else {
-            g_string_append_printf(safe, "\\x%02x", (unsigned char)*text++);
-        }
-    }
-    return g_string_free(safe, FALSE);
-}
-
 void console_clear(void) {
     g_mutex_lock(&bar_lock);
     if (bar.visible)
@@ -47,7 +34,7 @@ void console_message(const char *format, ...) {
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *safe = console_escape(message);
+    g_autofree char *safe = gpnpu_text_escape(message);
     console_clear();
     fflush(stdout);
     fprintf(stderr, "gpnpu: %s\n", safe);
@@ -60,6 +47,17 @@ void console_print(const char *format, ...) {
     va_end(arguments);
     console_clear();
     fputs(text, stdout);
+}
+
+void console_print_table(const GpnpuTable *table) {
+    g_autofree char *text = gpnpu_table_text(table);
+    console_print("%s", text);
+}
+
+bool console_flush(GError **error) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return true;
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "standard output: %s", g_strerror(errno));
 }
 
 static void draw_bar(int64_t done, int64_t total, double seconds) {

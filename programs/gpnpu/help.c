@@ -2,7 +2,7 @@
  * subcommands so that none can fall behind it. */
 #include "command.h"
 
-enum { OPTION_COLUMNS = 28 };
+enum { OPTION_COLUMNS = 25 };
 
 static const char tagline[] = "graph compiler and simulator for a general-purpose NPU";
 static const char conventions[] =
@@ -10,12 +10,6 @@ static const char conventions[] =
     "or a folder of any of these. Results go to standard output, and messages to\n"
     "standard error. The exit status is 0 when done, 1 after bad input, a fault or a\n"
     "failed check, and 2 after wrong usage.";
-
-#define EACH_COMMAND(command)                                                                      \
-    for (const Command *const *row = command_table, *(command); ((command) = *row); row++)
-#define EACH_OPTION(option, command)                                                               \
-    for (const GOptionEntry *(option) = (command)->options; (option) && (option)->long_name;       \
-         (option)++)
 
 /* "-o, --output FILE". The caller frees it. */
 static char *option_spelling(const GOptionEntry *option) {
@@ -30,7 +24,8 @@ static char *option_spelling(const GOptionEntry *option) {
 
 void help_print_overview(FILE *stream) {
     fprintf(stream, "gpnpu: %s\n\nUsage: gpnpu SUBCOMMAND [ARGUMENT...]\n\n", tagline);
-    EACH_COMMAND(command) {
+    for (const Command *const *row = command_table; *row; row++) {
+        const Command *command = *row;
         fprintf(stream, "  %-10s%s\n", command->name, command->summary);
     }
     fprintf(stream, "\n%s\n\n'gpnpu SUBCOMMAND --help' gives the options and an example.\n",
@@ -40,9 +35,13 @@ void help_print_overview(FILE *stream) {
 void help_print_command(const Command *command) {
     printf("Usage: gpnpu %s %s\n\n%s\n\nOptions:\n", command->name, command->synopsis,
            command->description);
-    EACH_OPTION(option, command) {
+    g_autofree GOptionEntry *options = command_options(command);
+    for (const GOptionEntry *option = options; option->long_name; option++) {
         g_autofree char *spelling = option_spelling(option);
-        printf("  %-*s %s\n", OPTION_COLUMNS, spelling, option->description);
+        if (strlen(spelling) > OPTION_COLUMNS)
+            printf("  %s\n  %*s %s\n", spelling, OPTION_COLUMNS, "", option->description);
+        else
+            printf("  %-*s %s\n", OPTION_COLUMNS, spelling, option->description);
     }
     printf("  %-*s Show this help\n\nExample:\n", OPTION_COLUMNS, "-h, --help");
     g_auto(GStrv) lines = g_strsplit(command->example, "\n", -1);
@@ -65,11 +64,13 @@ static void print_man_page(void) {
     print_roff(".SH SYNOPSIS\n.B gpnpu\n", "SUBCOMMAND [ARGUMENT...]");
     print_roff(".SH DESCRIPTION\n", conventions);
     puts(".SH SUBCOMMANDS");
-    EACH_COMMAND(command) {
+    for (const Command *const *row = command_table; *row; row++) {
+        const Command *command = *row;
         printf(".SS gpnpu %s ", command->name);
         print_roff("", command->synopsis);
         print_roff("", command->description);
-        EACH_OPTION(option, command) {
+        g_autofree GOptionEntry *options = command_options(command);
+        for (const GOptionEntry *option = options; option->long_name; option++) {
             g_autofree char *spelling = option_spelling(option);
             print_roff(".TP\n.B ", spelling);
             print_roff("\\&", option->description);
@@ -95,18 +96,21 @@ static void print_completion(void) {
           "    local word=${COMP_WORDS[COMP_CWORD]} words=\n"
           "    case \"${COMP_WORDS[1]} ${COMP_WORDS[COMP_CWORD - 1]} $word\" in\n",
           stdout);
-    EACH_COMMAND(command) {
-        EACH_OPTION(option, command) {
+    for (const Command *const *row = command_table; *row; row++) {
+        const Command *command = *row;
+        g_autofree GOptionEntry *options = command_options(command);
+        for (const GOptionEntry *option = options; option->long_name; option++) {
             print_choices(command, option);
         }
         printf("    '%s '*' -'*) words='--help", command->name);
-        EACH_OPTION(option, command) {
+        for (const GOptionEntry *option = options; option->long_name; option++) {
             printf(" --%s", option->long_name);
         }
         puts("' ;;");
     }
     fputs("    esac\n    ((COMP_CWORD == 1)) && words='--help --version", stdout);
-    EACH_COMMAND(command) {
+    for (const Command *const *row = command_table; *row; row++) {
+        const Command *command = *row;
         printf(" %s", command->name);
     }
     puts("'\n    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$word\")\n"

@@ -2,25 +2,31 @@
  * and an exit status. The work itself is libgpnpu's. */
 #include "command.h"
 
-#include <errno.h>
 #include <locale.h>
 #include <signal.h>
 #include <stdio.h>
 
 enum { STATUS_FAILED = 1, STATUS_MISUSE = 2 };
 
-extern const Command command_report;
-extern const Command command_query;
-extern const Command command_diff;
-extern const Command command_merge;
-extern const Command command_help;
+extern const Command command_compile, command_run, command_validate, command_eval, command_sweep,
+    command_report, command_query, command_diff, command_merge, command_asm, command_disasm,
+    command_help;
 
 const Command *const command_table[] = {
-    &command_report, &command_query, &command_diff, &command_merge, &command_help, NULL,
+    &command_compile,
+    &command_run,
+    &command_validate,
+    &command_eval,
+    &command_sweep,
+    &command_report,
+    &command_query,
+    &command_diff,
+    &command_merge,
+    &command_asm,
+    &command_disasm,
+    &command_help,
+    NULL,
 };
-
-static int failure_status = STATUS_FAILED;
-static char **original_words;
 
 bool command_misuse(GError **error, const char *format, ...) {
     va_list arguments;
@@ -31,12 +37,17 @@ bool command_misuse(GError **error, const char *format, ...) {
     return false;
 }
 
-void command_set_failure_status(int status) {
-    failure_status = status;
+static void append_options(GArray *all, const GOptionEntry *options) {
+    for (; options && options->long_name; options++)
+        g_array_append_vals(all, options, 1);
 }
 
-const char *const *command_line(void) {
-    return (const char *const *)original_words;
+GOptionEntry *command_options(const Command *command) {
+    GArray *all = g_array_sized_new(TRUE, TRUE, sizeof(GOptionEntry), 1);
+    append_options(all, command->options);
+    for (int table = 0; table < COMMAND_MOST_SHARED; table++)
+        append_options(all, command->shared_options[table]);
+    return (GOptionEntry *)g_array_free(all, FALSE);
 }
 
 const Command *command_find(const char *name, GError **error) {
@@ -48,8 +59,8 @@ const Command *command_find(const char *name, GError **error) {
 }
 
 /* The option that `word` begins, if it is one that takes a value. */
-static const GOptionEntry *option_with_value(const Command *command, const char *word) {
-    for (const GOptionEntry *option = command->options; option && option->long_name; option++) {
+static const GOptionEntry *option_with_value(const GOptionEntry *options, const char *word) {
+    for (const GOptionEntry *option = options; option->long_name; option++) {
         bool is_long = g_str_has_prefix(word, "--") && g_str_equal(word + 2, option->long_name);
         bool is_short = word[0] == '-' && word[1] && word[1] == option->short_name;
         if ((is_long || is_short) && option->arg_description)
@@ -60,11 +71,11 @@ static const GOptionEntry *option_with_value(const Command *command, const char 
 
 /* Respells the two forms that GOption lacks: "-j2" becomes "-j 2", and "--calibrate A B" becomes
  * "--calibrate A --calibrate B". */
-static char **respell(const Command *command, char **words) {
+static char **respell(const GOptionEntry *options, char **words) {
     g_autoptr(GStrvBuilder) result = g_strv_builder_new();
     while (*words && !g_str_equal(*words, "--")) {
         const char *word = *words++;
-        const GOptionEntry *option = option_with_value(command, word);
+        const GOptionEntry *option = option_with_value(options, word);
         if (option && word[1] != '-' && word[2]) {
             g_strv_builder_add_many(result, (char[]){'-', word[1], '\0'}, word + 2, NULL);
             continue;
@@ -80,8 +91,8 @@ static char **respell(const Command *command, char **words) {
     return g_strv_builder_end(result);
 }
 
-static void free_option_values(const Command *command) {
-    for (const GOptionEntry *option = command->options; option && option->long_name; option++) {
+static void free_option_values(const GOptionEntry *options) {
+    for (const GOptionEntry *option = options; option->long_name; option++) {
         if (option->arg == G_OPTION_ARG_FILENAME || option->arg == G_OPTION_ARG_STRING)
             g_clear_pointer((char **)option->arg_data, g_free);
         if (option->arg == G_OPTION_ARG_FILENAME_ARRAY || option->arg == G_OPTION_ARG_STRING_ARRAY)
@@ -111,9 +122,9 @@ static bool run_command(const Command *command, char **words, GError **error) {
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_option_context_set_help_enabled(context, FALSE);
     g_option_context_add_main_entries(context, common, NULL);
-    if (command->options)
-        g_option_context_add_main_entries(context, command->options, NULL);
-    g_auto(GStrv) respelt = respell(command, words);
+    g_autofree GOptionEntry *options = command_options(command);
+    g_option_context_add_main_entries(context, options, NULL);
+    g_auto(GStrv) respelt = respell(options, words);
     if (!g_option_context_parse_strv(context, &respelt, error))
         return false;
     if (!arguments)
@@ -124,15 +135,8 @@ static bool run_command(const Command *command, char **words, GError **error) {
         help_print_command(command);
     else
         done = check_arguments(command, arguments, error) && command->run(arguments, error);
-    free_option_values(command);
+    free_option_values(options);
     return done;
-}
-
-/* Results that never reached their file, as on a full disk, are a failure too. */
-static bool flush_results(GError **error) {
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return true;
-    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "standard output: %s", g_strerror(errno));
 }
 
 static int report_failure(const Command *command, const GError *error) {
@@ -147,11 +151,12 @@ static int report_failure(const Command *command, const GError *error) {
                         command ? " " : "");
         return STATUS_MISUSE;
     }
-    if (error) {
-        console_message("%s", error->message);
-        return STATUS_FAILED;
-    }
-    return failure_status;
+    /* Only the list of what cannot be compiled has more than one line. */
+    bool is_list = g_error_matches(error, GPNPU_ERROR, GPNPU_ERROR_UNSUPPORTED);
+    g_auto(GStrv) lines = g_strsplit(error ? error->message : "", "\n", is_list ? -1 : 1);
+    for (char **line = lines; *line; line++)
+        console_message("%s", *line);
+    return STATUS_FAILED;
 }
 
 int main(int count, char **words) {
@@ -160,7 +165,6 @@ int main(int count, char **words) {
     setlocale(LC_CTYPE, "");
     /* A file size limit then fails the write, like a full disk, and is reported as one. */
     signal(SIGXFSZ, SIG_IGN);
-    original_words = words;
     if (count < 2) {
         help_print_overview(stderr);
         return STATUS_MISUSE;
@@ -178,6 +182,6 @@ int main(int count, char **words) {
         done = command && run_command(command, words + 1, &error);
     }
     console_clear();
-    done = done && flush_results(&error) && !console_interruption();
+    done = done && console_flush(&error) && !console_interruption();
     return done ? 0 : report_failure(command, error);
 }

@@ -1,0 +1,134 @@
+/* gpnpu compile: from an ONNX file to a program file, with tables of what the compiler found. */
+#include "options.h"
+
+#include <gpnpu/text.h>
+
+static struct {
+    char *output, *saved_ranges, **dumps;
+    gboolean tensors, quiet, list_passes;
+} given;
+
+static void print_passes(void) {
+    g_autoptr(GArray) passes = gpnpu_compiler_passes();
+    g_autoptr(GpnpuTable) table = gpnpu_table_new("pass", "switch", "what it does", NULL);
+    for (guint index = 0; index < passes->len; index++) {
+        const GpnpuPass *pass = &g_array_index(passes, GpnpuPass, index);
+        gpnpu_table_add(table, "%s", pass->name);
+        gpnpu_table_add(table, "%s", pass->optimises ? "yes" : "no");
+        gpnpu_table_add(table, "%s", pass->summary);
+    }
+    console_print_table(table);
+}
+
+static void print_dump(void *user G_GNUC_UNUSED, const char *pass, const char *text) {
+    console_print("# after %s\n%s\n", pass, text);
+}
+
+static void print_layers(const GArray *layers) {
+    g_autoptr(GpnpuTable) table =
+        gpnpu_table_new("layer", "operation", "shape", "operands", "MACs", NULL);
+    int64_t total_macs = 0;
+    for (guint index = 0; index < layers->len; index++) {
+        const GpnpuLayerSummary *layer = &g_array_index(layers, GpnpuLayerSummary, index);
+        g_autofree char *shape = gpnpu_shape_text(&layer->shape);
+        gpnpu_table_add(table, "%s", layer->name);
+        gpnpu_table_add(table, "%s", layer->operation);
+        gpnpu_table_add(table, "%s", shape);
+        gpnpu_table_add(table, "%s x %s", gpnpu_type_name(layer->input_type),
+                        gpnpu_type_name(layer->weight_type));
+        gpnpu_table_add_count(table, layer->macs);
+        total_macs += layer->macs;
+    }
+    if (layers->len > 0)
+        console_print_table(table);
+    g_autofree char *total = gpnpu_text_count(total_macs);
+    console_print("%s MACs in all\n", total);
+}
+
+static void print_tensors(const GArray *tensors) {
+    g_autoptr(GpnpuTable) table =
+        gpnpu_table_new("tensor", "shape", "low", "high", "type", "scale", "zero point", NULL);
+    for (guint index = 0; index < tensors->len; index++) {
+        const GpnpuTensorSummary *tensor = &g_array_index(tensors, GpnpuTensorSummary, index);
+        g_autofree char *shape = gpnpu_shape_text(&tensor->shape);
+        gpnpu_table_add(table, "%s", tensor->name);
+        gpnpu_table_add(table, "%s", shape);
+        gpnpu_table_add(table, "%.5g", tensor->low);
+        gpnpu_table_add(table, "%.5g", tensor->high);
+        gpnpu_table_add(table, "%s", gpnpu_type_name(tensor->format.type));
+        gpnpu_table_add(table, "%.5g", tensor->format.scale);
+        gpnpu_table_add(table, "%d", tensor->format.zero_point);
+    }
+    console_print_table(table);
+    console_print("\n");
+}
+
+static bool save(const GpnpuQuantised *quantised, const GpnpuProgram *program, GError **error) {
+    g_autofree char *ranges = given.saved_ranges ? gpnpu_quantised_ranges(quantised) : NULL;
+    return gpnpu_observer_progress(console_observer(), "save", 0, 0, error) &&
+           (!ranges || gpnpu_file_save(given.saved_ranges, ranges, strlen(ranges), error)) &&
+           gpnpu_program_save(program, given.output, error);
+}
+
+static bool compile(const Compilation *compilation, const GpnpuMachine *machine, GError **error) {
+    g_autoptr(GPtrArray) calibration = NULL;
+    g_autoptr(GpnpuModel) model = gpnpu_source_load(&compilation->source, &calibration, error);
+    GpnpuCompileOptions options = compilation->options;
+    options.calibration = calibration;
+    options.dump_after = (const char *const *)given.dumps;
+    options.dump = print_dump;
+    g_autoptr(GpnpuQuantised) quantised = model ? gpnpu_quantise(model, &options, error) : NULL;
+    if (!quantised)
+        return false;
+    if (given.tensors)
+        print_tensors(gpnpu_quantised_tensors(quantised));
+    g_autoptr(GpnpuProgram) program =
+        gpnpu_source_generate(&compilation->source, quantised, machine, &options, error);
+    if (!program || !save(quantised, program, error))
+        return false;
+    if (!given.quiet)
+        print_layers(gpnpu_quantised_layers(quantised));
+    return true;
+}
+
+static bool run(char **arguments, GError **error) {
+    if (given.list_passes) {
+        print_passes();
+        return true;
+    }
+    if (!arguments[0] || !given.output)
+        return command_misuse(error, "compile takes a model first, and -o PROGRAM.elf");
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_auto(Compilation) compilation = {0};
+    if (!options_compilation(arguments[0], &compilation, error))
+        return false;
+    const char *precious[] = {arguments[0], compilation.options.ranges_path, given.saved_ranges};
+    return options_check_output(given.output, precious, G_N_ELEMENTS(precious), error) &&
+           options_check_output(given.saved_ranges, precious, 1, error) &&
+           options_machine(&machine, error) && compile(&compilation, &machine, error);
+}
+
+static const GOptionEntry options[] = {
+    OPTION_TEXT("output", 'o', given.output, "PROGRAM.elf", "The program file to write"),
+    OPTION_TEXT("save-ranges", 0, given.saved_ranges, "FILE", "Write the ranges, for --ranges"),
+    OPTION_FLAG("tensors", given.tensors, "Print each tensor's range and format"),
+    OPTION_LIST("dump-after", given.dumps, "PASS|all", "Print the IR after a pass"),
+    OPTION_FLAG("list-passes", given.list_passes, "List the passes, and do nothing else"),
+    {"quiet", 'q', 0, G_OPTION_ARG_NONE, &given.quiet, "Leave out the MACs by layer", NULL},
+    {0},
+};
+
+const Command command_compile = {
+    .name = "compile",
+    .synopsis = "MODEL.onnx [--calibrate INPUT... | --ranges FILE] -o PROGRAM.elf",
+    .summary = "Compile an ONNX model into a device program",
+    .description =
+        "Quantises the model, plans its memory and writes one program that runs all of\n"
+        "it on the device. Prints the MACs by layer. Without calibration inputs or ranges\n"
+        "a float model still compiles, for a look at its cycles.",
+    .example = "gpnpu compile lcnn_stft.onnx --calibrate calibration/ -o detector.elf",
+    .options = options,
+    .shared_options = {compiler_options, machine_options, kernel_options},
+    .most_arguments = 1,
+    .run = run,
+};

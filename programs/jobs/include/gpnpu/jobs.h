@@ -1,0 +1,192 @@
+/* Whole jobs, as the command and the Python package run them: reading inputs, running many of them
+ * on threads, validating against float, evaluating a detector and sweeping machines.
+ *
+ * Results, warnings and progress reach the caller on its own thread, in input order. A job's
+ * memory does not grow with the number of runs. docs/inputs.md states the limits. */
+#ifndef GPNPU_JOBS_H
+#define GPNPU_JOBS_H
+
+#include <gpnpu/compile.h>
+#include <gpnpu/profile.h>
+#include <gpnpu/sim.h>
+
+enum {
+    GPNPU_MOST_INPUT_ELEMENTS = 1 << 27,
+    GPNPU_MOST_THREADS = 1024,
+    GPNPU_MOST_SWEEP_POINTS = 1000000,
+};
+
+/* Files */
+
+/* The bytes of a .npy file of booleans, integers or floats, in any byte order and layout. */
+GpnpuTensor *gpnpu_npy_parse(const uint8_t *bytes, size_t length, GError **error);
+/* Writes float32. */
+bool gpnpu_npy_save(const GpnpuTensor *tensor, const char *path, GError **error);
+/* Replaces `path` in one step, or leaves it as it was. A device or pipe is simply written to. */
+bool gpnpu_file_save(const char *path, const void *bytes, size_t length, GError **error);
+
+/* Inputs */
+
+typedef struct {
+    GArray *samples; /* floats; the caller makes it, and the decoder appends */
+    int source_rate_hz, source_channels;
+} GpnpuClip;
+
+/* The library decodes no audio itself. A decoder gives mono samples at `sample_rate_hz`, and may
+ * stop once it has more than `most_samples`. Its errors leave out the path. Threads share it. */
+typedef bool (*GpnpuAudioDecoder)(const char *path, int sample_rate_hz, int64_t most_samples,
+                                  GpnpuClip *clip, GError **error);
+
+/* What one run starts from. */
+typedef struct {
+    char *name;
+    /* A GpnpuTensor for each of the program's inputs, or NULL to read the path `name`. */
+    GPtrArray *tensors;
+} GpnpuInput;
+
+/* Takes a reference to `tensors`, which may be NULL. */
+GpnpuInput *gpnpu_input_new(const char *name, GPtrArray *tensors);
+void gpnpu_input_free(GpnpuInput *input);
+
+/* An array that owns a GpnpuInput for each run that `paths`, which ends with NULL, stands for: a
+ * folder gives its entries in name order. A path that is no good fails later, when it is read. */
+GPtrArray *gpnpu_inputs_list(const char *const *paths);
+
+/* Compiling */
+
+/* A model, and the inputs to calibrate it on. */
+typedef struct {
+    const char *path;
+    GpnpuLoadOptions load;        /* its example is the first calibration input */
+    const GPtrArray *calibration; /* of GpnpuInput; may be NULL */
+    GpnpuAudioDecoder decoder;
+    int sample_rate_hz; /* 0 for 16 kHz */
+    GpnpuFit fit;
+} GpnpuModelSource;
+
+/* Loads the model. `calibration` gets what GpnpuCompileOptions takes, or NULL if there is none. */
+GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibration,
+                              GError **error);
+/* gpnpu_generate, for a program that takes audio as its calibration did. */
+GpnpuProgram *gpnpu_source_generate(const GpnpuModelSource *source, const GpnpuQuantised *quantised,
+                                    const GpnpuMachine *machine, const GpnpuCompileOptions *options,
+                                    GError **error);
+/* From "latency" or "throughput". */
+bool gpnpu_core_mode_parse(const char *text, GpnpuCoreMode *mode, GError **error);
+
+/* Running */
+
+/* How one input went. It lasts only for the call that it is passed to. */
+typedef struct {
+    int64_t position; /* among the inputs, or in the protocol or grid */
+    const char *input;
+    const GError *error; /* which names the input; NULL where there is a run */
+    const GpnpuRun *run;
+    double host_seconds;
+    const GPtrArray *reference; /* in a validation, a float GpnpuTensor for each output */
+} GpnpuResult;
+
+/* Only `program` is required. The lists of strings end with NULL. */
+typedef struct {
+    const GpnpuProgram *program;
+    const char *program_name;
+    const GpnpuMachine *machine; /* NULL for the program's own */
+    GpnpuRunOptions options;     /* with `trace`, the job keeps to the caller's thread */
+    int threads;                 /* 0 for one on each processor */
+    GpnpuAudioDecoder decoder;
+    /* "OUTPUT=INPUT": each run's output becomes the next run's input. The first run takes its own,
+     * or zeros. A failure breaks the chain, so it ends the job. */
+    const char *const *feeds;
+    const char *const *fixed; /* "INPUT=VALUE": the same tensor file, or number, for every run */
+    GpnpuProfile *profile;    /* gets every run */
+    /* Hears of every input, good or bad. Returning false ends the job with that error. */
+    bool (*on_result)(void *user, const GpnpuResult *result, GError **error);
+    /* Runs instead of gpnpu_simulator_run, on the caller's thread, as a debugger needs. */
+    GpnpuRun *(*simulate)(void *user, GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
+                          int input_count, const GpnpuRunOptions *options, GError **error);
+    void *user;
+    const GpnpuObserver *observer;
+} GpnpuJob;
+
+/* Runs an array of GpnpuInput. An input that cannot be read, or faults, is a result like any other;
+ * the job itself fails when it is cancelled or cannot record. */
+bool gpnpu_job_run(const GpnpuJob *job, const GPtrArray *inputs, GError **error);
+
+/* Validating */
+
+/* How far simulated values lie from float ones. Start from zeros. */
+typedef struct {
+    int64_t elements;
+    double reference_energy, error_energy; /* sums of squares */
+    double absolute_error_sum, worst_error;
+} GpnpuDeviation;
+
+/* The tensors have equally many elements. */
+void gpnpu_deviation_add(GpnpuDeviation *deviation, const GpnpuTensor *reference,
+                         const GpnpuTensor *simulated);
+double gpnpu_deviation_mse(const GpnpuDeviation *deviation);
+/* How far the reference stands above the error; infinite where there is none. */
+double gpnpu_deviation_decibels(const GpnpuDeviation *deviation);
+
+/* Pooled over all inputs. Both are arrays of GpnpuDeviation, which follow the program's outputs and
+ * its tensors. A tensor that cannot be compared has no elements. */
+typedef struct {
+    GArray *outputs, *tensors;
+} GpnpuValidation;
+
+void gpnpu_validation_free(GpnpuValidation *validation);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuValidation, gpnpu_validation_free)
+
+/* Loads the model that the job's program was compiled from, at the program's shapes. The first of
+ * `inputs` that can be read gives the values that compiling froze. It may be NULL, like
+ * `kernel_files`. */
+GpnpuModel *gpnpu_job_load_model(const GpnpuJob *job, const char *path, const GPtrArray *inputs,
+                                 const char *const *kernel_files, GError **error);
+
+/* Like gpnpu_job_run, with the float reference beside each run. In a chain of feeds, the reference
+ * carries its own state. */
+GpnpuValidation *gpnpu_job_validate(const GpnpuJob *job, const GpnpuModel *model,
+                                    const GPtrArray *inputs, GError **error);
+
+/* Studies: evaluations and sweeps, which resume from their profile and can be split */
+
+/* Shard `number` of `count`, from 1. All zeros is the whole. */
+typedef struct {
+    int number, count;
+} GpnpuShard;
+
+/* From "I/N". */
+bool gpnpu_shard_parse(const char *text, GpnpuShard *shard, GError **error);
+
+typedef struct {
+    const char *protocol_path, *clip_folder;
+    const char *output;      /* the score; NULL for "logit", else "score", else the only output */
+    const double *threshold; /* NULL for 0.5 where the output is a probability, and else 0 */
+    const char *model_path;  /* for the agreement with float; may be NULL */
+    const char *const *kernel_files;
+    GpnpuShard shard;
+} GpnpuEvaluation;
+
+/* Returns the number of trials in the bytes of a protocol, or -1. */
+int64_t gpnpu_protocol_count(const char *bytes, size_t length, GError **error);
+
+/* Scores the trials that the job's profile lacks. Returns the study's id there, or 0. Without a
+ * profile it only checks that it could start, and returns -1. */
+int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluation, GError **error);
+
+typedef struct {
+    GpnpuModelSource source; /* its first calibration input is the one that is run */
+    GpnpuCompileOptions options;
+    GpnpuMachine machine;
+    const char *const *settings; /* "KEY=VALUE", for every point's machine; may be NULL */
+    /* "KEY=A,B,C", ending with NULL. A key is one of the machine's, or several joined by "+", or
+     * "machine", "precision", "optimise", "cores" or "pass.NAME": see docs/sweeps.md. */
+    const char *const *axes;
+    GpnpuShard shard;
+} GpnpuSweep;
+
+/* Compiles and runs the points that the job's profile lacks; the job has no program. A result's
+ * `input` is its point's settings. Returns like gpnpu_job_evaluate. */
+int64_t gpnpu_job_sweep(const GpnpuJob *job, const GpnpuSweep *sweep, GError **error);
+
+#endif

@@ -1,0 +1,16 @@
+/* What kind of input a path is, going by its name. */
+#ifndef GPNPU_JOBS_LISTING_H
+#define GPNPU_JOBS_LISTING_H
+
+#include <stdbool.h>
+
+/* In lower case, with their dots, the likeliest first. Ends with NULL. */
+extern const char *const listing_suffixes[];
+
+/* In either letter case. */
+bool listing_has_suffix(const char *path, const char *suffix);
+
+/* Whether `path` is a folder that holds one run's inputs. */
+bool listing_is_data_set(const char *path);
+
+#endif

@@ -1,0 +1,168 @@
+/* NumPy's .npy files.
+ *
+ * A file is a magic string, a version, a header that is a Python dictionary, and the elements.
+ * Reading takes booleans, integers and floats of either byte order, in C or Fortran layout, and
+ * gives row-major floats. The shape is checked against the file's length before anything is
+ * allocated. Writing always gives float32. */
+#include <gpnpu/jobs.h>
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 65536, HEADER_ALIGNMENT = 64 };
+
+static const char magic[] = "\x93NUMPY";
+
+typedef struct {
+    char kind; /* b, i, u or f */
+    int element_bytes;
+    bool big_endian, column_major;
+    GpnpuShape shape;
+} Layout;
+
+static uint64_t read_bits(const uint8_t *bytes, int count, bool big_endian) {
+    uint64_t bits = 0;
+    for (int index = 0; index < count; index++)
+        bits = bits << 8 | bytes[big_endian ? index : count - 1 - index];
+    return bits;
+}
+
+static float half_to_float(unsigned bits) {
+    int exponent = (int)(bits >> 10 & 31);
+    float fraction = (float)(bits & 1023);
+    float magnitude = ldexpf(exponent ? fraction + 1024 : fraction, MAX(exponent, 1) - 25);
+    if (exponent == 31)
+        magnitude = fraction > 0 ? NAN : INFINITY;
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+static float read_element(const Layout *layout, const uint8_t *bytes) {
+    uint64_t bits = read_bits(bytes, layout->element_bytes, layout->big_endian);
+    if (layout->kind == 'i') {
+        int unused_bits = 64 - 8 * layout->element_bytes;
+        return (float)((int64_t)(bits << unused_bits) >> unused_bits);
+    }
+    if (layout->kind != 'f')
+        return (float)bits;
+    if (layout->element_bytes == 2)
+        return half_to_float((unsigned)bits);
+    union {
+        uint32_t bits;
+        float value;
+    } narrow = {(uint32_t)bits};
+    union {
+        uint64_t bits;
+        double value;
+    } wide = {bits};
+    return layout->element_bytes == 4 ? narrow.value : (float)wide.value;
+}
+
+/* What the one group of `value_pattern` matches in the header's entry `key`, or NULL. */
+static char *header_entry(const char *header, const char *key, const char *value_pattern) {
+    g_autofree char *pattern = g_strdup_printf("['\"]%s['\"]\\s*:\\s*%s", key, value_pattern);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(regex, header, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}
+
+static bool parse_type(const char *type, Layout *layout, GError **error) {
+    if (!g_regex_match_simple("^[<>|=](b1|[iu][1248]|f[248])\\z", type, G_REGEX_RAW, 0))
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "its elements are of type %.20s, not booleans, integers or floats", type);
+    layout->big_endian = type[0] == '>';
+    layout->kind = type[1];
+    layout->element_bytes = type[2] - '0';
+    return true;
+}
+
+static bool parse_shape(const char *text, GpnpuShape *shape, GError **error) {
+    int64_t elements = 1;
+    while (*(text += strcspn(text, "0123456789"))) {
+        char *end = NULL;
+        int64_t extent = g_ascii_strtoll(text, &end, 10);
+        text = end;
+        if (shape->rank == GPNPU_MAX_RANK || extent > GPNPU_MOST_INPUT_ELEMENTS / elements)
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                              "its shape is past the limit of %d axes and %d elements",
+                              GPNPU_MAX_RANK, GPNPU_MOST_INPUT_ELEMENTS);
+        elements *= MAX(extent, 1);
+        shape->extents[shape->rank++] = extent;
+    }
+    return true;
+}
+
+static bool parse_header(const char *header, Layout *layout, GError **error) {
+    g_autofree char *type = header_entry(header, "descr", "['\"]?([^'\"]+)");
+    g_autofree char *order = header_entry(header, "fortran_order", "(True|False)");
+    g_autofree char *shape = header_entry(header, "shape", "\\(([0-9L,\\s]*)\\)");
+    if (!type || !order || !shape)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "its .npy header is malformed");
+    layout->column_major = g_str_equal(order, "True");
+    return parse_type(type, layout, error) && parse_shape(shape, &layout->shape, error);
+}
+
+/* Where a column-major file keeps the element with this row-major index. */
+static int64_t column_major_index(const GpnpuShape *shape, int64_t index) {
+    int64_t position = 0;
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        position = position * shape->extents[axis] + index % shape->extents[axis];
+        index /= shape->extents[axis];
+    }
+    return position;
+}
+
+/* Returns where the elements start, or 0. */
+static size_t read_layout(const uint8_t *bytes, size_t length, Layout *layout, GError **error) {
+    if (length < MAGIC_BYTES + 6 || memcmp(bytes, magic, MAGIC_BYTES) != 0)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "not a .npy file");
+    int version = bytes[MAGIC_BYTES];
+    if (version < 1 || version > 3)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, ".npy version %d is unknown", version);
+    int count_bytes = version == 1 ? 2 : 4;
+    size_t header_start = MAGIC_BYTES + 2 + (size_t)count_bytes;
+    size_t header_bytes = read_bits(bytes + MAGIC_BYTES + 2, count_bytes, false);
+    if (header_bytes > MIN(length - header_start, MOST_HEADER_BYTES))
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "its .npy header is cut short or too long");
+    g_autofree char *header = g_strndup((const char *)bytes + header_start, header_bytes);
+    return parse_header(header, layout, error) ? header_start + header_bytes : 0;
+}
+
+GpnpuTensor *gpnpu_npy_parse(const uint8_t *bytes, size_t length, GError **error) {
+    Layout layout = {0};
+    size_t start = read_layout(bytes, length, &layout, error);
+    if (!start)
+        return NULL;
+    int64_t elements = gpnpu_shape_elements(&layout.shape);
+    if ((int64_t)(length - start) != elements * layout.element_bytes) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                   "it has %zu bytes of data, but its shape and type need %" PRId64, length - start,
+                   elements * layout.element_bytes);
+        return NULL;
+    }
+    GpnpuTensor *tensor = gpnpu_tensor_new(&layout.shape);
+    for (int64_t index = 0; index < elements; index++) {
+        int64_t position = layout.column_major ? column_major_index(&layout.shape, index) : index;
+        tensor->data[index] =
+            read_element(&layout, bytes + start + position * layout.element_bytes);
+    }
+    return tensor;
+}
+
+bool gpnpu_npy_save(const GpnpuTensor *tensor, const char *path, GError **error) {
+    g_autoptr(GString) file = g_string_new(magic);
+    g_string_append_len(file, "\x01\0\0\0", 4); /* version 1.0, and room for the header's length */
+    size_t header_start = file->len;
+    g_string_append_printf(file, "{'descr': '%cf4', 'fortran_order': False, 'shape': (",
+                           G_BYTE_ORDER == G_BIG_ENDIAN ? '>' : '<');
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        g_string_append_printf(file, "%" PRId64 ",", tensor->shape.extents[axis]);
+    g_string_append(file, ")}");
+    while ((file->len + 1) % HEADER_ALIGNMENT)
+        g_string_append_c(file, ' ');
+    g_string_append_c(file, '\n');
+    uint16_t header_bytes = GUINT16_TO_LE((uint16_t)(file->len - header_start));
+    memcpy(file->str + header_start - sizeof header_bytes, &header_bytes, sizeof header_bytes);
+    g_string_append_len(file, (const char *)tensor->data,
+                        gpnpu_shape_elements(&tensor->shape) * (gssize)sizeof(float));
+    return gpnpu_file_save(path, file->str, file->len, error);
+}

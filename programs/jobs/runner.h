@@ -1,0 +1,64 @@
+/* The loop that running, validating and evaluating share. */
+#ifndef GPNPU_JOBS_RUNNER_H
+#define GPNPU_JOBS_RUNNER_H
+
+#include "programs/jobs/reader.h"
+
+/* One input on its way through. */
+typedef struct {
+    int64_t position;
+    GpnpuInput *input;
+    GError *error; /* once it is set, the remaining steps are left out */
+    Reading reading;
+    GpnpuRun run; /* a view of the simulation, with this input's outputs only */
+    double host_seconds;
+    GPtrArray *reference; /* the float outputs, in the program's order */
+    void *extra;          /* the Steps' own, freed with g_free */
+} Attempt;
+
+typedef struct {
+    const char *stage;
+    int64_t total;
+    /* Sets the next attempt's position and input, or returns false after the last. On the caller's
+     * thread, like `deliver`. */
+    bool (*next)(void *user, Attempt *attempt);
+    /* After a good run, on its worker's thread; it may set the attempt's error. May be NULL. */
+    void (*examine)(void *user, const Reader *reader, Attempt *attempt);
+    /* `record` is NULL where the attempt failed. */
+    bool (*deliver)(void *user, const Attempt *attempt, const GpnpuRunRecord *record,
+                    GError **error);
+    void *user;
+} Steps;
+
+bool runner_run(const GpnpuJob *job, const Steps *steps, GError **error);
+
+/* Steps for a plain list of inputs, which record each run in the job's profile. Their `user` begins
+ * with a RunnerList. */
+typedef struct {
+    const GpnpuJob *job;
+    const GPtrArray *inputs;
+    guint taken;
+} RunnerList;
+
+bool runner_list_next(void *user, Attempt *attempt);
+bool runner_list_deliver(void *user, const Attempt *attempt, const GpnpuRunRecord *record,
+                         GError **error);
+
+/* Replaces each input that is fed back with a copy of the output that feeds it. */
+void runner_feed_back(const Reader *reader, GpnpuTensor *const *outputs, GPtrArray *inputs);
+
+/* How many inputs one simulation of `program` takes. */
+int runner_batch_size(const GpnpuProgram *program);
+
+/* `run` with only the outputs of the input at `index` in its batch. It owns nothing. */
+GpnpuRun runner_view(const GpnpuProgram *program, const GpnpuRun *run, int index);
+
+double runner_seconds_since(int64_t monotonic_microseconds);
+
+/* validate.c */
+
+/* Sets the attempt's reference, or else its error. `visit` may be NULL. */
+void reference_run(const GpnpuModel *model, const GpnpuProgram *program, Attempt *attempt,
+                   GpnpuTensorVisitor visit, void *user);
+
+#endif
