@@ -184,7 +184,11 @@ int isa_decode(const uint8_t *bytes, size_t available, IsaInstruction *instructi
             int32_t slots[SLOTS];
             unpack(&isa_table[opcode], form, word, slots);
             *instruction = instruction_of(opcode, slots);
-            return is_legal(instruction) ? form->bytes : 0;
+            /* Where two forms of one size could hold it, only the encoder's choice is legal. */
+            uint8_t again[ISA_MAX_INSTRUCTION_BYTES];
+            bool legal = isa_encode_at_least(instruction, form->bytes, again) &&
+                         memcmp(again, bytes, size) == 0;
+            return legal ? form->bytes : 0;
         }
     }
     return 0;

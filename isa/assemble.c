@@ -1,0 +1,329 @@
+/* The assembler. It reads the text twice, building a whole program each time: the first pass finds
+ * where every label lies, and the second, which alone is kept, uses them. */
+#include <gpnpu/assembly.h>
+
+#include "isa/assemble.h"
+#include "isa/machine_file.h"
+#include "isa/program.h"
+#include "isa/words.h"
+
+enum { DATA_ALIGNMENT = 64, EXTERNAL_GRANULE = 1 << 20, MAX_DATA_BYTES = 256 << 20 };
+
+typedef struct {
+    Parser parser;
+    bool in_data;
+    bool entry_is_set, data_is_placed;
+    GPtrArray *floating_labels; /* ParserSymbol: first pass, in data that is yet to be placed */
+} Assembler;
+
+static GByteArray *section(const Assembler *assembler) {
+    return assembler->in_data ? assembler->parser.program->data : assembler->parser.program->code;
+}
+
+static uint32_t address_here(const Assembler *assembler) {
+    const GpnpuProgram *program = assembler->parser.program;
+    return (assembler->in_data ? program->data_address : program->code_address) +
+           section(assembler)->len;
+}
+
+static ParserSymbol *define(Parser *parser, const char *name, ParserSymbol definition) {
+    const ParserSymbol *earlier = g_hash_table_lookup(parser->symbols, name);
+    if ((earlier && earlier->defined_this_pass) || parser_is_reserved(name)) {
+        parser_fail(parser, "'%.60s' is already defined", name);
+        return NULL;
+    }
+    definition.defined_this_pass = true;
+    ParserSymbol *symbol = g_memdup2(&definition, sizeof definition);
+    g_hash_table_insert(parser->symbols, g_strdup(name), symbol);
+    return symbol;
+}
+
+static void keep_symbol(Parser *parser, const char *name, uint32_t address) {
+    GpnpuSymbol symbol = {g_strdup(name), address};
+    g_array_append_val(parser->program->symbols, symbol);
+}
+
+static bool define_label(Assembler *assembler, const char *name) {
+    uint32_t address = address_here(assembler);
+    ParserSymbol *symbol = define(&assembler->parser, name,
+                                  (ParserSymbol){.value = address, .late = true, .is_label = true});
+    if (!symbol)
+        return false;
+    if (assembler->in_data && !assembler->data_is_placed)
+        g_ptr_array_add(assembler->floating_labels, symbol);
+    if (!g_str_has_prefix(name, ".L"))
+        keep_symbol(&assembler->parser, name, address);
+    return true;
+}
+
+/* A number that decides sizes or places, and so cannot wait for the second pass. */
+static bool read_early(Parser *parser, int64_t most, int64_t *value) {
+    if (!parser_expression(parser, value))
+        return false;
+    if (parser->late)
+        return parser_fail(parser, "this number must not depend on a label or a later symbol");
+    return (*value >= 0 && *value <= most) ||
+           parser_fail(parser, "%" G_GINT64_FORMAT " is not from 0 to %" G_GINT64_FORMAT, *value,
+                       most);
+}
+
+static bool switch_section(Assembler *assembler, int to_data) {
+    Parser *parser = &assembler->parser;
+    assembler->in_data = to_data;
+    if (parser_at_end(parser))
+        return true;
+    int64_t address = 0;
+    if (!read_early(parser, UINT32_MAX, &address))
+        return false;
+    if (section(assembler)->len || (to_data && assembler->floating_labels->len))
+        return parser_fail(parser, "a section's address must come before its contents");
+    *(to_data ? &parser->program->data_address : &parser->program->code_address) =
+        (uint32_t)address;
+    assembler->data_is_placed = assembler->data_is_placed || to_data;
+    return true;
+}
+
+static bool add_numbers(Assembler *assembler, int bytes) {
+    Parser *parser = &assembler->parser;
+    do {
+        int64_t value = 0;
+        if (!parser_expression(parser, &value))
+            return false;
+        bool fits = bytes == 8 || value >> (8 * bytes) == 0 || value >> (8 * bytes - 1) == -1;
+        if (!fits && parser->final_pass)
+            return parser_fail(parser, "%" G_GINT64_FORMAT " does not fit %d bits", value,
+                               8 * bytes);
+        value = GINT64_TO_LE(value);
+        g_byte_array_append(section(assembler), (const guint8 *)&value, (guint)bytes);
+    } while (parser_accept(parser, ","));
+    return true;
+}
+
+static bool add_string(Assembler *assembler, int terminator_bytes) {
+    g_autoptr(json_t) string = parser_json(&assembler->parser);
+    if (!json_is_string(string))
+        return string && parser_fail(&assembler->parser, "expected a quoted string");
+    g_byte_array_append(section(assembler), (const guint8 *)json_string_value(string),
+                        (guint)json_string_length(string) + (guint)terminator_bytes);
+    return true;
+}
+
+static void append_zeros(GByteArray *bytes, guint count) {
+    guint end = bytes->len;
+    if (count)
+        memset(g_byte_array_set_size(bytes, end + count)->data + end, 0, count);
+}
+
+static bool add_zeros(Assembler *assembler, G_GNUC_UNUSED int unused) {
+    int64_t count = 0;
+    if (!read_early(&assembler->parser, MAX_DATA_BYTES - (int64_t)section(assembler)->len, &count))
+        return false;
+    append_zeros(section(assembler), (guint)count);
+    return true;
+}
+
+/* Aligns the offset within the section. Code is padded with nop. */
+static bool align(Assembler *assembler, G_GNUC_UNUSED int unused) {
+    int64_t bytes = 0;
+    if (!read_early(&assembler->parser, 1 << 16, &bytes))
+        return false;
+    if (!bytes || (bytes & (bytes - 1)))
+        return parser_fail(&assembler->parser, "an alignment is a power of two, in bytes");
+    GByteArray *contents = section(assembler);
+    while (contents->len % bytes) {
+        uint8_t byte = !assembler->in_data && contents->len % 4 == 0 && bytes >= 4 ? 0x13 : 0;
+        g_byte_array_append(contents, &byte, 1);
+    }
+    return true;
+}
+
+/* .equ names a number for the text; .symbol names an address for the program file. */
+static bool name_value(Assembler *assembler, int for_file) {
+    Parser *parser = &assembler->parser;
+    g_autofree char *name = parser_name(parser);
+    int64_t value = 0;
+    if (!name)
+        return parser_expected(parser, "a name");
+    if (!parser_expect(parser, ",") || !parser_expression(parser, &value))
+        return false;
+    if (for_file)
+        keep_symbol(parser, name, (uint32_t)value);
+    return for_file || define(parser, name, (ParserSymbol){.value = value, .late = parser->late});
+}
+
+static bool set_machine(Assembler *assembler, G_GNUC_UNUSED int unused) {
+    Parser *parser = &assembler->parser;
+    g_autofree char *line = g_strndup(parser->cursor, strcspn(parser->cursor, "#;"));
+    parser->cursor = "";
+    char *value = strchr(line, '=');
+    if (!value)
+        return machine_file_apply(&parser->program->machine, "preset", g_strstrip(line),
+                                  parser->error);
+    *value++ = '\0';
+    return machine_file_apply(&parser->program->machine, g_strstrip(line), g_strstrip(value),
+                              parser->error);
+}
+
+/* An address in a record may be an expression in a string. */
+static bool resolve_address(const Parser *parser, json_t *record, const char *member) {
+    Parser inner = *parser;
+    inner.cursor = json_string_value(json_object_get(record, member));
+    int32_t address = 0;
+    if (!inner.cursor)
+        return true;
+    if (!parser_int32(&inner, &address) ||
+        (!parser_at_end(&inner) && !parser_expected(&inner, "the end of the address")))
+        return false;
+    json_object_set_new(record, member, json_integer((uint32_t)address));
+    return true;
+}
+
+static bool add_record(Assembler *assembler, const char *kind) {
+    Parser *parser = &assembler->parser;
+    g_autoptr(json_t) record = parser_json(parser);
+    if (!record || !resolve_address(parser, record, "address") ||
+        !resolve_address(parser, record, "entry") ||
+        !metadata_add(parser->program, kind, record, parser->error))
+        return false;
+    assembler->entry_is_set = assembler->entry_is_set || json_object_get(record, "entry");
+    const char *name = json_string_value(json_object_get(record, "name"));
+    if (strcmp(kind, "region") == 0 && name)
+        g_hash_table_insert(parser->region_indices, g_strdup(name),
+                            GUINT_TO_POINTER(parser->program->regions->len - 1));
+    return true;
+}
+
+static bool run_directive(Assembler *assembler, const char *name) {
+    static const struct {
+        const char *name;
+        bool (*run)(Assembler *assembler, int argument);
+        int argument;
+    } directives[] = {
+        {"text", switch_section, false}, {"data", switch_section, true},
+        {"byte", add_numbers, 1},        {"half", add_numbers, 2},
+        {"word", add_numbers, 4},        {"dword", add_numbers, 8},
+        {"ascii", add_string, 0},        {"asciz", add_string, 1},
+        {"zero", add_zeros, 0},          {"balign", align, 0},
+        {"equ", name_value, false},      {"symbol", name_value, true},
+        {"machine", set_machine, 0},
+    };
+    const char *names[G_N_ELEMENTS(directives) + 1] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(directives); i++) {
+        if (strcmp(name, directives[i].name) == 0)
+            return directives[i].run(assembler, directives[i].argument);
+        names[i] = directives[i].name;
+    }
+    if (metadata_is_kind(name))
+        return add_record(assembler, name);
+    return parser_fail(&assembler->parser, "unknown directive '.%.60s'; did you mean '.%s'?", name,
+                       words_nearest(name, names));
+}
+
+static bool assemble_statement(Assembler *assembler, const char *word) {
+    Parser *parser = &assembler->parser;
+    g_autofree char *name = g_ascii_strdown(word, -1);
+    parser->here = address_here(assembler);
+    parser->late = false;
+    if (name[0] == '.')
+        return run_directive(assembler, name + 1);
+    if (assembler->in_data || section(assembler)->len % 4)
+        return parser_fail(parser, "an instruction must be in .text, at a multiple of 4 bytes");
+    return mnemonics_assemble(parser, name, section(assembler));
+}
+
+static bool assemble_line(Assembler *assembler, const char *line) {
+    Parser *parser = &assembler->parser;
+    parser->cursor = line;
+    while (!parser_at_end(parser)) {
+        g_autofree char *name = parser_name(parser);
+        if (!name)
+            return parser_expected(parser, "a label, instruction or directive");
+        if (!parser_accept(parser, ":"))
+            return assemble_statement(assembler, name) &&
+                   (parser_at_end(parser) || parser_expected(parser, "the end of the line"));
+        if (!define_label(assembler, name))
+            return false;
+    }
+    return true;
+}
+
+static void forget_definition(G_GNUC_UNUSED void *name, void *symbol, G_GNUC_UNUSED void *user) {
+    ((ParserSymbol *)symbol)->defined_this_pass = false;
+}
+
+static bool run_pass(Assembler *assembler, char **lines, const char *origin) {
+    Parser *parser = &assembler->parser;
+    assembler->in_data = false;
+    g_hash_table_remove_all(parser->region_indices);
+    g_hash_table_foreach(parser->symbols, forget_definition, NULL);
+    for (size_t i = 0; lines[i]; i++) {
+        bool fits = section(assembler)->len < GPNPU_PROGRAM_MAX_BYTES ||
+                    parser_fail(parser, "the program is over the limit of 1 GB");
+        if (!fits || !assemble_line(assembler, lines[i])) {
+            g_prefix_error(parser->error, "%s:%zu: ", origin, i + 1);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Data without an address of its own follows the code. */
+static uint32_t place_data(Assembler *assembler, const GpnpuProgram *draft) {
+    if (assembler->data_is_placed)
+        return draft->data_address;
+    uint32_t address = (draft->code_address + draft->code->len + DATA_ALIGNMENT - 1) &
+                       ~(uint32_t)(DATA_ALIGNMENT - 1);
+    for (guint i = 0; i < assembler->floating_labels->len; i++)
+        ((ParserSymbol *)assembler->floating_labels->pdata[i])->value += address;
+    g_ptr_array_set_size(assembler->floating_labels, 0);
+    assembler->data_is_placed = true;
+    return address;
+}
+
+static void fill_in_defaults(const Assembler *assembler, GpnpuProgram *program) {
+    const ParserSymbol *start = g_hash_table_lookup(assembler->parser.symbols, "_start");
+    if (!assembler->entry_is_set)
+        program->entry = start ? (uint32_t)start->value : program->code_address;
+    uint32_t end =
+        MAX(program->code_address + program->code->len, program->data_address + program->data->len);
+    if (!program->external_bytes)
+        program->external_bytes =
+            (end - ISA_EXTERNAL_BASE) / EXTERNAL_GRANULE * EXTERNAL_GRANULE + EXTERNAL_GRANULE;
+    program_name_regions(program);
+}
+
+GpnpuProgram *gpnpu_assemble(const char *text, size_t size, const char *origin,
+                             const GpnpuMachine *machine, GError **error) {
+    g_auto(GStrv) lines = words_lines(text, size, origin, error);
+    if (!lines)
+        return NULL;
+    g_autoptr(GHashTable) symbols = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autoptr(GHashTable) regions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) floating_labels = g_ptr_array_new();
+    g_autoptr(GpnpuProgram) draft = gpnpu_program_new(machine);
+    Assembler assembler = {
+        .parser = {.error = error, .symbols = symbols, .region_indices = regions, .program = draft},
+        .floating_labels = floating_labels};
+    if (!run_pass(&assembler, lines, origin))
+        return NULL;
+
+    g_autoptr(GpnpuProgram) program = gpnpu_program_new(machine);
+    program->data_address = place_data(&assembler, draft);
+    assembler.parser.program = program;
+    assembler.parser.final_pass = true;
+    if (!run_pass(&assembler, lines, origin))
+        return NULL;
+    fill_in_defaults(&assembler, program);
+    if (gpnpu_program_check(program, error))
+        return g_steal_pointer(&program);
+    g_prefix_error(error, "%s: ", origin);
+    return NULL;
+}
+
+GpnpuProgram *gpnpu_assemble_file(const char *path, const GpnpuMachine *machine, GError **error) {
+    g_autoptr(GBytes) text = words_read_file(path, GPNPU_ASSEMBLY_MAX_BYTES, error);
+    if (!text)
+        return NULL;
+    return gpnpu_assemble(g_bytes_get_data(text, NULL), g_bytes_get_size(text), path, machine,
+                          error);
+}
