@@ -1,0 +1,330 @@
+/* Chooses a tile: tries run lengths along every item axis, deals the PEs out over what is left, and
+ * keeps the tiling that a model of the two DMA engines and the pipeline finds fastest. The body's
+ * own time is measured by writing it into a spare builder. */
+#include "compiler/kernels/tiling.h"
+
+#include "compiler/code/reorder.h"
+#include "isa/timing.h"
+
+#include <math.h>
+
+enum {
+    WORD_BYTES = 4,
+    MAX_LENGTHS = 64,        /* run lengths tried along one axis */
+    MAX_COMBINATIONS = 1200, /* of them, over all axes */
+    TRIAL_TURNS = 8,
+    LEAST_BROADCAST_BYTES = 8,
+    /* Instructions, each of which takes a cycle to run and about one more to fetch. */
+    TRANSFER_INSTRUCTIONS = 6,
+    STEP_INSTRUCTIONS = 8,
+};
+
+typedef struct {
+    const Builder *builder;
+    const Tiles *tiles;
+    int64_t lrm_bytes;                            /* that the streams may take */
+    double item_cycles[TILES_MAX_AXES][2];        /* by innermost axis: alone, and in full lanes */
+    int64_t lengths[TILES_MAX_AXES][MAX_LENGTHS]; /* rising, ended by 0 if there is room */
+    Tiling trial, best;
+} Search;
+
+/* The axis with the shortest stride among those in `axes`, which loses it. */
+static int take_nearest_axis(const Stream *stream, unsigned *axes) {
+    int nearest = g_bit_nth_lsf(*axes, -1);
+    for (int axis = nearest + 1; *axes >> axis; axis++)
+        if (*axes >> axis & 1 &&
+            ABS(stream->stride_bytes[axis]) < ABS(stream->stride_bytes[nearest]))
+            nearest = axis;
+    *axes &= ~(1U << nearest);
+    return nearest;
+}
+
+/* LRM mirrors OCM for as long as the elements form one run, which may overlap itself, go backwards
+ * or, since a lane moves a word at a time anyway, have small gaps. */
+Layout tiling_layout(const Tiles *tiles, const Tiling *tiling, const Stream *stream) {
+    Layout layout = {.runs = 1, .resident = !stream->written};
+    layout.run_bytes = MAX(stream->window, 1) * gpnpu_type_bytes(stream->type);
+    bool shared = true;
+    unsigned axes = 0;
+    for (int axis = 0; axis < tiles->rank; axis++) {
+        if (stream->stride_bytes[axis]) {
+            axes |= (unsigned)(tiling->local[axis] > 1) << axis;
+            layout.resident = layout.resident && tiling->steps[axis] == 1;
+            shared = shared && tiling->pes[axis] == 1;
+        }
+    }
+    while (axes) {
+        int axis = take_nearest_axis(stream, &axes);
+        int64_t stride = stream->stride_bytes[axis];
+        bool joins = stream->written ? ABS(stride) == layout.run_bytes
+                                     : ABS(stride) <= MAX(layout.run_bytes, WORD_BYTES);
+        if (joins && layout.runs == 1) {
+            int64_t reach = (tiling->local[axis] - 1) * stride;
+            layout.stride_bytes[axis] = stride;
+            layout.run_bytes += ABS(reach);
+            layout.origin_bytes -= MIN(reach, 0);
+        } else {
+            layout.stride_bytes[axis] = layout.run_bytes * layout.runs;
+            layout.runs *= tiling->local[axis];
+            layout.axes_beyond_run |= 1U << axis;
+        }
+    }
+    layout.bytes = round_up(layout.run_bytes * layout.runs, WORD_BYTES);
+    layout.broadcast = layout.resident && shared && layout.runs == 1 && tiling->pes_per_lane > 1 &&
+                       layout.run_bytes >= LEAST_BROADCAST_BYTES;
+    return layout;
+}
+
+Transfer tiling_transfer(const GpnpuMachine *machine, const Tiles *tiles, const Tiling *tiling,
+                         const Stream *stream, int32_t lrm_offset) {
+    Layout layout = tiling_layout(tiles, tiling, stream);
+    Transfer transfer = {.engine = stream->written ? ISA_ENGINE_STORE : ISA_ENGINE_LOAD,
+                         .near = lrm_offset,
+                         .far = stream->address - layout.origin_bytes,
+                         .bytes = layout.run_bytes};
+    bool by_rows = tiling->row_groups > 1 || tiles->on_grid;
+    int64_t pe_stride =
+        ISA_LRM_PE_STRIDE * (by_rows ? 1 : gpnpu_machine_pes(machine) / tiling->pe_count);
+    for (int axis = tiles->rank - 1; axis >= 0; axis--) {
+        int64_t stride = stream->stride_bytes[axis];
+        if (layout.axes_beyond_run >> axis & 1)
+            transfer_add_axis(&transfer, tiling->local[axis], layout.stride_bytes[axis], stride);
+        int64_t groups = axis == tiling->row_axis ? tiling->row_groups : 1;
+        int64_t in_row = tiling->pes[axis] / groups;
+        transfer_add_axis(&transfer, in_row, pe_stride, stride * tiling->local[axis]);
+        transfer_add_axis(&transfer, groups, (int64_t)machine->pe_cols * ISA_LRM_PE_STRIDE,
+                          stride * tiling->local[axis] * in_row);
+        pe_stride *= in_row;
+    }
+    return transfer;
+}
+
+/* Returns the cycles for `count` items along `axis`, and notes the LRM that the body takes. */
+static int64_t time_body(Search *search, int axis, int64_t count) {
+    const Tiles *tiles = search->tiles;
+    g_autoptr(Builder) spare = builder_new(search->builder->machine, search->builder->tuning);
+    spare->lrm_bytes = search->builder->lrm_bytes;
+    int64_t local[TILES_MAX_AXES];
+    for (int other = 0; other < tiles->rank; other++)
+        local[other] = other == axis ? count : 1;
+    Walk walk = {.builder = spare, .draft = draft_new(spare), .tiles = tiles};
+    for (int index = 0; index < tiles->stream_count; index++) {
+        const Stream *stream = &tiles->streams[index];
+        walk.cursors[index].pointer = builder_take_x(spare);
+        for (int other = 0; other < tiles->rank; other++)
+            walk.stride_bytes[index][other] =
+                stream->stride_bytes[other] ? gpnpu_type_bytes(stream->type) : 0;
+    }
+    walk_items(&walk, local);
+    draft_finish(walk.draft);
+    if (spare->tuning & TUNE_REORDER)
+        reorder_items(spare->machine, spare->items);
+    search->lrm_bytes = spare->machine->lrm_size - MAX(spare->peak_lrm_bytes, spare->lrm_bytes);
+    return reorder_estimate_cycles(spare->machine, spare->items);
+}
+
+static double compute_cycles(Search *search, const Tiling *tiling) {
+    const Tiles *tiles = search->tiles;
+    int innermost = walk_innermost_axis(tiles, tiling->local);
+    int64_t lanes = MAX(tiles->lanes, 1);
+    double *item_cycles = search->item_cycles[innermost];
+    if (item_cycles[0] == 0) {
+        item_cycles[0] = (double)MAX(time_body(search, innermost, 1), 1);
+        item_cycles[1] = (double)time_body(search, innermost, lanes * TRIAL_TURNS) /
+                         (double)(lanes * TRIAL_TURNS);
+    }
+    int64_t count = tiling->local[innermost];
+    bool ragged = count == 1 || (count > lanes && count % lanes);
+    double cycles = (double)count * item_cycles[1] +
+                    fmax(item_cycles[0] - item_cycles[1], 0) * (ragged ? 1 : 0.5);
+    for (int axis = tiles->item_rank - 1; axis >= 0; axis--)
+        if (axis != innermost && tiling->local[axis] > 1)
+            cycles = (double)tiling->local[axis] * (cycles + 2) + 1;
+    return cycles;
+}
+
+/* The engine takes the axes over PEs and the longest others, and the rest need more transfers. */
+static int64_t transfer_cycles(const Search *search, const Tiling *tiling, const Layout *layout) {
+    int dimensions = tiling->row_groups > 1 && tiling->row_groups < tiling->pes[tiling->row_axis];
+    for (int axis = 0; axis < search->tiles->item_rank; axis++)
+        dimensions += tiling->pes[axis] > 1;
+    int64_t transfers = layout->runs;
+    for (unsigned axes = layout->axes_beyond_run; axes && dimensions < ISA_DMA_OUTER_DIMENSIONS;
+         dimensions++) {
+        int longest = g_bit_nth_lsf(axes, -1);
+        for (int axis = longest; axes >> axis; axis++)
+            if (axes >> axis & 1 && tiling->local[axis] > tiling->local[longest])
+                longest = axis;
+        axes &= ~(1U << longest);
+        transfers /= tiling->local[longest];
+    }
+    return transfers * isa_array_dma_cycles(search->builder->machine,
+                                            tiling->pes_per_lane * layout->runs / transfers,
+                                            layout->run_bytes);
+}
+
+/* Returns false if even single buffers overflow. */
+static bool consider(Search *search, Tiling *tiling) {
+    const Tiles *tiles = search->tiles;
+    double compute = compute_cycles(search, tiling);
+    double once = 0, load = 0, store = 0, issue = 0;
+    int64_t resident_bytes = 0, tile_bytes = 0;
+    for (int index = 0; index < tiles->stream_count; index++) {
+        const Stream *stream = &tiles->streams[index];
+        Layout layout = tiling_layout(tiles, tiling, stream);
+        double cycles = (double)(layout.broadcast ? layout.bytes / WORD_BYTES + STEP_INSTRUCTIONS
+                                                  : transfer_cycles(search, tiling, &layout));
+        *(layout.resident ? &resident_bytes : &tile_bytes) += layout.bytes;
+        *(layout.resident ? &once : stream->written ? &store : &load) += cycles;
+        issue += layout.resident ? 1 : TRANSFER_INSTRUCTIONS;
+    }
+    if (resident_bytes + tile_bytes > search->lrm_bytes)
+        return false;
+    double later_tiles = (double)tiling->tile_count - 1;
+    for (int axis = 0; axis < tiles->item_rank; axis++)
+        issue += tiling->steps[axis] > 1 ? STEP_INSTRUCTIONS : 0;
+    tiling->double_buffered = later_tiles > 0 && search->builder->tuning & TUNE_DOUBLE_BUFFER &&
+                              resident_bytes + 2 * tile_bytes <= search->lrm_bytes;
+    double period = tiling->double_buffered
+                        ? fmax(compute + issue + STEP_INSTRUCTIONS,
+                               fmax(load + STEP_INSTRUCTIONS, store + TRANSFER_INSTRUCTIONS))
+                        : fmax(load, store) + compute + issue;
+    tiling->cycles = (int64_t)(once + load + compute + store + later_tiles * period +
+                               issue * (later_tiles > 0 ? 2 : 1));
+    if (tiling->cycles < search->best.cycles)
+        search->best = *tiling;
+    return true;
+}
+
+/* A lane serves a row, so the fewer PEs that the fullest row has, the faster the DMA. */
+static void place_pes(const GpnpuMachine *machine, const Tiles *tiles, Tiling *tiling) {
+    int64_t spacing = gpnpu_machine_pes(machine) / tiling->pe_count;
+    tiling->pes_per_lane = MIN(divide_up(machine->pe_cols, spacing), tiling->pe_count);
+    tiling->row_axis = 0;
+    tiling->row_groups = 1;
+    int split_axes = 0;
+    for (int axis = 0; axis < tiles->item_rank; axis++)
+        split_axes += tiling->pes[axis] > 1;
+    for (int axis = 0; axis < tiles->item_rank && split_axes < ISA_DMA_OUTER_DIMENSIONS; axis++) {
+        for (int64_t groups = MIN(machine->pe_rows, tiling->pes[axis]);
+             groups * tiling->pes_per_lane > tiling->pe_count; groups--) {
+            if (tiling->pes[axis] % groups == 0) {
+                tiling->row_axis = axis;
+                tiling->row_groups = groups;
+                tiling->pes_per_lane = tiling->pe_count / groups;
+            }
+        }
+    }
+}
+
+/* Axis `first` has its pick of the PEs, and the others follow from the last one back. */
+static void deal_pes(const Search *search, Tiling *tiling, int first) {
+    const Tiles *tiles = search->tiles;
+    const GpnpuMachine *machine = search->builder->machine;
+    int split_axes = 0;
+    tiling->pe_count = tiling->tile_count = 1;
+    for (int turn = 0; turn < tiles->item_rank; turn++) {
+        int axis = (first + tiles->item_rank - turn) % tiles->item_rank;
+        int64_t extent = tiles->extents[axis];
+        int64_t local = tiling->local[axis];
+        int64_t spare_pes = split_axes < ISA_DMA_OUTER_DIMENSIONS
+                                ? gpnpu_machine_pes(machine) / tiling->pe_count
+                                : 1;
+        int64_t steps = divide_up(extent, local * MIN(spare_pes, extent / local));
+        tiling->steps[axis] = steps;
+        tiling->pes[axis] = divide_up(extent, local * steps);
+        tiling->pe_count *= tiling->pes[axis];
+        tiling->tile_count *= steps;
+        split_axes += tiling->pes[axis] > 1;
+    }
+    place_pes(machine, tiles, tiling);
+}
+
+/* Returns false once the runs are too long for the LRM. */
+static bool search_from(Search *search, int axis) {
+    const Tiles *tiles = search->tiles;
+    if (axis == tiles->item_rank) {
+        for (int first = tiles->item_rank - 1; first >= 0; first--) {
+            deal_pes(search, &search->trial, first);
+            if (!consider(search, &search->trial))
+                return false;
+            if (search->trial.tile_count == 1)
+                break;
+        }
+        return true;
+    }
+    int tried = 0;
+    for (; tried < MAX_LENGTHS && search->lengths[axis][tried]; tried++) {
+        search->trial.local[axis] = search->lengths[axis][tried];
+        if (!search_from(search, axis + 1))
+            break;
+    }
+    return tried > 0;
+}
+
+/* Of the lengths in each of at most `budget` ranges, keeps the one that wastes least: in words that
+ * are not filled, and in items that are done twice. */
+static void list_lengths(int64_t *lengths, int64_t extent, int64_t longest, int pes, int budget) {
+    longest = MIN(longest, extent);
+    double growth = pow((double)longest, 1.0 / (budget - 1));
+    int count = 0;
+    lengths[count++] = 1;
+    for (int64_t start = 2, range = 1; start <= longest && count < MAX_LENGTHS; range++) {
+        int64_t end = CLAMP((int64_t)(pow(growth, (double)range) + 0.01), start, longest);
+        double least_waste = INFINITY;
+        for (int64_t length = start; length <= end; length++) {
+            int64_t steps = divide_up(extent, length * MIN(pes, extent / length));
+            double waste = (double)(round_up(extent, length * steps)) / (double)extent +
+                           (double)(round_up(length, WORD_BYTES) - length) / (double)length / 4;
+            if (waste <= least_waste || length == extent) {
+                least_waste = waste;
+                lengths[count] = length;
+            }
+        }
+        count++;
+        start = end + 1;
+    }
+}
+
+static void search_grid(Search *search) {
+    const GpnpuMachine *machine = search->builder->machine;
+    Tiling *tiling = &search->trial;
+    const int sides[] = {machine->pe_rows, machine->pe_cols};
+    for (int axis = 0; axis < 2; axis++) {
+        tiling->pes[axis] = MIN(search->tiles->extents[axis], sides[axis]);
+        tiling->steps[axis] = divide_up(search->tiles->extents[axis], tiling->pes[axis]);
+    }
+    tiling->tile_count = tiling->steps[0] * tiling->steps[1];
+    tiling->pe_count = tiling->pes[0] * tiling->pes[1];
+    tiling->row_axis = 0;
+    tiling->row_groups = tiling->pes[0];
+    tiling->pes_per_lane = tiling->pes[1];
+    consider(search, tiling);
+}
+
+Tiling tiling_choose(const Builder *builder, const Tiles *tiles) {
+    g_autofree Search *search = g_new0(Search, 1);
+    search->builder = builder;
+    search->tiles = tiles;
+    for (int axis = 0; axis < tiles->rank; axis++) {
+        search->trial.local[axis] = axis < tiles->item_rank ? 1 : tiles->extents[axis];
+        search->trial.pes[axis] = search->trial.steps[axis] = 1;
+    }
+    deal_pes(search, &search->trial, 0);
+    search->best = search->trial;
+    search->best.cycles = TILES_NEVER;
+    if (tiles->on_grid) {
+        search_grid(search);
+        return search->best;
+    }
+    int budget = (int)CLAMP(pow(MAX_COMBINATIONS, 1.0 / tiles->item_rank), 2, MAX_LENGTHS - 1);
+    for (int axis = 0; axis < tiles->item_rank; axis++)
+        list_lengths(search->lengths[axis], tiles->extents[axis], builder->machine->lrm_size / 2,
+                     gpnpu_machine_pes(builder->machine), budget);
+    search_from(search, 0);
+    return search->best;
+}
+
+int64_t tiles_cycles(const Builder *builder, const Tiles *tiles) {
+    return tiling_choose(builder, tiles).cycles;
+}
