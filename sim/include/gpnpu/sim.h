@@ -128,11 +128,11 @@ typedef struct {
     int exit_status;      /* of the lowest-numbered core whose status is not 0 */
     int64_t total_cycles; /* until the last core has exited */
     int core_count;
-    GpnpuCounters counters; /* summed over the cores; one core's cycles add up to total_cycles */
+    GpnpuCounters counters; /* summed over the cores, each of which counts until its own exit */
 
     int output_count;
     GpnpuTensor **outputs; /* in the order of the program file */
-    /* Input elements outside the range of their format, which were saturated. */
+    /* Input elements more than a step outside the range of their format, which were saturated. */
     int64_t clipped_inputs;
 
     int region_count;
@@ -182,6 +182,9 @@ typedef struct {
     int64_t stall_cycles[GPNPU_STALL_COUNT];
 } GpnpuTraceEvent;
 
+/* More than this in one transfer, or in one call to print, is a fault. */
+enum { GPNPU_MAX_TRANSFER_BYTES = 1 << 30, GPNPU_MAX_PRINT_BYTES = 1 << 16 };
+
 #define GPNPU_DEFAULT_CYCLE_LIMIT INT64_C(2000000000)
 
 /* All zeros, like NULL, asks for a plain run at full speed. */
@@ -224,7 +227,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuSimulator, gpnpu_simulator_free)
 
 /* Runs the program on one tensor for each of its inputs, in the order of the program file. Only
  * the number of elements of each must match. A fault is a GPNPU_ERROR_FAULT that names the
- * instruction, its address and the region; the simulator stays usable. */
+ * instruction, its address and the region; the simulator stays usable.
+ *
+ * With GPNPU_CORES_BATCH, `inputs` holds one such set for each core that is to work, core by core,
+ * and the run has as many sets of outputs. */
 GpnpuRun *gpnpu_simulator_run(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
                               int input_count, const GpnpuRunOptions *options, GError **error);
 

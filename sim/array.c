@@ -1,0 +1,312 @@
+/* What the array's instructions do. Each one claims its LRM and bus operands, which is where it can
+ * fault, and then has the back end work through the tiles a row at a time. */
+#include "sim/code.h"
+#include "sim/guard.h"
+
+#define EACH_TILE(core, tile)                                                                      \
+    for (Tile *const *next = (core)->tiles, *tile; ((tile) = *next); next++)
+
+/* The operands of one execution that are not in registers. */
+typedef struct {
+    int lrm_offset;
+    const uint8_t *stream;
+} Claim;
+
+static uint32_t lrm_address(const Core *core, const IsaOperand *operand) {
+    return core->x[operand->number] + (operand->post_increment ? 0 : (uint32_t)operand->value);
+}
+
+static inline bool claim_operands(Core *core, const Operation *operation, Claim *claim) {
+    const IsaInstruction *instruction = &operation->instruction;
+    *claim = (Claim){0};
+    if (operation->lrm) {
+        claim->lrm_offset = (int32_t)lrm_address(core, operation->lrm);
+        if (!guard_lrm(core, operation->lrm == &instruction->d, claim->lrm_offset,
+                       operation->timing.lrm_bytes, instruction->predicated))
+            return false;
+    }
+    if (operation->timing.bus_bytes) {
+        if (!guard_ocm(core, OCM_BUS_READ, core->bus_address, operation->timing.bus_bytes))
+            return false;
+        claim->stream = memory_at(&core->ocm, core->bus_address);
+        core->bus_address += (uint32_t)operation->timing.bus_bytes;
+    }
+    return true;
+}
+
+static inline Outcome finish(Core *core, const Operation *operation) {
+    const IsaOperand *lrm = operation->lrm;
+    if (lrm && lrm->post_increment)
+        core_set_x(core, lrm->number, core->x[lrm->number] + (uint32_t)lrm->value);
+    return OUTCOME_NEXT;
+}
+
+/* The value of a source in each lane: its register, or else `scratch`. */
+static inline const Row *source_row(const Core *core, const Tile *tile, const IsaOperand *operand,
+                                    const Claim *claim, Row *scratch) {
+    const Backend *backend = core->backend;
+    switch (operand->kind) {
+    case ISA_V: return &tile->v[operand->number];
+    case ISA_LRM: backend->load(scratch, tile->lrm, claim->lrm_offset, operand->type); break;
+    case ISA_BUS: backend->splat(scratch, isa_load_element(claim->stream, operand->type)); break;
+    case ISA_IMMEDIATE: backend->splat(scratch, operand->value); break;
+    default: backend->splat(scratch, (int32_t)core->x[operand->number]); break;
+    }
+    return scratch;
+}
+
+static Row *destination_register(Tile *tile, const IsaInstruction *instruction) {
+    return instruction->d.kind == ISA_V ? &tile->v[instruction->d.number] : &tile->predicate;
+}
+
+/* Where to compute a result: in place if possible, or else in `scratch`, for `commit` to deliver. */
+static inline Row *result_row(Tile *tile, const IsaInstruction *instruction, Row *scratch) {
+    return instruction->predicated || instruction->d.kind == ISA_LRM
+               ? scratch
+               : destination_register(tile, instruction);
+}
+
+static inline void write_lrm(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                             int offset, const Row *value) {
+    Row merged;
+    if (instruction->predicated) {
+        core->backend->load(&merged, tile->lrm, offset, instruction->d.type);
+        core->backend->select(&merged, &tile->predicate, value, &merged);
+        value = &merged;
+    }
+    core->backend->store(tile->lrm, offset, instruction->d.type, value);
+}
+
+static inline void commit(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                          const Claim *claim, const Row *result) {
+    if (instruction->d.kind == ISA_LRM) {
+        write_lrm(core, tile, instruction, claim->lrm_offset, result);
+    } else if (instruction->predicated) {
+        Row *d = destination_register(tile, instruction);
+        core->backend->select(d, &tile->predicate, result, d);
+    }
+}
+
+static Outcome multiply_accumulate(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    Claim claim;
+    if (!claim_operands(core, operation, &claim))
+        return OUTCOME_FAULT;
+    EACH_TILE (core, tile) {
+        Dot dot = {
+            .a = operation->lrm ? tile->lrm : &tile->v[instruction->a.number],
+            .a_offset = claim.lrm_offset,
+            .a_type = instruction->a.type,
+            .b = &tile->v[instruction->b.number],
+            .stream = claim.stream,
+            .b_type = instruction->b.type,
+            .count = instruction->count,
+        };
+        Row *d = &tile->v[instruction->d.number];
+        core->backend->dot(d, instruction->opcode == ISA_VMAC ? d : NULL, &dot);
+    }
+    return finish(core, operation);
+}
+
+/* The commonest ALU form, which needs no claim and no commit. */
+static Outcome operate_on_registers(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    EACH_TILE (core, tile)
+        core->backend->operate(instruction->opcode, &tile->v[instruction->d.number],
+                               &tile->v[instruction->a.number], &tile->v[instruction->b.number],
+                               instruction->shift);
+    return OUTCOME_NEXT;
+}
+
+static Outcome operate(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    Claim claim;
+    if (!claim_operands(core, operation, &claim))
+        return OUTCOME_FAULT;
+    EACH_TILE (core, tile) {
+        Row scratch;
+        const Row *a = &tile->v[instruction->a.number];
+        const Row *b = source_row(core, tile, &instruction->b, &claim, &scratch);
+        Row *result = result_row(tile, instruction, &scratch);
+        if (instruction->opcode == ISA_VSEL)
+            core->backend->select(result, &tile->predicate, a, b);
+        else
+            core->backend->operate(instruction->opcode, result, a, b, instruction->shift);
+        commit(core, tile, instruction, &claim, result);
+    }
+    return finish(core, operation);
+}
+
+static Outcome requantise(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    int32_t low = instruction->opcode == ISA_VRQ ? core->bound_low : INT32_MIN;
+    int32_t high = instruction->opcode == ISA_VRQ ? core->bound_high : INT32_MAX;
+    Claim claim;
+    if (!claim_operands(core, operation, &claim))
+        return OUTCOME_FAULT;
+    EACH_TILE (core, tile) {
+        Row scratch;
+        const Row *a = &tile->v[instruction->a.number];
+        Row *result = result_row(tile, instruction, &scratch);
+        if (claim.stream) {
+            IsaRequantiser by;
+            memcpy(&by, claim.stream, sizeof by);
+            core->backend->requantise(result, a, &by, low, high);
+        } else {
+            core->backend->requantise_each(result, a, &tile->v[instruction->b.number], low, high);
+        }
+        commit(core, tile, instruction, &claim, result);
+    }
+    return finish(core, operation);
+}
+
+static Outcome set_bounds(Core *core, const Operation *operation) {
+    core->bound_low = (int32_t)core->x[operation->instruction.a.number];
+    core->bound_high = (int32_t)core->x[operation->instruction.b.number];
+    return OUTCOME_NEXT;
+}
+
+static Outcome load(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    Claim claim;
+    if (!claim_operands(core, operation, &claim))
+        return OUTCOME_FAULT;
+    EACH_TILE (core, tile)
+        for (int i = 0; i < MAX(instruction->count, 1); i++) {
+            Row scratch;
+            Row *d = &tile->v[instruction->d.number + i];
+            core->backend->load(instruction->predicated ? &scratch : d, tile->lrm,
+                                claim.lrm_offset + 4 * i, instruction->b.type);
+            if (instruction->predicated)
+                core->backend->select(d, &tile->predicate, &scratch, d);
+        }
+    return finish(core, operation);
+}
+
+static Outcome store(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    Claim claim;
+    if (!claim_operands(core, operation, &claim))
+        return OUTCOME_FAULT;
+    EACH_TILE (core, tile)
+        for (int i = 0; i < MAX(instruction->count, 1); i++)
+            write_lrm(core, tile, instruction, claim.lrm_offset + 4 * i,
+                      &tile->v[instruction->a.number + i]);
+    return finish(core, operation);
+}
+
+static inline void access_one_pe(Tile *tile, int lane, const IsaInstruction *instruction,
+                                 int offset) {
+    for (int i = 0; i < MAX(instruction->count, 1); i++, offset += 4)
+        if (instruction->opcode == ISA_VLOAD)
+            tile->v[instruction->d.number + i].lane[lane] =
+                lane_load(tile->lrm, lane, offset, instruction->b.type);
+        else
+            lane_write(tile->lrm, lane, offset,
+                       (const uint8_t *)&tile->v[instruction->a.number + i].lane[lane],
+                       element_bytes(instruction->d.type));
+}
+
+/* A load or store at each PE's own address. */
+static Outcome access_per_pe(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    const IsaOperand *lrm = operation->lrm;
+    int32_t base = (int32_t)lrm_address(core, lrm);
+    bool writes = instruction->opcode == ISA_VSTORE;
+    int bytes = operation->timing.lrm_bytes;
+    for (int pe = 0; pe < core->simulator->pe_count; pe++) {
+        Tile *tile = core_tile(core, pe);
+        int lane = pe % LANES;
+        if (instruction->predicated && !tile->predicate.lane[lane])
+            continue;
+        int offset = isa_add(base, tile->v[lrm->index].lane[lane]);
+        if (!guard_lrm_is_clear(core, writes, offset, bytes) &&
+            !guard_lrm_of_pe(core, pe, writes, offset, bytes))
+            return OUTCOME_FAULT;
+        access_one_pe(tile, lane, instruction, offset);
+    }
+    return finish(core, operation);
+}
+
+/* Writes each PE's element of `values` to the instruction's destination register. */
+static Outcome deliver(Core *core, const IsaInstruction *instruction, const int32_t *values) {
+    EACH_TILE (core, tile) {
+        Row scratch;
+        Row *result = result_row(tile, instruction, &scratch);
+        memcpy(result, values, sizeof *result);
+        values += LANES;
+        commit(core, tile, instruction, &(Claim){0}, result);
+    }
+    return OUTCOME_NEXT;
+}
+
+/* In PE order, a move is a shift by one place or by one row, with zeros for the edge. Row 0 is
+ * north, and column 0 west. */
+static Outcome move_from_neighbour(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    int columns = core->simulator->machine.pe_cols;
+    int pe_count = core->simulator->pe_count;
+    int32_t line[MAX_COLUMNS + MAX_PES + MAX_COLUMNS];
+    int32_t *values = line + MAX_COLUMNS;
+    for (int i = 0; i < core->tile_count; i++)
+        memcpy(values + (ptrdiff_t)i * LANES, &core->tiles[i]->v[instruction->a.number], sizeof(Row));
+    memset(line, 0, MAX_COLUMNS * sizeof *line);
+    memset(values + pe_count, 0, MAX_COLUMNS * sizeof *line);
+
+    IsaOpcode opcode = instruction->opcode;
+    if (opcode == ISA_VNORTH || opcode == ISA_VSOUTH)
+        return deliver(core, instruction, opcode == ISA_VNORTH ? values - columns : values + columns);
+    for (int pe = opcode == ISA_VEAST ? 0 : columns - 1; pe < pe_count; pe += columns)
+        values[pe] = 0;
+    return deliver(core, instruction, opcode == ISA_VEAST ? values + 1 : values - 1);
+}
+
+static Outcome number_pes(Core *core, const Operation *operation) {
+    int32_t numbers[MAX_PES];
+    for (int pe = 0; pe < core->tile_count * LANES; pe++)
+        numbers[pe] = pe;
+    return deliver(core, &operation->instruction, numbers);
+}
+
+static Outcome read_pe(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    int pe = (int32_t)core->x[instruction->b.number];
+    if (pe < 0 || pe >= core->simulator->pe_count)
+        return core_fault(core, "there is no PE %d", pe);
+    core_set_x(core, instruction->d.number,
+               (uint32_t)core_tile(core, pe)->v[instruction->a.number].lane[pe % LANES]);
+    return OUTCOME_NEXT;
+}
+
+static Outcome any_predicate(Core *core, const Operation *operation) {
+    bool any = false;
+    for (int pe = 0; pe < core->simulator->pe_count && !any; pe++)
+        any = core_tile(core, pe)->predicate.lane[pe % LANES];
+    core_set_x(core, operation->instruction.d.number, any);
+    return OUTCOME_NEXT;
+}
+
+Execute array_executor(const IsaInstruction *instruction) {
+    switch (instruction->opcode) {
+    case ISA_VMAC:
+    case ISA_VDOT: return multiply_accumulate;
+    case ISA_VRQ:
+    case ISA_VRQ_WIDE: return requantise;
+    case ISA_VBOUNDS: return set_bounds;
+    case ISA_VLOAD: return instruction->b.per_pe ? access_per_pe : load;
+    case ISA_VSTORE: return instruction->d.per_pe ? access_per_pe : store;
+    case ISA_VNORTH:
+    case ISA_VSOUTH:
+    case ISA_VEAST:
+    case ISA_VWEST: return move_from_neighbour;
+    case ISA_VID: return number_pes;
+    case ISA_VREAD: return read_pe;
+    case ISA_VANY: return any_predicate;
+    case ISA_VSEL: return operate;
+    default:
+        return instruction->d.kind == ISA_V && instruction->b.kind == ISA_V &&
+                       !instruction->predicated
+                   ? operate_on_registers
+                   : operate;
+    }
+}

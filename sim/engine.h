@@ -1,0 +1,22 @@
+/* A run from its start to its result, and the two engines that can carry it out. */
+#ifndef SIM_ENGINE_H
+#define SIM_ENGINE_H
+
+#include "sim/state.h"
+
+/* Makes the machine cold and loads the inputs. `watcher` may be NULL. */
+bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int input_count,
+                     const GpnpuRunOptions *options, const Watcher *watcher, GError **error);
+/* Once every core has exited, the result; otherwise NULL and simulator->error. */
+GpnpuRun *simulator_end(Simulator *simulator, GError **error);
+/* If it is time to, tells the observer how far the core is. A cancellation sets simulator->error. */
+void simulator_poll(Core *core);
+bool simulator_has_finished(const Simulator *simulator);
+int simulator_exit_status(const Simulator *simulator);
+
+/* These run until every core has exited or simulator->error is set. The fast engine also returns,
+ * with true, when the watcher pauses it, and can then be called again. */
+bool fast_run(Simulator *simulator);
+void stepping_run(Simulator *simulator);
+
+#endif

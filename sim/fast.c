@@ -1,0 +1,244 @@
+/* The fast engine. It takes an instruction at a time and never looks at a single cycle: each result
+ * and each transfer has the cycle at which it is ready, and a stall is a jump of the core's clock.
+ *
+ * A core runs on alone until it needs a time that depends on the other cores: the end of an external
+ * transfer, an instruction fill or a barrier. It then stands still, with clock.awaited set, until
+ * every other core does too and the links can be worked forward. After that it starts the same
+ * instruction's turn again, so each part of a turn is harmless to repeat. */
+#include "sim/code.h"
+#include "sim/dma.h"
+#include "sim/engine.h"
+#include "sim/link.h"
+#include "sim/profile.h"
+#include "sim/sharing.h"
+
+static inline void stall_until(Core *core, int64_t cycle, GpnpuStall cause) {
+    if (cycle > core->now) {
+        profile_stall(core, cause, cycle - core->now);
+        core->now = cycle;
+    }
+}
+
+/* Stalls until the job's end, or returns false if that is not yet known. */
+static bool await_job(Core *core, const Job *job, GpnpuStall cause) {
+    if (job->end_cycle == NOT_YET) {
+        core->clock.awaited = job;
+        return false;
+    }
+    stall_until(core, job->end_cycle, cause);
+    return true;
+}
+
+/* The code whose every instruction lies within the cache line of `address`. */
+static Window line_window(const Simulator *simulator, uint32_t address) {
+    const GpnpuProgram *program = simulator->program;
+    uint32_t line_bytes = (uint32_t)simulator->machine.icache_line_size;
+    uint32_t line_start = address - address % line_bytes;
+    uint32_t start = MAX(line_start, program->code_address);
+    uint32_t end = MIN(line_start + line_bytes - 4, program->code_address + program->code->len);
+    return (Window){start, end > start ? end - start : 0};
+}
+
+static bool await_fetch(Core *core, const Operation *operation) {
+    if (!await_job(core, &core->clock.fill, GPNPU_STALL_FETCH))
+        return false;
+    if (code_misses(core, operation)) {
+        link_start_fill(core);
+        return await_job(core, &core->clock.fill, GPNPU_STALL_FETCH);
+    }
+    core->clock.fetched = line_window(core->simulator, operation->address + operation->size - 1);
+    return true;
+}
+
+static inline void await_operands(Core *core, const Operation *operation) {
+    Clock *clock = &core->clock;
+    uint64_t needed =
+        (operation->reads | (operation->accumulates & ~clock->from_mac)) & clock->pending;
+    if (needed) {
+        int64_t ready_cycle = 0;
+        for (uint64_t slots = needed; slots; slots &= slots - 1) {
+            int slot = __builtin_ctzll(slots);
+            if (G_UNLIKELY(clock->from_ocm >> slot & 1))
+                stall_until(core, clock->ready_cycles[slot], GPNPU_STALL_SCALAR_LOAD);
+            ready_cycle = MAX(ready_cycle, clock->ready_cycles[slot]);
+        }
+        stall_until(core, ready_cycle, GPNPU_STALL_RESULT);
+        clock->pending &= ~needed;
+    }
+    if (operation->timing.bus_bytes)
+        stall_until(core, clock->bus_ready_cycle, GPNPU_STALL_BUS);
+}
+
+static bool await_transfers(Core *core, const Operation *operation, IsaEngine engine) {
+    int count = dma_awaited(core, operation, engine);
+    for (int place = 0; place < count; place++) {
+        Transfer *transfer = dma_transfer(core, engine, place);
+        int64_t before = core->now;
+        if (!await_job(core, &transfer->job, profile_dma_stall(engine)))
+            return false;
+        transfer->wait_cycles += core->now - before;
+    }
+    if (count)
+        dma_retire(core, engine, count);
+    return true;
+}
+
+static bool await_barrier(Core *core) {
+    Job *barrier = &core->clock.barrier;
+    core->at_barrier = barrier->end_cycle == NOT_YET;
+    if (!await_job(core, barrier, GPNPU_STALL_BARRIER))
+        return false;
+    barrier->end_cycle = NOT_YET;
+    return true;
+}
+
+static bool await_all(Core *core, const Operation *operation) {
+    if (!await_fetch(core, operation))
+        return false;
+    await_operands(core, operation);
+    for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++)
+        if (!await_transfers(core, operation, engine))
+            return false;
+    return operation->instruction.opcode != ISA_BARRIER || await_barrier(core);
+}
+
+/* The bytes move at once. An array transfer's time is known at once too. */
+static void start_transfer(Core *core, IsaEngine engine) {
+    DmaEngine *dma = &core->engines[engine];
+    Transfer *transfer = dma_transfer(core, engine, dma->count - 1);
+    dma_deliver(core, transfer);
+    if (dma_is_external(engine)) {
+        link_start_transfer(core, engine);
+        return;
+    }
+    transfer->job.start_cycle = MAX(transfer->issue_cycle + 1, dma->free_cycle);
+    transfer->job.end_cycle = transfer->job.start_cycle + transfer->unshared_cycles;
+    dma->free_cycle = transfer->job.end_cycle;
+    dma->ended++;
+}
+
+static inline void note_results(Core *core, const Operation *operation) {
+    Clock *clock = &core->clock;
+    uint64_t late = operation->late_writes;
+    clock->pending = (clock->pending & ~operation->writes) | late;
+    if (!late)
+        return;
+    bool is_load = operation->timing.wait_category == ISA_CATEGORY_DATA_OCM;
+    clock->from_mac = (clock->from_mac & ~late) | (operation->mix == GPNPU_MIX_MAC ? late : 0);
+    clock->from_ocm = (clock->from_ocm & ~late) | (is_load ? late : 0);
+    for (; late; late &= late - 1)
+        clock->ready_cycles[__builtin_ctzll(late)] = core->now + operation->timing.latency_cycles;
+}
+
+/* What an outcome other than OUTCOME_NEXT costs, once the instruction's one cycle is counted. */
+static void time_outcome(Core *core, const Operation *operation, Outcome outcome) {
+    const GpnpuMachine *machine = &core->simulator->machine;
+    int64_t issue_cycle = core->now - operation->timing.hold_cycles;
+    if (outcome == OUTCOME_JUMP)
+        stall_until(core, issue_cycle + machine->branch_cycles, GPNPU_STALL_BRANCH);
+    else if (outcome == OUTCOME_SEEK)
+        core->clock.bus_ready_cycle = issue_cycle + machine->bus_restart_cycles;
+    else if (outcome == OUTCOME_TRANSFER)
+        start_transfer(core, (IsaEngine)operation->instruction.count);
+}
+
+/* Executes an instruction that has nothing left to wait for. False after a fault. */
+static inline __attribute__((always_inline)) bool issue(Core *core, Operation *operation) {
+    Outcome outcome = operation->execute(core, operation);
+    if (G_UNLIKELY(outcome == OUTCOME_FAULT))
+        return false;
+    note_results(core, operation);
+    profile_count(core, operation);
+    core->now += operation->timing.hold_cycles;
+    if (outcome != OUTCOME_NEXT)
+        time_outcome(core, operation, outcome);
+    core_advance(core, operation, outcome);
+    return true;
+}
+
+/* Any instruction's whole turn. False after a fault, or where the core has to stand still. */
+static bool take_turn(Core *core) {
+    Operation *operation = code_operation(core);
+    if (!operation || !profile_begin_turn(core, operation) || !await_all(core, operation) ||
+        !issue(core, operation))
+        return false;
+    core->lines_fetched = 0;
+    profile_end_turn(core, operation);
+    return true;
+}
+
+/* The inner loop: ordinary instructions, decoded before and in the cache line used last. */
+static bool run_ordinary(Core *core, int64_t horizon) {
+    Operation *const *operations = core->simulator->operations;
+    uint32_t code_address = core->simulator->program->code_address;
+    Window line = core->clock.fetched;
+    while (core->now < horizon && core->pc - line.start < line.length) {
+        Operation *operation = operations[(core->pc - code_address) / 4];
+        if (!operation || !operation->is_ordinary)
+            break;
+        await_operands(core, operation);
+        if (!issue(core, operation))
+            return false;
+    }
+    return true;
+}
+
+/* Runs a core for a while. True where the watcher pauses the run. */
+static bool run_core(Core *core) {
+    Simulator *simulator = core->simulator;
+    const Watcher *watcher = &simulator->watcher;
+    int64_t limit = simulator->options.cycle_limit;
+    int64_t horizon = MIN(core->poll_cycle, limit);
+    core->clock.awaited = NULL;
+    profile_resume(core);
+    while (!core->exited && core->now < horizon) {
+        if (!take_turn(core))
+            return false;
+        if (watcher->after_instruction && watcher->after_instruction(watcher->user, core))
+            return true;
+        if (!simulator->observed && !core->exited && !run_ordinary(core, horizon))
+            return false;
+    }
+    if (core->now + !core->exited > limit)
+        return core_fault_cycle_limit(core);
+    simulator_poll(core);
+    return false;
+}
+
+/* Of the cores that can run, the one furthest behind. */
+static Core *next_core(const Simulator *simulator) {
+    Core *next = NULL;
+    EACH_CORE (simulator, core) {
+        const Job *awaited = core->clock.awaited;
+        bool can_run = !core->exited && (!awaited || awaited->end_cycle != NOT_YET);
+        if (can_run && (!next || core->now < next->now))
+            next = core;
+    }
+    return next;
+}
+
+/* The barrier instruction's own cycle is the last of the barrier's. */
+static void pass_barrier(Simulator *simulator) {
+    if (!sharing_pass_barrier(simulator))
+        return;
+    int64_t last_arrival = 0;
+    EACH_CORE (simulator, core)
+        last_arrival = MAX(last_arrival, core->now);
+    EACH_CORE (simulator, core)
+        core->clock.barrier.end_cycle = last_arrival + MAX(simulator->machine.barrier_cycles - 1, 0);
+}
+
+bool fast_run(Simulator *simulator) {
+    while (!simulator->error && !simulator_has_finished(simulator)) {
+        Core *core = next_core(simulator);
+        if (core && run_core(core))
+            return true;
+        if (core)
+            continue;
+        if (sharing_barrier_is_due(simulator))
+            pass_barrier(simulator);
+        else
+            link_advance(simulator);
+    }
+    return false;
+}

@@ -1,0 +1,55 @@
+/* The checks on each access to LRM and OCM: its range, races with the transfers in flight and, on
+ * request, whether what it reads was ever written.
+ *
+ * They are always on, so each starts with a test of a few host instructions that clears almost
+ * every access. For OCM that is a window of addresses found safe before. For LRM it is a mask of 64
+ * granules, equal parts of an LRM, that some transfer touches in some PE. Only an access that
+ * fails this test is compared, exactly, with each transfer. All return false after a fault. */
+#ifndef SIM_GUARD_H
+#define SIM_GUARD_H
+
+#include "sim/state.h"
+
+/* Starts a run. */
+bool guard_reset(Core *core, GError **error);
+void guard_release(Core *core);
+/* To be called whenever a transfer has joined or left a queue. */
+void guard_refresh(Core *core);
+
+/* Checks a transfer that is about to be queued, and sets its lrm_granules. */
+bool guard_transfer(Core *core, Transfer *transfer);
+/* Then, with check_unwritten, checks its source and marks its target, a run at a time. */
+bool guard_track_transfer(Core *core, const Transfer *transfer);
+
+bool guard_ocm_closely(Core *core, OcmAccess access, uint32_t address, int bytes);
+bool guard_lrm_closely(Core *core, bool writes, int offset, int bytes, bool predicated);
+bool guard_lrm_of_pe(Core *core, int pe, bool writes, int offset, int bytes);
+
+/* Notes a debugger's write, for check_unwritten. */
+void guard_note_ocm_written(Core *core, int64_t address, int64_t bytes);
+
+static inline bool guard_ocm(Core *core, OcmAccess access, uint32_t address, int bytes) {
+    const Window *window = &core->guard.windows[access];
+    return G_LIKELY((uint64_t)(address - window->start) + bytes <= window->length) ||
+           guard_ocm_closely(core, access, address, bytes);
+}
+
+/* The granules of offsets [low, end), which lie within an LRM. */
+static inline uint64_t guard_granules(const Simulator *simulator, int low, int end) {
+    int shift = simulator->lrm_granule_shift;
+    return (UINT64_C(2) << ((end - 1) >> shift)) - (UINT64_C(1) << (low >> shift));
+}
+
+static inline bool guard_lrm_is_clear(const Core *core, bool writes, int offset, int bytes) {
+    const Simulator *simulator = core->simulator;
+    return offset >= 0 && offset <= simulator->machine.lrm_size - bytes &&
+           !(guard_granules(simulator, offset, offset + bytes) & core->guard.lrm_suspect[writes]);
+}
+
+/* An access at a common address, by all PEs or those whose predicate is set. */
+static inline bool guard_lrm(Core *core, bool writes, int offset, int bytes, bool predicated) {
+    return G_LIKELY(guard_lrm_is_clear(core, writes, offset, bytes)) ||
+           guard_lrm_closely(core, writes, offset, bytes, predicated);
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* The AVX-512 VNNI back end: the few operations from which vector_alu.h and vector_dot.h make the
+ * rest. The tests also compile this file over SIMDe's emulation of the intrinsics, with their own
+ * TARGET and BACKEND, so that it is checked on hosts that cannot run it. */
+#include "sim/lanes/lanes.h"
+
+#ifdef LANES_X86
+#ifndef BACKEND
+#include <immintrin.h>
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512vnni")))
+#define BACKEND lanes_avx512_vnni
+#endif
+
+#define VECTOR_BYTES 64
+#define INTRINSIC(name, a, b) ((Vector)_mm512_##name((__m512i)(a), (__m512i)(b)))
+
+#include "sim/lanes/vector.h"
+
+INLINE Vector widen_bytes(const uint8_t *signed_bytes) {
+    return (Vector)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i *)signed_bytes));
+}
+
+INLINE Vector add_half_products(Vector sum, Vector a, Vector b) {
+    return (Vector)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+INLINE Vector add_byte_products(Vector sum, Vector unsigned_bytes, Vector signed_bytes) {
+    return (Vector)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)unsigned_bytes,
+                                       (__m512i)signed_bytes);
+}
+
+/* vpdpbusd is exact. */
+INLINE Vector saturating_pairs(G_GNUC_UNUSED Vector signed_bytes) {
+    return broadcast(0);
+}
+
+INLINE uint64_t nonzero_words(Vector words) {
+    return _mm512_test_epi32_mask((__m512i)words, (__m512i)words);
+}
+
+#include "sim/lanes/vector_backend.h"
+#endif

@@ -1,0 +1,153 @@
+/* Loads, stores and ALU operations of the vector back ends. The 16-cycle operations are rare, and
+ * are left to the plain back end. */
+#ifndef SIM_LANES_VECTOR_ALU_H
+#define SIM_LANES_VECTOR_ALU_H
+
+#include "sim/lanes/vector.h"
+
+static TARGET void splat(Row *d, int32_t value) {
+    EACH_VECTOR (i)
+        AT(d, i) = broadcast(value);
+}
+
+static TARGET void load(Row *d, const Row *memory, int offset, GpnpuType type) {
+    EACH_VECTOR (i)
+        AT(d, i) = load_elements(memory, offset, type, i);
+}
+
+static TARGET void store(Row *memory, int offset, GpnpuType type, const Row *value) {
+    Row *row = &memory[offset >> 2];
+    int first_bit = (offset & 3) * 8;
+    uint64_t bits = ((UINT64_C(1) << 8 * element_bytes(type)) - 1) << first_bit;
+    EACH_VECTOR (i)
+        AT(row, i) = blend(broadcast((int32_t)bits), shift_left(AT(value, i), broadcast(first_bit)),
+                           AT(row, i));
+    if (bits >> 32) {
+        EACH_VECTOR (i)
+            AT(row + 1, i) =
+                blend(broadcast((int32_t)(bits >> 32)),
+                      shift_right_logical(AT(value, i), broadcast(32 - first_bit)), AT(row + 1, i));
+    }
+}
+
+static TARGET void select_rows(Row *d, const Row *predicate, const Row *a, const Row *b) {
+    EACH_VECTOR (i)
+        AT(d, i) = blend(AT(predicate, i) == 0, AT(b, i), AT(a, i));
+}
+
+/* Hosts multiply to 64 bits in the even lanes only, so the odd lanes take a second turn. */
+INLINE Long even_products(Vector a, Vector b) {
+    return (Long)INTRINSIC(mul_epi32, a, b);
+}
+
+INLINE Vector odd_lanes(Vector a) {
+    return (Vector)((UnsignedLong)a >> 32);
+}
+
+INLINE Vector interleave(Long even, Long odd) {
+    return (Vector)(((UnsignedLong)even & UINT32_MAX) | (UnsignedLong)odd << 32);
+}
+
+/* The even lanes of round(a * b / 2^shift) + offset, saturated to 32 bits. */
+INLINE Long scale_even_lanes(Vector a, Vector b, Vector shift, Vector offset) {
+    UnsignedLong bits = (UnsignedLong)shift & 63;
+    UnsignedLong product = (UnsignedLong)even_products(a, b);
+    /* AVX2 has no arithmetic shift of 64 bits: shift with the sign bit flipped instead. */
+    UnsignedLong sign = (UnsignedLong){0} + (UINT64_C(1) << 63);
+    UnsignedLong quotient = ((product ^ sign) >> bits) - (sign >> bits);
+    UnsignedLong half = (product << 1 >> bits) & 1;
+    Long value = (Long)(quotient + half) + even_products(offset, broadcast(1));
+    Long above = value > INT32_MAX;
+    Long below = value < INT32_MIN;
+    return (value & ~(above | below)) | (above & INT32_MAX) | (below & INT32_MIN);
+}
+
+INLINE Vector scale(Vector a, Vector b, Vector shift, Vector offset) {
+    return interleave(
+        scale_even_lanes(a, b, shift, offset),
+        scale_even_lanes(odd_lanes(a), odd_lanes(b), odd_lanes(shift), odd_lanes(offset)));
+}
+
+/* round(a * b / 2^shift) for a shift of 33 to 63. Only the product's high word matters then, and
+ * the result is within 2^29 of zero. */
+INLINE Vector scale_far_down(Vector a, Vector b, Vector shift) {
+    Vector odd = (Vector)even_products(odd_lanes(a), odd_lanes(b));
+    Vector high = odd_lanes((Vector)even_products(a, b)) | (Vector)((Long)odd & ~(int64_t)UINT32_MAX);
+    return add(high >> (shift - 33), broadcast(1)) >> 1;
+}
+
+INLINE Vector clamp(Vector value, int32_t low, int32_t high) {
+    return minimum(maximum(value, broadcast(low)), broadcast(high));
+}
+
+enum { SMALL_OFFSET = 1 << 30 }; /* adding one to what scale_far_down gives cannot overflow */
+
+static TARGET void requantise(Row *d, const Row *a, const IsaRequantiser *by, int32_t low,
+                              int32_t high) {
+    Vector bias = broadcast(by->bias);
+    Vector multiplier = broadcast(by->multiplier);
+    Vector shift = broadcast(by->shift & 63);
+    Vector offset = broadcast(by->offset);
+    if ((by->shift & 63) > 32 && by->offset > -SMALL_OFFSET && by->offset < SMALL_OFFSET) {
+        EACH_VECTOR (i)
+            AT(d, i) = clamp(add(scale_far_down(add(AT(a, i), bias), multiplier, shift), offset),
+                             low, high);
+        return;
+    }
+    for (int i = 0; i < ROW_VECTORS; i++)
+        AT(d, i) = clamp(scale(add(AT(a, i), bias), multiplier, shift, offset), low, high);
+}
+
+static TARGET void requantise_each(Row *d, const Row *a, const Row *by, int32_t low, int32_t high) {
+    for (int i = 0; i < ROW_VECTORS; i++)
+        AT(d, i) =
+            clamp(scale(add(AT(a, i), AT(by, i)), AT(by + 1, i), AT(by + 2, i), AT(by + 3, i)), low,
+                  high);
+}
+
+/* Halves the range in which the first set bit lies, five times over. */
+INLINE Vector count_leading_zeros(Vector b) {
+    Vector count = broadcast(0);
+    for (int bits = 16; bits; bits /= 2) {
+        Vector step = (shift_right_logical(b, broadcast(32 - bits)) == 0) & bits;
+        b = shift_left(b, step);
+        count += step;
+    }
+    return count - (b == 0);
+}
+
+#define FOR_ROW(expression)                                                                        \
+    EACH_VECTOR (i) {                                                                              \
+        G_GNUC_UNUSED Vector a = AT(a_row, i);                                                     \
+        Vector b = AT(b_row, i);                                                                   \
+        AT(d, i) = (expression);                                                                   \
+    }                                                                                              \
+    return
+
+/* NOLINTNEXTLINE(readability-function-cognitive-complexity,readability-function-size) */
+static TARGET void operate(IsaOpcode opcode, Row *d, const Row *a_row, const Row *b_row,
+                           int shift) {
+    switch (opcode) {
+    case ISA_VADD: FOR_ROW(add(a, b));
+    case ISA_VSUB: FOR_ROW(subtract(a, b));
+    case ISA_VAND: FOR_ROW(a & b);
+    case ISA_VOR: FOR_ROW(a | b);
+    case ISA_VXOR: FOR_ROW(a ^ b);
+    case ISA_VMIN: FOR_ROW(minimum(a, b));
+    case ISA_VMAX: FOR_ROW(maximum(a, b));
+    case ISA_VSLL: FOR_ROW(shift_left(a, b));
+    case ISA_VSRL: FOR_ROW(shift_right_logical(a, b));
+    case ISA_VSRA: FOR_ROW(shift_right_arithmetic(a, b));
+    case ISA_VSLT:
+    case ISA_VPLT: FOR_ROW((a < b) & 1);
+    case ISA_VSEQ:
+    case ISA_VPEQ: FOR_ROW((a == b) & 1);
+    case ISA_VMUL: FOR_ROW(multiply(a, b));
+    case ISA_VFMUL: FOR_ROW(scale(a, b, broadcast(shift), broadcast(0)));
+    case ISA_VMOV: FOR_ROW(b);
+    case ISA_VCLZ: FOR_ROW(count_leading_zeros(b));
+    default: lanes_plain.operate(opcode, d, a_row, b_row, shift);
+    }
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* See memory.h. */
+#include "sim/memory.h"
+
+#include "sim/lanes/lanes.h"
+
+#include <inttypes.h>
+
+bool memory_init(Memory *memory, int64_t base, int64_t size, GError **error) {
+    uint8_t *block = g_try_malloc0((size_t)size + 2 * (size_t)LANES_STRAY_BYTES + _Alignof(Row));
+    if (!block)
+        return gpnpu_fail(error, GPNPU_ERROR_CAPACITY,
+                          "this host cannot provide %" PRId64 " bytes of simulated memory", size);
+    *memory = (Memory){
+        .bytes = block + LANES_STRAY_BYTES + -(uintptr_t)block % _Alignof(Row),
+        .allocation = block,
+        .base = base,
+        .size = size,
+        .dirty_pages = g_new0(bool, (size_t)size / MEMORY_PAGE_BYTES + 1),
+    };
+    return true;
+}
+
+void memory_release(Memory *memory) {
+    g_free(memory->allocation);
+    g_free(memory->dirty_pages);
+    *memory = (Memory){0};
+}
+
+void memory_reset(Memory *memory, void (*restore)(const void *user, int64_t low, int64_t end),
+                  const void *user) {
+    for (int64_t offset = 0; offset < memory->size; offset += MEMORY_PAGE_BYTES) {
+        bool *dirty = &memory->dirty_pages[offset / MEMORY_PAGE_BYTES];
+        if (!*dirty)
+            continue;
+        int64_t length = MIN(MEMORY_PAGE_BYTES, memory->size - offset);
+        memset(memory->bytes + offset, 0, (size_t)length);
+        if (restore)
+            restore(user, memory->base + offset, memory->base + offset + length);
+        *dirty = false;
+    }
+}

@@ -1,0 +1,181 @@
+/* See ports.h. */
+#include "sim/ports.h"
+
+#include "sim/dma.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    const GpnpuProgramTensor *listed;
+    GpnpuTensor *tensor; /* NULL until captured */
+    int64_t barriers_passed;
+} Capture;
+
+static int64_t port_address(const GpnpuPort *port, int set) {
+    return port->address + (int64_t)set * port->core_stride_bytes;
+}
+
+static bool write_input(Simulator *simulator, const GpnpuPort *port, int set,
+                        const GpnpuTensor *tensor, GError **error) {
+    const GpnpuFormat *format = &port->format;
+    int64_t count = gpnpu_shape_elements(&port->shape);
+    if (gpnpu_shape_elements(&tensor->shape) != count) {
+        g_autofree char *wanted = gpnpu_shape_text(&port->shape);
+        g_autofree char *given = gpnpu_shape_text(&tensor->shape);
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "input '%s' is %s, but the program takes %s",
+                          port->name, given, wanted);
+    }
+    int bytes = element_bytes(format->type);
+    uint8_t *device = memory_to_write(&simulator->external, port_address(port, set), count * bytes);
+    double lowest = gpnpu_format_decode(format, format->low) - format->scale;
+    double highest = gpnpu_format_decode(format, format->high) + format->scale;
+    for (int64_t i = 0; i < count; i++) {
+        float value = tensor->data[i];
+        if (isnan(value))
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                              "element %" PRId64 " of input '%s' is not a number", i, port->name);
+        simulator->clipped_inputs += value < lowest || value > highest;
+        int32_t stored = gpnpu_format_encode(format, value);
+        for (int byte = 0; byte < bytes; byte++)
+            *device++ = (uint8_t)(stored >> 8 * byte);
+    }
+    return true;
+}
+
+bool ports_write_inputs(Simulator *simulator, const GpnpuTensor *const *inputs, int input_count,
+                        GError **error) {
+    const GpnpuProgram *program = simulator->program;
+    int port_count = (int)program->inputs->len;
+    int most_sets = program->core_mode == GPNPU_CORES_BATCH ? simulator->core_count : 1;
+    int sets = port_count ? input_count / port_count : most_sets;
+    if (sets < 1 || sets > most_sets || sets * port_count != input_count)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "the program takes %d input%s%s, but got %d",
+                          port_count, port_count == 1 ? "" : "s",
+                          most_sets > 1 ? " for each core" : "", input_count);
+    simulator->input_sets = sets;
+    simulator->clipped_inputs = 0;
+    for (int i = 0; i < input_count; i++)
+        if (!write_input(simulator, gpnpu_program_input(program, i % port_count), i / port_count,
+                         inputs[i], error))
+            return false;
+    return true;
+}
+
+static float read_element(const Memory *memory, int64_t address, const GpnpuFormat *format) {
+    return (float)gpnpu_format_decode(format,
+                                      isa_load_element(memory_at(memory, address), format->type));
+}
+
+static GpnpuTensor *read_output(const Simulator *simulator, const GpnpuPort *port, int set) {
+    GpnpuTensor *tensor = gpnpu_tensor_new(&port->shape);
+    int64_t count = gpnpu_shape_elements(&port->shape);
+    for (int64_t i = 0; i < count; i++)
+        tensor->data[i] = read_element(&simulator->external,
+                                       port_address(port, set) + i * element_bytes(port->format.type),
+                                       &port->format);
+    return tensor;
+}
+
+static GpnpuTensor *read_listed(const Memory *memory, const GpnpuProgramTensor *listed) {
+    const GpnpuShape *shape = &listed->shape;
+    GpnpuTensor *tensor = gpnpu_tensor_new(shape);
+    int64_t count = gpnpu_shape_elements(shape);
+    int64_t index[GPNPU_MAX_RANK] = {0};
+    int64_t address = listed->address;
+    for (int64_t i = 0; i < count; i++) {
+        tensor->data[i] = read_element(memory, address, &listed->format);
+        for (int axis = shape->rank - 1; axis >= 0; axis--) {
+            if (++index[axis] < shape->extents[axis]) {
+                address += listed->stride_bytes[axis];
+                break;
+            }
+            address -= listed->stride_bytes[axis] * (shape->extents[axis] - 1);
+            index[axis] = 0;
+        }
+    }
+    return tensor;
+}
+
+static void clear_capture(void *capture) {
+    gpnpu_tensor_free(((Capture *)capture)->tensor);
+}
+
+static bool check_capturable(const GpnpuProgram *program, const char *name, GError **error) {
+    const char *reason = "the program file lists no such tensor";
+    for (size_t i = 0; i < program->tensors->len; i++) {
+        const GpnpuProgramTensor *listed = gpnpu_program_tensor(program, i);
+        if (strcmp(listed->name, name) != 0)
+            continue;
+        if (listed->address)
+            return true;
+        reason = "it never lies whole in memory";
+    }
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "cannot capture '%s': %s", name, reason);
+}
+
+bool ports_choose_captures(Simulator *simulator, GError **error) {
+    const GpnpuProgram *program = simulator->program;
+    const char *const *names = simulator->options.capture;
+    g_clear_pointer(&simulator->captures, g_array_unref);
+    simulator->captures = g_array_new(FALSE, FALSE, sizeof(Capture));
+    g_array_set_clear_func(simulator->captures, clear_capture);
+    for (const char *const *name = names; name && *name; name++)
+        if (!check_capturable(program, *name, error))
+            return false;
+    for (size_t i = 0; i < program->tensors->len; i++) {
+        Capture capture = {.listed = gpnpu_program_tensor(program, i)};
+        bool wanted = simulator->options.capture_all ||
+                      (names && g_strv_contains(names, capture.listed->name));
+        if (wanted && capture.listed->address)
+            g_array_append_val(simulator->captures, capture);
+    }
+    return true;
+}
+
+/* A tensor in external memory may be the work of all cores, so each looks again as it leaves the
+ * region. After a barrier, though, the first to leave saw it whole and may since have reused the
+ * place, so a core that has written nothing since does not. */
+static bool should_look(const Core *core, const Capture *capture) {
+    const Simulator *simulator = core->simulator;
+    if (capture->listed->address < ISA_EXTERNAL_BASE ||
+        simulator->program->core_mode == GPNPU_CORES_BATCH || simulator->core_count == 1)
+        return capture->listed->core == core->number;
+    return !capture->tensor || core->wrote_external ||
+           capture->barriers_passed != simulator->barriers_passed;
+}
+
+void ports_capture(Core *core, int region) {
+    Simulator *simulator = core->simulator;
+    for (size_t i = 0; i < simulator->captures->len; i++) {
+        Capture *capture = &g_array_index(simulator->captures, Capture, i);
+        if (capture->listed->region != region || !should_look(core, capture))
+            continue;
+        /* What is in flight is seen as done, whichever engine runs. */
+        for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++)
+            EACH_TRANSFER (core, engine, transfer)
+                dma_deliver(core, transfer);
+        bool is_external = capture->listed->address >= ISA_EXTERNAL_BASE;
+        gpnpu_tensor_free(capture->tensor);
+        capture->tensor = read_listed(is_external ? &simulator->external : &core->ocm, capture->listed);
+        capture->barriers_passed = simulator->barriers_passed;
+    }
+}
+
+void ports_report(Simulator *simulator, GpnpuRun *run) {
+    const GpnpuProgram *program = simulator->program;
+    int port_count = (int)program->outputs->len;
+    run->clipped_inputs = simulator->clipped_inputs;
+    run->output_count = port_count * simulator->input_sets;
+    run->outputs = g_new(GpnpuTensor *, run->output_count);
+    for (int i = 0; i < run->output_count; i++)
+        run->outputs[i] =
+            read_output(simulator, gpnpu_program_output(program, i % port_count), i / port_count);
+
+    run->captures = g_new(GpnpuCapture, simulator->captures->len);
+    for (size_t i = 0; i < simulator->captures->len; i++) {
+        Capture *capture = &g_array_index(simulator->captures, Capture, i);
+        if (capture->tensor)
+            run->captures[run->capture_count++] =
+                (GpnpuCapture){g_strdup(capture->listed->name), g_steal_pointer(&capture->tensor)};
+    }
+}

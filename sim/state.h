@@ -1,0 +1,252 @@
+/* The state of a simulated machine, which all parts of the simulator share.
+ *
+ * Three things are kept apart, each in its own files and its own members here:
+ *   - what an instruction does: scalar.c, array.c, dma.c and copy.c, behind the checks of guard.c
+ *     and sharing.c;
+ *   - how long it takes: fast.c with link.c, or stepping.c;
+ *   - who is told: profile.c and ports.c. */
+#ifndef SIM_STATE_H
+#define SIM_STATE_H
+
+#include "sim/lanes/lanes.h"
+#include "sim/memory.h"
+
+/* The largest machine that a description allows. */
+enum { MAX_ROWS = 32, MAX_COLUMNS = 32, MAX_PES = 1024, MAX_LRM_BYTES = 1 << 14, MAX_CORES = 64 };
+
+typedef struct Core Core;
+typedef struct Operation Operation;
+typedef GpnpuSimulator Simulator;
+
+/* What an engine must know of an executed instruction, beyond its Operation. */
+typedef enum {
+    OUTCOME_FAULT,
+    OUTCOME_NEXT,
+    OUTCOME_JUMP,     /* to jump_target */
+    OUTCOME_SKIP,     /* there too, past a loop's body, at no cost */
+    OUTCOME_SEEK,     /* the bus restarts */
+    OUTCOME_TRANSFER, /* one has joined its queue */
+    OUTCOME_EXIT,
+} Outcome;
+
+/* Registers as the bits of one mask: x0 to x31, then v0 to v31. Nothing ever waits for x0, so its
+ * place is the predicate's. */
+enum { SLOT_PREDICATE = 0, SLOT_V0 = ISA_REGISTERS, SLOT_COUNT = 2 * ISA_REGISTERS };
+
+/* An instruction, with all that can be worked out once. */
+struct Operation {
+    Outcome (*execute)(Core *core, const Operation *operation);
+    uint64_t reads, writes; /* by slot */
+    uint64_t accumulates;   /* read too, but a MAC's result there need not be awaited */
+    uint64_t late_writes;   /* those of `writes` that the next instruction could not use yet */
+    int64_t executions;     /* that the profile has not yet been given */
+    uint32_t address, size;
+    bool is_ordinary; /* it waits for nothing but its operands, and the profile only counts it */
+    IsaTiming timing;
+    IsaInstruction instruction;
+    const IsaOperand *lrm; /* its operand there, or NULL */
+    GpnpuMix mix;
+    int register_bytes;                  /* over all PEs */
+    int ocm_read_bytes, ocm_write_bytes; /* as a scalar load or store */
+    Operation *next_tallied;
+};
+
+/* 64 PEs. An array of any size is a whole number of tiles; the spare lanes of the last one compute
+ * too, and are never looked at. */
+typedef struct {
+    Row v[ISA_REGISTERS];
+    Row predicate;
+    Row lrm[];
+} Tile;
+
+__extension__ typedef unsigned __int128 Work;
+
+#define NOT_YET INT64_MAX /* a cycle that is not yet known */
+
+/* The time of a transfer or an instruction fill. */
+typedef struct {
+    int64_t start_cycle, end_cycle;
+    int64_t flow_cycle; /* when it starts to use the external link */
+    Work work;          /* what the link has still to do: see link.h */
+} Job;
+
+typedef enum { SPACE_LRM, SPACE_OCM, SPACE_EXTERNAL } Space;
+
+typedef struct {
+    IsaEngine engine;
+    IsaTransfer shape;
+    bool fill;
+    uint32_t pattern;
+    int64_t runs, bytes; /* 0 for an empty transfer, which has no footprints */
+    Footprint source, target;
+    uint64_t lrm_granules; /* those that it touches in any PE: see guard.h */
+    bool delivered;
+
+    int64_t unshared_cycles; /* its length, with the external link to itself */
+    Job job;
+
+    uint32_t address; /* of its instruction */
+    GpnpuRegionProfile *region;
+    int64_t issue_cycle, wait_cycles;
+    int record; /* its index in the profile, or -1 */
+} Transfer;
+
+/* A transfer stays in the queue until the program has waited for it, even if it ended before. So
+ * whether an access is a race never depends on timing. */
+typedef struct {
+    uint32_t fields[ISA_DMA_FIELD_COUNT];
+    Transfer *queue; /* a ring, of at least dma_queue_depth */
+    int ring_mask, first, count;
+    int ended;               /* how many of those have a known end */
+    int64_t free_cycle;      /* the end of the last such */
+    int64_t unshared_cycles; /* of all its transfers so far */
+} DmaEngine;
+
+typedef struct {
+    uint32_t start, end, repeats_left;
+} Loop;
+
+enum { LOOP_DEPTH = 2 };
+
+/* Addresses [start, start + length) that are known to need no further check. */
+typedef struct {
+    uint32_t start, length;
+} Window;
+
+typedef enum { OCM_BUS_READ, OCM_SCALAR_READ, OCM_SCALAR_WRITE, OCM_ACCESS_COUNT } OcmAccess;
+
+typedef struct {
+    Window windows[OCM_ACCESS_COUNT];
+    uint64_t lrm_suspect[2]; /* the granules whose reading, and writing, needs a closer look */
+    /* With check_unwritten, a flag for each byte of OCM, and of each PE's LRM and then any PE's. */
+    Memory ocm_written;
+    uint8_t *lrm_written;
+} Guard;
+
+/* The fast engine's view of time. */
+typedef struct {
+    uint64_t pending; /* slots whose result may still be on its way */
+    uint64_t from_mac, from_ocm; /* those of them that come from a MAC or a scalar load */
+    int64_t ready_cycles[SLOT_COUNT];
+    int64_t bus_ready_cycle;
+    Window fetched; /* instructions here are in the line that was used last */
+    Job fill, barrier;
+    const Job *awaited; /* the core stands still until this has an end */
+} Clock;
+
+typedef struct {
+    GpnpuRegionProfile **regions; /* NULL for those never entered */
+    GpnpuRegionProfile *region;   /* the current one */
+    GArray *spans, *transfers;
+    GHashTable *instructions;
+    int64_t stalls[GPNPU_STALL_COUNT]; /* cycles since the run began */
+    /* How things stood when the region was entered, and when the instruction's turn began. */
+    int64_t entry_cycle, entry_stalls[GPNPU_STALL_COUNT], entry_misses;
+    int64_t turn_cycle, turn_stalls[GPNPU_STALL_COUNT];
+    bool turn_has_begun;
+} Profile;
+
+struct Core {
+    uint32_t x[ISA_REGISTERS];
+    uint32_t pc, jump_target;
+    Loop loops[LOOP_DEPTH + 1]; /* loops[loop_depth] is the innermost; loops[0] is never reached */
+    int loop_depth;
+    uint32_t bus_address;
+    int32_t bound_low, bound_high;
+    bool at_barrier, exited;
+    int exit_status;
+    bool wrote_external; /* since the last barrier */
+
+    int64_t now, poll_cycle;
+    int lines_fetched; /* for the instruction whose turn it is */
+    int64_t cache_misses;
+    Clock clock;
+
+    /* A reset zeroes all of the above at once. What follows owns memory or outlasts a run. */
+    Simulator *simulator;
+    int number;
+    const Backend *backend;
+    Tile *tiles[MAX_PES / LANES + 1]; /* within `array`; NULL after the last */
+    int tile_count;
+    Memory array, ocm;
+    uint32_t *cache_lines; /* each set's ways, the last used first; 0 is empty */
+    DmaEngine engines[ISA_ENGINE_COUNT];
+    Guard guard;
+    Profile profile;
+};
+
+/* Lets a debugger pause a run. */
+typedef struct {
+    bool (*after_instruction)(void *user, Core *core); /* true to pause */
+    void *user;
+} Watcher;
+
+struct GpnpuSimulator {
+    const GpnpuProgram *program;
+    GpnpuMachine machine;
+    int pe_count, core_count, region_count;
+    int lrm_granule_shift;
+    Core *cores;
+    Memory external;
+    Operation **operations; /* by word of code; NULL until first reached */
+    GPtrArray *operation_blocks;
+    int operation_count;
+
+    /* Of the current run. */
+    GpnpuRunOptions options;
+    Watcher watcher;
+    bool observed; /* someone wants to hear of each instruction */
+    GError *error;
+    Core *faulted;
+    int64_t link_cycle; /* how far the external links have been worked out */
+    int64_t barriers_passed;
+    GHashTable *external_users; /* see sharing.c */
+    Operation *tallied; /* the list of those that have `executions`... */
+    GpnpuRegionProfile *tallied_region; /* ...and whose those are */
+    GArray *captures;
+    int input_sets;
+    int64_t clipped_inputs;
+};
+
+#define EACH_CORE(simulator, core)                                                                 \
+    for (Core *core = (simulator)->cores; (core) < (simulator)->cores + (simulator)->core_count; (core)++)
+
+/* The instruction at the core's pc, as text that the caller frees. */
+char *core_instruction_text(const Core *core);
+/* Ends the run with a message that names the core's instruction, address and region. It returns
+ * false, which is also OUTCOME_FAULT. */
+bool core_fault(Core *core, const char *format, ...) G_GNUC_PRINTF(2, 3) __attribute__((cold));
+bool core_fault_cycle_limit(Core *core) __attribute__((cold));
+
+static inline void core_set_x(Core *core, int number, uint32_t value) {
+    core->x[number] = value;
+    core->x[0] = 0;
+}
+
+/* Moves on from an executed instruction, or back to the start of a loop that ends there. */
+static inline void core_advance(Core *core, const Operation *operation, Outcome outcome) {
+    uint32_t next = core->pc + operation->size;
+    if (outcome == OUTCOME_JUMP || outcome == OUTCOME_SKIP)
+        next = core->jump_target;
+    if (outcome == OUTCOME_EXIT) {
+        core->exited = true;
+        return;
+    }
+    while (next == core->loops[core->loop_depth].end) {
+        Loop *loop = &core->loops[core->loop_depth];
+        if (--loop->repeats_left) {
+            next = loop->start;
+            break;
+        }
+        core->loop_depth--;
+    }
+    core->pc = next;
+}
+
+static inline Tile *core_tile(const Core *core, int pe) {
+    return core->tiles[pe / LANES];
+}
+
+const char *simulator_region_name(const Simulator *simulator, int region);
+
+#endif
