@@ -32,8 +32,8 @@ static inline Transfer *dma_transfer(const Core *core, IsaEngine engine, int pla
 }
 
 #define EACH_TRANSFER(core, engine, transfer)                                                      \
-    for (int place = 0; place < (core)->engines[engine].count; place++)                            \
-        for (Transfer *transfer = dma_transfer(core, engine, place); transfer; (transfer) = NULL)
+    for (int age = 0; age < (core)->engines[engine].count; age++)                                  \
+        for (Transfer *transfer = dma_transfer(core, engine, age); transfer; (transfer) = NULL)
 
 /* How many of an engine's oldest transfers must end before `operation` can issue: those that a wait
  * names, one where the queue is full, and all at the exit. */
