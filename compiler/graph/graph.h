@@ -216,6 +216,9 @@ float *node_values(const Node *node);
 int64_t node_weight_rows(const Node *node);
 int64_t node_weight_columns(const Node *node);
 
+/* How much a pad adds at the end of each axis. */
+void padding_after(const Node *node, int64_t *after);
+
 /* A Product with nothing fused. */
 Product product_plain(void);
 /* Gives a conv or matmul a copy of `product` and its arrays, which must suit the node's shape. */

@@ -100,6 +100,12 @@ int64_t node_weight_columns(const Node *node) {
     return node_elements(node->inputs[1]) / node_weight_rows(node);
 }
 
+void padding_after(const Node *node, int64_t *after) {
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        after[axis] = node->shape.extents[axis] - node->inputs[0]->shape.extents[axis] -
+                      node->padding.before[axis];
+}
+
 Product product_plain(void) {
     return (Product){.stride = {1, 1},
                      .dilation = {1, 1},

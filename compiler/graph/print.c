@@ -69,9 +69,7 @@ static void print_view(Printer *printer, const Node *node) {
 
 static void print_padding(Printer *printer, const Node *node) {
     int64_t after[GPNPU_MAX_RANK];
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        after[axis] = node->shape.extents[axis] - node->inputs[0]->shape.extents[axis] -
-                      node->padding.before[axis];
+    padding_after(node, after);
     print_integers(printer, " before=", node->padding.before, node->shape.rank);
     print_integers(printer, " after=", after, node->shape.rank);
     if (node->padding.value != 0)

@@ -11,12 +11,16 @@ View view_dense(const GpnpuShape *shape) {
     return view;
 }
 
-bool view_is_dense(const GpnpuShape *shape, const View *view) {
-    View dense = view_dense(shape);
+bool view_same_strides(const GpnpuShape *shape, const View *first, const View *second) {
     for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->extents[axis] > 1 && view->strides[axis] != dense.strides[axis])
+        if (shape->extents[axis] > 1 && first->strides[axis] != second->strides[axis])
             return false;
     return true;
+}
+
+bool view_is_dense(const GpnpuShape *shape, const View *view) {
+    View dense = view_dense(shape);
+    return view_same_strides(shape, view, &dense);
 }
 
 void view_bounds(const GpnpuShape *shape, const View *view, int64_t *first, int64_t *last) {

@@ -8,6 +8,7 @@
 View view_dense(const GpnpuShape *shape);
 /* Whether it reads consecutive elements in row-major order, from whatever offset. */
 bool view_is_dense(const GpnpuShape *shape, const View *view);
+bool view_same_strides(const GpnpuShape *shape, const View *first, const View *second);
 /* Whether a node is a view that graph_transpose would make, and from which order. */
 bool view_is_transpose(const Node *node, int *order);
 /* The least and the greatest element that it reads. */

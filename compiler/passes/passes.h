@@ -17,4 +17,19 @@ typedef struct {
 extern const GraphPass graph_passes[];
 extern const int graph_pass_count;
 
+bool pass_canonicalise(Graph *graph);
+bool pass_frames(Graph *graph);
+bool pass_simplify(Graph *graph);
+bool pass_layout(Graph *graph);
+bool pass_trim(Graph *graph);
+bool pass_linear(Graph *graph);
+bool pass_fuse_bias(Graph *graph);
+bool pass_siblings(Graph *graph);
+bool pass_fuse_squares(Graph *graph);
+bool pass_fuse_max(Graph *graph);
+bool pass_fuse_pool(Graph *graph);
+bool pass_fuse_norm(Graph *graph);
+bool pass_fuse_activation(Graph *graph);
+bool pass_symmetry(Graph *graph);
+
 #endif

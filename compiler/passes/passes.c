@@ -1,0 +1,26 @@
+/* The order of the graph passes.
+ *
+ * The fusions come in the order of a Product's steps. Siblings merge once their biases are in, and
+ * before the squares, whose two halves may come from two matmuls. */
+#include "compiler/passes/passes.h"
+
+const GraphPass graph_passes[] = {
+    {"canonicalise", "fold constants, merge equal nodes, and spell each thing one way", true,
+     pass_canonicalise},
+    {"frames", "turn framing convolutions and gathers into a matmul of a view", true, pass_frames},
+    {"simplify", "remove slices of concats, pads of pads and other detours", false, pass_simplify},
+    {"layout", "sink transposes and reshapes until they cancel", false, pass_layout},
+    {"trim", "drop the rows, columns and pixels that nothing reads", false, pass_trim},
+    {"linear", "fold chains of linear stages into one matrix", false, pass_linear},
+    {"fuse-bias", "fold constant terms and factors into the product before them", false,
+     pass_fuse_bias},
+    {"siblings", "merge the matmuls of one input", false, pass_siblings},
+    {"fuse-squares", "fuse a sum of squared channels into its product", false, pass_fuse_squares},
+    {"fuse-max", "fuse a maximum of channels into its product", false, pass_fuse_max},
+    {"fuse-pool", "fuse a max pool into its convolution", false, pass_fuse_pool},
+    {"fuse-norm", "fuse a batch norm behind a fused maximum or pool", false, pass_fuse_norm},
+    {"fuse-activation", "fuse a ReLU or clip into its product", false, pass_fuse_activation},
+    {"symmetry", "halve a matmul whose rows are even or odd about a centre", false, pass_symmetry},
+};
+
+const int graph_pass_count = G_N_ELEMENTS(graph_passes);

@@ -1,0 +1,226 @@
+/* The driver of the passes: see rewrite.h.
+ *
+ * A sweep never searches for a node's users. It notes each replacement, and a user picks that up
+ * when its own turn comes, so a sweep takes linear time. User counts are kept exact meanwhile. */
+#include "compiler/passes/rewrite.h"
+
+/* Every rule makes progress, so this only bounds the time that an odd graph can take. */
+enum { MAX_SWEEPS = 32 };
+
+/* Takes back the uses of an unused node, and of all that is left unused by that. */
+static GPtrArray *release(Node *node) {
+    GPtrArray *dead = g_ptr_array_new();
+    g_ptr_array_add(dead, node);
+    for (guint next = 0; next < dead->len; next++) {
+        const Node *user = dead->pdata[next];
+        for (int i = 0; i < user->input_count; i++)
+            if (--user->inputs[i]->user_count == 0)
+                g_ptr_array_add(dead, user->inputs[i]);
+    }
+    return dead;
+}
+
+static void release_scraps(Graph *graph, int first_new) {
+    for (int index = (int)graph->nodes->len - 1; index >= first_new; index--) {
+        const Node *node = graph_node(graph, index);
+        for (int i = 0; i < node->input_count && node->user_count == 0; i++)
+            node->inputs[i]->user_count--;
+    }
+}
+
+void take_over(Graph *graph, Node *heir, Node *old) {
+    g_autofree char *name = g_strdup(old->name);
+    graph_rename(graph, old, "replaced");
+    graph_rename(graph, heir, name);
+    if (old->pinned) {
+        heir->pinned = true;
+        heir->format = old->format;
+    }
+}
+
+static void inherit(Graph *graph, Node *heir, Node *old, GPtrArray *dead) {
+    take_over(graph, heir, old);
+    /* The furthest from `old` come first, as they did in the model. */
+    g_autofree char *own = heir->source;
+    heir->source = g_strdup("");
+    for (guint i = dead->len; i-- > 0;) {
+        const Node *node = dead->pdata[i];
+        if (node->operation != OP_VIEW && node->operation != OP_CONSTANT)
+            node_add_source(heir, node->source);
+    }
+    node_add_source(heir, own);
+}
+
+/* A view whose input has been replaced by a view or a constant. */
+static Node *merge_view(Graph *graph, Node *node) {
+    if (node->operation != OP_VIEW || node->inputs[0]->operation != OP_VIEW)
+        return NULL;
+    Node *merged = graph_view(graph, node->inputs[0], &node->shape, &node->view);
+    return merged->operation == OP_VIEW && merged->inputs[0] == node->inputs[0] ? NULL : merged;
+}
+
+static Node *apply(Graph *graph, Node *node, Rule *rule, void *context) {
+    int first_new = (int)graph->nodes->len;
+    graph_set_origin(graph, node->name, node->source);
+    Node *replacement = merge_view(graph, node);
+    if (!replacement) {
+        release_scraps(graph, first_new);
+        first_new = (int)graph->nodes->len;
+        replacement = rule(graph, node, context);
+    }
+    Node *heir = replacement ? node_base(replacement) : NULL;
+    bool is_new = heir && heir->index >= first_new;
+    if (!replacement || replacement == node ||
+        (node->pinned && !is_new && node->operation != OP_QUANTISE)) {
+        release_scraps(graph, first_new);
+        return NULL;
+    }
+    g_assert(gpnpu_shape_equal(&replacement->shape, &node->shape));
+    replacement->user_count += node->user_count;
+    node->user_count = 0;
+    release_scraps(graph, first_new);
+    g_autoptr(GPtrArray) dead = release(node);
+    if (is_new || (replacement->index >= first_new && node->operation == OP_VIEW))
+        inherit(graph, is_new ? heir : replacement, node, dead);
+    return replacement;
+}
+
+bool rewrite_once(Graph *graph, Rule *rule, void *context) {
+    int count = (int)graph->nodes->len;
+    g_autofree Node **replacements = g_new0(Node *, count + 1);
+    bool changed = false;
+    for (int index = 0; index < count; index++) {
+        Node *node = graph_node(graph, index);
+        for (int i = 0; i < node->input_count; i++)
+            if (replacements[node->inputs[i]->index])
+                node->inputs[i] = replacements[node->inputs[i]->index];
+        if (node->operation != OP_INPUT)
+            replacements[index] = apply(graph, node, rule, context);
+        changed |= replacements[index] != NULL;
+    }
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        Node **output = &g_array_index(graph->outputs, GraphOutput, i).node;
+        if (replacements[(*output)->index])
+            *output = replacements[(*output)->index];
+    }
+    graph_set_origin(graph, NULL, NULL);
+    graph_tidy(graph);
+    return changed;
+}
+
+bool rewrite(Graph *graph, Rule *rule) {
+    int sweeps = 0;
+    while (sweeps < MAX_SWEEPS && rewrite_once(graph, rule, NULL))
+        sweeps++;
+    return sweeps > 0;
+}
+
+Node *rebuild(Graph *graph, const Node *node, Node *const *inputs) {
+    int count = node->input_count;
+    int64_t after[GPNPU_MAX_RANK];
+    switch (node->operation) {
+    case OP_VIEW: return graph_view(graph, inputs[0], &node->shape, &node->view);
+    case OP_CONCAT: return graph_concat(graph, node->axis, count, inputs);
+    case OP_PAD:
+        padding_after(node, after);
+        return graph_pad(graph, inputs[0], node->padding.before, after, node->padding.value);
+    case OP_MAP:
+        return graph_map(graph, node->function, inputs[0], count > 1 ? inputs[1] : NULL,
+                         count > 2 ? inputs[2] : NULL);
+    case OP_REDUCE:
+        return graph_reduce(graph, node->reduction, inputs[0],
+                            node->inputs[0]->shape.rank - node->shape.rank);
+    case OP_CONV: return graph_conv(graph, inputs[0], inputs[1], &node->product);
+    case OP_MATMUL: return graph_matmul(graph, inputs[0], inputs[1], &node->product);
+    case OP_GATHER: return graph_gather(graph, inputs[0], inputs[1]);
+    case OP_RECURRENT:
+        return graph_recurrent(graph, &node->recurrence, inputs[0], inputs[1], inputs[2],
+                               count > 3 ? inputs[3] : NULL);
+    case OP_QUANTISE: return graph_quantise(graph, inputs[0], &node->format);
+    default: return graph_clone(graph, node, inputs);
+    }
+}
+
+/* Plays the release of `node` through for a few steps, and takes it back. */
+static bool releases(Node *node, const Node *inner, int steps_left) {
+    g_autoptr(GPtrArray) released = g_ptr_array_new();
+    g_ptr_array_add(released, node);
+    guint played = 0;
+    for (; played < released->len && steps_left > 0; played++, steps_left--) {
+        const Node *user = released->pdata[played];
+        for (int i = 0; i < user->input_count; i++) {
+            Node *input = user->inputs[i];
+            if (--input->user_count == 0 && !input->pinned && input != inner)
+                g_ptr_array_add(released, input);
+        }
+    }
+    bool unused = inner->user_count == 0;
+    while (played-- > 0) {
+        const Node *user = released->pdata[played];
+        for (int i = 0; i < user->input_count; i++)
+            user->inputs[i]->user_count++;
+    }
+    return unused;
+}
+
+bool only_feeds(Node *inner, Node *node) {
+    return !inner->pinned && releases(node, inner, 32);
+}
+
+Reading reading_of(Node *node) {
+    if (node->operation == OP_VIEW && !node->pinned)
+        return (Reading){node->inputs[0], node->shape, node->view};
+    return (Reading){node, node->shape, view_dense(&node->shape)};
+}
+
+bool reading_descend(Reading *reading, Node *input) {
+    Reading inner = reading_of(input);
+    reading->base = inner.base;
+    return view_compose(&reading->shape, &reading->view, &inner.shape, &inner.view, &reading->view);
+}
+
+bool reading_is_reshape(const Reading *reading) {
+    return gpnpu_shape_elements(&reading->shape) == node_elements(reading->base) &&
+           view_is_dense(&reading->shape, &reading->view);
+}
+
+bool reading_equal(const Reading *first, const Reading *second) {
+    Reading one = *first, other = *second;
+    view_coalesce(&one.shape, &one.view, 1);
+    view_coalesce(&other.shape, &other.view, 1);
+    return one.base == other.base && one.view.offset == other.view.offset &&
+           gpnpu_shape_equal(&one.shape, &other.shape) &&
+           view_same_strides(&one.shape, &one.view, &other.view);
+}
+
+bool is_map(const Node *node, MapFunction function) {
+    return node->operation == OP_MAP && node->function == function;
+}
+
+bool is_map_with_scalar(const Node *node, MapFunction function, float *scalar) {
+    return is_map(node, function) && node_is_uniform(node->inputs[1], scalar);
+}
+
+int64_t last_extent(const Node *node) {
+    return node->shape.rank ? node->shape.extents[node->shape.rank - 1] : 1;
+}
+
+float *channel_values(Node *node) {
+    Reading reading = reading_of(node);
+    int last = node->shape.rank - 1;
+    if (reading.base->operation != OP_CONSTANT || last < 0)
+        return NULL;
+    for (int axis = 0; axis < last; axis++)
+        if (reading.shape.extents[axis] > 1 && reading.view.strides[axis] != 0)
+            return NULL;
+    float *values = g_new(float, last_extent(node));
+    for (int64_t i = 0; i < last_extent(node); i++)
+        values[i] = reading.base->data[reading.view.offset + i * reading.view.strides[last]];
+    return values;
+}
+
+bool same_format(const GpnpuFormat *first, const GpnpuFormat *second) {
+    return first->type == second->type && first->scale == second->scale &&
+           first->zero_point == second->zero_point && first->low == second->low &&
+           first->high == second->high;
+}

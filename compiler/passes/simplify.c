@@ -1,0 +1,147 @@
+/* Small identities, each of which saves a pass over a tensor. Most concern data that is moved only
+ * to be taken apart again: slices of concats, concats of slices, pads of pads. */
+#include "compiler/passes/passes.h"
+
+#include "compiler/passes/rewrite.h"
+
+/* The view, over a `part` that lies at `corner` in its input, if it reads nothing else. */
+static Node *view_of_part(Graph *graph, const Node *node, const View *indices, Node *part,
+                          const int64_t *corner) {
+    View inside[GPNPU_MAX_RANK];
+    for (int axis = 0; axis < part->shape.rank; axis++) {
+        int64_t first, last;
+        inside[axis] = indices[axis];
+        inside[axis].offset -= corner[axis];
+        view_bounds(&node->shape, &inside[axis], &first, &last);
+        if (first < 0 || last >= part->shape.extents[axis])
+            return NULL;
+    }
+    View dense = view_dense(&part->shape);
+    View view = view_join(node->shape.rank, inside, part->shape.rank, &dense);
+    return graph_view(graph, part, &node->shape, &view);
+}
+
+static Node *simplify_view(Graph *graph, const Node *node) {
+    const Node *whole = node->inputs[0];
+    View indices[GPNPU_MAX_RANK];
+    if ((whole->operation != OP_CONCAT && whole->operation != OP_PAD) || whole->pinned ||
+        !view_split(&node->shape, &node->view, &whole->shape, indices))
+        return NULL;
+    if (whole->operation == OP_PAD)
+        return view_of_part(graph, node, indices, whole->inputs[0], whole->padding.before);
+    int64_t corner[GPNPU_MAX_RANK] = {0};
+    for (int i = 0; i < whole->input_count; i++) {
+        int64_t extent = whole->inputs[i]->shape.extents[whole->axis];
+        if (indices[whole->axis].offset < corner[whole->axis] + extent)
+            return view_of_part(graph, node, indices, whole->inputs[i], corner);
+        corner[whole->axis] += extent;
+    }
+    return NULL;
+}
+
+/* One view for two neighbours in a concat, where the second goes on as the first would. */
+static Node *join_views(Graph *graph, Node *first, Node *second, int axis) {
+    Reading joined = reading_of(first), next = reading_of(second);
+    int64_t count = joined.shape.extents[axis];
+    if (count == 1)
+        joined.view.strides[axis] = next.view.offset - joined.view.offset;
+    if (joined.base != next.base || !view_same_strides(&next.shape, &joined.view, &next.view) ||
+        next.view.offset != joined.view.offset + count * joined.view.strides[axis])
+        return NULL;
+    joined.shape.extents[axis] += next.shape.extents[axis];
+    return graph_view(graph, joined.base, &joined.shape, &joined.view);
+}
+
+static void append_part(Graph *graph, GPtrArray *parts, Node *part, int axis) {
+    Node *joined = parts->len ? join_views(graph, parts->pdata[parts->len - 1], part, axis) : NULL;
+    if (joined)
+        parts->pdata[parts->len - 1] = joined;
+    else
+        g_ptr_array_add(parts, part);
+}
+
+/* A uniform constant at either end of a concat is padding, which costs no memory traffic. */
+static Node *concat_as_pad(Graph *graph, const Node *node) {
+    int last = node->input_count - 1, axis = node->axis;
+    int64_t before[GPNPU_MAX_RANK] = {0}, after[GPNPU_MAX_RANK] = {0};
+    float value;
+    bool leads = node_is_uniform(node->inputs[0], &value);
+    if (!leads && !node_is_uniform(node->inputs[last], &value))
+        return NULL;
+    (leads ? before : after)[axis] = node->inputs[leads ? 0 : last]->shape.extents[axis];
+    return graph_pad(graph, graph_concat(graph, axis, last, node->inputs + leads), before, after,
+                     value);
+}
+
+static Node *simplify_concat(Graph *graph, const Node *node) {
+    g_autoptr(GPtrArray) parts = g_ptr_array_new();
+    bool flattened = false;
+    for (int i = 0; i < node->input_count; i++) {
+        Node *part = node->inputs[i];
+        bool nested = part->operation == OP_CONCAT && part->axis == node->axis &&
+                      part->user_count == 1 && !part->pinned;
+        for (int inner = 0; inner < (nested ? part->input_count : 1); inner++)
+            append_part(graph, parts, nested ? part->inputs[inner] : part, node->axis);
+        flattened |= nested;
+    }
+    if (flattened || (int)parts->len < node->input_count)
+        return graph_concat(graph, node->axis, (int)parts->len, (Node **)parts->pdata);
+    return concat_as_pad(graph, node);
+}
+
+static Node *simplify_pad(Graph *graph, Node *node) {
+    Node *inner = node->inputs[0];
+    if (inner->operation != OP_PAD || inner->padding.value != node->padding.value ||
+        !only_feeds(inner, node))
+        return NULL;
+    Node *both = graph_clone(graph, node, inner->inputs);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        both->padding.before[axis] += inner->padding.before[axis];
+    return both;
+}
+
+static Node *simplify_map(Graph *graph, Node *node) {
+    MapFunction function = node->function;
+    Node *x = node->inputs[0], *y = node->inputs[node->input_count > 1];
+    bool rounds = function >= MAP_FLOOR && function <= MAP_TRUNCATE;
+    bool selects = function == MAP_MIN || function == MAP_MAX;
+    if (function == MAP_COPY || (rounds && x->integral) || (selects && x == y))
+        return x;
+    if (x->operation != OP_MAP || x->pinned)
+        return NULL;
+    if ((function == MAP_NEG && x->function == MAP_NEG) ||
+        (function == MAP_MUL && x == y && x->function == MAP_SQRT))
+        return x->inputs[0];
+    bool associates = selects || function == MAP_ADD || function == MAP_MUL;
+    if (associates && x->function == function && node_is_constant(y) &&
+        node_is_constant(x->inputs[1]) && x->user_count == 1) {
+        /* Two constants that vary along different axes would make one of the full size. */
+        Node *both = graph_binary(graph, function, x->inputs[1], y);
+        if (node_elements(node_base(both)) <=
+            MAX(node_elements(node_base(y)), node_elements(node_base(x->inputs[1]))))
+            return graph_binary(graph, function, x->inputs[0], both);
+    }
+    return NULL;
+}
+
+static Node *simplify_quantise(const Node *node) {
+    const Node *earlier = node_base(node->inputs[0]);
+    bool repeats =
+        earlier->operation == OP_QUANTISE && same_format(&earlier->format, &node->format);
+    return repeats ? node->inputs[0] : NULL;
+}
+
+static Node *simplify(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
+    switch (node->operation) {
+    case OP_VIEW: return simplify_view(graph, node);
+    case OP_CONCAT: return simplify_concat(graph, node);
+    case OP_PAD: return simplify_pad(graph, node);
+    case OP_MAP: return simplify_map(graph, node);
+    case OP_QUANTISE: return simplify_quantise(node);
+    default: return NULL;
+    }
+}
+
+bool pass_simplify(Graph *graph) {
+    return rewrite(graph, simplify);
+}
