@@ -31,6 +31,9 @@ const OnnxPort *onnx_input(const OnnxModel *model, int index);
 int onnx_output_count(const OnnxModel *model);
 const OnnxPort *onnx_output(const OnnxModel *model, int index);
 
+/* Copies of the names of all inputs, weights and results, those inside branches too. */
+GPtrArray *onnx_tensor_names(const OnnxModel *model);
+
 /* What the caller knows of one input. */
 typedef struct {
     const char *name;        /* NULL: the input that has this binding's position */

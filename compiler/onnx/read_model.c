@@ -356,3 +356,28 @@ int onnx_output_count(const OnnxModel *model) {
 const OnnxPort *onnx_output(const OnnxModel *model, int index) {
     return &((const OnnxDeclaration *)model->graph->outputs->pdata[index])->port;
 }
+
+static void collect_names(const OnnxGraph *graph, GPtrArray *names) {
+    for (guint index = 0; index < graph->inputs->len; index++)
+        g_ptr_array_add(
+            names, g_strdup(((const OnnxDeclaration *)graph->inputs->pdata[index])->port.name));
+    for (guint index = 0; index < graph->initialisers->len; index++)
+        g_ptr_array_add(names,
+                        g_strdup(((const OnnxTensor *)graph->initialisers->pdata[index])->name));
+    for (guint index = 0; index < graph->nodes->len; index++) {
+        const OnnxNode *node = graph->nodes->pdata[index];
+        for (guint output = 0; output < node->outputs->len; output++)
+            g_ptr_array_add(names, g_strdup(node->outputs->pdata[output]));
+        for (guint place = 0; place < node->attributes->len; place++) {
+            const OnnxAttribute *attribute = node->attributes->pdata[place];
+            if (attribute->graph)
+                collect_names(attribute->graph, names);
+        }
+    }
+}
+
+GPtrArray *onnx_tensor_names(const OnnxModel *model) {
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    collect_names(model->graph, names);
+    return names;
+}

@@ -212,18 +212,18 @@ static void keep_quantised_weights(Node *node, const Value *weights) {
         value_reals(value_new(weights->importer, weights->planes[PLANE_STEP], ONNX_FLOAT));
     int64_t rows = node_weight_rows(node);
     int64_t columns = node_weight_columns(node);
+    int64_t count = value_elements(weights);
     bool narrow = true;
-    for (int64_t index = 0; index < rows * columns; index++) {
+    for (int64_t index = 0; index < count; index++) {
         float whole = rintf(reals[index] / steps[index]);
         if (steps[index] != steps[index - index % columns] || !(steps[index] > 0) ||
             !(fabsf(whole) <= INT16_MAX))
             return;
         narrow &= whole >= INT8_MIN && whole <= INT8_MAX;
     }
-    node->weights =
-        (QuantisedWeights){narrow ? GPNPU_I8 : GPNPU_I16, g_new(int16_t, (size_t)(rows * columns)),
-                           g_new(double, (size_t)rows)};
-    for (int64_t index = 0; index < rows * columns; index++)
+    node->weights = (QuantisedWeights){narrow ? GPNPU_I8 : GPNPU_I16, g_new(int16_t, (size_t)count),
+                                       g_new(double, (size_t)rows)};
+    for (int64_t index = 0; index < count; index++)
         node->weights.values[index] = (int16_t)rintf(reals[index] / steps[index]);
     for (int64_t row = 0; row < rows; row++)
         node->weights.scales[row] = steps[row * columns];
