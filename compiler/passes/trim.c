@@ -83,6 +83,19 @@ static bool column_is_zero(const Node *node, const Box *box, int64_t column) {
     return true;
 }
 
+/* A few are not worth it: they would spoil the rows' alignment, and a merge with a sibling. */
+static void drop_zero_columns(const Node *node, const Box *box, Box *needed) {
+    int64_t columns = node_weight_columns(node), start = 0, end = columns;
+    while (start + 1 < end && column_is_zero(node, box, start))
+        start++;
+    while (start + 1 < end && column_is_zero(node, box, end - 1))
+        end--;
+    if (end - start <= columns - columns / 8) {
+        needed->start[2] = start;
+        needed->end[2] = end;
+    }
+}
+
 static Box image_needs(const Node *node, const Box *box) {
     const Product *product = &node->product;
     Box needed = box_whole(node->inputs[0]);
@@ -96,12 +109,8 @@ static Box image_needs(const Node *node, const Box *box) {
         needed.end[1 + axis] =
             (box->end[1 + axis] * product->pool[axis] - 1) * product->stride[axis] + reach + 1;
     }
-    if (node->operation == OP_MATMUL && is_layer(node)) {
-        while (needed.start[2] + 1 < needed.end[2] && column_is_zero(node, box, needed.start[2]))
-            needed.start[2]++;
-        while (needed.start[2] + 1 < needed.end[2] && column_is_zero(node, box, needed.end[2] - 1))
-            needed.end[2]--;
-    }
+    if (node->operation == OP_MATMUL && is_layer(node))
+        drop_zero_columns(node, box, &needed);
     return needed;
 }
 
