@@ -144,6 +144,28 @@ TransferCost transfer_cost(const GpnpuMachine *machine, const Transfer *transfer
     return (TransferCost){queued * each, queued};
 }
 
+void transfer_spread_fill(const GpnpuMachine *machine, Transfer *fill) {
+    const Transfer whole = simplified(fill);
+    const int64_t lane_stride = (int64_t)machine->pe_cols * ISA_LRM_PE_STRIDE;
+    /* The store engine checks its source even for a fill, so a run can be no longer than an LRM. */
+    for (int64_t lanes = machine->pe_rows; lanes > 1; lanes--) {
+        *fill = whole;
+        for (int index = 0; index < fill->rank; index++) {
+            TransferAxis *axis = &fill->axes[index];
+            if (axis->count % lanes == 0) {
+                axis->count /= lanes;
+                transfer_add_axis(fill, lanes, lane_stride, axis->count * axis->far_stride);
+                return;
+            }
+        }
+        if (fill->bytes % (lanes * (int64_t)sizeof fill->pattern) == 0) {
+            fill->bytes /= lanes;
+            transfer_add_axis(fill, lanes, lane_stride, fill->bytes);
+            return;
+        }
+    }
+}
+
 static void set_field(Builder *builder, IsaEngine engine, int field, int64_t value) {
     builder_emit(builder, (IsaInstruction){.opcode = ISA_DMA_SET,
                                            .count = (int32_t)engine,

@@ -31,6 +31,9 @@ typedef struct {
 void transfer_add_axis(Transfer *transfer, int64_t count, int64_t near_stride, int64_t far_stride);
 TransferCost transfer_cost(const GpnpuMachine *machine, const Transfer *transfer);
 
+/* Deals a fill on the store engine out over the lanes, as evenly as its shape allows. */
+void transfer_spread_fill(const GpnpuMachine *machine, Transfer *fill);
+
 /* Starts the transfer and returns how many hardware transfers that took. It sets every field that
  * it needs; those that are set already, or never change in a loop, are dropped or hoisted later. */
 int64_t builder_transfer(Builder *builder, const Transfer *transfer);

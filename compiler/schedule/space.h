@@ -1,0 +1,23 @@
+/* First-fit allocation of addresses, for memory that the compiler plans. */
+#ifndef COMPILER_SCHEDULE_SPACE_H
+#define COMPILER_SCHEDULE_SPACE_H
+
+#include <gpnpu/base.h>
+
+typedef struct {
+    int64_t start, end;
+    int64_t used_bytes, highest_end;
+    GArray *blocks; /* in use, by address */
+} Space;
+
+enum { SPACE_FULL = -1, SPACE_ALIGNMENT = 16 };
+
+Space space_over(int64_t start, int64_t end);
+void space_drop(Space *space);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Space, space_drop)
+
+/* An address, or SPACE_FULL. */
+int64_t space_take(Space *space, int64_t bytes);
+void space_give_back(Space *space, int64_t address);
+
+#endif
