@@ -3,20 +3,28 @@
  * (fuse-bias); behind a fused maximum or pool they become its gain and offset (fuse-norm). */
 #include "compiler/passes/passes.h"
 
+#include "compiler/graph/functions.h"
 #include "compiler/passes/layer.h"
 
 #include <math.h>
 
-/* The constant operand, by channel, of a map of a product that nothing else reads, or NULL. */
-static float *operand_by_channel(Node *node) {
-    if (node->operation != OP_MAP || node->input_count != 2 || !node_is_product(node->inputs[0]) ||
-        !only_feeds(node->inputs[0], node))
+/* Returns `inner` with `function` of it and a constant for each channel fused in, or NULL. */
+typedef Node *Fusion(Graph *graph, const Node *inner, MapFunction function, const float *operand);
+
+static Node *fuse(Graph *graph, Node *node, Fusion *fusion) {
+    if (node->operation != OP_MAP || node->input_count != 2 || !node_is_constant(node->inputs[1]))
         return NULL;
-    float *values = channel_values(node->inputs[1]);
-    for (int64_t i = 0; values && i < last_extent(node); i++)
-        if (!isfinite(values[i]))
-            g_clear_pointer(&values, g_free);
-    return values;
+    Reading reading = reading_of(node->inputs[0]);
+    Node *inner = reading.base;
+    if (!node_is_product(inner) || !reading_is_reshape(&reading) || !only_feeds(inner, node))
+        return NULL;
+    g_autofree float *operand =
+        channel_values(graph_reshape(graph, node->inputs[1], &inner->shape));
+    for (int64_t i = 0; operand && i < last_extent(inner); i++)
+        if (!isfinite(operand[i]))
+            return NULL;
+    Node *fused = operand ? fusion(graph, inner, node->function, operand) : NULL;
+    return fused ? graph_reshape(graph, fused, &node->shape) : NULL;
 }
 
 /* old + terms, or old * factors, where an absent `old` is `absent` throughout. */
@@ -41,49 +49,55 @@ static Node *scale_rows(Graph *graph, const Node *node, const float *factors) {
     return layer_build(graph, &layer);
 }
 
-static Node *fuse_bias(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
-    g_autofree float *operand = operand_by_channel(node);
-    if (!operand || !product_is_linear(&node->inputs[0]->product))
-        return NULL;
-    const Node *inner = node->inputs[0];
-    if (node->function == MAP_MUL && is_layer(inner))
-        return scale_rows(graph, inner, operand);
-    if (node->function != MAP_ADD)
-        return NULL;
+static Node *into_weights(Graph *graph, const Node *inner, MapFunction function,
+                          const float *operand) {
     Product product = inner->product;
-    g_autofree float *bias = combined(MAP_ADD, product.bias, 0, operand, last_extent(node));
+    if (!product_is_linear(&product))
+        return NULL;
+    if (function != MAP_ADD)
+        return function == MAP_MUL && is_layer(inner) ? scale_rows(graph, inner, operand) : NULL;
+    g_autofree float *bias = combined(MAP_ADD, product.bias, 0, operand, last_extent(inner));
     product.bias = bias;
     return product_variant(graph, inner, inner->inputs[0], &product);
 }
 
-static Node *fuse_norm(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
-    g_autofree float *operand = operand_by_channel(node);
-    if (!operand || (node->function != MAP_ADD && node->function != MAP_MUL) ||
-        product_clamps(&node->inputs[0]->product))
-        return NULL;
-    const Node *inner = node->inputs[0];
+static Node *into_gain(Graph *graph, const Node *inner, MapFunction function,
+                       const float *operand) {
     Product product = inner->product;
-    int64_t channels = last_extent(node);
-    g_autofree float *gain = combined(MAP_MUL, product.gain, 1, operand, channels);
-    g_autofree float *offset = combined(node->function, product.offset, 0, operand, channels);
-    if (node->function == MAP_MUL)
+    if ((function != MAP_ADD && function != MAP_MUL) || product_clamps(&product))
+        return NULL;
+    g_autofree float *gain = combined(MAP_MUL, product.gain, 1, operand, last_extent(inner));
+    g_autofree float *offset = combined(function, product.offset, 0, operand, last_extent(inner));
+    if (function == MAP_MUL)
         product.gain = gain;
-    if (node->function == MAP_ADD || product.offset)
+    if (function == MAP_ADD || product.offset)
         product.offset = offset;
     return product_variant(graph, inner, inner->inputs[0], &product);
 }
 
-static Node *fuse_activation(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
-    float bound = 0;
-    bool raises = is_map_with_scalar(node, MAP_MAX, &bound);
-    if ((!raises && !is_map_with_scalar(node, MAP_MIN, &bound)) || !isfinite(bound) ||
-        !node_is_product(node->inputs[0]) || !only_feeds(node->inputs[0], node))
+static Node *into_clamp(Graph *graph, const Node *inner, MapFunction function,
+                        const float *operand) {
+    if (function != MAP_MAX && function != MAP_MIN)
         return NULL;
-    const Node *inner = node->inputs[0];
+    for (int64_t i = 1; i < last_extent(inner); i++)
+        if (operand[i] != operand[0])
+            return NULL;
     Product product = inner->product;
-    product.low = (raises ? fmaxf : fminf)(product.low, bound);
-    product.high = (raises ? fmaxf : fminf)(product.high, bound);
+    product.low = (float)map_evaluate(function, product.low, operand[0], 0);
+    product.high = (float)map_evaluate(function, product.high, operand[0], 0);
     return product_variant(graph, inner, inner->inputs[0], &product);
+}
+
+static Node *fuse_bias(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
+    return fuse(graph, node, into_weights);
+}
+
+static Node *fuse_norm(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
+    return fuse(graph, node, into_gain);
+}
+
+static Node *fuse_activation(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
+    return fuse(graph, node, into_clamp);
 }
 
 bool pass_fuse_bias(Graph *graph) {

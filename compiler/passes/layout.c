@@ -91,8 +91,22 @@ static Node *sink_transposes(Graph *graph, const Node *node) {
     return best_cost < present_cost ? reorder(graph, node, &best) : NULL;
 }
 
+/* How many of a shape's last axes hold just `elements`, or -1. */
+static int trailing_axes(const GpnpuShape *shape, int64_t elements) {
+    int count = 0;
+    int64_t held = 1;
+    while (count < shape->rank && held < elements)
+        held *= shape->extents[shape->rank - ++count];
+    return held == elements ? count : -1;
+}
+
 static Node *reorder_reduce(Graph *graph, const Node *node) {
     Reading reading = reading_of(node->inputs[0]);
+    int axes =
+        trailing_axes(&reading.base->shape, node_elements(reading.base) / node_elements(node));
+    if (reading.base != node->inputs[0] && reading_is_reshape(&reading) && axes > 0)
+        return graph_reshape(graph, graph_reduce(graph, node->reduction, reading.base, axes),
+                             &node->shape);
     Order order = order_identity();
     bool moved = sort_axes(&order, &reading, 0, node->shape.rank);
     if (node->reduction != REDUCE_ARGMAX)
@@ -131,13 +145,9 @@ static Node *permute_columns(Graph *graph, const Node *node) {
         return NULL;
     Reading unflattened = reading_of(rows.base);
     GpnpuShape kernel = unflattened.shape;
-    int first = kernel.rank;
-    int64_t columns = 1;
-    while (first > 0 && columns < node_weight_columns(node))
-        columns *= kernel.extents[--first];
+    int first = kernel.rank - trailing_axes(&kernel, node_weight_columns(node));
     Order order = order_identity();
-    if (first == 0 || columns != node_weight_columns(node) ||
-        !sort_axes(&order, &unflattened, first, kernel.rank))
+    if (first == 0 || !sort_axes(&order, &unflattened, first, kernel.rank))
         return NULL;
     for (int axis = 0; axis < first; axis++)
         kernel.extents[axis] = axis == 0 ? node_weight_rows(node) : 1;
