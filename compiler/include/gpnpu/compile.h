@@ -29,6 +29,7 @@ typedef struct {
     GpnpuTensor *const *example;
     int example_count;
     const char *const *kernel_files; /* custom kernels to load; ends with NULL */
+    const GpnpuProgram *program;     /* to compare traces with, or NULL */
     const GpnpuObserver *observer;
 } GpnpuLoadOptions;
 
@@ -36,10 +37,13 @@ typedef struct {
  * that owns the names. A free axis has the extent -1. */
 GArray *gpnpu_model_declared_inputs(const char *path, GError **error);
 
-/* Reads an ONNX file or the compiler's own IR text. */
+/* Reads an ONNX file or, where the name ends in .ir or .case, the compiler's own IR text. */
 GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, GError **error);
 void gpnpu_model_free(GpnpuModel *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuModel, gpnpu_model_free)
+
+/* Reads an ONNX TensorProto. `name`, unless NULL, receives its name, for the caller to free. */
+GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error);
 
 /* Arrays of GpnpuNamedShape, in the model's order, that belong to the model. */
 const GArray *gpnpu_model_inputs(const GpnpuModel *model);
@@ -52,9 +56,9 @@ GPtrArray *gpnpu_model_run(const GpnpuModel *model, GpnpuTensor *const *inputs, 
 /* `tensor` lasts only for the call. */
 typedef void (*GpnpuTensorVisitor)(void *user, const char *name, const GpnpuTensor *tensor);
 
-/* Like gpnpu_model_run, and shows `visit` every tensor on the way. A tensor of a program compiled
- * from this model holds the same values, in the same order, as the one of its name here. Those that
- * the compiler made up or rescaled have names that do not appear. */
+/* Like gpnpu_model_run, and shows `visit` every tensor on the way. Where the model was loaded with
+ * a `program`, each holds what that program's tensor of the same name should, in the same order.
+ * Those that the quantiser made up or rescaled have names that do not appear. */
 GPtrArray *gpnpu_model_trace(const GpnpuModel *model, GpnpuTensor *const *inputs,
                              GpnpuTensorVisitor visit, void *user, GError **error);
 

@@ -1,0 +1,193 @@
+/* Loads a model, from ONNX or from IR text, and runs it in floats. The graph stays as it was
+ * imported: every compilation works on a copy, and validation compares with the original. */
+#include "compiler/model.h"
+
+#include "compiler/graph/reference.h"
+#include "compiler/graph/text.h"
+#include "compiler/graph/view.h"
+#include "compiler/kernels/custom.h"
+#include "compiler/onnx/onnx.h"
+#include "compiler/switches.h"
+#include "isa/words.h"
+
+#include <string.h>
+
+static void clear_named_shape(void *named) {
+    g_free(((GpnpuNamedShape *)named)->name);
+}
+
+static GArray *named_shapes_new(void) {
+    GArray *shapes = g_array_new(false, false, sizeof(GpnpuNamedShape));
+    g_array_set_clear_func(shapes, clear_named_shape);
+    return shapes;
+}
+
+static void add_named_shape(GArray *shapes, const char *name, const GpnpuShape *shape) {
+    g_array_append_vals(shapes, &(GpnpuNamedShape){g_strdup(name), *shape}, 1);
+}
+
+GpnpuModel *model_from_graph(Graph *graph, const char *name) {
+    GpnpuModel *model = g_new(GpnpuModel, 1);
+    *model = (GpnpuModel){g_strdup(name), graph, .inputs = named_shapes_new(),
+                          .outputs = named_shapes_new()};
+    for (guint i = 0; i < graph->inputs->len; i++) {
+        const Node *input = graph->inputs->pdata[i];
+        add_named_shape(model->inputs, input->name, &input->shape);
+    }
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
+        add_named_shape(model->outputs, output->name, &output->node->shape);
+    }
+    return model;
+}
+
+void gpnpu_model_free(GpnpuModel *model) {
+    if (!model)
+        return;
+    graph_free(model->graph);
+    g_clear_pointer(&model->optimised, graph_free);
+    g_array_unref(model->inputs);
+    g_array_unref(model->outputs);
+    g_clear_pointer(&model->tensor_names, g_ptr_array_unref);
+    g_free(model->name);
+    g_free(model);
+}
+
+static bool is_text_model(const char *path) {
+    g_autofree char *folded = g_ascii_strdown(path, -1);
+    return g_str_has_suffix(folded, ".ir") || g_str_has_suffix(folded, ".case");
+}
+
+static GpnpuModel *load_text(const char *path, GError **error) {
+    g_autoptr(GBytes) bytes = words_read_file(path, GRAPH_TEXT_MAX_BYTES, error);
+    if (!bytes)
+        return NULL;
+    Graph *graph = graph_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path, error);
+    return graph ? model_from_graph(graph, path) : NULL;
+}
+
+GArray *gpnpu_model_declared_inputs(const char *path, GError **error) {
+    if (is_text_model(path)) {
+        g_autoptr(GpnpuModel) model = load_text(path, error);
+        return model ? g_array_ref(model->inputs) : NULL;
+    }
+    g_autoptr(OnnxModel) file = onnx_model_load(path, error);
+    if (!file)
+        return NULL;
+    GArray *inputs = named_shapes_new();
+    for (int i = 0; i < onnx_input_count(file); i++)
+        add_named_shape(inputs, onnx_input(file, i)->name, &onnx_input(file, i)->shape);
+    return inputs;
+}
+
+static bool bind_shape(const OnnxModel *file, const GpnpuNamedShape *given, OnnxBinding *bindings,
+                       GError **error) {
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (int i = 0; i < onnx_input_count(file); i++) {
+        const char *name = onnx_input(file, i)->name;
+        if (!given->name || strcmp(given->name, name) == 0) {
+            bindings[i].shape = &given->shape;
+            return true;
+        }
+        g_string_append_printf(names, "%s'%s'", i ? ", " : "", name);
+    }
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "a shape is given for '%s', but the inputs are %s",
+                      given->name ? given->name : "the first input",
+                      names->len ? names->str : "none");
+}
+
+static GpnpuModel *load_onnx(const char *path, const GpnpuLoadOptions *options, GError **error) {
+    g_autoptr(OnnxModel) file = onnx_model_load(path, error);
+    g_autoptr(CustomKernels) kernels =
+        file ? custom_kernels_load(options->kernel_files, error) : NULL;
+    if (!kernels)
+        return NULL;
+    int count = onnx_input_count(file);
+    g_autofree OnnxBinding *bindings = g_new0(OnnxBinding, count + 1);
+    for (int i = 0; i < MIN(count, options->example_count); i++)
+        bindings[i].example = options->example[i];
+    for (int i = 0; i < options->shape_count; i++) {
+        if (!bind_shape(file, &options->shapes[i], bindings, error)) {
+            g_prefix_error(error, "%s: ", path);
+            return NULL;
+        }
+    }
+    OnnxOptions import = {bindings, count, .bind_custom = custom_bind, .custom_user = kernels,
+                          .observer = options->observer};
+    Graph *graph = onnx_import(file, &import, error);
+    if (!graph)
+        return NULL;
+    GpnpuModel *model = model_from_graph(graph, path);
+    model->tensor_names = onnx_tensor_names(file);
+    return model;
+}
+
+GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, GError **error) {
+    options = options ? options : &(GpnpuLoadOptions){0};
+    g_autoptr(GpnpuModel) model =
+        is_text_model(path) ? load_text(path, error) : load_onnx(path, options, error);
+    if (model && options->program) {
+        g_auto(ParsedSwitches) switches;
+        switches_parse(options->program->options, &switches);
+        model->optimised = graph_copy(model->graph);
+        if (!compile_optimise(model->optimised, &switches.options, error)) {
+            g_prefix_error(error, "%s: ", path);
+            return NULL;
+        }
+    }
+    return g_steal_pointer(&model);
+}
+
+GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error) {
+    return onnx_tensor_load(path, name, error);
+}
+
+const GArray *gpnpu_model_inputs(const GpnpuModel *model) {
+    return model->inputs;
+}
+
+const GArray *gpnpu_model_outputs(const GpnpuModel *model) {
+    return model->outputs;
+}
+
+GPtrArray *gpnpu_model_run(const GpnpuModel *model, GpnpuTensor *const *inputs, GError **error) {
+    return reference_run(model->graph, (const GpnpuTensor *const *)inputs, NULL, error);
+}
+
+typedef struct {
+    GpnpuTensorVisitor visit;
+    void *user;
+    GSList **views; /* by a node's index: the views of it */
+} Trace;
+
+/* The reference never computes a view, but a model's name often belongs to one. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the hook's type lets it change the values */
+static void show_with_views(void *user, const Node *node, float *values) {
+    const Trace *trace = user;
+    trace->visit(trace->user, node->name, &(GpnpuTensor){node->shape, values});
+    for (const GSList *link = trace->views[node->index]; link; link = link->next) {
+        const Node *view = link->data;
+        View dense = view_dense(&view->shape);
+        g_autofree float *shown = g_new(float, node_elements(view));
+        view_copy(&view->shape, shown, &dense, values, &view->view);
+        show_with_views(user, view, shown);
+    }
+}
+
+GPtrArray *gpnpu_model_trace(const GpnpuModel *model, GpnpuTensor *const *inputs,
+                             GpnpuTensorVisitor visit, void *user, GError **error) {
+    const Graph *graph = model->optimised ? model->optimised : model->graph;
+    g_autofree GSList **views = g_new0(GSList *, graph->nodes->len);
+    GRAPH_EACH_NODE (node, graph)
+        if (node->operation == OP_VIEW)
+            views[node->inputs[0]->index] = g_slist_prepend(views[node->inputs[0]->index], node);
+    ReferenceHooks hooks = {.visit = show_with_views, .user = &(Trace){visit, user, views}};
+    GPtrArray *outputs = reference_run(graph, (const GpnpuTensor *const *)inputs, &hooks, error);
+    for (guint i = 0; i < graph->nodes->len; i++)
+        g_slist_free(views[i]);
+    if (!outputs || !model->optimised)
+        return outputs;
+    /* The outputs are the standard, so no pass may have a hand in them. */
+    g_ptr_array_unref(outputs);
+    return gpnpu_model_run(model, inputs, error);
+}

@@ -1,0 +1,385 @@
+/* Calibration runs the float graph twice. The first sweep, over every input, finds each tensor's
+ * range. The second, over as many as time allows, also runs backwards from the outputs, and so
+ * learns how much an error in each element matters: that is what widths and clipping go by. */
+#include "compiler/quantise/calibration.h"
+
+#include "compiler/graph/reference.h"
+#include "compiler/quantise/gradient.h"
+#include "compiler/quantise/nodes.h"
+
+#include <math.h>
+
+enum {
+    HISTOGRAM_BINS = 128,
+    MOST_PROBES = 16,
+    INVENTED_RUNS = 2,
+    /* Fewer values than this say too little of a tail to cut it off. */
+    LEAST_VALUES_TO_CLIP = 2000,
+    /* The backward sweep holds every tensor of a run at once. */
+    MOST_PROBED_ELEMENTS = 300 << 20,
+};
+
+/* The backward sweep's budget in MACs of the graph; an element of a map costs about ELEMENT_MACS.
+ */
+static const double PROBE_MACS = 6e9, ELEMENT_MACS = 50;
+/* Clipping errors all have one sign, and grow fast on inputs unlike those that we saw. */
+static const double CLIPPING_PENALTY = 8;
+/* Values this far above all that matter are masks, such as the -1e9 before a softmax. */
+static const double MASK_RATIO = 4096;
+
+typedef struct {
+    Interval range;
+    Interval runner_up; /* the range without the run that set each end */
+    double squares;
+    int64_t count;
+    bool off_pcm_grid, off_byte_grid, fractional;
+
+    double sensitivity, weight_sensitivity;
+    double mattering_peak;
+    double *histogram; /* of squared gradients, over `range` */
+} Tally;
+
+static void free_statistics(void *pointer) {
+    Statistics *statistics = pointer;
+    g_clear_pointer(&statistics->means, g_array_unref);
+    g_free(statistics);
+}
+
+Calibration *calibration_new(void) {
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_statistics);
+}
+
+Statistics *calibration_entry(Calibration *calibration, const char *name) {
+    Statistics *statistics = g_hash_table_lookup(calibration, name);
+    if (!statistics) {
+        statistics = g_new0(Statistics, 1);
+        g_hash_table_insert(calibration, g_strdup(name), statistics);
+    }
+    return statistics;
+}
+
+bool calibration_covers(Calibration *calibration, const Graph *graph) {
+    GRAPH_EACH_NODE (node, graph) {
+        const Statistics *statistics = g_hash_table_lookup(calibration, node->name);
+        if (node->operation != OP_VIEW && node->operation != OP_CONSTANT &&
+            !(statistics && statistics->has_range && statistics->has_sensitivity))
+            return false;
+    }
+    return true;
+}
+
+static void forget_means(G_GNUC_UNUSED void *name, void *statistics, G_GNUC_UNUSED void *user) {
+    g_clear_pointer(&((Statistics *)statistics)->means, g_array_unref);
+}
+
+void calibration_forget_means(Calibration *calibration) {
+    g_hash_table_foreach(calibration, forget_means, NULL);
+}
+
+const GpnpuTensor *const *calibration_sample(const GPtrArray *runs, int index, int count) {
+    const GPtrArray *run = runs->pdata[(int64_t)index * runs->len / count];
+    return (const GpnpuTensor *const *)run->pdata;
+}
+
+Node *graph_state_output(const Graph *graph, const Node *input) {
+    if (input == graph->inputs->pdata[0] || input->integral || graph->outputs->len < 2)
+        return NULL;
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        Node *output = g_array_index(graph->outputs, GraphOutput, i).node;
+        if (gpnpu_shape_equal(&output->shape, &input->shape))
+            return output;
+    }
+    return NULL;
+}
+
+static bool check_input(const Node *input, const GpnpuTensor *tensor, guint run, bool *varies,
+                        GError **error) {
+    int64_t count = node_elements(input);
+    if (gpnpu_shape_elements(&tensor->shape) != count) {
+        g_autofree char *given = gpnpu_shape_text(&tensor->shape);
+        g_autofree char *wanted = gpnpu_shape_text(&input->shape);
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "calibration input %u: '%s' is %s, but the model takes %s", run + 1,
+                          input->name, given, wanted);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        if (!isfinite(tensor->data[i]))
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                              "calibration input %u: '%s' holds NaN or infinite values", run + 1,
+                              input->name);
+        *varies |= tensor->data[i] != 0;
+    }
+    return true;
+}
+
+bool calibration_check_runs(const Graph *graph, const GPtrArray *runs,
+                            const GpnpuObserver *observer, GError **error) {
+    bool varies = !runs || graph->inputs->len == 0;
+    for (guint r = 0; runs && r < runs->len; r++) {
+        const GPtrArray *run = runs->pdata[r];
+        if (run->len != graph->inputs->len)
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                              "calibration input %u has %u tensors, but the model takes %u", r + 1,
+                              run->len, graph->inputs->len);
+        for (guint i = 0; i < run->len; i++)
+            if (!check_input(graph->inputs->pdata[i], run->pdata[i], r, &varies, error))
+                return false;
+    }
+    if (!varies)
+        gpnpu_observer_warn(observer, "the calibration inputs are all zero, so the formats will "
+                                      "not suit any other input");
+    return true;
+}
+
+static GpnpuTensor *invent_input(const Node *input, const Statistics *known, GRand *random) {
+    Interval range = {input->integral ? 0 : -1, 1};
+    const GpnpuFormat *format = &input->format;
+    if (known && known->has_range)
+        range = known->range;
+    else if (input->pinned && format->scale > 0 && format->type != GPNPU_I32)
+        range = (Interval){gpnpu_format_decode(format, format->low),
+                           gpnpu_format_decode(format, format->high)};
+    GpnpuTensor *tensor = gpnpu_tensor_new(&input->shape);
+    for (int64_t i = node_elements(input); i-- > 0;) {
+        double value = g_rand_double_range(random, range.low, range.high);
+        tensor->data[i] = (float)(input->integral ? rint(value) : value);
+    }
+    return tensor;
+}
+
+GPtrArray *calibration_invent_runs(const Graph *graph, Calibration *known) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    GPtrArray *runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    for (int r = 0; r < INVENTED_RUNS; r++) {
+        GPtrArray *run = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
+        for (guint i = 0; i < graph->inputs->len; i++) {
+            const Node *input = graph->inputs->pdata[i];
+            g_ptr_array_add(run,
+                            invent_input(input, g_hash_table_lookup(known, input->name), random));
+        }
+        g_ptr_array_add(runs, run);
+    }
+    return runs;
+}
+
+static void tally_grids(Tally *tally, const float *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        float samples = values[i] / (float)PCM_STEP;
+        tally->off_pcm_grid |= samples != rintf(samples) || fabsf(values[i]) > 1;
+        tally->off_byte_grid |= values[i] * 256 != rintf(values[i] * 256);
+        tally->fractional |= values[i] != rintf(values[i]);
+    }
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the hook's type lets it change the values */
+static void tally_range(void *tallies, const Node *node, float *values) {
+    Tally *tally = (Tally *)tallies + node->index;
+    int64_t count = node_elements(node);
+    float low = INFINITY;
+    float high = -INFINITY;
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        float value = values[i];
+        if (!counts_as_finite(value))
+            continue;
+        low = MIN(low, value);
+        high = MAX(high, value);
+        squares += (double)value * value;
+    }
+    tally->runner_up.low = MIN(tally->runner_up.low, MAX(tally->range.low, low));
+    tally->runner_up.high = MAX(tally->runner_up.high, MIN(tally->range.high, high));
+    tally->range = interval_union(tally->range, (Interval){low, high});
+    tally->squares += squares;
+    tally->count += count;
+    if (node->operation == OP_INPUT)
+        tally_grids(tally, values, count);
+}
+
+static void tally_gradient(void *tallies, const Node *node, const float *values,
+                           const float *gradient) {
+    Tally *tally = (Tally *)tallies + node->index;
+    double width = tally->range.high - tally->range.low;
+    float bins_per_unit = width > 1e-30 ? (float)(HISTOGRAM_BINS / width) : 0;
+    float low = (float)tally->range.low;
+    if (!tally->histogram)
+        tally->histogram = g_new0(double, HISTOGRAM_BINS);
+    for (int64_t i = node_elements(node); i-- > 0;) {
+        double power = (double)gradient[i] * gradient[i];
+        if (values[i] == 0 || power == 0 || !isfinite(power * values[i]))
+            continue;
+        tally->sensitivity += power;
+        tally->mattering_peak = MAX(tally->mattering_peak, fabsf(values[i]));
+        float place = (values[i] - low) * bins_per_unit;
+        tally->histogram[(int)CLAMP(place, 0, HISTOGRAM_BINS - 1)] += power;
+    }
+}
+
+static double mean_square(const Tally *tally) {
+    return tally->count ? tally->squares / (double)tally->count : 0;
+}
+
+/* Moves one end of `narrow` inwards while the finer step gains more than the clipping loses. */
+static void clip_end(const Tally *tally, Interval *narrow, bool upper) {
+    double bin_width = (tally->range.high - tally->range.low) / HISTOGRAM_BINS;
+    double *end = upper ? &narrow->high : &narrow->low;
+    double other = upper ? MIN(narrow->low, 0) : MAX(narrow->high, 0);
+    double outwards = upper ? 1 : -1;
+    double widest = *end;
+    double least_noise = INFINITY;
+    for (int percent = 100; percent >= 40 && widest * outwards > 0; percent -= 2) {
+        double limit = widest * percent / 100;
+        double noise = tally->sensitivity * pow((limit - other) / UINT8_MAX, 2) / 12;
+        for (int bin = 0; bin < HISTOGRAM_BINS; bin++) {
+            double excess = (tally->range.low + (bin + 0.5) * bin_width - limit) * outwards;
+            if (excess > 0)
+                noise += CLIPPING_PENALTY * tally->histogram[bin] * excess * excess;
+        }
+        if (noise < least_noise) {
+            least_noise = noise;
+            *end = limit;
+        }
+    }
+}
+
+/* Plenty of values show where clipping pays. With few, the next input may well pass the range, by
+ * about as much as the most extreme run passed the others. */
+static Interval narrow_range(const Tally *tally, const Node *node) {
+    Interval narrow = tally->range;
+    if (tally->count >= LEAST_VALUES_TO_CLIP && tally->sensitivity > 0 && tally->histogram &&
+        node->operation != OP_INPUT) {
+        clip_end(tally, &narrow, true);
+        clip_end(tally, &narrow, false);
+    } else if (isfinite(tally->runner_up.low)) {
+        double most = interval_peak(narrow) / 4;
+        narrow.low -= narrow.low < 0 ? MIN(tally->runner_up.low - narrow.low, most) : 0;
+        narrow.high += narrow.high > 0 ? MIN(narrow.high - tally->runner_up.high, most) : 0;
+    }
+    return narrow;
+}
+
+static double input_grid(const Tally *tally) {
+    if (!tally->off_pcm_grid && tally->off_byte_grid)
+        return PCM_STEP;
+    return !tally->fractional && interval_peak(tally->range) > INT8_MAX / 2.0 ? 1 : 0;
+}
+
+/* A range file holds floats, and must give the same formats as the data. */
+static double as_saved(double value) {
+    return (float)CLAMP(value, -1e38, 1e38);
+}
+
+static void record(Statistics *statistics, const Node *node, const Tally *tally, int probes) {
+    statistics->has_range = statistics->has_sensitivity = true;
+    if (tally->range.low > tally->range.high)
+        return;
+    statistics->range = tally->range;
+    statistics->narrow = narrow_range(tally, node);
+    statistics->grid = node->operation == OP_INPUT ? input_grid(tally) : 0;
+    double peak = tally->mattering_peak;
+    if (peak > 0 && interval_peak(tally->range) > MASK_RATIO * peak && !node->integral) {
+        Interval mattering = {-MASK_RATIO * peak, MASK_RATIO * peak};
+        statistics->range = interval_clamp(statistics->range, mattering);
+        statistics->narrow = interval_clamp(statistics->narrow, mattering);
+    }
+    if (probes > 0) {
+        statistics->sensitivity = tally->sensitivity / probes;
+        statistics->weight_sensitivity = tally->weight_sensitivity / probes;
+    } else if (mean_square(tally) > 0) {
+        /* With no gradients, take each tensor's relative error to reach the outputs as it is. */
+        statistics->sensitivity = 1 / mean_square(tally);
+        statistics->weight_sensitivity = 10;
+    }
+    statistics->narrow =
+        (Interval){as_saved(statistics->narrow.low), as_saved(statistics->narrow.high)};
+    statistics->sensitivity = as_saved(statistics->sensitivity);
+    statistics->weight_sensitivity = as_saved(statistics->weight_sensitivity);
+}
+
+static int count_probes(const Graph *graph) {
+    double elements = 0;
+    double macs = 0;
+    GRAPH_EACH_NODE (node, graph) {
+        elements += node->operation == OP_VIEW ? 0 : (double)node_elements(node);
+        macs += (double)node_macs(node);
+    }
+    if (elements > MOST_PROBED_ELEMENTS)
+        return 0;
+    double affordable = PROBE_MACS / (macs + ELEMENT_MACS * elements + 1);
+    return (int)CLAMP(affordable, 1, MOST_PROBES);
+}
+
+static bool sweep_ranges(const Graph *graph, const GPtrArray *runs, Tally *tallies, int steps,
+                         const GpnpuObserver *observer, GError **error) {
+    GRAPH_EACH_NODE (node, graph) {
+        tallies[node->index].range = tallies[node->index].runner_up =
+            (Interval){INFINITY, -INFINITY};
+        if (node->operation == OP_CONSTANT)
+            tally_range(tallies, node, node->data);
+    }
+    ReferenceHooks hooks = {.visit = tally_range, .user = tallies};
+    for (int r = 0; r < (int)runs->len; r++) {
+        if (!gpnpu_observer_progress(observer, "calibrating", r, steps, error))
+            return false;
+        g_autoptr(GPtrArray) outputs =
+            reference_run(graph, calibration_sample(runs, r, (int)runs->len), &hooks, error);
+        if (!outputs)
+            return false;
+    }
+    return true;
+}
+
+static bool sweep_gradients(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
+                            Tally *tallies, int probes, const GpnpuObserver *observer,
+                            GError **error) {
+    g_autofree double *mean_squares = g_new(double, graph->nodes->len);
+    GRAPH_EACH_NODE (node, graph)
+        mean_squares[node->index] = mean_square(&tallies[node_base(node)->index]);
+    g_autoptr(Probe) probe = probe_new(graph, mean_squares, tally_gradient, tallies);
+    int first_step = (int)runs->len;
+    for (int p = 0; p < probes; p++)
+        if (!gpnpu_observer_progress(observer, "calibrating", first_step + p, first_step + probes,
+                                     error) ||
+            !probe_run(probe, calibration_sample(runs, p, probes), error))
+            return false;
+    GRAPH_EACH_NODE (node, graph) {
+        const WeightFindings *findings = &probe->findings[node->index];
+        tallies[node->index].weight_sensitivity = findings->sensitivity;
+        if (findings->means)
+            calibration_entry(calibration, node->name)->means = g_array_ref(findings->means);
+    }
+    return gpnpu_observer_progress(observer, "calibrating", first_step + probes,
+                                   first_step + probes, error);
+}
+
+/* A state may have been all zeros in the data, but will be whatever the model makes of it. */
+static void widen_states(Calibration *calibration, const Graph *graph) {
+    for (guint i = 0; i < graph->inputs->len; i++) {
+        const Node *input = graph->inputs->pdata[i];
+        const Node *output = graph_state_output(graph, input);
+        if (!output)
+            continue;
+        Statistics *state = calibration_entry(calibration, input->name);
+        Interval next = calibration_entry(calibration, node_base(output)->name)->range;
+        state->range = interval_union(state->range, next);
+        state->narrow = interval_union(state->narrow, next);
+        state->grid = 0;
+    }
+}
+
+bool calibration_measure(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
+                         const GpnpuObserver *observer, GError **error) {
+    g_autofree Tally *tallies = g_new0(Tally, graph->nodes->len);
+    int probes = count_probes(graph);
+    bool measured = sweep_ranges(graph, runs, tallies, (int)runs->len + probes, observer, error) &&
+                    sweep_gradients(calibration, graph, runs, tallies, probes, observer, error);
+    GRAPH_EACH_NODE (node, graph) {
+        Tally *tally = &tallies[node->index];
+        bool unseen_constant = node->operation == OP_CONSTANT && !tally->histogram;
+        if (measured && node->operation != OP_VIEW && !unseen_constant)
+            record(calibration_entry(calibration, node->name), node, tally, probes);
+        g_free(tally->histogram);
+    }
+    if (measured)
+        widen_states(calibration, graph);
+    return measured;
+}

@@ -1,0 +1,486 @@
+/* A spectrum must hold loud and near-silent frames to the same relative precision, which no one
+ * scale can. So each row that enters such a product is divided by a power of two near its peak.
+ *
+ * Whatever follows is homogeneous for a while: scaling a row by s scales the result by s^degree,
+ * where a square doubles the degree and a root halves it. Those nodes stay as they are and hold
+ * mantissas. The exponent returns where that ends: as a sum under a logarithm, or else as a shift.
+ */
+#include "compiler/quantise/exponent.h"
+
+#include "compiler/graph/build.h"
+#include "compiler/graph/reference.h"
+#include "compiler/quantise/nodes.h"
+#include "compiler/quantise/rows.h"
+
+#include <math.h>
+
+enum { MEASURED_RUNS = 8, QUIET_PERCENTILE = 5, HIGHEST_DEGREE = 4 };
+/* Rows whose peaks are within this ratio would gain less than the exponents cost. */
+static const double LEAST_SPREAD = 16;
+
+/* How a node follows the scale of the rows. A degree of 0 means that it holds plain values. */
+typedef struct {
+    int degree, axis;
+} Scaling;
+
+/* Products that read the same windows, such as a spectrum's real and imaginary parts. */
+typedef struct {
+    Graph *graph;
+    Windows windows;
+    GPtrArray *products;
+    Scaling *scalings; /* by index, of the nodes that there were before the rewrite */
+    int node_count;
+    bool pays;
+
+    Node *shifts;                  /* minus each row's exponent */
+    GHashTable *scaled, *resolved; /* the nodes made so far, by the node that they replace */
+} Family;
+
+static void family_clear(Family *family) {
+    g_clear_pointer(&family->products, g_ptr_array_unref);
+    g_clear_pointer(&family->scalings, g_free);
+    g_clear_pointer(&family->scaled, g_hash_table_unref);
+    g_clear_pointer(&family->resolved, g_hash_table_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Family, family_clear)
+
+static Scaling scaling_of(const Family *family, const Node *node) {
+    return node->index < family->node_count ? family->scalings[node->index] : (Scaling){0};
+}
+
+static bool is_zero(const Node *node) {
+    float value = 0;
+    return node_is_uniform(node, &value) && value == 0;
+}
+
+static bool all_zero(const float *values, int64_t count) {
+    for (int64_t i = 0; values && i < count; i++)
+        if (values[i] != 0)
+            return false;
+    return true;
+}
+
+/* Whether all but its bias scales with its input. */
+static bool is_homogeneous_product(const Node *node) {
+    const Product *product = &node->product;
+    return node_is_product(node) && has_constant_weights(node) && !node->pinned &&
+           all_zero(product->offset, node->shape.extents[node->shape.rank - 1]) &&
+           (isinf(product->low) || product->low == 0) && isinf(product->high);
+}
+
+static bool has_bias(const Node *node) {
+    return !all_zero(node->product.bias, product_channels(node));
+}
+
+/* A filterbank's epsilon may have been fused into it, and then can come out again. */
+static bool bias_is_last(const Node *node) {
+    const Product *product = &node->product;
+    return product->members == 1 && !is_sum_of_squares(node) && !product->gain &&
+           isinf(product->low);
+}
+
+static Scaling scaling_of_product(const Node *node, Scaling input) {
+    int axis = input.axis;
+    if (!is_homogeneous_product(node) || axis == node->shape.rank - 1 ||
+        node->shape.extents[axis] != node->inputs[0]->shape.extents[axis] ||
+        (has_bias(node) && !(input.degree > 1 && bias_is_last(node))))
+        return (Scaling){0};
+    return (Scaling){input.degree * (is_sum_of_squares(node) ? 2 : 1), axis};
+}
+
+/* The scaling that all inputs but the zeros have, if they agree. */
+static Scaling common_scaling(const Family *family, const Node *node) {
+    Scaling common = {0};
+    for (int i = 0; i < node->input_count; i++) {
+        Scaling input = scaling_of(family, node->inputs[i]);
+        if (!input.degree && is_zero(node->inputs[i]))
+            continue;
+        if (!input.degree ||
+            (common.degree && (common.degree != input.degree || common.axis != input.axis)))
+            return (Scaling){0};
+        common = input;
+    }
+    return common;
+}
+
+static Scaling raised(Scaling base, float power) {
+    float degree = (float)base.degree * power;
+    bool whole = degree == rintf(degree) && degree > 0 && degree <= HIGHEST_DEGREE;
+    return (Scaling){whole ? (int)degree : 0, base.axis};
+}
+
+static Scaling scaling_of_map(const Family *family, const Node *node) {
+    Scaling x = scaling_of(family, node->inputs[0]);
+    float power = 0;
+    switch (node->function) {
+    case MAP_COPY:
+    case MAP_NEG:
+    case MAP_ABS:
+    case MAP_ADD:
+    case MAP_SUB:
+    case MAP_MIN:
+    case MAP_MAX: return common_scaling(family, node);
+    case MAP_SQRT: return raised(x, 0.5F);
+    case MAP_POW: return raised(x, node_is_uniform(node->inputs[1], &power) ? power : 0);
+    case MAP_DIV: return raised(x, node_is_constant(node->inputs[1]));
+    case MAP_MUL:
+        if (node_is_constant(node->inputs[0]))
+            return scaling_of(family, node->inputs[1]);
+        return node_is_constant(node->inputs[1]) ? x : raised(common_scaling(family, node), 2);
+    default: return (Scaling){0};
+    }
+}
+
+static Scaling scaling_of_node(const Family *family, const Node *node) {
+    Scaling plain = {0};
+    Scaling common = node->pinned ? plain : common_scaling(family, node);
+    if (node->pinned || node->input_count == 0)
+        return plain;
+    if (node->operation == OP_MAP)
+        return scaling_of_map(family, node);
+    Scaling first = scaling_of(family, node->inputs[0]);
+    if (node_is_product(node))
+        return first.degree ? scaling_of_product(node, first) : plain;
+    if (!common.degree)
+        return plain;
+    int axis = common.axis;
+    switch (node->operation) {
+    case OP_VIEW:
+        common.axis = rows_through_view(node, axis);
+        return common.axis < 0 ? plain : common;
+    case OP_CONCAT: return node->axis == axis ? plain : common;
+    case OP_PAD:
+        return node->padding.value == 0 &&
+                       node->shape.extents[axis] == node->inputs[0]->shape.extents[axis]
+                   ? common
+                   : plain;
+    case OP_REDUCE:
+        return axis < node->shape.rank && node->reduction != REDUCE_PRODUCT &&
+                       node->reduction != REDUCE_ARGMAX
+                   ? common
+                   : plain;
+    default: return plain;
+    }
+}
+
+/* The positive constant in log(x + c) or log(max(x, c)), or NULL. */
+static Node *floor_of(const Node *sum) {
+    if (sum->pinned || !(is_map(sum, MAP_ADD) || is_map(sum, MAP_MAX)))
+        return NULL;
+    Node *constant = sum->inputs[node_is_constant(sum->inputs[0]) ? 0 : 1];
+    if (!node_is_constant(constant))
+        return NULL;
+    const Node *base = node_base(constant);
+    for (int64_t i = node_elements(base); i-- > 0;)
+        if (!(base->data[i] > 0))
+            return NULL;
+    return constant;
+}
+
+/* What a logarithm is of, without its floor; or NULL for any other node. */
+static Node *argument_of_log(const Node *node) {
+    if (!is_map(node, MAP_LOG))
+        return NULL;
+    Node *sum = node->inputs[0];
+    const Node *floor = floor_of(sum);
+    return floor ? sum->inputs[sum->inputs[0] == floor] : sum;
+}
+
+/* Exponents pay where small values will count as much as large ones. */
+static bool needs_small_values(const Family *family, const Node *node) {
+    const Node *argument = argument_of_log(node);
+    if (argument)
+        return scaling_of(family, argument).degree > 0;
+    return (node_is_product(node) || is_map(node, MAP_SQRT)) &&
+           scaling_of(family, node->inputs[0]).degree > 1;
+}
+
+static bool may_start_family(const Node *node, Windows *windows) {
+    return is_homogeneous_product(node) && !has_bias(node) && !node->weights.values &&
+           !node_base(node->inputs[0])->pinned && !node_is_constant(node->inputs[0]) &&
+           rows_find_windows(node, windows) && windows->rows > 1 && !node->inputs[0]->integral;
+}
+
+static int row_axis(const Node *product) {
+    return product->operation == OP_CONV && product->shape.extents[1] == 1 ? 2 : 1;
+}
+
+/* Finds the family that `first` starts and follows its rows. `taken` has the nodes of earlier ones.
+ */
+static bool family_find(Family *family, Graph *graph, Node *first, GHashTable *taken) {
+    *family = (Family){.graph = graph, .node_count = (int)graph->nodes->len};
+    if (g_hash_table_contains(taken, first) || !may_start_family(first, &family->windows))
+        return false;
+    family->products = g_ptr_array_new();
+    family->scalings = g_new0(Scaling, family->node_count);
+    for (Node *node = first; node; node = graph_node(graph, node->index + 1)) {
+        Windows windows;
+        if (g_hash_table_contains(taken, node))
+            continue;
+        family->pays |= needs_small_values(family, node);
+        family->scalings[node->index] = scaling_of_node(family, node);
+        if (!family->scalings[node->index].degree && may_start_family(node, &windows) &&
+            rows_join_windows(&family->windows, &windows)) {
+            family->scalings[node->index] =
+                (Scaling){is_sum_of_squares(node) ? 2 : 1, row_axis(node)};
+            g_ptr_array_add(family->products, node);
+        }
+    }
+    for (int i = 0; i < family->node_count && family->pays; i++)
+        if (family->scalings[i].degree)
+            g_hash_table_add(taken, graph_node(graph, i));
+    return family->pays;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the hook's type lets it change the values */
+static void collect_row_peaks(void *peaks_by_product, const Node *node, float *values) {
+    GArray *peaks = g_hash_table_lookup(peaks_by_product, node);
+    int64_t length = peaks ? node->shape.extents[node->shape.rank - 1] : 0;
+    for (int64_t row = peaks ? node_elements(node) / length : 0; row-- > 0;) {
+        float peak = 0;
+        for (int64_t i = 0; i < length; i++)
+            peak = MAX(peak, fabsf(values[row * length + i]));
+        peak = is_sum_of_squares(node) ? sqrtf(peak) : peak;
+        if (peak > 0 && isfinite(peak))
+            g_array_append_val(peaks, peak);
+    }
+}
+
+static int compare_floats(const void *first, const void *second) {
+    return (*(const float *)first > *(const float *)second) -
+           (*(const float *)first < *(const float *)second);
+}
+
+bool exponents_measure(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
+                       GError **error) {
+    g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) peaks_by_product =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    const Node *last = NULL;
+    GRAPH_EACH_NODE (node, graph) {
+        g_auto(Family) family;
+        if (family_find(&family, (Graph *)graph, node, taken)) {
+            g_hash_table_insert(peaks_by_product, node, g_array_new(false, false, sizeof(float)));
+            last = node;
+        }
+    }
+    ReferenceHooks hooks = {.visit = collect_row_peaks, .user = peaks_by_product};
+    int count = last ? MIN((int)runs->len, MEASURED_RUNS) : 0;
+    for (int r = 0; r < count; r++) {
+        g_autoptr(Reference) run = reference_start(graph, calibration_sample(runs, r, count));
+        if (!reference_advance(run, graph_node(graph, last->index + 1), &hooks, error))
+            return false;
+    }
+    GRAPH_EACH_NODE (node, graph) {
+        GArray *peaks = g_hash_table_lookup(peaks_by_product, node);
+        if (!peaks || peaks->len == 0)
+            continue;
+        g_array_sort(peaks, compare_floats);
+        calibration_entry(calibration, node->name)->row_peaks =
+            (Interval){g_array_index(peaks, float, peaks->len / 100 * QUIET_PERCENTILE),
+                       g_array_index(peaks, float, peaks->len - 1)};
+    }
+    return true;
+}
+
+static void work_beside(Graph *graph, const Node *node, const char *purpose) {
+    g_autofree char *stem = g_strconcat(node->name, ".", purpose, NULL);
+    graph_set_origin(graph, stem, node->source);
+}
+
+/* Of a view that only rearranges each row: the rows' axis in its input. Otherwise -1. */
+static int axis_below_view(const Node *node, int axis) {
+    if (node->operation != OP_VIEW || node_elements(node) != node_elements(node->inputs[0]))
+        return -1;
+    for (int a = 0; a < node->inputs[0]->shape.rank; a++)
+        if (rows_through_view(node, a) == axis)
+            return a;
+    return -1;
+}
+
+/* Divides the rows by their powers of two, below any movers, so that it fuses with their maps. */
+static Node *scale_rows(Family *family, Node *node, int axis) {
+    Node *scaled = is_zero(node) ? node : g_hash_table_lookup(family->scaled, node);
+    if (scaled)
+        return scaled;
+    int below = axis_below_view(node, axis);
+    bool joins_rows =
+        (node->operation == OP_CONCAT || (node->operation == OP_PAD && node->padding.value == 0)) &&
+        node->shape.extents[axis] == node->inputs[0]->shape.extents[axis];
+    if (below >= 0 || joins_rows) {
+        g_autofree Node **inputs = g_new(Node *, node->input_count);
+        for (int i = 0; i < node->input_count; i++)
+            inputs[i] = scale_rows(family, node->inputs[i], joins_rows ? axis : below);
+        scaled = graph_clone(family->graph, node, inputs);
+    } else {
+        scaled = graph_binary(family->graph, MAP_LDEXP, node,
+                              rows_spread(family->graph, family->shifts, &node->shape, axis));
+        scaled->range[1] = (float)family->windows.gain;
+        scaled->range[0] = -scaled->range[1];
+    }
+    g_hash_table_insert(family->scaled, node, scaled);
+    return scaled;
+}
+
+/* Overlapping windows need different scales, so a conv gets its windows side by side, as pixels. */
+static void scale_windows(Family *family, Node *conv) {
+    Graph *graph = family->graph;
+    const Windows *windows = &family->windows;
+    int64_t length = node_weight_columns(conv);
+    Node *frames = g_hash_table_lookup(family->scaled, conv->inputs[0]);
+    if (!frames || frames->shape.extents[2] != length) {
+        frames = graph_view(graph, conv->inputs[0], SHAPE(1, windows->rows, length),
+                            &(View){0, {0, windows->hop, 1}});
+        frames = scale_rows(family, frames, 1);
+        g_hash_table_insert(family->scaled, conv->inputs[0], frames);
+    }
+    GpnpuShape image = conv->shape;
+    image.extents[3] = length;
+    conv->inputs[0] = graph_reshape(graph, frames, &image);
+    conv->inputs[1] =
+        graph_constant(graph, SHAPE(node_weight_rows(conv), 1, 1, length), conv->inputs[1]->data);
+    conv->product.stride[0] = conv->product.stride[1] = 1;
+}
+
+static void scale_products(Family *family) {
+    Graph *graph = family->graph;
+    work_beside(graph, family->products->pdata[0], "rows");
+    family->shifts = graph_unary(graph, MAP_NEG, rows_exponents(graph, &family->windows));
+    for (guint i = 0; i < family->products->len; i++) {
+        Node *product = family->products->pdata[i];
+        if (product->operation == OP_CONV)
+            scale_windows(family, product);
+        else
+            product->inputs[0] = scale_rows(family, product->inputs[0], 1);
+    }
+}
+
+/* The rows' exponents times `factor`, in the shape of a node that holds mantissas. */
+static Node *exponents_for(const Family *family, const Node *node, float factor) {
+    Scaling scaling = scaling_of(family, node);
+    Node *shifts = rows_spread(family->graph, family->shifts, &node->shape, scaling.axis);
+    return graph_with_scalar(family->graph, MAP_MUL, shifts, -factor * (float)scaling.degree);
+}
+
+/* The real values of a node, under its old name. */
+static Node *resolve(Family *family, Node *node) {
+    if (!scaling_of(family, node).degree)
+        return node;
+    Node *resolved = g_hash_table_lookup(family->resolved, node);
+    if (!resolved) {
+        work_beside(family->graph, node, "shifted");
+        resolved = graph_binary(family->graph, MAP_LDEXP, node, exponents_for(family, node, 1));
+        g_hash_table_insert(family->resolved, node, resolved);
+    }
+    return resolved;
+}
+
+/* With y = log m + k log 2, log(m 2^k + c) = log c + softplus(y - log c). That holds for m = 0. */
+static void resolve_log(Family *family, Node *log, Node *mantissas) {
+    Graph *graph = family->graph;
+    const Node *sum = log->inputs[0];
+    work_beside(graph, log, "terms");
+    Node *first = graph_unary(graph, MAP_LOG, mantissas);
+    Node *second = exponents_for(family, mantissas, (float)M_LN2);
+    MapFunction function = MAP_ADD;
+    if (sum != mantissas) {
+        first = graph_binary(graph, MAP_ADD, first, second);
+        second = graph_unary(graph, MAP_LOG, floor_of(sum));
+        function = sum->function;
+        if (function == MAP_ADD)
+            first = graph_unary(graph, MAP_SOFTPLUS, graph_binary(graph, MAP_SUB, first, second));
+    }
+    log->function = function;
+    log->input_count = 2;
+    log->inputs = g_renew(Node *, log->inputs, 2);
+    log->inputs[0] = first;
+    log->inputs[1] = second;
+}
+
+static void resolve_users(Family *family) {
+    Graph *graph = family->graph;
+    for (int index = family->node_count; index-- > 0;) { /* a log before its floor */
+        Node *node = graph_node(graph, index);
+        Node *argument = argument_of_log(node);
+        if (argument && scaling_of(family, argument).degree)
+            resolve_log(family, node, argument);
+        else if (!scaling_of(family, node).degree)
+            for (int i = 0; i < node->input_count; i++)
+                node->inputs[i] = resolve(family, node->inputs[i]);
+    }
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
+        output->node = resolve(family, output->node);
+    }
+}
+
+/* A name stands for the model's values, which mantissas are not. */
+static void hand_over_name(Graph *graph, Node *node, Node *heir, const char *suffix) {
+    g_autofree char *name = g_strdup(node->name);
+    g_autofree char *new_name = g_strconcat(name, suffix, NULL);
+    graph_rename(graph, node, new_name);
+    if (heir)
+        graph_rename(graph, heir, name);
+}
+
+/* Moves the first bias that the rows meet into an add of its own. Returns whether there was one. */
+static bool unfuse_bias(const Family *family) {
+    Graph *graph = family->graph;
+    GRAPH_EACH_NODE (node, graph) {
+        if (!scaling_of(family, node).degree || !node_is_product(node) || !has_bias(node))
+            continue;
+        work_beside(graph, node, "bias");
+        Node *bias = graph_constant(graph, SHAPE(product_channels(node)), node->product.bias);
+        g_clear_pointer(&node->product.bias, g_free);
+        Node *sum = graph_binary(graph, MAP_ADD, node, bias);
+        graph_replace_uses(graph, node, sum);
+        hand_over_name(graph, node, sum, ".unbiased");
+        return true;
+    }
+    return false;
+}
+
+static void rewrite(Family *family) {
+    family->scaled = g_hash_table_new(NULL, NULL);
+    family->resolved = g_hash_table_new(NULL, NULL);
+    scale_products(family);
+    resolve_users(family);
+    for (int index = 0; index < family->node_count; index++) {
+        Node *node = graph_node(family->graph, index);
+        if (family->scalings[index].degree)
+            hand_over_name(family->graph, node, g_hash_table_lookup(family->resolved, node),
+                           ".mantissa");
+    }
+}
+
+static bool rows_are_alike(Calibration *calibration, const Node *product) {
+    const Statistics *statistics = g_hash_table_lookup(calibration, product->name);
+    return statistics && statistics->row_peaks.high < LEAST_SPREAD * statistics->row_peaks.low;
+}
+
+/* Makes one change, if there is any left to make. `settled` holds nodes that have exponents. */
+static bool share_next(Graph *graph, Calibration *calibration, GHashTable *settled) {
+    g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
+    GRAPH_EACH_NODE (node, graph)
+        if (g_hash_table_contains(settled, node->name))
+            g_hash_table_add(taken, node);
+    GRAPH_EACH_NODE (node, graph) {
+        g_auto(Family) family;
+        if (!family_find(&family, graph, node, taken) || rows_are_alike(calibration, node))
+            continue;
+        if (unfuse_bias(&family))
+            return true;
+        rewrite(&family);
+        for (int index = 0; index < family.node_count; index++)
+            if (family.scalings[index].degree)
+                g_hash_table_add(settled, g_strdup(graph_node(graph, index)->name));
+        return true;
+    }
+    return false;
+}
+
+void exponents_share(Graph *graph, Calibration *calibration) {
+    g_autoptr(GHashTable) settled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    while (share_next(graph, calibration, settled))
+        graph_tidy(graph);
+}

@@ -1,0 +1,203 @@
+/* Picks one option for each group. Noises add up and so do cycles, which makes this a knapsack: all
+ * groups start at their cheapest, and widenings are taken in the order of noise removed per cycle.
+ * They are taken at any cost until the noise is tolerable, and after that while they pay. */
+#include "compiler/quantise/formats.h"
+
+#include "compiler/kernels/custom.h"
+#include "compiler/quantise/nodes.h"
+#include "compiler/quantise/options.h"
+#include "compiler/quantise/weights.h"
+
+#include <math.h>
+
+/* A widening pays where each 1% of cycles removes this many percent of the noise. */
+static const double LEAST_RETURN = 2;
+/* All groups together may take this share of cycles for widths too cheap to argue about. */
+static const double PETTY_SHARE = 0.02, PETTY_CYCLES = 24;
+
+static const Policy POLICIES[] = {
+    [GPNPU_PRECISION_AUTO] = {8, 32, 8, 2, 1e-7, true, 1e-3, 0.15},
+    [GPNPU_PRECISION_INT8] = {8, 8, 8, 2, 1e-7, true, 1e-3, 0.02},
+    [GPNPU_PRECISION_HIGH] = {16, 32, 16, 2, 1e-10, true, 1e-5, 0.05},
+};
+
+typedef struct {
+    Option options[MOST_OPTIONS];
+    int count, chosen;
+} Menu;
+
+typedef struct {
+    Menu *menu;
+    int from, to;
+    double noise, cycles; /* removed, and added */
+} Widening;
+
+bool formats_come_with_model(const Graph *graph) {
+    bool quantises = false;
+    GRAPH_EACH_NODE (node, graph) {
+        quantises |= node->operation == OP_QUANTISE;
+        if (node->operation == OP_RECURRENT || node->operation == OP_CUSTOM)
+            return false;
+        for (int i = 0; node_is_product(node) && i < node->input_count; i++) {
+            const Node *source = node->inputs[i];
+            while (!source->pinned && (node_only_moves(source) || is_map(source, MAP_COPY)))
+                source = source->inputs[0];
+            if (!has_pinned_scale(source) && !source->integral && !node_is_constant(source))
+                return false;
+        }
+    }
+    return quantises;
+}
+
+static bool is_streaming(const Graph *graph) {
+    for (guint i = 0; i < graph->inputs->len; i++)
+        if (graph_state_output(graph, graph->inputs->pdata[i]))
+            return true;
+    return false;
+}
+
+static Policy policy_for(const Graph *graph, GpnpuPrecision precision, bool measured) {
+    Policy policy = POLICIES[precision];
+    policy.trusts_ranges = measured;
+    if (formats_come_with_model(graph)) {
+        /* Its makers chose where to round, so nothing else should. */
+        policy.least_stored_bits = 32;
+        policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
+    } else if (is_streaming(graph)) {
+        /* Errors come round again, and a few short steps say little of a whole stream's range. */
+        policy.least_stored_bits = 16;
+        policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
+        policy.least_headroom = 8;
+        policy.tolerable_noise = MIN(policy.tolerable_noise, 1e-5);
+    }
+    return policy;
+}
+
+static int cheapest(const Menu *menu) {
+    int best = 0;
+    for (int i = 1; i < menu->count; i++)
+        best = menu->options[i].cycles < menu->options[best].cycles ? i : best;
+    return best;
+}
+
+/* Of options that are equally exact, it takes the first. */
+static void take_petty_widening(Menu *menu, double petty_cycles) {
+    double affordable = menu->options[menu->chosen].cycles + petty_cycles;
+    for (int i = 0; i < menu->count; i++) {
+        const Option *option = &menu->options[i];
+        double noise = menu->options[menu->chosen].noise;
+        bool wider = i > menu->chosen && noise > 0 && option->noise <= noise;
+        if (option->cycles <= affordable && (option->noise < noise || wider))
+            menu->chosen = i;
+    }
+}
+
+static double return_of(const Widening *widening) {
+    return widening->noise / MAX(widening->cycles, 1);
+}
+
+/* Walks the lower convex hull of the menu, and returns the noise that all of it would remove. */
+static double list_widenings(Menu *menu, GArray *widenings) {
+    int from = menu->chosen;
+    for (;;) {
+        Widening best = {menu, from, from, 0, 0};
+        for (int to = 0; to < menu->count; to++) {
+            Widening widening = {menu, from, to,
+                                 menu->options[from].noise - menu->options[to].noise,
+                                 menu->options[to].cycles - menu->options[from].cycles};
+            best = return_of(&widening) > return_of(&best) ? widening : best;
+        }
+        if (best.to == from)
+            return menu->options[menu->chosen].noise - menu->options[from].noise;
+        g_array_append_val(widenings, best);
+        from = best.to;
+    }
+}
+
+static int compare_returns(const void *first, const void *second) {
+    return (return_of(first) < return_of(second)) - (return_of(first) > return_of(second));
+}
+
+static void choose_options(Menu *menus, int count, const Policy *policy, double cycles) {
+    for (int i = 0; i < count; i++) {
+        menus[i].chosen = cheapest(&menus[i]);
+        cycles += menus[i].options[menus[i].chosen].cycles;
+    }
+    double budget = cycles * (1 + policy->spare_cycles);
+    double petty_cycles = MAX(PETTY_CYCLES, cycles * PETTY_SHARE / count);
+    double noise = 0;
+    double removable = 0;
+    g_autoptr(GArray) widenings = g_array_new(false, false, sizeof(Widening));
+    for (Menu *menu = menus; menu < menus + count; menu++) {
+        cycles -= menu->options[menu->chosen].cycles;
+        take_petty_widening(menu, petty_cycles);
+        cycles += menu->options[menu->chosen].cycles;
+        noise += menu->options[menu->chosen].noise;
+        removable += list_widenings(menu, widenings);
+    }
+    g_array_sort(widenings, compare_returns);
+    for (guint i = 0; i < widenings->len; i++) {
+        const Widening *widening = &g_array_index(widenings, Widening, i);
+        bool pays = widening->noise / noise >= LEAST_RETURN * widening->cycles / cycles &&
+                    cycles + widening->cycles <= budget;
+        if (widening->menu->chosen != widening->from ||
+            !(pays || removable > policy->tolerable_noise))
+            continue;
+        widening->menu->chosen = widening->to;
+        noise -= widening->noise;
+        removable -= widening->noise;
+        cycles += widening->cycles;
+    }
+}
+
+/* A format that a group's one source settles by itself, or false. A maximum is exact in its input's
+ * format, and so stays equal to the element that it came from. */
+static bool inherited_format(const Group *group, GpnpuFormat *format) {
+    const Node *first = group->members->pdata[0];
+    if (group->pinned)
+        return false;
+    if (first->operation == OP_CUSTOM) {
+        *format = custom_output_format(first);
+        return true;
+    }
+    if ((!is_reduce(first, REDUCE_MAX) && !is_reduce(first, REDUCE_MIN)) ||
+        group->demands.multiplied || group->demands.no_zero_point || group->demands.has_type ||
+        !group->is_compared)
+        return false;
+    for (guint i = 1; i < group->members->len; i++)
+        if (((const Node *)group->members->pdata[i])->operation != OP_VIEW)
+            return false;
+    *format = first->inputs[0]->format;
+    return true;
+}
+
+void formats_choose(Graph *graph, Calibration *calibration, GpnpuPrecision precision,
+                    bool measured) {
+    Policy policy = policy_for(graph, precision, measured);
+    g_autoptr(Groups) groups = groups_find(graph);
+    groups_describe(groups, graph, calibration);
+    int count = (int)groups->all->len;
+    g_autofree Menu *menus = g_new0(Menu, count);
+    for (int i = 0; i < count; i++)
+        menus[i].count =
+            options_list(groups->all->pdata[i], &policy, calibration, menus[i].options);
+    choose_options(menus, count, &policy, options_fixed_cycles(graph));
+
+    GRAPH_EACH_NODE (node, graph)
+        if (!groups->of_node[node->index]) /* weights, which are never stored in it */
+            node->format = gpnpu_format_plain(
+                GPNPU_I32, MAX(MAX(-node->range[0], node->range[1]), 1e-30) / 0x1p30);
+    for (int i = 0; i < count; i++) {
+        const Group *group = groups->all->pdata[i];
+        Option option = menus[i].options[menus[i].chosen];
+        inherited_format(group, &option.format);
+        for (guint m = 0; m < group->members->len; m++)
+            ((Node *)group->members->pdata[m])->format = option.format;
+        for (guint l = 0; l < group->layers->len; l++) {
+            Node *layer = group->layers->pdata[l];
+            if (has_constant_weights(layer))
+                weights_quantise(layer, option.weight_type,
+                                 calibration_entry(calibration, layer->name)->means);
+        }
+    }
+}

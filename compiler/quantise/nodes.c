@@ -1,0 +1,39 @@
+/* Questions about a node that several parts of the quantiser ask. */
+#include "compiler/quantise/nodes.h"
+
+enum { DEEPEST_POWER = 8 };
+
+static bool is_power_within(const Node *node, int depth) {
+    float exponent = 0;
+    if (is_sum_of_squares(node) || (is_map(node, MAP_MUL) && node->inputs[0] == node->inputs[1]) ||
+        (is_map(node, MAP_POW) && node_is_uniform(node->inputs[1], &exponent) && exponent == 2))
+        return true;
+    bool keeps_powers = node_only_moves(node) || is_map(node, MAP_COPY) || is_map(node, MAP_ADD) ||
+                        is_map(node, MAP_MUL) || is_map(node, MAP_DIV) ||
+                        is_reduce(node, REDUCE_SUM);
+    if (!keeps_powers || depth == 0)
+        return false;
+    int powers = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        if (node_is_constant(node->inputs[i]))
+            continue;
+        if (!is_power_within(node->inputs[i], depth - 1))
+            return false;
+        powers++;
+    }
+    return powers > 0;
+}
+
+bool is_power(const Node *node) {
+    return is_power_within(node, DEEPEST_POWER);
+}
+
+int64_t node_macs(const Node *node) {
+    if (node->operation == OP_RECURRENT)
+        return node_elements(node->inputs[0]) * node_weight_columns(node);
+    if (!node_is_product(node))
+        return 0;
+    const Product *product = &node->product;
+    return node_elements(node) * product->members * product->pool[0] * product->pool[1] *
+           node_weight_columns(node);
+}

@@ -1,0 +1,34 @@
+/* Questions about a node that several parts of the quantiser ask. */
+#ifndef COMPILER_QUANTISE_NODES_H
+#define COMPILER_QUANTISE_NODES_H
+
+#include "compiler/graph/graph.h"
+
+static inline bool is_map(const Node *node, MapFunction function) {
+    return node->operation == OP_MAP && node->function == function;
+}
+
+static inline bool is_reduce(const Node *node, Reduction reduction) {
+    return node->operation == OP_REDUCE && node->reduction == reduction;
+}
+
+static inline bool is_sum_of_squares(const Node *node) {
+    return node_is_product(node) && node->product.combination == COMBINE_SQUARES;
+}
+
+static inline bool has_constant_weights(const Node *node) {
+    return (node_is_product(node) || node->operation == OP_RECURRENT) &&
+           node->inputs[1]->operation == OP_CONSTANT;
+}
+
+/* Whether the node is pinned to a whole format, and not just to a type. */
+static inline bool has_pinned_scale(const Node *node) {
+    return node->pinned && node->format.scale > 0;
+}
+
+/* Whether it holds squares, or sums of them. Those need twice the bits of what was squared. */
+bool is_power(const Node *node);
+/* The products of a conv, matmul or recurrent node, each counted once; 0 for any other. */
+int64_t node_macs(const Node *node);
+
+#endif

@@ -1,0 +1,153 @@
+/* Splits groups with copies. Some splits are needed: a concat cannot join two pinned formats, and a
+ * MAC cannot read every format. Others keep a tensor wide for its other users when one of them, a
+ * concat or a product, makes do with less. */
+#include "compiler/graph/build.h"
+#include "compiler/quantise/groups.h"
+#include "compiler/quantise/nodes.h"
+
+#include <math.h>
+
+static bool same_format(const GpnpuFormat *first, const GpnpuFormat *second) {
+    return first->type == second->type && first->scale == second->scale &&
+           first->zero_point == second->zero_point;
+}
+
+/* Whether the format of `node` is fixed or matters to a user other than the one that asks. */
+static bool is_committed(const Node *node) {
+    while (!node->pinned && node->user_count == 1 && node_only_moves(node) &&
+           node->operation != OP_CONCAT)
+        node = node->inputs[0];
+    return node->pinned || node->user_count > 1 || node->operation == OP_CUSTOM ||
+           is_sum_of_squares(node);
+}
+
+/* A constant is duplicated instead, which costs no cycles. */
+static Node *copy_of(Graph *graph, Node *node) {
+    g_autofree char *stem = g_strconcat(node->name, ".copy", NULL);
+    graph_set_origin(graph, stem, node->source);
+    if (node_is_constant(node))
+        return graph_constant_take(graph, &node->shape, node_values(node));
+    Node *copy = graph_add(graph, OP_MAP, &node->shape, 1, &node);
+    copy->function = MAP_COPY;
+    copy->integral = node->integral;
+    return copy;
+}
+
+/* Copies below the pads and windows that only this user reads, where there is less to copy. */
+static void copy_input(Graph *graph, Node *user, int slot) {
+    Node **edge = &user->inputs[slot];
+    while ((*edge)->user_count == 1 && !(*edge)->pinned && !node_is_constant(*edge) &&
+           ((*edge)->operation == OP_VIEW || (*edge)->operation == OP_PAD) &&
+           node_elements(*edge) >= node_elements((*edge)->inputs[0]))
+        edge = &(*edge)->inputs[0];
+    *edge = copy_of(graph, *edge);
+}
+
+static bool inputs_share_pin(const Node *concat) {
+    const Node *first = node_base(concat->inputs[0]);
+    for (int i = 0; i < concat->input_count; i++) {
+        const Node *input = node_base(concat->inputs[i]);
+        if (!has_pinned_scale(input) || !same_format(&input->format, &first->format))
+            return false;
+    }
+    return !concat->pinned;
+}
+
+static bool pad_suits_pin(const Node *pad) {
+    const Node *input = node_base(pad->inputs[0]);
+    float value = pad->padding.value;
+    if (!has_pinned_scale(input) || !counts_as_finite(value))
+        return true;
+    const GpnpuFormat *format = &input->format;
+    return fabs(gpnpu_format_decode(format, gpnpu_format_encode(format, value)) - value) <=
+           format->scale / 2;
+}
+
+static void separate_movers(Graph *graph) {
+    GRAPH_EACH_NODE (node, graph) {
+        if (node->operation == OP_CONCAT && !inputs_share_pin(node)) {
+            for (int i = 0; i < node->input_count; i++)
+                if (is_committed(node->inputs[i]))
+                    copy_input(graph, node, i);
+        } else if (node_only_moves(node) && node->operation != OP_CONCAT &&
+                   ((node->pinned && is_committed(node->inputs[0])) ||
+                    (node->operation == OP_PAD && !pad_suits_pin(node)))) {
+            node->inputs[0] = copy_of(graph, node->inputs[0]);
+        }
+    }
+}
+
+/* The member that fixes the group's type, or NULL. */
+static const Node *find_fixed_member(const Group *group) {
+    for (guint i = 0; i < group->members->len; i++) {
+        const Node *node = group->members->pdata[i];
+        if (node->pinned || node->operation == OP_CUSTOM || is_sum_of_squares(node))
+            return node;
+    }
+    return NULL;
+}
+
+static bool fixed_member_suits(const Node *member, Demands demands) {
+    if (member->operation == OP_CUSTOM) /* whose format waits for calibration */
+        return !demands.multiplied && !demands.no_zero_point;
+    GpnpuFormat format = member->pinned ? member->format : gpnpu_format_plain(GPNPU_I32, 0);
+    int bits = 8 * gpnpu_type_bytes(format.type);
+    if (bits < demands.least_bits || bits > demands.most_bits ||
+        (demands.has_type && format.type != demands.type))
+        return false;
+    if (format.zero_point != 0 && (demands.no_zero_point || (demands.multiplied && bits > 8)))
+        return false;
+    if (format.type == GPNPU_U16 && (demands.multiplied || demands.is_signed))
+        return false;
+    double peak = format.scale > 0 ? MAX(-(double)format.low, format.high) : 0;
+    return peak * peak * (double)demands.paired_length < INT32_MAX;
+}
+
+static bool needs_own_format(const Group *group, const Node *user, int slot) {
+    Demands demands = demands_of_use(user, slot);
+    if (!demands.multiplied && !demands.no_zero_point)
+        return false;
+    const Node *input = user->inputs[slot];
+    const Node *fixed = find_fixed_member(group);
+    if (fixed)
+        return !fixed_member_suits(fixed, demands);
+    if (demands.multiplied) /* outputs and indices stay exact, and constants wide for others */
+        return group->is_output ||
+               (is_committed(input) && (input->integral || node_is_constant(input)));
+    return demands.has_type && (is_committed(input) || group->demands.multiplied);
+}
+
+/* Some nodes can write only certain formats. */
+static void move_pin_to_copy(Graph *graph, Node *node) {
+    const GpnpuFormat *format = &node->format;
+    bool recurs =
+        node->operation == OP_RECURRENT &&
+        (format->zero_point != 0 || (format->type != GPNPU_I8 && format->type != GPNPU_I16));
+    bool squares = is_sum_of_squares(node) && format->type != GPNPU_I32;
+    if (!node->pinned || !(recurs || squares || node->operation == OP_CUSTOM))
+        return;
+    Node *copy = copy_of(graph, node);
+    copy->pinned = true;
+    copy->format = node->format;
+    node->pinned = false;
+    graph_replace_uses(graph, node, copy);
+}
+
+void groups_separate(Graph *graph) {
+    GRAPH_EACH_NODE (node, graph)
+        move_pin_to_copy(graph, node);
+    graph_tidy(graph);
+    separate_movers(graph);
+    graph_tidy(graph);
+
+    g_autoptr(Groups) groups = groups_find(graph);
+    int count = (int)graph->nodes->len;
+    for (int index = 0; index < count; index++) {
+        Node *node = graph_node(graph, index);
+        for (int i = 0; i < node->input_count; i++)
+            if (use_has_format(node, i) &&
+                needs_own_format(groups->of_node[node->inputs[i]->index], node, i))
+                copy_input(graph, node, i);
+    }
+    graph_tidy(graph);
+}
