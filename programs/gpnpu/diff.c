@@ -1,14 +1,11 @@
 /* gpnpu diff: how the cycles moved between two runs, as a check that CI can fail on. */
-#include "command.h"
+#include "options.h"
 
 #include <gpnpu/profile.h>
 #include <math.h>
 #include <string.h>
 
-static struct {
-    gint64 before, after;
-    char *threshold;
-} given;
+static struct { char *before, *after, *threshold; } given;
 
 static bool parse_threshold(double *percent, GError **error) {
     char *end = NULL;
@@ -20,12 +17,12 @@ static bool parse_threshold(double *percent, GError **error) {
 
 static bool run(char **arguments, GError **error) {
     double allowed_percent = INFINITY;
-    if (given.threshold && !parse_threshold(&allowed_percent, error))
+    GpnpuDiffSide before = {arguments[0], arguments[1] ? 0 : GPNPU_RUN_BEFORE_LATEST};
+    GpnpuDiffSide after = {arguments[1] ? arguments[1] : arguments[0], 0};
+    if ((given.threshold && !parse_threshold(&allowed_percent, error)) ||
+        !options_integer("--before", given.before, 1, G_MAXINT32, &before.run, error) ||
+        !options_integer("--after", given.after, 1, G_MAXINT32, &after.run, error))
         return false;
-    GpnpuDiffSide before = {arguments[0], given.before};
-    GpnpuDiffSide after = {arguments[1] ? arguments[1] : arguments[0], given.after};
-    if (!arguments[1] && !given.before)
-        before.run = GPNPU_RUN_BEFORE_LATEST;
 
     double growth_percent = 0;
     g_autofree char *text = gpnpu_profile_diff(before, after, &growth_percent, error);
@@ -40,10 +37,10 @@ static bool run(char **arguments, GError **error) {
 }
 
 static const GOptionEntry options[] = {
-    {"before", 0, 0, G_OPTION_ARG_INT64, &given.before, "The run to compare with", "ID"},
-    {"after", 0, 0, G_OPTION_ARG_INT64, &given.after, "The run to judge", "ID"},
-    {"threshold", 0, 0, G_OPTION_ARG_FILENAME, &given.threshold,
-     "Fail if the total cycles grew by more than this", "PERCENT"},
+    OPTION_TEXT("before", 0, given.before, "ID", "The run to compare with"),
+    OPTION_TEXT("after", 0, given.after, "ID", "The run to judge"),
+    OPTION_TEXT("threshold", 0, given.threshold, "PERCENT",
+                "Fail if the total cycles grew by more than this"),
     {0},
 };
 

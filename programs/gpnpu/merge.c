@@ -4,6 +4,7 @@
 #include <gpnpu/profile.h>
 #include <inttypes.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 static struct { char *output; } given;
 
@@ -16,18 +17,21 @@ static void allow_many_files(void) {
     }
 }
 
-/* A shard whose task never started has no file, and that must not keep the others from being
- * joined. Any other file that cannot be read stops the merge before the output is made. */
+/* A shard whose task died at its start has no file, or an empty one, and that must not keep the
+ * others from being joined. Any other unreadable file stops the merge before the output is made. */
 static bool choose_sources(char **paths, GPtrArray *sources, GError **error) {
     for (; *paths; paths++) {
-        if (!g_file_test(*paths, G_FILE_TEST_EXISTS)) {
-            console_message("%s: no such file", *paths);
-            continue;
-        }
-        g_autoptr(GpnpuProfile) source = gpnpu_profile_open(*paths, GPNPU_PROFILE_READ, error);
-        if (!source)
+        g_autoptr(GError) failure = NULL;
+        g_autoptr(GpnpuProfile) source = gpnpu_profile_open(*paths, GPNPU_PROFILE_READ, &failure);
+        struct stat status;
+        if (source) {
+            g_ptr_array_add(sources, *paths);
+        } else if (stat(*paths, &status) != 0 || status.st_size == 0) {
+            console_message("%s", failure->message);
+        } else {
+            g_propagate_error(error, g_steal_pointer(&failure));
             return false;
-        g_ptr_array_add(sources, *paths);
+        }
     }
     return sources->len > 0;
 }
@@ -57,8 +61,8 @@ static bool run(char **arguments, GError **error) {
 }
 
 static const GOptionEntry options[] = {
-    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &given.output,
-     "The profile to merge into, instead of the first argument", "DB"},
+    OPTION_TEXT("output", 'o', given.output, "DB",
+                "The profile to merge into, instead of the first argument"),
     {0},
 };
 

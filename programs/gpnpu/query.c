@@ -24,9 +24,9 @@ static bool run(char **arguments, GError **error) {
 }
 
 static const GOptionEntry options[] = {
-    {"list", 0, 0, G_OPTION_ARG_NONE, &given.list, "List the named queries", NULL},
-    {"csv", 0, 0, G_OPTION_ARG_NONE, &given.csv, "Print CSV", NULL},
-    {"json", 0, 0, G_OPTION_ARG_NONE, &given.json, "Print JSON", NULL},
+    OPTION_FLAG("list", given.list, "List the named queries"),
+    OPTION_FLAG("csv", given.csv, "Print CSV"),
+    OPTION_FLAG("json", given.json, "Print JSON"),
     {0},
 };
 

@@ -1,39 +1,37 @@
 /* gpnpu report: one run of a profile, in the terminal or as files for other tools. */
-#include "command.h"
+#include "options.h"
 
 #include <gpnpu/profile.h>
 
 static struct {
-    gint64 run;
-    char *html, *perfetto, *scores;
+    char *run, *html, *perfetto, *scores;
     gboolean json;
 } given;
 
 static bool run(char **arguments, GError **error) {
+    int64_t id = 0;
+    if (!options_integer("--run", given.run, 1, G_MAXINT32, &id, error))
+        return false;
     g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(arguments[0], GPNPU_PROFILE_READ, error);
-    if (!profile ||
-        (given.html && !gpnpu_profile_write_html(profile, given.run, given.html, error)) ||
-        (given.perfetto &&
-         !gpnpu_profile_write_perfetto(profile, given.run, given.perfetto, error)) ||
+    if (!profile || (given.html && !gpnpu_profile_write_html(profile, id, given.html, error)) ||
+        (given.perfetto && !gpnpu_profile_write_perfetto(profile, id, given.perfetto, error)) ||
         (given.scores && !gpnpu_profile_write_scores(profile, 0, given.scores, error)))
         return false;
     if (!given.json && (given.html || given.perfetto || given.scores))
         return true;
-    g_autofree char *text = given.json ? gpnpu_profile_summary_json(profile, given.run, error)
-                                       : gpnpu_profile_report(profile, given.run, error);
+    g_autofree char *text = given.json ? gpnpu_profile_summary_json(profile, id, error)
+                                       : gpnpu_profile_report(profile, id, error);
     if (text)
         console_print("%s", text);
     return text != NULL;
 }
 
 static const GOptionEntry options[] = {
-    {"run", 0, 0, G_OPTION_ARG_INT64, &given.run, "Report this run, not the latest", "ID"},
-    {"html", 0, 0, G_OPTION_ARG_FILENAME, &given.html, "Write one self-contained page", "FILE"},
-    {"perfetto", 0, 0, G_OPTION_ARG_FILENAME, &given.perfetto, "Write a trace that Perfetto opens",
-     "FILE"},
-    {"json", 0, 0, G_OPTION_ARG_NONE, &given.json, "Print a summary with Quadric's keys", NULL},
-    {"scores", 0, 0, G_OPTION_ARG_FILENAME, &given.scores,
-     "Write the latest evaluation's score file", "FILE"},
+    OPTION_TEXT("run", 0, given.run, "ID", "Report this run, not the latest"),
+    OPTION_TEXT("html", 0, given.html, "FILE", "Write one self-contained page"),
+    OPTION_TEXT("perfetto", 0, given.perfetto, "FILE", "Write a trace that Perfetto opens"),
+    OPTION_FLAG("json", given.json, "Print a summary with Quadric's keys"),
+    OPTION_TEXT("scores", 0, given.scores, "FILE", "Write the latest evaluation's score file"),
     {0},
 };
 

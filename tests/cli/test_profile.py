@@ -1,0 +1,204 @@
+"""report, query, diff and merge, and the profile itself as the stock sqlite3 shell sees it."""
+
+import csv
+import io
+import json
+import re
+import shutil
+import subprocess
+import time
+from urllib.parse import unquote
+
+import numpy as np
+from support import GPNPU, ROOT, CommandTest, require, require_tool
+
+SAMPLE = ROOT / "tests" / "traces" / "sample.s"
+HOSTILE = "=</script><img src=x onerror=\"document.title='taken'\">\x1b[2J'--"
+
+INCOMPLETE_RUNS = """
+    SELECT count(*) FROM runs WHERE id NOT IN (SELECT run_id FROM outputs)
+    OR total_cycles IS NOT (SELECT sum(total) FROM region_cycles WHERE run_id = id)"""
+
+
+class ProfileTest(CommandTest):
+    """Has the sample program, whose cycles grow with the first element of its input."""
+
+    def setUp(self):
+        super().setUp()
+        self.gpnpu("asm", SAMPLE, "-o", "sample.elf")
+
+    def make_input(self, repeats, name=None):
+        path = self.folder / (name or f"{repeats}.npy")
+        path.parent.mkdir(exist_ok=True)
+        np.save(path, np.array([repeats] + [0] * 255, np.float32))
+        return path
+
+    def record(self, database, repeats, *options):
+        self.gpnpu("run", "sample.elf", self.make_input(repeats), "--db", database, *options)
+
+
+class Reports(ProfileTest):
+    def test_the_terminal_report_and_the_summary_give_the_run(self):
+        self.record("p.db", 0)
+        self.record("p.db", 100)
+        (first,), (second,) = self.sql("p.db", "SELECT total_cycles FROM runs")
+        text = self.gpnpu("report", "p.db").stdout
+        self.assertIn(f"{second:,} ", text)
+        self.assertIn(f"{1e9 / second:.1f} runs a second", text)
+        self.assertIn(f"2, of {first:,} to {second:,} cycles", text)
+        self.assertRegex(text, r"\nmultiply .*█")
+        summary = json.loads(self.gpnpu("report", "p.db", "--json", "--run", 1).stdout)
+        self.assertEqual((summary["total"], summary["mac"]), (first, 40))
+        self.assertEqual(summary["ExtBytes"], {"LOAD": 256, "STORE": 256})
+        self.assertEqual([path.name for path in self.folder.glob("p.db*")], ["p.db"])
+
+    def test_every_view_reads_in_the_stock_shell(self):
+        shell = require_tool("sqlite3")
+        self.record("p.db", 0, "--detail")
+        views = self.sql("p.db", "SELECT name FROM sqlite_schema WHERE type = 'view'")
+        self.assertGreater(len(views), 15)
+        for (view,) in views:
+            words = [shell, "-safe", self.folder / "p.db", f"SELECT * FROM {view}"]
+            rows = subprocess.run(words, capture_output=True, check=True).stdout
+            self.assertEqual(bool(rows), not view.startswith(("sweep", "trials")), view)
+
+    def test_queries_print_the_same_rows_in_each_format(self):
+        self.record("p.db", 0)
+        as_json = json.loads(self.gpnpu("query", "p.db", "headroom", "--json").stdout)
+        as_csv = csv.DictReader(io.StringIO(self.gpnpu("query", "p.db", "headroom", "--csv").stdout))
+        as_table = self.gpnpu("query", "p.db", "headroom").stdout.splitlines()[1:]
+        expected = [[row["region"], str(row["cycles"])] for row in as_json]
+        self.assertEqual(len(expected), 3)
+        self.assertEqual([[row["region"], row["cycles"]] for row in as_csv], expected)
+        self.assertEqual([line.split()[:2] for line in as_table], expected)
+        self.assertIn("smallest-machine", self.gpnpu("query", "--list").stdout)
+
+    def test_a_diff_fails_beyond_its_threshold(self):
+        self.record("p.db", 0)
+        self.write("old.json", self.gpnpu("report", "p.db", "--json").stdout)
+        self.refused("diff", "p.db", naming="fewer than two runs")
+        self.record("p.db", 10)
+        (old,), (new,) = self.sql("p.db", "SELECT total_cycles FROM runs")
+        growth = 100 * (new - old) / old
+        self.assertRegex(self.gpnpu("diff", "p.db").stdout, rf"\nmultiply .* \+{new - old} ")
+        self.gpnpu("diff", "p.db", "--threshold", growth + 0.01)
+        self.gpnpu("diff", "p.db", "--before", 2, "--after", 1, "--threshold", 0)
+        tighter = f"{growth - 0.01}%"
+        self.refused("diff", "old.json", "p.db", "--threshold", tighter, naming="cycles grew")
+        self.refused("diff", "p.db", "--threshold", "much", naming="percentage", status=2)
+
+    def test_merging_is_harmless_twice_and_goes_on_past_an_absent_file(self):
+        self.record("a.db", 0)
+        self.record("b.db", 1)
+        self.write("notes.txt", "notes")
+        self.refused("merge", "all.db", "a.db", "notes.txt", naming="notes.txt")
+        self.assertFalse((self.folder / "all.db").exists())
+        self.refused("merge", "all.db", "a.db", "absent.db", naming="absent.db")
+        self.assertIn("1 new", self.gpnpu("merge", "all.db", "a.db", "b.db").stdout)
+        self.assertIn("0 new", self.gpnpu("merge", "-o", "all.db", "a.db", "b.db").stdout)
+        self.assertEqual(self.sql("all.db", "SELECT mac FROM runs"), [(40,), (44,)])
+
+    def test_what_is_no_profile_is_refused_in_one_line(self):
+        self.write("notes.txt", "notes")
+        for path in "notes.txt", "absent.db", "sample.elf", ".":
+            self.refused("report", path, "--html", "page.html", naming=path)
+            self.refused("query", path, "headroom", naming=path)
+            self.refused("diff", path, path, naming=path)
+        self.assertFalse((self.folder / "page.html").exists())
+
+
+class Page(ProfileTest):
+    def browse(self, database, script):
+        """Opens the database's page in Chromium, and returns what `script` evaluates to there."""
+        browser = require_tool("chromium")
+        self.gpnpu("report", database, "--html", "page.html")
+        page = (self.folder / "page.html").read_text()
+        self.assertNotRegex(page, r"https?://(?!www.w3.org/2000/svg)")
+        probe = f"""<script>
+            const all = (selector) => [...document.querySelectorAll(selector)];
+            const texts = (selector) => all(selector).map((node) => node.textContent);
+            setTimeout(() => document.body.replaceChildren(encodeURIComponent(JSON.stringify({script}))), 200);
+            </script></body>"""
+        path = self.write("probed.html", page.replace("</body>", probe))
+        options = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
+        options += ["--virtual-time-budget=2000", f"--user-data-dir={self.folder}/browser"]
+        words = [browser, *options, path.as_uri()]
+        dom = subprocess.run(words, capture_output=True, text=True, check=True, timeout=300).stdout
+        return json.loads(unquote(re.search(r"<body>(.*?)\s*</body>", dom, re.DOTALL)[1]))
+
+    def test_the_page_draws_sorts_and_opens_and_keeps_names_as_text(self):
+        source = SAMPLE.read_text().replace('"Conv_1"', json.dumps(HOSTILE))
+        self.gpnpu("asm", self.write("hostile.s", source), "-o", "sample.elf")
+        clip = self.make_input(120, "<img src=x>.npy")
+        self.gpnpu("run", "sample.elf", clip, "--db", "p.db", "--detail")
+        seen = self.browse(
+            "p.db",
+            """{
+            sections: all("section[id]").map((node) => node.id),
+            cycles: texts(".figure b")[0],
+            marks: [all(".bar").length, all("#roofline circle").length, all("#memory rect").length],
+            colours: (() => {
+                const canvas = all("canvas")[0];
+                const image = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+                return new Set(new Uint32Array(image.data.buffer)).size;
+            })(),
+            sorted: (all("#regions th")[1].click(), texts("tr.region td:first-child")),
+            detail: (all("tr.region")[0].click(), texts("tr.detail")[0]),
+            images: all("img").length,
+            }""",
+        )
+        ((cycles,),) = self.sql("p.db", "SELECT total_cycles FROM runs")
+        by_cycles = self.sql("p.db", "SELECT region FROM region_cycles ORDER BY total DESC")
+        self.assertEqual(seen["sections"], ["cycles", "timeline", "roofline", "memory", "regions"])
+        self.assertEqual(seen["cycles"], f"{cycles:,}")
+        self.assertEqual(seen["marks"], [3, 1, 3])
+        self.assertGreater(seen["colours"], 8)
+        self.assertEqual(seen["sorted"], [name for (name,) in by_cycles])
+        self.assertIn("vdot v0", seen["detail"])
+        self.assertIn(HOSTILE, seen["detail"])
+        self.assertEqual(seen["images"], 0)
+
+
+class NothingLost(ProfileTest):
+    def check_whole(self, database):
+        self.assertEqual(self.sql(database, "PRAGMA integrity_check"), [("ok",)])
+        self.assertEqual(self.sql(database, INCOMPLETE_RUNS), [(0,)])
+        return self.sql(database, "SELECT count(*) FROM runs")[0][0]
+
+    def make_inputs(self, count):
+        for number in range(count):
+            self.make_input(number % 120, f"inputs/{number}.npy")
+
+    def test_a_full_disk_leaves_only_whole_runs(self):
+        unshare = [require_tool("unshare"), "--mount", "--map-root-user"]
+        probe = subprocess.run([*unshare, "true"], capture_output=True, check=False)
+        require(probe.returncode == 0, "a mount namespace")
+        self.make_inputs(200)
+        (self.folder / "disk").mkdir()
+        script = """mount -t tmpfs -o size=1m none disk || exit 9
+            "$0" run sample.elf inputs --detail --db disk/p.db; status=$?
+            "$0" report disk/p.db --html disk/page.html 2>/dev/null
+            cp -r disk kept; exit $status"""
+        words = [*unshare, "sh", "-c", script, GPNPU]
+        result = subprocess.run(words, cwd=self.folder, capture_output=True, text=True, check=False)
+        self.assertEqual(result.returncode, 1, result.stderr)
+        self.assertRegex(result.stderr, r"disk/p\.db: .*full")
+        self.assertEqual(list(self.folder.glob("kept/page*")), [])
+        self.assertIn(self.check_whole("kept/p.db"), range(1, 200))
+
+    def test_a_killed_merge_leaves_all_or_nothing(self):
+        self.make_inputs(600)
+        self.gpnpu("run", "sample.elf", "inputs", "--detail", "--db", "many.db")
+        self.record("one.db", 0)
+        delay, finished = 0.02, False
+        while not finished:
+            target = f"{delay}.db"
+            shutil.copy(self.folder / "one.db", self.folder / target)
+            words = [GPNPU, "merge", target, "many.db"]
+            with subprocess.Popen(words, cwd=self.folder, stdout=subprocess.DEVNULL) as merge:
+                time.sleep(delay)
+                merge.kill()
+            runs = self.check_whole(target)
+            self.assertIn(runs, [1, 601])
+            self.assertLessEqual(merge.returncode, 0)
+            delay, finished = delay * 1.4, runs == 601
