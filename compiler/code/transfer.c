@@ -147,7 +147,6 @@ TransferCost transfer_cost(const GpnpuMachine *machine, const Transfer *transfer
 void transfer_spread_fill(const GpnpuMachine *machine, Transfer *fill) {
     const Transfer whole = simplified(fill);
     const int64_t lane_stride = (int64_t)machine->pe_cols * ISA_LRM_PE_STRIDE;
-    /* The store engine checks its source even for a fill, so a run can be no longer than an LRM. */
     for (int64_t lanes = machine->pe_rows; lanes > 1; lanes--) {
         *fill = whole;
         for (int index = 0; index < fill->rank; index++) {

@@ -1,0 +1,5 @@
+#include "tests/backend/exact.h"
+
+int main(void) {
+    return SUPPORT_RUN(code_suite, product_suite, schedule_suite);
+}

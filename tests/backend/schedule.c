@@ -1,0 +1,123 @@
+/* Layout, memory planning and the sharing of work among cores. */
+#include "tests/backend/exact.h"
+
+static Node *same_conv(Graph *graph, GRand *random, Node *image, int64_t channels) {
+    const int64_t border[] = {0, 1, 1, 0};
+    Node *padded = graph_pad(graph, image, border, border, 0);
+    Node *weights = exact_weights(graph, random, SHAPE(channels, 3, 3, image->shape.extents[3]));
+    return exact_product(graph_conv(graph, padded, weights, NULL), GPNPU_I8, GPNPU_I8);
+}
+
+static Node *random_move(Graph *graph, GRand *random, Node *image, Node *earlier) {
+    int axis = pick(random, 1, 3);
+    int64_t extent = image->shape.extents[axis];
+    const int64_t *extents = image->shape.extents;
+    switch (pick(random, 0, 5)) {
+    case 0: return graph_transpose(graph, image, (int[]){0, 2, 1, 3});
+    case 1: return graph_slice(graph, image, axis, extent - 1, extent, -1);
+    case 2: return graph_slice(graph, image, axis, 0, (extent + 1) / 2, 2);
+    case 3: return graph_reshape(graph, image, SHAPE(1, extents[2], extents[1], extents[3]));
+    case 4: {
+        Node *other = gpnpu_shape_equal(&earlier->shape, &image->shape) ? earlier : image;
+        return graph_concat(graph, axis, 2, (Node *[]){image, other});
+    }
+    default:
+        return graph_concat(graph, 3, 2, (Node *[]){same_conv(graph, random, image, 3), image});
+    }
+}
+
+START_TEST(random_networks_are_exact) {
+    g_autoptr(GRand) random = g_rand_new_with_seed((guint32)_i);
+    g_autoptr(Graph) graph = graph_new();
+    /* One in four is too large for the smaller OCM. */
+    int side = _i % 4 ? 12 : 110;
+    Node *image = exact_input(
+        graph,
+        SHAPE(1, pick(random, side / 2, side), pick(random, side / 2, side), pick(random, 1, 12)),
+        GPNPU_I8);
+    Node *earlier = image;
+    for (int step = pick(random, 1, 6); step > 0; step--) {
+        Node *next = pick(random, 0, 1) ? same_conv(graph, random, image, pick(random, 1, 16))
+                                        : random_move(graph, random, image, earlier);
+        earlier = image;
+        image = next;
+    }
+    GpnpuMachine machine = random_machine(random);
+    unsigned tuning = pick(random, 0, 2) ? TUNE_ALL : g_rand_int(random) & TUNE_ALL;
+    g_auto(Outcome) outcome = exact_check(graph, image, &machine, tuning, 0);
+}
+END_TEST
+
+static Node *three_layers(Graph *graph, int side) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    Node *image = exact_input(graph, SHAPE(1, side, side, 4), GPNPU_I8);
+    return same_conv(graph, random,
+                     same_conv(graph, random, same_conv(graph, random, image, 32), 32), 4);
+}
+
+START_TEST(padding_costs_no_copy) {
+    g_autoptr(Graph) graph = graph_new();
+    Node *result = three_layers(graph, 16);
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_auto(Outcome) outcome = exact_check(graph, result, &machine, TUNE_ALL, 0);
+    int64_t borders = (18L * 18 - 16L * 16) * (4 + 32 + 32), outputs = 16L * 16 * (32 + 32 + 4);
+    ck_assert_int_eq(outcome.run->counters.dma_bytes[GPNPU_DMA_STORE], borders + outputs);
+}
+END_TEST
+
+START_TEST(cores_exchange_only_edges) {
+    g_autoptr(Graph) graph = graph_new();
+    Node *result = three_layers(graph, 64);
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_auto(Outcome) one = exact_check(graph, result, &machine, TUNE_ALL, 0);
+    machine.num_cores = 4;
+    machine.ext_rd_bw *= 4;
+    g_auto(Outcome) four = exact_check(graph, result, &machine, TUNE_ALL, 0);
+    ck_assert_int_lt(four.run->total_cycles, one.run->total_cycles * 2 / 5);
+    /* The output, and for each layer a row each way over each of three edges. */
+    int64_t edges = 3L * 2 * 64 * (4 + 32 + 32);
+    ck_assert_int_le(four.run->counters.external_write_bytes, 64L * 64 * 4 + edges);
+}
+END_TEST
+
+START_TEST(weights_larger_than_ocm_are_streamed) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(Graph) graph = graph_new();
+    Node *left = exact_input(graph, SHAPE(1, 3, 1000), GPNPU_I8);
+    Node *weights = exact_weights(graph, random, SHAPE(1, 700, 1000));
+    Node *result = exact_product(graph_matmul(graph, left, weights, NULL), GPNPU_I8, GPNPU_I8);
+    GpnpuMachine machine = gpnpu_machine_default();
+    machine.ocm_size = 256 * 1024;
+    g_auto(Outcome) outcome = exact_check(graph, result, &machine, TUNE_ALL, 0);
+    ck_assert_int_lt(outcome.run->total_cycles, 700 * 1000 / 8 * 3 / 2);
+}
+END_TEST
+
+START_TEST(what_cannot_fit_is_named_with_its_excess) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(Graph) graph = graph_new();
+    Node *left = exact_input(graph, SHAPE(1, 1, 200000), GPNPU_I8);
+    Node *weights = exact_weights(graph, random, SHAPE(1, 2, 200000));
+    graph_set_origin(graph, "y", "dense");
+    graph_add_output(graph, "y",
+                     exact_product(graph_matmul(graph, left, weights, NULL), GPNPU_I8, GPNPU_I8));
+    graph_tidy(graph);
+    GpnpuMachine machine = gpnpu_machine_default();
+    machine.ocm_size = 256 * 1024;
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(schedule_program(graph, &machine, &(ScheduleOptions){0}, &error));
+    ck_assert_contains(error->message, "node 'dense': its smallest piece needs 4000");
+    ck_assert_contains(error->message, " more than there are");
+}
+END_TEST
+
+Suite *schedule_suite(void) {
+    TCase *tests = NULL;
+    Suite *suite = support_suite("schedule", &tests);
+    tcase_add_loop_test(tests, random_networks_are_exact, 0, 120);
+    tcase_add_test(tests, padding_costs_no_copy);
+    tcase_add_test(tests, cores_exchange_only_edges);
+    tcase_add_test(tests, weights_larger_than_ocm_are_streamed);
+    tcase_add_test(tests, what_cannot_fit_is_named_with_its_excess);
+    return suite;
+}
