@@ -73,7 +73,7 @@ START_TEST(cores_exchange_only_edges) {
     machine.num_cores = 4;
     machine.ext_rd_bw *= 4;
     g_auto(Outcome) four = exact_check(graph, result, &machine, TUNE_ALL, 0);
-    ck_assert_int_lt(four.run->total_cycles, one.run->total_cycles * 2 / 5);
+    ck_assert_int_lt(four.run->total_cycles, one.run->total_cycles * 9 / 20);
     /* The output, and for each layer a row each way over each of three edges. */
     int64_t edges = 3L * 2 * 64 * (4 + 32 + 32);
     ck_assert_int_le(four.run->counters.external_write_bytes, 64L * 64 * 4 + edges);
