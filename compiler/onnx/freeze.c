@@ -40,8 +40,9 @@ static bool may_freeze(const Walk *walk, guint position, const Node *needed) {
     const Node *input = walk->importer.graph->inputs->pdata[position];
     const OnnxBinding *binding =
         position < walk->bindings->len ? walk->bindings->pdata[position] : NULL;
+    bool is_itself = input == node_base(needed) && node_elements(input) == node_elements(needed);
     return binding && binding->example &&
-           (input == needed || (input->integral && node_elements(input) <= MAX_SETTING_ELEMENTS));
+           (is_itself || (input->integral && node_elements(input) <= MAX_SETTING_ELEMENTS));
 }
 
 bool onnx_freeze_inputs_of(Walk *walk, Node *node) {

@@ -137,22 +137,32 @@ static Value *frozen_input(Attempt *attempt, const OnnxDeclaration *input, const
     return value;
 }
 
+/* Leaves the input unknown, so that the walk can still list the nodes that it refuses. */
+static Value *refuse_input(Attempt *attempt, const char *name, const char *cause) {
+    Arena *arena = attempt->walk.importer.arena;
+    g_ptr_array_add(attempt->walk.refusals,
+                    arena_printf(arena, "input '%s' %s", arena_printable(arena, name), cause));
+    graph_input(attempt->walk.importer.graph, name, SHAPE(1));
+    return NULL;
+}
+
 static Value *add_input(Attempt *attempt, const OnnxDeclaration *input,
                         const OnnxBinding *binding) {
     Importer *importer = &attempt->walk.importer;
     const OnnxTypeInfo *info = onnx_type_info(input->type);
     const char *name = input->port.name;
     if (input->type == ONNX_UNDEFINED)
-        IMPORT_UNSUPPORTED(importer, "input '%s' is not a plain tensor", name);
+        return refuse_input(attempt, name, "is not a plain tensor");
     if (info->bits == 0 || input->type == ONNX_BFLOAT16)
-        IMPORT_UNSUPPORTED(importer, "input '%s' is of type %s, which is not supported", name,
-                           info->name);
+        return refuse_input(
+            attempt, name,
+            arena_printf(importer->arena, "is of type %s, which is not supported", info->name));
     GpnpuShape shape = input_shape(attempt, input, binding);
     if (!onnx_shape_within_limit(&shape))
         IMPORT_INVALID(importer, "input '%s', of %s, passes the limit of %d elements", name,
                        importer_shape_text(importer, &shape), ONNX_MAX_ELEMENTS);
     if (gpnpu_shape_elements(&shape) == 0)
-        IMPORT_UNSUPPORTED(importer, "input '%s' has no elements", name);
+        return refuse_input(attempt, name, "has no elements");
     graph_set_origin(importer->graph, name, "");
     Node *node = graph_input(importer->graph, name, &shape);
     node->integral = info->integral;

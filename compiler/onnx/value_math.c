@@ -205,14 +205,14 @@ Value *value_mean(const Value *value, unsigned axes) {
 
 /* Hands the model's own integers to the node, if every row of the weights has one scale. */
 static void keep_quantised_weights(Node *node, const Value *weights) {
-    if (!weights->planes[PLANE_STEP] || node->input_count != 2)
+    int64_t count = value_elements(weights);
+    if (!weights->planes[PLANE_STEP] || node->input_count != 2 || count <= 0)
         return;
     const float *reals = value_reals(weights);
     const float *steps =
         value_reals(value_new(weights->importer, weights->planes[PLANE_STEP], ONNX_FLOAT));
     int64_t rows = node_weight_rows(node);
     int64_t columns = node_weight_columns(node);
-    int64_t count = value_elements(weights);
     bool narrow = true;
     for (int64_t index = 0; index < count; index++) {
         float whole = rintf(reals[index] / steps[index]);
