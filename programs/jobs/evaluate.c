@@ -23,11 +23,11 @@ typedef struct {
 /* The logit comes first, because a saturated sigmoid makes ties that blur the error rate. */
 static int choose_output(const GpnpuProgram *program, const char *name, GError **error) {
     if (name)
-        return port_find(program->outputs, name, "output", error);
-    int output = port_find(program->outputs, "logit", "output", NULL);
+        return reader_find_port(program->outputs, name, "output", error);
+    int output = reader_find_port(program->outputs, "logit", "output", NULL);
     if (output < 0 && program->outputs->len == 1)
         output = 0;
-    if (output < 0 && (output = port_find(program->outputs, "score", "output", error)) < 0)
+    if (output < 0 && (output = reader_find_port(program->outputs, "score", "output", error)) < 0)
         g_prefix_error(error, "name the output that is the score: ");
     return output;
 }
@@ -106,7 +106,7 @@ static bool next_trial(void *user, Attempt *attempt) {
 
 static void run_float(void *user, const Reader *reader G_GNUC_UNUSED, Attempt *attempt) {
     const Evaluator *evaluator = user;
-    reference_run(evaluator->model, evaluator->job->program, attempt, NULL, NULL);
+    attempt_run_reference(evaluator->model, evaluator->job->program, attempt, NULL, NULL);
 }
 
 static bool record_trial(void *user, const Attempt *attempt, const GpnpuRunRecord *record,

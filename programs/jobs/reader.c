@@ -20,13 +20,13 @@ enum {
 
 GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error);
 
-GpnpuTensor *tensor_copy(const GpnpuTensor *tensor) {
+GpnpuTensor *reader_copy_tensor(const GpnpuTensor *tensor) {
     GpnpuTensor *copy = gpnpu_tensor_new(&tensor->shape);
     memcpy(copy->data, tensor->data, (size_t)gpnpu_shape_elements(&copy->shape) * sizeof(float));
     return copy;
 }
 
-GPtrArray *tensor_array_new(void) {
+GPtrArray *reader_new_tensors(void) {
     return g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
 }
 
@@ -119,7 +119,7 @@ static bool copy_tensors(const GpnpuInput *input, GPtrArray *tensors, GError **e
                           input->tensors->len, tensors->len);
     for (guint port = 0; port < input->tensors->len; port++)
         if (input->tensors->pdata[port])
-            tensors->pdata[port] = tensor_copy(input->tensors->pdata[port]);
+            tensors->pdata[port] = reader_copy_tensor(input->tensors->pdata[port]);
     return true;
 }
 
@@ -178,7 +178,7 @@ static bool check_values(const ReaderPort *port, const GpnpuTensor *tensor, Read
 static bool complete_port(const ReaderPort *port, void **tensor, Reading *reading, GError **error) {
     if (port->fixed) {
         gpnpu_tensor_free(*tensor);
-        *tensor = tensor_copy(port->fixed);
+        *tensor = reader_copy_tensor(port->fixed);
     }
     if (!*tensor && port->fed_by >= 0)
         *tensor = gpnpu_tensor_new(&port->shape);
@@ -201,7 +201,7 @@ static bool gather(const Reader *reader, const GpnpuInput *input, Reading *readi
 }
 
 bool reader_read(const Reader *reader, const GpnpuInput *input, Reading *reading, GError **error) {
-    reading->tensors = tensor_array_new();
+    reading->tensors = reader_new_tensors();
     g_ptr_array_set_size(reading->tensors, reader->port_count);
     if (!gather(reader, input, reading, error))
         return false;
@@ -257,7 +257,7 @@ Reader *reader_for_model(const GArray *shapes, const GpnpuModelSource *source) {
     return reader;
 }
 
-int port_find(const GArray *ports, const char *name, const char *kind, GError **error) {
+int reader_find_port(const GArray *ports, const char *name, const char *kind, GError **error) {
     g_autoptr(GString) names = g_string_new(ports->len ? "" : "none");
     for (guint index = 0; index < ports->len; index++) {
         const char *candidate = g_array_index(ports, GpnpuPort, index).name;
@@ -275,8 +275,8 @@ static bool add_feed(Reader *reader, const GpnpuProgram *program, const char *fe
     g_auto(GStrv) names = g_strsplit(feed, "=", 2);
     if (g_strv_length(names) != 2)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "'%s' is not OUTPUT=INPUT", feed);
-    int output = port_find(program->outputs, names[0], "output", error);
-    int input = output < 0 ? -1 : port_find(program->inputs, names[1], "input", error);
+    int output = reader_find_port(program->outputs, names[0], "output", error);
+    int input = output < 0 ? -1 : reader_find_port(program->inputs, names[1], "input", error);
     if (input < 0)
         return false;
     reader->ports[input].fed_by = output;
@@ -302,7 +302,7 @@ static bool add_fixed(Reader *reader, const GpnpuProgram *program, const char *s
     g_auto(GStrv) parts = g_strsplit(setting, "=", 2);
     if (g_strv_length(parts) != 2)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "'%s' is not INPUT=VALUE", setting);
-    int input = port_find(program->inputs, parts[0], "input", error);
+    int input = reader_find_port(program->inputs, parts[0], "input", error);
     if (input < 0)
         return false;
     ReaderPort *port = &reader->ports[input];

@@ -57,13 +57,13 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
 void reader_tell(Reader *reader, const char *input_name, const Reading *reading,
                  const GpnpuObserver *observer);
 
-GpnpuTensor *tensor_copy(const GpnpuTensor *tensor);
+GpnpuTensor *reader_copy_tensor(const GpnpuTensor *tensor);
 /* An empty array that owns the GpnpuTensors that are put in it. */
-GPtrArray *tensor_array_new(void);
+GPtrArray *reader_new_tensors(void);
 
 /* The index of the GpnpuPort called `name`, or -1 with an error that lists the names. `kind` is
  * "input" or "output". */
-int port_find(const GArray *ports, const char *name, const char *kind, GError **error);
+int reader_find_port(const GArray *ports, const char *name, const char *kind, GError **error);
 
 /* clip.c */
 

@@ -87,11 +87,11 @@ static void *next_point(void *user) {
 /* The first calibration input, or else zeros, for each core that takes its own. */
 static GPtrArray *point_inputs(const Sweeper *sweeper, const GpnpuProgram *program) {
     const GPtrArray *first = sweeper->calibration ? sweeper->calibration->pdata[0] : NULL;
-    GPtrArray *inputs = tensor_array_new();
+    GPtrArray *inputs = reader_new_tensors();
     for (int core = 0; core < runner_batch_size(program); core++)
         for (guint port = 0; port < program->inputs->len; port++)
             g_ptr_array_add(inputs,
-                            first ? tensor_copy(first->pdata[port])
+                            first ? reader_copy_tensor(first->pdata[port])
                                   : gpnpu_tensor_new(&gpnpu_program_input(program, port)->shape));
     return inputs;
 }

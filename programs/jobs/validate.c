@@ -104,10 +104,10 @@ void reference_run(const GpnpuModel *model, const GpnpuProgram *program, Attempt
         g_prefix_error(&attempt->error, "%s: ", attempt->input->name);
         return;
     }
-    attempt->reference = tensor_array_new();
+    attempt->reference = reader_new_tensors();
     for (guint index = 0; index < program->outputs->len; index++) {
         int match = find_output(model, gpnpu_program_output(program, index));
-        g_ptr_array_add(attempt->reference, tensor_copy(outputs->pdata[match]));
+        g_ptr_array_add(attempt->reference, reader_copy_tensor(outputs->pdata[match]));
     }
 }
 
