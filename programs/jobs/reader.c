@@ -18,8 +18,6 @@ enum {
     FAR_RATIO = 4,
 };
 
-GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error);
-
 GpnpuTensor *reader_copy_tensor(const GpnpuTensor *tensor) {
     GpnpuTensor *copy = gpnpu_tensor_new(&tensor->shape);
     memcpy(copy->data, tensor->data, (size_t)gpnpu_shape_elements(&copy->shape) * sizeof(float));

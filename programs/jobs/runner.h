@@ -58,7 +58,7 @@ double runner_seconds_since(int64_t monotonic_microseconds);
 /* validate.c */
 
 /* Sets the attempt's reference, or else its error. `visit` may be NULL. */
-void reference_run(const GpnpuModel *model, const GpnpuProgram *program, Attempt *attempt,
-                   GpnpuTensorVisitor visit, void *user);
+void attempt_run_reference(const GpnpuModel *model, const GpnpuProgram *program, Attempt *attempt,
+                           GpnpuTensorVisitor visit, void *user);
 
 #endif

@@ -94,8 +94,8 @@ GpnpuModel *gpnpu_job_load_model(const GpnpuJob *job, const char *path, const GP
     return NULL;
 }
 
-void reference_run(const GpnpuModel *model, const GpnpuProgram *program, Attempt *attempt,
-                   GpnpuTensorVisitor visit, void *user) {
+void attempt_run_reference(const GpnpuModel *model, const GpnpuProgram *program, Attempt *attempt,
+                           GpnpuTensorVisitor visit, void *user) {
     GpnpuTensor *const *inputs = (GpnpuTensor *const *)attempt->reading.tensors->pdata;
     g_autoptr(GPtrArray) outputs =
         visit ? gpnpu_model_trace(model, inputs, visit, user, &attempt->error)
@@ -150,7 +150,7 @@ static void examine(void *user, const Reader *reader, Attempt *attempt) {
 
     attempt->extra = g_new0(GpnpuDeviation, program->tensors->len);
     Comparison comparison = {validator, captures, attempt->extra};
-    reference_run(validator->model, program, attempt, compare_tensor, &comparison);
+    attempt_run_reference(validator->model, program, attempt, compare_tensor, &comparison);
     for (; run->capture_count > 0; run->capture_count--)
         g_clear_pointer(&run->captures[run->capture_count - 1].tensor, gpnpu_tensor_free);
 }
