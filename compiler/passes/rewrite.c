@@ -38,8 +38,7 @@ void take_over(Graph *graph, Node *heir, Node *old) {
     }
 }
 
-static void inherit(Graph *graph, Node *heir, Node *old, GPtrArray *dead) {
-    take_over(graph, heir, old);
+static void inherit_sources(Node *heir, const GPtrArray *dead) {
     /* The furthest from `old` come first, as they did in the model. */
     g_autofree char *own = heir->source;
     heir->source = g_strdup("");
@@ -80,8 +79,13 @@ static Node *apply(Graph *graph, Node *node, Rule *rule, void *context) {
     node->user_count = 0;
     release_scraps(graph, first_new);
     g_autoptr(GPtrArray) dead = release(node);
-    if (is_new || (replacement->index >= first_new && node->operation == OP_VIEW))
-        inherit(graph, is_new ? heir : replacement, node, dead);
+    if (is_new)
+        inherit_sources(heir, dead);
+    /* A tensor that holds more than the old one did has another range, and so another name. */
+    if (is_new && (node->pinned || node_elements(heir) <= node_elements(node)))
+        take_over(graph, heir, node);
+    else if (replacement->index >= first_new && !node->pinned)
+        take_over(graph, replacement, node);
     return replacement;
 }
 

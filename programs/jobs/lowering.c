@@ -1,0 +1,302 @@
+/* Runs a lowering case: compiles it on seeded inputs, looks at the listings that it asks for, runs
+ * it on the simulator, and compares the outputs with the float reference's. */
+#include <gpnpu/lowering.h>
+
+#include "files.h"
+#include "lowering_case.h"
+
+#include <gpnpu/sim.h>
+#include <gpnpu/text.h>
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { CALIBRATION_RUNS = 4, CYCLE_LIMIT = 200000000 };
+
+typedef struct {
+    Case *lowering;
+    const GpnpuCaseOptions *options;
+    GHashTable *listings;   /* by pass: its lines */
+    GPtrArray *calibration; /* the first of its runs is the one that is simulated */
+    GpnpuModel *model;
+    GpnpuQuantised *quantised;
+    GpnpuProgram *program;
+    GpnpuRun *run;
+    GArray *regions; /* RegionCycles */
+    GString *failure;
+} Trial;
+
+static void trial_clear(Trial *trial) {
+    g_clear_pointer(&trial->regions, g_array_unref);
+    gpnpu_run_free(trial->run);
+    gpnpu_program_free(trial->program);
+    gpnpu_quantised_free(trial->quantised);
+    gpnpu_model_free(trial->model);
+    g_ptr_array_unref(trial->calibration);
+    g_hash_table_unref(trial->listings);
+    g_string_free(trial->failure, TRUE);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Trial, trial_clear)
+
+static void keep_listing(void *listings, const char *pass, const char *text) {
+    g_autofree char *renumbered = listing_renumber(text);
+    g_auto(GStrv) lines = g_strsplit(renumbered, "\n", -1);
+    g_autoptr(GStrvBuilder) kept = g_strv_builder_new();
+    for (char **line = lines; *line; line++)
+        if (*g_strstrip(*line))
+            g_strv_builder_add(kept, *line);
+    g_hash_table_insert(listings, g_strdup(pass), g_strv_builder_end(kept));
+}
+
+static void invent_inputs(Trial *trial) {
+    const GArray *ports = gpnpu_model_inputs(trial->model);
+    g_autoptr(GRand) generator = g_rand_new_with_seed(1);
+    for (int run = 0; run < CALIBRATION_RUNS; run++) {
+        GPtrArray *inputs = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
+        for (guint port = 0; port < ports->len; port++) {
+            const GpnpuNamedShape *input = &g_array_index(ports, GpnpuNamedShape, port);
+            InputRange range = case_input_range(trial->lowering, input->name);
+            GpnpuTensor *tensor = gpnpu_tensor_new(&input->shape);
+            for (int64_t i = gpnpu_shape_elements(&input->shape) - 1; i >= 0; i--) {
+                double value = range.low + g_rand_double(generator) * (range.high - range.low);
+                tensor->data[i] = (float)(range.whole ? rint(value) : value);
+            }
+            g_ptr_array_add(inputs, tensor);
+        }
+        g_ptr_array_add(trial->calibration, inputs);
+    }
+}
+
+static bool compile(Trial *trial, GError **error) {
+    const Case *lowering = trial->lowering;
+    g_autofree char *folder = g_path_get_dirname(lowering->path);
+    g_autofree char *path = lowering->model && !g_path_is_absolute(lowering->model)
+                                ? g_build_filename(folder, lowering->model, NULL)
+                                : g_strdup(lowering->model ? lowering->model : lowering->path);
+    trial->model = gpnpu_model_load(
+        path, &(GpnpuLoadOptions){.kernel_files = trial->options->kernel_files}, error);
+    if (!trial->model)
+        return false;
+    invent_inputs(trial);
+    GpnpuCompileOptions options = lowering->options;
+    options.calibration = trial->calibration;
+    options.dump = keep_listing;
+    options.dump_user = trial->listings;
+    trial->quantised = gpnpu_quantise(trial->model, &options, error);
+    if (trial->quantised)
+        trial->program = gpnpu_generate(trial->quantised, &lowering->machine, &options, error);
+    return trial->program != NULL;
+}
+
+static GpnpuRun *simulate(const Trial *trial, const GpnpuProgram *program, GError **error) {
+    const GPtrArray *inputs = trial->calibration->pdata[0];
+    g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, error);
+    if (!simulator)
+        return NULL;
+    return gpnpu_simulator_run(simulator, (const GpnpuTensor *const *)inputs->pdata,
+                               (int)inputs->len, &(GpnpuRunOptions){.cycle_limit = CYCLE_LIMIT},
+                               error);
+}
+
+static void clear_region(void *region) {
+    g_free(((RegionCycles *)region)->name);
+}
+
+/* Of core 0. */
+static GArray *region_cycles(const GpnpuProgram *program, const GpnpuRun *run) {
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (int i = 0; i < run->region_count && run->regions[i].core == 0; i++) {
+        g_autofree char *name =
+            gpnpu_text_escape(gpnpu_program_region(program, (size_t)run->regions[i].region)->name);
+        g_string_append_printf(names, "%s\n", name);
+    }
+    g_autofree char *renumbered = listing_renumber(names->str);
+    g_auto(GStrv) lines = g_strsplit(renumbered, "\n", -1);
+    GArray *regions = g_array_new(FALSE, FALSE, sizeof(RegionCycles));
+    g_array_set_clear_func(regions, clear_region);
+    for (int i = 0; i < run->region_count && run->regions[i].core == 0; i++) {
+        RegionCycles region = {g_strdup(lines[i]),
+                               gpnpu_counters_total_cycles(&run->regions[i].counters)};
+        g_array_append_val(regions, region);
+    }
+    return regions;
+}
+
+/* Returns the output's decibels. */
+static double compare_output(Trial *trial, int index, const GpnpuTensor *expected) {
+    const float *wanted = expected->data, *got = trial->run->outputs[index]->data;
+    double signal = 0, noise = 0;
+    int64_t worst = 0;
+    for (int64_t i = 0; i < gpnpu_shape_elements(&expected->shape); i++) {
+        signal += pow(wanted[i], 2);
+        noise += pow((double)got[i] - wanted[i], 2);
+        if (fabsf(got[i] - wanted[i]) > fabsf(got[worst] - wanted[worst]))
+            worst = i;
+    }
+    double decibels = noise == 0 ? INFINITY : 10 * log10(signal / noise);
+    if (!(decibels >= trial->lowering->least_decibels))
+        g_string_append_printf(
+            trial->failure,
+            "%s: output %s is %.1f dB above its error, and should be %.1f; element %" PRId64
+            " is %g, and %g in floats\n",
+            trial->lowering->path, gpnpu_program_output(trial->program, (size_t)index)->name,
+            decibels, trial->lowering->least_decibels, worst, got[worst], wanted[worst]);
+    return decibels;
+}
+
+static bool execute(Trial *trial, GpnpuCaseResult *result, GError **error) {
+    const GPtrArray *inputs = trial->calibration->pdata[0];
+    g_autoptr(GPtrArray) expected =
+        gpnpu_model_run(trial->model, (GpnpuTensor *const *)inputs->pdata, error);
+    trial->run = expected ? simulate(trial, trial->program, error) : NULL;
+    if (!trial->run)
+        return false;
+    trial->regions = region_cycles(trial->program, trial->run);
+    result->ran = true;
+    result->cycles = trial->run->total_cycles;
+    result->decibels = INFINITY;
+    for (int i = 0; i < trial->run->output_count; i++)
+        result->decibels = fmin(result->decibels, compare_output(trial, i, expected->pdata[i]));
+    return true;
+}
+
+/* Changes `machine`, and returns the options that would do the same. */
+static char *randomise_machine(GpnpuMachine *machine, GRand *generator) {
+    static const char *const choices[][7] = {
+        {"pe_rows", "4", "4", "6", "8", "16", "32"},
+        {"pe_cols", "4", "5", "8", "8", "16", "32"},
+        {"macs_per_pe", "8", "8", "16", "16", "32", "32"},
+        {"lrm_size", "1kB", "1kB", "2kB", "4kB", "8kB", "16kB"},
+        {"ocm_size", "256kB", "256kB", "512kB", "1MB", "4MB", "32MB"},
+        {"num_cores", "1", "1", "1", "2", "3", "4"},
+        {"num_clusters", "1", "1", "1", "1", "1", "2"},
+        {"ext_rd_bw", "1GBps", "4GBps", "8GBps", "8GBps", "32GBps", "64GBps"},
+        {"array_dma_start_cycles", "1", "8", "16", "16", "32", "64"},
+    };
+    GString *settings = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(choices); i++) {
+        const char *value = choices[i][g_rand_int_range(generator, 1, G_N_ELEMENTS(choices[i]))];
+        gpnpu_machine_set(machine, choices[i][0], value, NULL);
+        g_string_append_printf(settings, " --set %s=%s", choices[i][0], value);
+    }
+    return g_string_free(settings, FALSE);
+}
+
+static bool same_outputs(const GpnpuRun *first, const GpnpuRun *second) {
+    for (int i = 0; i < first->output_count; i++)
+        if (memcmp(first->outputs[i]->data, second->outputs[i]->data,
+                   (size_t)gpnpu_shape_elements(&first->outputs[i]->shape) * sizeof(float)) != 0)
+            return false;
+    return true;
+}
+
+static void try_other_machines(Trial *trial) {
+    g_autofree char *name = g_path_get_basename(trial->lowering->path);
+    g_autoptr(GRand) generator = g_rand_new_with_seed(trial->options->seed + g_str_hash(name));
+    for (int i = 0; i < trial->options->random_machines; i++) {
+        GpnpuMachine machine = trial->lowering->machine;
+        g_autofree char *settings = randomise_machine(&machine, generator);
+        g_autoptr(GError) error = NULL;
+        g_autoptr(GpnpuProgram) program =
+            gpnpu_generate(trial->quantised, &machine, &trial->lowering->options, &error);
+        g_autoptr(GpnpuRun) run = program ? simulate(trial, program, &error) : NULL;
+        if (!run || !same_outputs(run, trial->run))
+            g_string_append_printf(trial->failure, "%s: with%s:\n  %s\n", trial->lowering->path,
+                                   settings, run ? "the outputs differ" : error->message);
+    }
+}
+
+static void judge_error(Trial *trial, const GError *error) {
+    const Case *lowering = trial->lowering;
+    if (!lowering->error_text && error)
+        g_string_append_printf(trial->failure, "%s\n", error->message);
+    else if (lowering->error_text && !(error && strstr(error->message, lowering->error_text)))
+        g_string_append_printf(trial->failure, "%s: should fail with '%s', but %s%s\n",
+                               lowering->path, lowering->error_text, error ? "says: " : "compiles",
+                               error ? error->message : "");
+}
+
+/* A wrong result is never recorded. */
+static bool refresh(const Trial *trial, GBytes *old, GpnpuCaseResult *result, GError **error) {
+    if (trial->failure->len > 0)
+        return true;
+    g_autofree char *text =
+        case_refreshed(trial->lowering, trial->listings, result->cycles, trial->regions);
+    g_autoptr(GBytes) new = g_bytes_new_static(text, strlen(text));
+    g_autoptr(GError) unwritten = NULL;
+    result->refreshed = !g_bytes_equal(old, new);
+    return !result->refreshed || g_file_set_contents(trial->lowering->path, text, -1, &unwritten) ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", unwritten->message);
+}
+
+GpnpuCaseResult *gpnpu_case_run(const char *path, const GpnpuCaseOptions *options, GError **error) {
+    static const GpnpuCaseOptions defaults = {0};
+    options = options ? options : &defaults;
+    g_autoptr(GBytes) bytes = file_load(path, GPNPU_CASE_MAX_BYTES, error);
+    g_autoptr(Case) lowering =
+        bytes ? case_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path, error)
+              : NULL;
+    if (!lowering)
+        return NULL;
+    g_auto(Trial)
+        trial = {.lowering = lowering,
+                 .options = options,
+                 .listings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                                   (GDestroyNotify)g_strfreev),
+                 .calibration = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
+                 .failure = g_string_new(NULL)};
+    g_autoptr(GpnpuCaseResult) result = g_new0(GpnpuCaseResult, 1);
+    g_autoptr(GError) problem = NULL;
+    if (compile(&trial, &problem) && execute(&trial, result, &problem))
+        try_other_machines(&trial);
+    judge_error(&trial, problem);
+    case_match_patterns(lowering, trial.listings, trial.failure);
+    if (options->refresh && !refresh(&trial, bytes, result, error))
+        return NULL;
+    if (!options->refresh)
+        case_match_listings(lowering, trial.listings, trial.failure);
+    if (!options->refresh && result->ran)
+        case_match_cycles(lowering, result->cycles, trial.regions, trial.failure);
+    result->failure = trial.failure->len ? g_strdup(trial.failure->str) : NULL;
+    return g_steal_pointer(&result);
+}
+
+void gpnpu_case_result_free(GpnpuCaseResult *result) {
+    if (result)
+        g_free(result->failure);
+    g_free(result);
+}
+
+static bool collect_cases(const char *folder, GPtrArray *paths, GError **error) {
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    if (!entries)
+        return file_fail(folder, error);
+    for (const char *name = g_dir_read_name(entries); name; name = g_dir_read_name(entries)) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        bool descends =
+            g_file_test(path, G_FILE_TEST_IS_DIR) && !g_file_test(path, G_FILE_TEST_IS_SYMLINK);
+        if (descends && !collect_cases(path, paths, error))
+            return false;
+        if (!descends && *name != '.' && g_str_has_suffix(name, ".case"))
+            g_ptr_array_add(paths, g_steal_pointer(&path));
+    }
+    return true;
+}
+
+static gint by_path(gconstpointer first, gconstpointer second) {
+    return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
+GPtrArray *gpnpu_case_find(const char *path, GError **error) {
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    if (!g_file_test(path, G_FILE_TEST_IS_DIR))
+        g_ptr_array_add(paths, g_strdup(path));
+    else if (!collect_cases(path, paths, error))
+        return NULL;
+    if (paths->len == 0) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: holds no .case files", path);
+        return NULL;
+    }
+    g_ptr_array_sort(paths, by_path);
+    return g_steal_pointer(&paths);
+}

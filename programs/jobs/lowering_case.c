@@ -1,0 +1,231 @@
+/* Reads the directives of a lowering case, and writes them back when they are refreshed.
+ *
+ * Every directive is a comment of the IR text, so a case is also a model that `gpnpu compile`
+ * takes. A comment that looks like a directive but is none is refused: a misspelt check would
+ * otherwise pass for ever. */
+#include "lowering_case.h"
+
+#include <gpnpu/lowering.h>
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { DEFAULT_DECIBELS = 30, BUDGET_SLACK_PERCENT = 3 };
+
+static const char *const directives[LINE_KIND_COUNT] = {[LINE_OPTIONS] = "OPTIONS",
+                                                        [LINE_MODEL] = "MODEL",
+                                                        [LINE_ERROR] = "ERROR",
+                                                        [LINE_SNR] = "SNR",
+                                                        [LINE_AFTER] = "AFTER",
+                                                        [LINE_CHECK] = "CHECK",
+                                                        [LINE_CHECK_NEXT] = "CHECK-NEXT",
+                                                        [LINE_CHECK_NOT] = "CHECK-NOT",
+                                                        [LINE_LISTING] = "IR",
+                                                        [LINE_CYCLES] = "CYCLES",
+                                                        [LINE_REGION] = "REGION"};
+
+void case_free(Case *lowering) {
+    if (!lowering)
+        return;
+    g_free(lowering->path);
+    g_strfreev(lowering->texts);
+    g_free(lowering->lines);
+    g_strfreev(lowering->disabled);
+    g_strfreev(lowering->enabled);
+    g_strfreev(lowering->pins);
+    g_ptr_array_unref(lowering->passes);
+    g_free(lowering);
+}
+
+static const char *skip_blanks(const char *text) {
+    return text + strspn(text, " \t");
+}
+
+static bool classify(CaseLine *line, GError **error) {
+    const char *start = skip_blanks(line->text);
+    if (*start != '#')
+        return true;
+    const char *word = skip_blanks(start + 1);
+    size_t length = strspn(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_");
+    if (length < 2 || word[length] != ':')
+        return true;
+    line->value = skip_blanks(word + length + 1);
+    for (line->kind = LINE_OPTIONS; line->kind < LINE_KIND_COUNT; line->kind++)
+        if (strlen(directives[line->kind]) == length &&
+            strncmp(directives[line->kind], word, length) == 0)
+            return *line->value || line->kind == LINE_LISTING || line->kind == LINE_CYCLES ||
+                   gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: needs a value",
+                              directives[line->kind]);
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "there is no directive %.*s:", (int)MIN(length, 40),
+                      word);
+}
+
+static void append_word(char ***list, const char *word) {
+    guint count = *list ? g_strv_length(*list) : 0;
+    *list = g_renew(char *, *list, count + 2);
+    (*list)[count] = g_strdup(word);
+    (*list)[count + 1] = NULL;
+}
+
+static bool apply_option(Case *lowering, const char *option, const char *value, GError **error) {
+    char ***list = g_str_equal(option, "--disable-pass")  ? &lowering->disabled
+                   : g_str_equal(option, "--enable-pass") ? &lowering->enabled
+                   : g_str_equal(option, "--pin")         ? &lowering->pins
+                                                          : NULL;
+    if (value && list) {
+        append_word(list, value);
+        return true;
+    }
+    if (value && g_str_equal(option, "--precision"))
+        return gpnpu_precision_parse(value, &lowering->options.precision, error);
+    if (value && g_str_equal(option, "--set"))
+        return gpnpu_machine_assign(&lowering->machine, value, error);
+    if (value && g_str_equal(option, "--machine")) {
+        g_autofree char *folder = g_path_get_dirname(lowering->path);
+        g_autofree char *beside = g_build_filename(folder, value, NULL);
+        bool is_file = g_file_test(beside, G_FILE_TEST_IS_REGULAR);
+        return gpnpu_machine_load(&lowering->machine, is_file ? beside : value, error);
+    }
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "'%s' is not -O0, or --precision, --machine, --set, --pin, --disable-pass or "
+                      "--enable-pass with a value",
+                      option);
+}
+
+static bool apply_options(Case *lowering, const char *text, GError **error) {
+    g_auto(GStrv) words = NULL;
+    g_autoptr(GError) unbalanced = NULL;
+    if (!g_shell_parse_argv(text, NULL, &words, &unbalanced))
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", unbalanced->message);
+    for (char **word = words; *word; word++) {
+        const char *option = *word;
+        char *equals = strchr(*word, '=');
+        if (equals)
+            *equals = '\0';
+        if (g_str_equal(option, "-O0"))
+            lowering->options.unoptimised = true;
+        else if (!apply_option(lowering, option, equals ? equals + 1 : *++word, error))
+            return false;
+    }
+    return gpnpu_machine_check(&lowering->machine, error);
+}
+
+static bool read_number(const CaseLine *line, double *number, GError **error) {
+    char *end;
+    *number = g_ascii_strtod(line->value, &end);
+    return (*end == '\0' && *number >= 0 && *number < 1e15) ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: needs a plain number", directives[line->kind]);
+}
+
+static bool apply_line(Case *lowering, const CaseLine *line, GError **error) {
+    double number = INFINITY;
+    switch (line->kind) {
+    case LINE_OPTIONS: return apply_options(lowering, line->value, error);
+    case LINE_MODEL: lowering->model = line->value; break;
+    case LINE_ERROR: lowering->error_text = line->value; break;
+    case LINE_SNR:
+        if (!g_str_equal(line->value, "exact") && !read_number(line, &number, error))
+            return false;
+        lowering->least_decibels = number;
+        break;
+    case LINE_CYCLES:
+        if (!read_number(line, &number, error))
+            return false;
+        /* A budget that has not been filled in yet is one that nothing meets. */
+        lowering->cycle_budget = MAX((int64_t)number, 1);
+        break;
+    case LINE_AFTER:
+    case LINE_CHECK:
+    case LINE_CHECK_NEXT:
+    case LINE_CHECK_NOT:
+    case LINE_LISTING: g_ptr_array_add(lowering->passes, (char *)line->pass); break;
+    default: break;
+    }
+    return true;
+}
+
+static bool read_lines(Case *lowering, GError **error) {
+    const char *pass = "quantise";
+    for (int i = 0; i < lowering->line_count; i++) {
+        CaseLine *line = &lowering->lines[i];
+        line->text = g_strchomp(lowering->texts[i]);
+        bool valid = classify(line, error);
+        if (valid && line->kind == LINE_AFTER)
+            pass = line->value;
+        line->pass = pass;
+        if (!valid || !apply_line(lowering, line, error)) {
+            g_prefix_error(error, "%s:%d: ", lowering->path, i + 1);
+            return false;
+        }
+    }
+    g_ptr_array_add(lowering->passes, NULL);
+    lowering->options.dump_after = (const char *const *)lowering->passes->pdata;
+    lowering->options.disabled_passes = (const char *const *)lowering->disabled;
+    lowering->options.enabled_passes = (const char *const *)lowering->enabled;
+    lowering->options.pins = (const char *const *)lowering->pins;
+    return true;
+}
+
+Case *case_parse(const char *bytes, size_t size, const char *path, GError **error) {
+    if (size == 0 || size > GPNPU_CASE_MAX_BYTES || !g_utf8_validate_len(bytes, size, NULL)) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: a case is UTF-8 text, of 1 byte to %d MB", path,
+                   GPNPU_CASE_MAX_BYTES >> 20);
+        return NULL;
+    }
+    g_autofree char *text = g_strchomp(g_strndup(bytes, size));
+    g_autoptr(Case) lowering = g_new0(Case, 1);
+    lowering->path = g_strdup(path);
+    lowering->texts = g_strsplit(text + (g_str_has_prefix(text, "\xEF\xBB\xBF") ? 3 : 0), "\n", -1);
+    lowering->line_count = (int)g_strv_length(lowering->texts);
+    lowering->lines = g_new0(CaseLine, lowering->line_count + 1);
+    lowering->passes = g_ptr_array_new();
+    lowering->machine = gpnpu_machine_default();
+    lowering->least_decibels = DEFAULT_DECIBELS;
+    return read_lines(lowering, error) ? g_steal_pointer(&lowering) : NULL;
+}
+
+InputRange case_input_range(const Case *lowering, const char *name) {
+    InputRange range = {-1, 1, false};
+    size_t length = strlen(name);
+    for (int i = 0; i < lowering->line_count; i++) {
+        const char *text = skip_blanks(lowering->lines[i].text);
+        if (strncmp(text, name, length) != 0 || text[length] != ':')
+            continue;
+        g_autofree char *definition = g_strndup(text, strcspn(text, "#"));
+        char *bounds = strstr(definition, "range=");
+        range.whole = strstr(definition, "whole=yes") != NULL;
+        if (bounds) {
+            range.low = g_ascii_strtod(bounds + strlen("range="), &bounds);
+            range.high = g_ascii_strtod(bounds + (*bounds == ','), NULL);
+        }
+    }
+    return range;
+}
+
+static void write_cycles(GString *text, int64_t cycles, const GArray *regions) {
+    g_string_append_printf(text, "# CYCLES: %" PRId64 "\n",
+                           cycles + (cycles * BUDGET_SLACK_PERCENT + 99) / 100);
+    for (guint i = 0; i < regions->len; i++) {
+        const RegionCycles *region = &g_array_index(regions, RegionCycles, i);
+        g_string_append_printf(text, "# REGION: %" PRId64 " %s\n", region->cycles, region->name);
+    }
+}
+
+char *case_refreshed(const Case *lowering, GHashTable *listings, int64_t cycles,
+                     const GArray *regions) {
+    GString *text = g_string_new(NULL);
+    g_autoptr(GHashTable) written = g_hash_table_new(g_str_hash, g_str_equal);
+    for (const CaseLine *line = lowering->lines; line->text; line++) {
+        char **listing = g_hash_table_lookup(listings, line->pass);
+        if (line->kind == LINE_LISTING && listing) {
+            bool is_first = g_hash_table_add(written, (char *)line->pass);
+            for (; is_first && *listing; listing++)
+                g_string_append_printf(text, "# IR: %s\n", *listing);
+        } else if (line->kind == LINE_CYCLES && regions) {
+            write_cycles(text, cycles, regions);
+        } else if (line->kind != LINE_REGION || !regions) {
+            g_string_append_printf(text, "%s\n", line->text);
+        }
+    }
+    return g_string_free(text, FALSE);
+}

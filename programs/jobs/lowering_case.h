@@ -1,0 +1,78 @@
+/* The directives of a lowering case, and the comparisons of text that they ask for. */
+#ifndef GPNPU_JOBS_LOWERING_CASE_H
+#define GPNPU_JOBS_LOWERING_CASE_H
+
+#include <gpnpu/compile.h>
+
+typedef enum {
+    LINE_OTHER, /* the graph, or a plain comment */
+    LINE_OPTIONS,
+    LINE_MODEL,
+    LINE_ERROR,
+    LINE_SNR,
+    LINE_AFTER,
+    LINE_CHECK,
+    LINE_CHECK_NEXT,
+    LINE_CHECK_NOT,
+    LINE_LISTING,
+    LINE_CYCLES,
+    LINE_REGION,
+    LINE_KIND_COUNT
+} LineKind;
+
+typedef struct {
+    LineKind kind;
+    const char *text;  /* the whole line */
+    const char *value; /* what follows a directive's colon */
+    const char *pass;  /* whose listing it speaks of */
+} CaseLine;
+
+typedef struct {
+    char *path;
+    char **texts;
+    CaseLine *lines;
+    int line_count;
+
+    GpnpuMachine machine;
+    GpnpuCompileOptions options; /* its lists are the four below */
+    char **disabled, **enabled, **pins;
+    GPtrArray *passes;              /* those whose listings are looked at; ends with NULL */
+    const char *model, *error_text; /* or NULL */
+    double least_decibels;
+    int64_t cycle_budget; /* 0 where there is none */
+} Case;
+
+Case *case_parse(const char *bytes, size_t size, const char *path, GError **error);
+void case_free(Case *lowering);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Case, case_free)
+
+/* The values that an input is given: uniform in [low, high], and perhaps rounded. */
+typedef struct {
+    double low, high;
+    bool whole;
+} InputRange;
+
+InputRange case_input_range(const Case *lowering, const char *name);
+
+/* The cycles of a run, by region. */
+typedef struct {
+    char *name;
+    int64_t cycles;
+} RegionCycles;
+
+/* `listings` maps a pass's name to the lines of its dump. `regions` may be NULL. Returns the file
+ * with these in place of what it records. The caller frees it. */
+char *case_refreshed(const Case *lowering, GHashTable *listings, int64_t cycles,
+                     const GArray *regions);
+
+/* Each appends what is wrong, if anything, to `failure`. */
+void case_match_patterns(const Case *lowering, GHashTable *listings, GString *failure);
+void case_match_listings(const Case *lowering, GHashTable *listings, GString *failure);
+void case_match_cycles(const Case *lowering, int64_t cycles, const GArray *regions,
+                       GString *failure);
+
+/* Renumbers the compiler's own names, such as y.17.40, in order of appearance, so that a listing
+ * does not change with the number of nodes that were made on the way. The caller frees it. */
+char *listing_renumber(const char *text);
+
+#endif
