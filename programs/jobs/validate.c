@@ -77,8 +77,10 @@ GpnpuModel *gpnpu_job_load_model(const GpnpuJob *job, const char *path, const GP
         const GpnpuPort *port = gpnpu_program_input(job->program, index);
         shapes[index] = (GpnpuNamedShape){port->name, port->shape};
     }
-    GpnpuLoadOptions options = {
-        .shapes = shapes, .shape_count = reader->port_count, .kernel_files = kernel_files};
+    GpnpuLoadOptions options = {.shapes = shapes,
+                                .shape_count = reader->port_count,
+                                .kernel_files = kernel_files,
+                                .program = job->program};
     g_auto(Reading) example = {0};
     for (guint index = 0; inputs && index < inputs->len && !options.example; index++) {
         reading_clear(&example);

@@ -9,6 +9,7 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
+import time
 import unittest
 from contextlib import closing
 from pathlib import Path
@@ -78,6 +79,32 @@ class CommandTest(unittest.TestCase):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
+
+    def assemble(self, source, name="program.elf"):
+        self.gpnpu("asm", self.write("source.s", source), "-o", name)
+        return name
+
+    def start(self, *words, **options):
+        """Starts the command, and kills it at the end of the test if it still runs."""
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        process = subprocess.Popen([GPNPU, *map(str, words)], cwd=self.folder, **pipes | options)
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
+        return process
+
+    def wait_until(self, condition, what, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            self.assertLess(time.monotonic(), deadline, f"gave up waiting for {what}")
+            time.sleep(0.02)
+
+    def count_runs(self, database):
+        """0 where the database is not there yet."""
+        try:
+            exists = (self.folder / database).exists()
+            return self.sql(database, "SELECT count(*) FROM runs")[0][0] if exists else 0
+        except sqlite3.OperationalError:
+            return 0
 
     def sql(self, database, statement, *parameters):
         with closing(sqlite3.connect(self.folder / database, timeout=30)) as connection:

@@ -1,0 +1,126 @@
+"""Small models, programs and clips that the tests make for themselves."""
+
+import wave
+
+import numpy as np
+
+
+def varint(number):
+    number &= (1 << 64) - 1
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def message(*fields):
+    """A protobuf message from pairs of a field's number and its integer, text or bytes."""
+    encoded = b""
+    for number, value in fields:
+        if isinstance(value, int):
+            encoded += varint(number << 3) + varint(value)
+        else:
+            value = value.encode() if isinstance(value, str) else value
+            encoded += varint(number << 3 | 2) + varint(len(value)) + value
+    return encoded
+
+
+def tensor_proto(values, name=""):
+    values = np.asarray(values, "<f4")
+    return message(*((1, n) for n in values.shape), (2, 1), (8, name), (9, values.tobytes()))
+
+
+def onnx_model(inputs, nodes, outputs, weights):
+    """Inputs and outputs map names to shapes; a node is (operator, input names, output name)."""
+
+    def value(name, shape):
+        axes = message(*((1, message((2 if isinstance(n, str) else 1, n))) for n in shape))
+        return message((1, name), (2, message((1, message((1, 1), (2, axes))))))
+
+    graph = message(
+        *((1, message(*((1, n) for n in ins), (2, out), (3, out), (4, op))) for op, ins, out in nodes),
+        (2, "sample"),
+        *((5, tensor_proto(values, name)) for name, values in weights.items()),
+        *((11, value(*port)) for port in inputs.items()),
+        *((12, value(*port)) for port in outputs.items()),
+    )
+    return message((1, 8), (7, graph), (8, message((1, ""), (2, 13))))
+
+
+FIRST = np.random.default_rng(1).normal(0, 0.2, (64, 32)).astype("f4")
+SECOND = np.random.default_rng(2).normal(0, 0.3, (32, 1)).astype("f4")
+DETECTOR = onnx_model(
+    {"waveform": [1, 64]},
+    [
+        ("MatMul", ["waveform", "first"], "product"),
+        ("Relu", ["product"], "hidden"),
+        ("MatMul", ["hidden", "second"], "logit"),
+        ("Sigmoid", ["logit"], "score"),
+    ],
+    {"score": [1, 1], "logit": [1, 1]},
+    {"first": FIRST, "second": SECOND},
+)
+
+
+def detector_logit(samples):
+    return (np.maximum(samples @ FIRST, 0) @ SECOND).item()
+
+
+# A leaky integrator, whose state the caller carries.
+STREAMING = onnx_model(
+    {"x": [1, 8], "state": [1, 8]},
+    [("Mul", ["state", "half"], "kept"), ("Add", ["kept", "x"], "next")],
+    {"next": [1, 8]},
+    {"half": [0.5]},
+)
+
+FREE_LENGTH = onnx_model({"x": [1, "n"]}, [("Relu", ["x"], "y")], {"y": [1, "n"]}, {})
+
+
+def copy_source(samples, output="copy", kept=None):
+    """Assembly for a program whose output is the start of its 16-bit input."""
+    kept = kept or samples
+    return f"""
+        .input {{"name": "waveform", "shape": [1, {samples}], "type": "i16", "scale": {2**-15}, "address": "given"}}
+        .output {{"name": "{output}", "shape": [{kept}], "type": "i16", "scale": {2**-15}, "address": "taken"}}
+        region fetch
+        li x5, given
+        li x6, OCM
+        li x7, {2 * kept}
+        dma.set read, bytes, x7
+        dma.start read, x5, x6
+        dma.wait read, 0
+        region deliver
+        li x5, taken
+        dma.set write, bytes, x7
+        dma.start write, x6, x5
+        dma.wait write, 0
+        li a0, 0
+        li a7, 93
+        ecall
+        .data
+    given: .zero {2 * samples}
+    taken: .zero {2 * kept}
+    """
+
+
+def noise(count, seed=0):
+    """Samples that 16 bits hold exactly."""
+    return np.random.default_rng(seed).integers(-16000, 16000, count) / 32768
+
+
+def write_wav(path, samples, rate_hz=16000):
+    """`samples` has a column for each channel, or is mono."""
+    samples = np.asarray(samples)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with wave.open(str(path), "wb") as file:
+        file.setnchannels(samples.shape[1] if samples.ndim == 2 else 1)
+        file.setsampwidth(2)
+        file.setframerate(rate_hz)
+        file.writeframes(np.rint(samples * 32768).astype("<i2").tobytes())
+    return path
+
+
+def write_detector(folder, clips=6):
+    """Writes model.onnx and clips/, and returns each clip's float logit."""
+    (folder / "model.onnx").write_bytes(DETECTOR)
+    for index in range(clips):
+        write_wav(folder / "clips" / f"{index}.wav", noise(64, index))
+    return [detector_logit(noise(64, index)) for index in range(clips)]

@@ -1,0 +1,146 @@
+"""gpnpu compile and validate, on small models whose answers NumPy gives."""
+
+import json
+
+import numpy as np
+from samples import FIRST, FREE_LENGTH, STREAMING, noise, onnx_model, tensor_proto
+from samples import write_detector, write_wav
+from support import CommandTest
+
+
+class CompileTest(CommandTest):
+    def setUp(self):
+        super().setUp()
+        self.logits = write_detector(self.folder)
+
+    def compile(self, *options, name="p.elf"):
+        return self.gpnpu("compile", "model.onnx", "--calibrate", "clips", "-o", name, *options)
+
+    def simulated(self, name="p.elf"):
+        return [run["outputs"]["logit"][0] for run in self.run_json(name, "clips")]
+
+    def test_every_precision_and_level_computes_the_model(self):
+        for option, tolerance in [("-O0", 0.05), ("--precision=int8", 0.05), ("--precision=high", 0.003)]:
+            self.assertIn("2,080 MACs in all", self.compile(option).stdout)
+            np.testing.assert_allclose(self.simulated(), self.logits, atol=tolerance)
+
+    def test_the_same_inputs_give_the_same_bytes_however_they_are_named(self):
+        self.compile()
+        clips = sorted(self.folder.glob("clips/*"))
+        self.gpnpu("compile", "model.onnx", "-qo", "q.elf", "--calibrate", *clips)
+        self.assertEqual((self.folder / "p.elf").read_bytes(), (self.folder / "q.elf").read_bytes())
+
+    def test_ranges_are_saved_and_given_back(self):
+        self.compile("--save-ranges", "r.json")
+        self.assertIn("waveform", json.loads((self.folder / "r.json").read_text()))
+        result = self.gpnpu("compile", "model.onnx", "--ranges", "r.json", "-o", "q.elf")
+        self.assertEqual(result.stderr, "")
+        np.testing.assert_allclose(self.simulated("q.elf"), self.logits, atol=0.05)
+
+    def test_without_calibration_both_steps_warn(self):
+        self.assertIn("warning", self.gpnpu("compile", "model.onnx", "-o", "p.elf").stderr)
+        self.assertIn("mean nothing", self.gpnpu("run", "p.elf", "clips").stderr)
+
+    def test_tables_and_dumps(self):
+        self.assertRegex(self.compile("--tensors", "--pin", "hidden=i32").stdout, r"hidden .* i32")
+        rows = [row.split() for row in self.gpnpu("compile", "--list-passes").stdout.splitlines()]
+        name = next(row[0] for row in rows if row[1] == "yes")
+        self.assertIn(f"after {name}", self.compile("--dump-after", name).stdout)
+        self.compile("--disable-pass", name)
+        self.refused("compile", "model.onnx", "-o", "q.elf", "--disable-pass", "nil", naming="nil")
+
+    def test_a_tensor_is_dumped(self):
+        self.compile()
+        self.gpnpu("run", "p.elf", "clips/0.wav", "--dump", "hidden", "--outputs", "out")
+        hidden = np.load(self.folder / "out/0000-0/hidden.npy").flatten()
+        np.testing.assert_allclose(hidden, np.maximum(noise(64) @ FIRST, 0), atol=0.03)
+        self.refused("run", "p.elf", "clips", "--dump", "hiden", "--outputs", "out", naming="hiden")
+
+    def test_each_core_takes_its_own_input(self):
+        self.compile()
+        self.compile("--set", "num_cores=4", "--cores", "throughput", name="four.elf")
+        self.write("clips/2b.wav", "broken")
+        one, four = (self.run_json(name, "clips", status=1) for name in ["p.elf", "four.elf"])
+        self.assertEqual([run["outputs"] for run in four], [run["outputs"] for run in one])
+
+    def test_failures_leave_no_output(self):
+        self.write("p.elf", "earlier")
+        self.write("clips/3.wav", "broken")
+        self.refused("compile", "model.onnx", "--calibrate", "clips", "-o", "p.elf", naming="3.wav")
+        self.refused("compile", "absent.onnx", "-o", "p.elf", naming="absent.onnx")
+        self.refused("compile", "model.onnx", "-o", "absent/p.elf", naming="absent/p.elf")
+        self.refused("compile", "model.onnx", "-o", "clips", naming="directory")
+        self.refused("compile", "model.onnx", "-o", "model.onnx", naming="destroy", status=2)
+        nodes = [("Det", ["x"], "first"), ("NonZero", ["x"], "second")]
+        self.write("odd.onnx", onnx_model({"x": [2, 2]}, nodes, {"first": [], "second": [2, 4]}, {}))
+        said = self.gpnpu("compile", "odd.onnx", "-o", "p.elf", status=1).stderr
+        self.assertRegex(said, "Det.*\n.*NonZero")
+        self.assertEqual((self.folder / "p.elf").read_text(), "earlier")
+
+    def test_free_axes_sample_rate_and_fit(self):
+        self.write("model.onnx", FREE_LENGTH)
+        self.assertIn("takes its shape 1x64", self.compile().stderr)
+        self.compile("--shape", "x=1x100", "--sample-rate", "8000", "--fit", "pad")
+        (run,) = self.run_json("p.elf", write_wav(self.folder / "a.wav", noise(60) / 2, 8000))
+        expected = np.pad(np.maximum(noise(60) / 2, 0), (0, 40))
+        np.testing.assert_allclose(run["outputs"]["y"], expected, atol=0.01)
+
+    def test_validate_gives_the_errors_that_numpy_does(self):
+        self.compile("--precision", "int8")
+        words = ["validate", "model.onnx", "p.elf", "clips"]
+        *runs, summary = map(json.loads, self.gpnpu(*words, "--json").stdout.splitlines())
+        np.testing.assert_allclose([r["reference"]["logit"][0] for r in runs], self.logits, atol=1e-5)
+        errors = np.array(self.simulated()) - self.logits
+        figures = next(row for row in summary["errors"] if row["output"] == "logit")
+        np.testing.assert_allclose(
+            [figures["mse"], figures["mean_error"], figures["worst_error"]],
+            [(errors**2).mean(), abs(errors).mean(), abs(errors).max()],
+            rtol=0.01,
+        )
+        hidden = next(row for row in summary["regions"] if row["tensor"] == "hidden")
+        self.assertTrue(25 < hidden["snr_db"] < 60, hidden)
+        text = self.gpnpu(*words, "--min-snr", "20").stdout
+        self.assertRegex(text, rf"clips/0.wav +logit +{str(self.logits[0])[:5]}")
+        self.assertIn("less than 200", self.gpnpu(*words, "--min-snr", "200", status=1).stderr)
+        self.assertIn("clips/5.wav", self.gpnpu(*words, "absent.wav", status=1).stdout)
+        self.write("other.onnx", FREE_LENGTH)
+        self.refused("validate", "other.onnx", "p.elf", "clips", naming="other.onnx")
+
+
+class StreamingTest(CommandTest):
+    def setUp(self):
+        super().setUp()
+        self.write("model.onnx", STREAMING)
+        self.steps = [noise(8, seed) for seed in range(5)]
+        for index, step in enumerate(self.steps):
+            np.save(self.write(f"steps/{index}.npy", b""), step)
+            # The names, not the numbers, say which input a file is.
+            self.write(f"sets/test_data_set_{index}/input_0.pb", tensor_proto([2 * step], "state"))
+            self.write(f"sets/test_data_set_{index}/input_1.pb", tensor_proto([step], "x"))
+        self.gpnpu("compile", "model.onnx", "--calibrate", "sets", "-o", "p.elf")
+
+    def check(self, options, expected):
+        outputs = [run["outputs"]["next"] for run in self.run_json("p.elf", *options.split())]
+        np.testing.assert_allclose(outputs, expected, atol=0.03)
+
+    def integrate(self, state):
+        return [state := state / 2 + step for step in self.steps]
+
+    def test_several_inputs(self):
+        self.check("sets", [2 * step for step in self.steps])
+        self.check("steps --input state=0.5", [step + 0.25 for step in self.steps])
+        self.check("--input x=steps/1.npy --input state=0", [self.steps[1]])
+        self.refused("run", "p.elf", "steps/0.npy", naming="'state'")
+
+    def test_outputs_are_fed_back(self):
+        self.check("steps --feed next=state -j4", self.integrate(0))
+        self.check("sets --feed next=state", self.integrate(2 * self.steps[0]))
+        self.refused("run", "p.elf", "steps", "--feed", "nxt=state", naming=["'nxt'", "'next'"])
+        self.refused("run", "p.elf", "steps", "--feed", "next", naming="OUTPUT=INPUT")
+        self.write("steps/2.npy", "broken")
+        self.assertEqual(len(self.run_json("p.elf", "steps", "--feed=next=state", status=1)), 2)
+
+    def test_the_reference_carries_its_own_state(self):
+        result = self.gpnpu("validate", "model.onnx", "p.elf", "steps", "--feed=next=state", "--json")
+        runs = [json.loads(line) for line in result.stdout.splitlines()[:-1]]
+        np.testing.assert_allclose([r["reference"]["next"] for r in runs], self.integrate(0), atol=1e-6)

@@ -1,0 +1,159 @@
+"""gpnpu eval, mostly with a program whose logit is its clip's first sample."""
+
+import os
+import signal
+
+from samples import copy_source, write_detector, write_wav
+from support import CommandTest
+
+# One spoof outscores one bona fide trial, so the equal error rate is 1 in 4.
+TRIALS = [
+    ("LA_E_1", "-", "bonafide", 0.75),
+    ("LA_E_2", "A07", "spoof", -0.5),
+    ("LA_E_3", "-", "bonafide", 0.5),
+    ("LA_E_4", "A07", "spoof", -0.25),
+    ("LA_E_5", "-", "bonafide", 0.375),
+    ("LA_E_6", "A08", "spoof", 0.25),
+    ("LA_E_7", "-", "bonafide", 0.125),
+    ("LA_E_8", "A08", "spoof", -0.125),
+]
+SCORES = [(name, score) for name, _, _, score in TRIALS]
+EVAL = ["eval", "program.elf", "--protocol", "protocol.txt", "clips"]
+
+
+def protocol(row="LA_0001 {name} - {attack} {key}\n"):
+    return "".join(row.format(name=n, attack=a, key=k) for n, a, k, _ in TRIALS)
+
+
+class EvalTest(CommandTest):
+    def setUp(self):
+        super().setUp()
+        self.assemble(copy_source(4, output="logit", kept=1))
+        self.write("protocol.txt", protocol())
+        for name, score in SCORES:
+            write_wav(self.folder / f"clips/{name}.wav", [score, 0, 0.5, 0])
+
+    def scores(self):
+        lines = (self.folder / "scores.txt").read_text().splitlines()
+        return [(name, float(score)) for name, score in map(str.split, lines)]
+
+    def many_trials(self, count):
+        for index in range(count):
+            clip = self.folder / f"clips/T{index}.wav"
+            if not clip.exists():
+                clip.symlink_to(f"{TRIALS[index % 8][0]}.wav")
+        rows = (f"S T{index} - {' '.join(TRIALS[index % 8][1:3])}\n" for index in range(count))
+        self.write("protocol.txt", "".join(rows))
+
+    def test_scores_and_rates(self):
+        report = self.gpnpu(*EVAL, "--scores", "scores.txt").stdout
+        self.assertEqual(self.scores(), SCORES)
+        self.assertRegex(report, r"(?i)accuracy.*87\.5")
+        self.assertRegex(report, r"(?i)equal error rate.*25\.0")
+        self.assertRegex(report, r"A07 .* 0\.0")
+        self.assertRegex(self.gpnpu(*EVAL, "--threshold", "0.6").stdout, r"(?i)accuracy.*62\.5")
+
+    def test_every_form_of_protocol_gives_the_same_report(self):
+        clean = self.gpnpu(*EVAL).stdout
+        for text in [
+            protocol("LA_0001 {name} alaw ita_tx {attack} {key} notrim eval\n"),
+            protocol("LA_0001 {name} nocodec vcc2020 {attack} {key} notrim eval vocoder - - - -\n"),
+            "\ufeff# keys\r\n\r\n" + protocol("  -\t{name}\t-\t{attack}\t{key} # seen\r\n"),
+            "speaker,trial,codec,attack,key\n" + protocol('"S 1",{name},,{attack},{key}\n'),
+            protocol().upper().rstrip(),
+            protocol().lower(),
+        ]:
+            self.write("protocol.txt", text)
+            self.assertEqual(self.gpnpu(*EVAL).stdout, clean, text)
+
+    def test_a_bare_list_gives_scores_only(self):
+        self.write("protocol.txt", protocol("{name}\n"))
+        self.assertNotIn("Accuracy", self.gpnpu(*EVAL, "--scores", "scores.txt").stdout)
+        self.assertEqual(self.scores(), SCORES)
+
+    def test_what_is_refused_before_any_work(self):
+        self.refused(*EVAL, "--output", "score", naming=["'score'", "'logit'"])
+        self.refused(*EVAL, "--scores", "protocol.txt", naming="destroy", status=2)
+        self.refused(*EVAL[:-1], "absent", naming="absent")
+        self.write("protocol.txt", protocol() + "LA_0001 LA_E_1 - - bonafid\n")
+        self.refused(*EVAL, "--scores", "scores.txt", naming="protocol.txt: line 9")
+        self.write("protocol.txt", "# nothing\n")
+        self.refused(*EVAL, naming="no trials")
+        self.assemble(copy_source(4))
+        self.refused(*EVAL, naming="not a score")
+        self.assertFalse((self.folder / "scores.txt").exists())
+
+    def test_a_pair_of_logits_scores_by_their_difference(self):
+        self.assemble(copy_source(4, kept=2))
+        self.gpnpu(*EVAL, "--scores", "scores.txt")
+        self.assertEqual(self.scores(), [(name, -score) for name, score in SCORES])
+
+    def test_a_failed_trial_is_reported_and_retried_alone(self):
+        clip = self.folder / "clips/LA_E_3.wav"
+        clip.rename(self.folder / "aside")
+        result = self.gpnpu(*EVAL, "--db", "e.db", "--scores", "scores.txt", status=1)
+        self.assertIn("LA_E_3: no clip", result.stderr)
+        self.assertEqual(self.scores(), SCORES[:2] + SCORES[3:])
+        (self.folder / "aside").rename(clip)
+        result = self.gpnpu(*EVAL, "--db", "e.db", "--scores", "scores.txt")
+        self.assertIn("7 of 8 trials are done", result.stderr)
+        self.assertEqual((self.scores(), self.count_runs("e.db")), (SCORES, 8))
+
+    def test_other_clips_or_another_program_start_afresh(self):
+        self.gpnpu(*EVAL, "--db", "e.db")
+        (self.folder / "clips").rename(self.folder / "others")
+        self.gpnpu(*EVAL[:-1], "others", "--db", "e.db")
+        self.assemble(copy_source(4, kept=2))
+        self.gpnpu(*EVAL[:-1], "others", "--db", "e.db")
+        self.assertEqual(self.count_runs("e.db"), 24)
+
+    def test_a_killed_evaluation_resumes(self):
+        self.many_trials(3000)
+        for stop in [signal.SIGKILL, signal.SIGINT]:
+            goal = self.count_runs("e.db") + 20
+            process = self.start(*EVAL, "--db", "e.db", "--scores", "scores.txt")
+            self.wait_until(lambda goal=goal: self.count_runs("e.db") > goal, "some trials")
+            process.send_signal(stop)
+            self.assertEqual(process.wait(60), -stop)
+            self.assertEqual(self.sql("e.db", "PRAGMA integrity_check"), [("ok",)])
+            self.assertFalse((self.folder / "scores.txt").exists())
+        self.assertIn("resuming", self.gpnpu(*EVAL, "--db", "e.db", "--scores", "scores.txt").stderr)
+        self.assertEqual(self.scores(), [(f"T{n}", SCORES[n % 8][1]) for n in range(3000)])
+        self.assertEqual(self.count_runs("e.db"), 3000)
+
+    def test_memory_does_not_grow_with_the_trials(self):
+        def peak_kilobytes(count):
+            self.many_trials(count)
+            # A sanitizer would otherwise hold freed memory back.
+            quick_reuse = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
+            process = self.start(*EVAL, "-j2", env={**os.environ, "ASAN_OPTIONS": quick_reuse})
+            _, status, usage = os.wait4(process.pid, 0)
+            self.assertEqual(status, 0)
+            self.assertIn(f"{count:,} of {count:,}", process.stdout.read())
+            return usage.ru_maxrss
+
+        self.assertLess(peak_kilobytes(20000), peak_kilobytes(2000) + 8000)
+
+    def test_shards_merge_into_the_whole(self):
+        whole = self.gpnpu(*EVAL, "--db", "whole.db").stdout
+        for shard in "123":
+            self.gpnpu(*EVAL, "--db", f"{shard}.db", "--shard", f"{shard}/3")
+        self.assertEqual([self.count_runs(f"{shard}.db") for shard in "123"], [3, 3, 2])
+        self.assertIn("2/3", self.gpnpu("merge", "all.db", "1.db", "3.db", status=1).stderr)
+        self.gpnpu("merge", "all.db", "1.db", "2.db", "3.db")
+        self.assertEqual(self.gpnpu(*EVAL, "--db", "all.db").stdout, whole)
+        self.assertEqual(self.count_runs("all.db"), 8)
+
+    def test_the_agreement_with_float_and_the_choice_of_output(self):
+        logits = write_detector(self.folder)
+        self.write("protocol.txt", "".join(f"{n} bonafide\n" for n in range(len(logits))))
+        clips = [f"clips/{n}.wav" for n in range(len(logits))]
+        self.gpnpu("compile", "model.onnx", "--calibrate", *clips, "-o", "program.elf")
+        self.assertIn("float", self.gpnpu(*EVAL, "--model", "model.onnx", "--db", "e.db").stdout)
+        rows = self.sql("e.db", "SELECT score, float_score FROM trials ORDER BY position")
+        for (score, float_score), logit in zip(rows, logits, strict=True):
+            self.assertAlmostEqual(float_score, logit, delta=1e-5)
+            self.assertAlmostEqual(score, logit, delta=0.05)
+        self.gpnpu(*EVAL, "--output", "score", "--db", "e.db")
+        studies = self.sql("e.db", "SELECT score_output, threshold FROM studies ORDER BY id")
+        self.assertEqual(studies, [("logit", 0), ("score", 0.5)])
