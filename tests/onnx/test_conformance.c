@@ -1,0 +1,181 @@
+/* Runs folders of cases in ONNX's own layout, each a model with its inputs and expected outputs:
+ * ONNX's node tests, the cases of peer_cases.py, and the shared models. A case may pass or be
+ * refused, but never be wrong. GPNPU_VERBOSE=1 prints every refusal. */
+#include "tests/onnx/suites.h"
+
+#include <glob.h>
+#include <gpnpu/compile.h>
+#include <gpnpu/sim.h>
+#include <math.h>
+#include <stdio.h>
+
+/* An element may be off by the sum of: this much, a share of itself, and a share of the greatest
+ * magnitude in its tensor. */
+typedef struct {
+    double absolute, of_element, of_peak;
+} Tolerance;
+
+static const Tolerance onnx_tolerance = {1e-7, 1e-3, 0};
+static const Tolerance float_tolerance = {1e-6, 0, 1e-4};
+static const Tolerance device_tolerance = {1e-4, 0, 2e-3};
+
+typedef struct {
+    bool on_device;
+    const Tolerance *tolerance;
+    int passed, refused, wrong;
+    bool froze; /* of the case at hand */
+    int passed_unfrozen;
+} Tally;
+
+static GPtrArray *load_tensors(const char *folder, const char *kind) {
+    GPtrArray *tensors = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
+    for (;;) {
+        g_autofree char *path =
+            g_strdup_printf("%s/test_data_set_0/%s_%u.pb", folder, kind, tensors->len);
+        GpnpuTensor *tensor = gpnpu_tensor_load_pb(path, NULL, NULL);
+        if (!tensor)
+            return tensors;
+        g_ptr_array_add(tensors, tensor);
+    }
+}
+
+static bool agrees(const GpnpuTensor *result, const GpnpuTensor *expected,
+                   const Tolerance *tolerance, GError **error) {
+    if (!gpnpu_shape_equal(&result->shape, &expected->shape))
+        return gpnpu_fail(error, GPNPU_ERROR_FAULT, "an output has the wrong shape");
+    int64_t elements = gpnpu_shape_elements(&expected->shape);
+    float peak = 0;
+    for (int64_t index = 0; index < elements; index++)
+        peak = fmaxf(peak, fabsf(expected->data[index]));
+    for (int64_t index = 0; index < elements; index++) {
+        double got = result->data[index];
+        double wanted = expected->data[index];
+        double allowed =
+            tolerance->absolute + tolerance->of_element * fabs(wanted) + tolerance->of_peak * peak;
+        if (!(fabs(got - wanted) <= allowed))
+            return gpnpu_fail(error, GPNPU_ERROR_FAULT, "element %ld is %g, not %g (peak %g)",
+                              (long)index, got, wanted, peak);
+    }
+    return true;
+}
+
+static GPtrArray *simulate(const GpnpuModel *model, GPtrArray *inputs, GError **error) {
+    g_autoptr(GPtrArray) calibration = g_ptr_array_new();
+    g_ptr_array_add(calibration, inputs);
+    GpnpuCompileOptions options = {.precision = GPNPU_PRECISION_HIGH, .calibration = calibration};
+    GpnpuMachine machine;
+    ck_assert(gpnpu_machine_load("qc-n", &machine, NULL));
+    g_autoptr(GpnpuQuantised) quantised = gpnpu_quantise(model, &options, error);
+    g_autoptr(GpnpuProgram) program =
+        quantised ? gpnpu_generate(quantised, &machine, &options, error) : NULL;
+    g_autoptr(GpnpuSimulator) simulator =
+        program ? gpnpu_simulator_new(program, &machine, error) : NULL;
+    if (!simulator)
+        return NULL;
+    g_autoptr(GpnpuRun) run = gpnpu_simulator_run(
+        simulator, (const GpnpuTensor *const *)inputs->pdata, (int)inputs->len, NULL, error);
+    GPtrArray *outputs =
+        run ? g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free) : NULL;
+    for (int index = 0; run && index < run->output_count; index++)
+        g_ptr_array_add(outputs, g_steal_pointer(&run->outputs[index]));
+    return outputs;
+}
+
+static void note_freezing(void *user, const char *message) {
+    ((Tally *)user)->froze |= strstr(message, "it is fixed at") != NULL;
+}
+
+static bool run_case(const char *folder, Tally *tally, GError **error) {
+    g_autoptr(GPtrArray) inputs = load_tensors(folder, "input");
+    g_autoptr(GPtrArray) expected = load_tensors(folder, "output");
+    g_autofree char *path = g_build_filename(folder, "model.onnx", NULL);
+    GpnpuLoadOptions options = {.example = (GpnpuTensor **)inputs->pdata,
+                                .example_count = (int)inputs->len,
+                                .observer =
+                                    &(GpnpuObserver){.warning = note_freezing, .user = tally}};
+    tally->froze = false;
+    g_autoptr(GpnpuModel) model = gpnpu_model_load(path, &options, error);
+    if (!model)
+        return false;
+    ck_assert_msg(gpnpu_model_inputs(model)->len == inputs->len &&
+                      gpnpu_model_outputs(model)->len == expected->len,
+                  "%s lacks data", folder);
+    g_autoptr(GPtrArray) outputs =
+        tally->on_device ? simulate(model, inputs, error)
+                         : gpnpu_model_run(model, (GpnpuTensor **)inputs->pdata, error);
+    for (guint index = 0; outputs && index < outputs->len; index++)
+        if (!agrees(outputs->pdata[index], expected->pdata[index], tally->tolerance, error))
+            return false;
+    return outputs != NULL;
+}
+
+static Tally run_cases(const char *root, bool on_device, const Tolerance *tolerance) {
+    Tally tally = {.on_device = on_device, .tolerance = tolerance};
+    g_autofree char *pattern = g_build_filename(root, "*", "model.onnx", NULL);
+    glob_t models;
+    ck_assert_int_eq(glob(pattern, 0, NULL, &models), 0);
+    for (size_t index = 0; index < models.gl_pathc; index++) {
+        g_autofree char *folder = g_path_get_dirname(models.gl_pathv[index]);
+        g_autoptr(GError) error = NULL;
+        mark_point();
+        bool passed = run_case(folder, &tally, &error);
+        bool refused = !passed && error->code == GPNPU_ERROR_UNSUPPORTED;
+        tally.passed += passed;
+        tally.passed_unfrozen += passed && !tally.froze;
+        tally.refused += refused;
+        tally.wrong += !passed && !refused;
+        if (!passed && (!refused || g_getenv("GPNPU_VERBOSE")))
+            printf("%s %s: %s\n", refused ? "refused" : "WRONG", folder, error->message);
+    }
+    globfree(&models);
+    printf("%s %s: %d pass (%d with no input frozen), %d refused, %d wrong\n", root,
+           on_device ? "on the simulator" : "in floats", tally.passed, tally.passed_unfrozen,
+           tally.refused, tally.wrong);
+    ck_assert_int_eq(fflush(stdout), 0);
+    ck_assert_int_eq(tally.wrong, 0);
+    return tally;
+}
+
+START_TEST(node_tests_pass_or_are_refused) {
+    const char *root = "/usr/share/libonnx-testdata/data/node";
+    if (!g_file_test(root, G_FILE_TEST_IS_DIR)) {
+        support_skip("needs libonnx-testdata");
+        return;
+    }
+    bool on_device = _i;
+    Tally tally = run_cases(root, on_device, on_device ? &device_tolerance : &onnx_tolerance);
+    ck_assert_int_ge(tally.passed, 660);
+    ck_assert_int_ge(tally.passed_unfrozen, 450);
+}
+END_TEST
+
+START_TEST(seeded_cases_agree_with_onnx_runtime) {
+    const char *python = g_getenv("GPNPU_PEER_PYTHON");
+    if (!python || !*python) {
+        support_skip("needs GPNPU_PEER_PYTHON, a Python with onnx and onnxruntime");
+        return;
+    }
+    g_autofree char *script = support_source_path("tests/onnx/peer_cases.py");
+    g_autofree char *root = support_scratch_folder();
+    g_free(support_command((const char *[]){python, script, root, NULL}, NULL));
+    bool on_device = _i;
+    ck_assert_int_eq(
+        run_cases(root, on_device, on_device ? &device_tolerance : &float_tolerance).refused, 0);
+}
+END_TEST
+
+START_TEST(the_shared_models_agree_with_onnx_runtime) {
+    g_autofree char *root = support_shared_path("models");
+    if (root)
+        ck_assert_int_eq(run_cases(root, false, &float_tolerance).refused, 0);
+}
+END_TEST
+
+Suite *conformance_suite(void) {
+    TCase *tests;
+    Suite *suite = support_suite("conformance", &tests);
+    tcase_add_loop_test(tests, node_tests_pass_or_are_refused, 0, 2);
+    tcase_add_loop_test(tests, seeded_cases_agree_with_onnx_runtime, 0, 2);
+    tcase_add_test(tests, the_shared_models_agree_with_onnx_runtime);
+    return suite;
+}
