@@ -23,14 +23,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(CustomKernels, custom_kernels_free)
 bool custom_bind(void *kernels, Graph *graph, const OnnxCustomNode *node, Node **outputs,
                  GError **error);
 
-CustomCall *custom_call_ref(CustomCall *call);
-void custom_call_unref(CustomCall *call);
-/* "domain.Type" */
-const char *custom_call_name(const CustomCall *call);
-
-/* Runs the kernel's CPU reference on the row-major values of the node's inputs. */
-void custom_reference(const Node *node, const float *const *inputs, float *output);
-
 /* The type in which the kernel reads an input. It takes any scale, but no zero point. */
 GpnpuType custom_input_type(const Node *node, int input);
 /* The format that the kernel writes, given the node's `range`. */

@@ -1,0 +1,431 @@
+/* The recurrent kernel. Each PE has a hidden unit, or one of each group where there are more units
+ * than PEs, and keeps that unit's state in its LRM. So it does its weights, if they fit.
+ *
+ * A step multiplies the weights by the hidden state, which arrives over the bus, works out the
+ * gates, and stores the new state to OCM twice: for the next step, and in the output's format. */
+#include "compiler/code/reorder.h"
+#include "compiler/code/transfer.h"
+#include "compiler/kernels/kernels.h"
+#include "compiler/kernels/recurrent_layer.h"
+#include "compiler/kernels/tiles.h"
+
+#include <math.h>
+
+enum { INPUT_GATES, INPUT_HIDDEN };
+enum { MAX_GATES = 4, WORD_BYTES = 4 };
+
+/* The pointers that loops move. Those in OCM are offsets from an operand or constant. */
+enum { AT_GATES, AT_OUTPUT, AT_HIDDEN, AT_CELL, AT_NEXT_HIDDEN, AT_RECORD, AT_STATE, AT_COUNT };
+
+typedef struct {
+    Builder *builder;
+    Draft *draft;
+    const Task *piece;
+    const RecurrentLayer *layer;
+    int64_t pes, groups;
+    bool resident;
+    int64_t chunk_bytes; /* of a row, where the weights are streamed */
+
+    int64_t records, scratch;                            /* in OCM */
+    int32_t table, gates, result, hidden, record, chunk; /* in LRM; `table` is -1 for none */
+    Cursor at[AT_COUNT];
+    int64_t group_bytes[AT_COUNT];
+    int hidden_now; /* x register: what the bus reads, from `scratch` on */
+    int64_t dma_cycles;
+} Run;
+
+/* A transfer of `bytes` for each of `count` units, which lie `unit_bytes` apart in OCM. */
+static Transfer unit_transfer(const Run *run, IsaEngine engine, int32_t near, const Cursor *far,
+                              int64_t bytes, int64_t count, int64_t unit_bytes) {
+    int64_t spacing = gpnpu_machine_pes(run->builder->machine) / run->pes;
+    Transfer transfer = {.engine = engine,
+                         .near = near,
+                         .far_base = far->pointer,
+                         .far = far->lag_bytes,
+                         .bytes = bytes};
+    transfer_add_axis(&transfer, count, spacing * ISA_LRM_PE_STRIDE, unit_bytes);
+    return transfer;
+}
+
+static Transfer operand_transfer(const Run *run, const Operand *operand, int32_t near, int at,
+                                 int64_t count) {
+    Transfer transfer =
+        unit_transfer(run, operand == &run->piece->output ? ISA_ENGINE_STORE : ISA_ENGINE_LOAD,
+                      near, &run->at[at], gpnpu_type_bytes(operand->node->format.type), count,
+                      operand->stride_bytes[operand->shape.rank - 1]);
+    transfer.far += operand->address;
+    return transfer;
+}
+
+static int64_t start_transfer(const Run *run, Transfer transfer) {
+    builder_transfer(run->builder, &transfer);
+    return transfer_cost(run->builder->machine, &transfer).cycles;
+}
+
+static int64_t load_records(const Run *run, int32_t near, int64_t offset, int64_t bytes,
+                            int64_t count) {
+    const Cursor *far = run->resident ? &(Cursor){0} : &run->at[AT_RECORD];
+    Transfer transfer =
+        unit_transfer(run, ISA_ENGINE_LOAD, near, far, bytes, count, run->layer->record_bytes);
+    transfer.far += run->records + offset;
+    return start_transfer(run, transfer);
+}
+
+static void catch_up(Run *run) {
+    for (int at = 0; at < AT_COUNT; at++)
+        cursor_catch_up(run->builder, &run->at[at]);
+}
+
+static void move_by_groups(Run *run, int64_t groups) {
+    for (int at = 0; at < AT_COUNT; at++)
+        run->at[at].lag_bytes += groups * run->group_bytes[at];
+}
+
+/* `body` is given the number of units in the group, and returns the cycles it waits for DMA. */
+static int64_t for_each_group(Run *run, int64_t (*body)(Run *, int64_t)) {
+    int64_t full_groups = run->layer->units / run->pes;
+    if (run->groups == 1)
+        return body(run, run->pes);
+    catch_up(run);
+    builder_loop(run->builder, full_groups);
+    int64_t cycles = run->groups * body(run, run->pes);
+    move_by_groups(run, 1);
+    catch_up(run);
+    builder_end(run->builder);
+    if (full_groups < run->groups)
+        body(run, run->layer->units % run->pes);
+    move_by_groups(run, -full_groups);
+    return cycles;
+}
+
+static Fixed read_as(const Run *run, const GpnpuFormat *format, const Cursor *cursor,
+                     int64_t offset) {
+    return fixed_stored(draft_read(run->draft, cursor_at(cursor, format->type, offset)), format);
+}
+
+static Fixed read_record(const Run *run, const GpnpuFormat *format, int word) {
+    const Cursor *cursor = run->resident ? &run->at[AT_RECORD] : &(Cursor){0};
+    return read_as(run, format, cursor, run->record + word * WORD_BYTES);
+}
+
+static void write_as(const Run *run, const GpnpuFormat *format, const Cursor *cursor,
+                     int64_t offset, Fixed value) {
+    draft_write(run->draft, cursor_at(cursor, format->type, offset),
+                fixed_in_format(run->draft, value, format).value);
+}
+
+static int64_t store_hidden(const Run *run, int64_t count) {
+    int bytes = gpnpu_type_bytes(run->layer->hidden.type);
+    Transfer transfer = unit_transfer(run, ISA_ENGINE_STORE, run->hidden, &run->at[AT_NEXT_HIDDEN],
+                                      bytes, count, bytes);
+    transfer.far += run->scratch;
+    return start_transfer(run, transfer);
+}
+
+/* The operand that a pointer moves through, or NULL. */
+static const Operand *operand_at(const Task *piece, int at) {
+    const Node *node = piece->output.node;
+    if (at == AT_GATES || at == AT_OUTPUT)
+        return at == AT_GATES ? &piece->inputs[INPUT_GATES] : &piece->output;
+    if (at == AT_HIDDEN && !map_is_uniform(node->inputs[2]))
+        return &piece->inputs[INPUT_HIDDEN];
+    if (at == AT_CELL && node->recurrence.cell == CELL_LSTM && !map_is_uniform(node->inputs[3]))
+        return &piece->inputs[piece->input_count - 1];
+    return NULL;
+}
+
+/* Where the first state is uniform the task has no operand for it. */
+static Fixed first_state(Run *run, const Node *node, int at, int64_t count) {
+    float value = 0;
+    if (node_is_uniform(node, &value))
+        return fixed_constant(value);
+    const Operand *operand = operand_at(run->piece, at);
+    run->dma_cycles += start_transfer(run, operand_transfer(run, operand, run->gates, at, count));
+    builder_wait(run->builder, ISA_ENGINE_LOAD, 0);
+    return read_as(run, &node->format, &(Cursor){0}, run->gates);
+}
+
+static int64_t begin_group(Run *run, int64_t count) {
+    const RecurrentLayer *layer = run->layer;
+    Fixed hidden = first_state(run, layer->node->inputs[2], AT_HIDDEN, count);
+    bool has_cell = layer->node->recurrence.cell == CELL_LSTM;
+    Fixed state = has_cell ? first_state(run, layer->node->inputs[3], AT_CELL, count) : hidden;
+    write_as(run, &layer->state, &run->at[AT_STATE], 0, state);
+    write_as(run, &layer->hidden, &(Cursor){0}, run->hidden, hidden);
+    int64_t cycles = store_hidden(run, count);
+    builder_wait(run->builder, ISA_ENGINE_STORE, 0);
+    return cycles;
+}
+
+static int64_t multiply_chunk(Run *run, Value sum, int64_t offset, int64_t bytes, int64_t count) {
+    GpnpuType type = run->layer->node->weights.type;
+    int64_t cycles = load_records(run, run->chunk, offset, bytes, count);
+    builder_wait(run->builder, ISA_ENGINE_LOAD, 0);
+    draft_mac(run->draft, sum, isa_lrm(type, 0, run->chunk), run->layer->hidden.type,
+              (int)(bytes / gpnpu_type_bytes(type)));
+    return cycles;
+}
+
+/* Streaming is bound by the DMA, many times over, so one buffer will do. */
+static Value multiply_row(Run *run, int gate, int64_t count, int64_t *cycles) {
+    const RecurrentLayer *layer = run->layer;
+    int64_t row = layer->header_bytes + gate * layer->row_bytes;
+    builder_seek(run->builder, run->hidden_now, run->scratch);
+    if (run->resident)
+        return draft_dot(
+            run->draft,
+            cursor_at(&run->at[AT_RECORD], layer->node->weights.type, run->record + row),
+            layer->hidden.type, (int)layer->units);
+    Value sum = draft_variable(run->draft, value_constant(0));
+    Cursor *record = &run->at[AT_RECORD];
+    int64_t chunks = layer->row_bytes / run->chunk_bytes;
+    builder_loop(run->builder, chunks);
+    *cycles += chunks * multiply_chunk(run, sum, row, run->chunk_bytes, count);
+    builder_add(run->builder, record->pointer, record->pointer, run->chunk_bytes);
+    builder_end(run->builder);
+    if (layer->row_bytes % run->chunk_bytes)
+        *cycles += multiply_chunk(run, sum, row, layer->row_bytes % run->chunk_bytes, count);
+    record->lag_bytes -= chunks * run->chunk_bytes;
+    return sum;
+}
+
+static Fixed tanh_gate(const Run *run, Fixed x) {
+    if (run->table < 0)
+        return fixed_tanh(run->draft, x);
+    return curve_evaluate(run->draft, &run->layer->tanh, run->table, x);
+}
+
+static Fixed sigmoid_gate(const Run *run, Fixed x) {
+    return fixed_affine(tanh_gate(run, fixed_affine(x, 0.5, 0)), 0.5, 0.5);
+}
+
+/* Works out the unit's next hidden state from the two shares of its gates, and updates `state`. */
+static Fixed advance_cell(const Run *run, const Fixed *fed, const Fixed *recurred, Fixed *state) {
+    Draft *draft = run->draft;
+    Cell cell = run->layer->node->recurrence.cell;
+    if (cell == CELL_RNN)
+        return tanh_gate(run, fixed_add(draft, fed[0], recurred[0]));
+    Fixed first = sigmoid_gate(run, fixed_add(draft, fed[0], recurred[0]));
+    Fixed second = sigmoid_gate(run, fixed_add(draft, fed[1], recurred[1]));
+    if (cell == CELL_GRU) { /* the first gate updates, and the second resets */
+        Fixed biased = fixed_add(draft, recurred[2], read_record(run, &run->layer->bias, 3));
+        Fixed reset = fixed_multiply(draft, second, biased, INFINITY);
+        Fixed candidate = tanh_gate(run, fixed_add(draft, fed[2], reset));
+        Fixed kept =
+            fixed_multiply(draft, first, fixed_subtract(draft, *state, candidate), INFINITY);
+        return *state = fixed_add(draft, candidate, kept);
+    }
+    /* The first gate lets in, and the second lets out. */
+    Fixed forget = sigmoid_gate(run, fixed_add(draft, fed[2], recurred[2]));
+    Fixed candidate = tanh_gate(run, fixed_add(draft, fed[3], recurred[3]));
+    *state = fixed_add(draft, fixed_multiply(draft, forget, *state, INFINITY),
+                       fixed_multiply(draft, first, candidate, INFINITY));
+    return fixed_multiply(draft, second, tanh_gate(run, *state), INFINITY);
+}
+
+static int64_t store_result(const Run *run, int64_t count) {
+    return start_transfer(
+        run, operand_transfer(run, &run->piece->output, run->result, AT_OUTPUT, count));
+}
+
+static int64_t load_gates(const Run *run, int64_t count) {
+    const Operand *gates = &run->piece->inputs[INPUT_GATES];
+    Transfer transfer = operand_transfer(run, gates, run->gates, AT_GATES, count);
+    transfer_add_axis(&transfer, run->layer->gates, WORD_BYTES,
+                      run->layer->units * gates->stride_bytes[2]);
+    return start_transfer(run, transfer);
+}
+
+/* The last result may still be on its way while the MACs run, and the gates' inputs have half of
+ * the MACs' time to arrive. */
+static int64_t step_group(Run *run, int64_t count) {
+    const RecurrentLayer *layer = run->layer;
+    const Cursor origin = {0};
+    int64_t gates_cycles = load_gates(run, count);
+    int64_t cycles =
+        run->resident ? 0 : load_records(run, run->record, 0, layer->header_bytes, count);
+    builder_wait(run->builder, ISA_ENGINE_STORE, 1);
+    Value sums[MAX_GATES];
+    for (int gate = 0; gate < layer->gates; gate++) {
+        sums[gate] = multiply_row(run, gate, count, &cycles);
+        if (gate == layer->gates / 2) {
+            builder_wait(run->builder, ISA_ENGINE_LOAD, 0);
+            builder_wait(run->builder, ISA_ENGINE_STORE, 0);
+        }
+    }
+    Fixed fed[MAX_GATES] = {0}, recurred[MAX_GATES] = {0};
+    for (int gate = 0; gate < layer->gates; gate++) {
+        fed[gate] =
+            read_as(run, &layer->node->inputs[0]->format, &origin, run->gates + gate * WORD_BYTES);
+        recurred[gate] = fixed_multiply(run->draft, fixed_stored(sums[gate], &layer->sum),
+                                        read_record(run, &layer->row_scale, gate), INFINITY);
+    }
+    Fixed state = read_as(run, &layer->state, &run->at[AT_STATE], 0);
+    Fixed hidden = advance_cell(run, fed, recurred, &state);
+    write_as(run, &layer->hidden, &origin, run->hidden, hidden);
+    int64_t hidden_cycles = store_hidden(run, count);
+    write_as(run, &layer->state, &run->at[AT_STATE], 0, state);
+    write_as(run, &layer->node->format, &origin, run->result, hidden);
+    store_result(run, count);
+    return cycles + (run->resident ? MAX(hidden_cycles, gates_cycles) / 2 : gates_cycles);
+}
+
+static int64_t finish_group(Run *run, int64_t count) {
+    const RecurrentLayer *layer = run->layer;
+    builder_wait(run->builder, ISA_ENGINE_STORE, 0);
+    write_as(run, &layer->node->format, &(Cursor){0}, run->result,
+             read_as(run, &layer->state, &run->at[AT_STATE], 0));
+    return store_result(run, count);
+}
+
+static void swap_hidden_buffers(Run *run) {
+    Cursor *next = &run->at[AT_NEXT_HIDDEN];
+    int64_t bytes = run->layer->units * gpnpu_type_bytes(run->layer->hidden.type);
+    builder_add(run->builder, run->hidden_now, next->pointer, next->lag_bytes);
+    builder_add(run->builder, next->pointer, 0, bytes);
+    builder_operate(run->builder, ISA_SUB, isa_x(next->pointer), isa_x(next->pointer),
+                    isa_x(run->hidden_now));
+    next->lag_bytes = 0;
+}
+
+static void move_in_time(Run *run, int64_t steps) {
+    run->at[AT_GATES].lag_bytes += steps * run->piece->inputs[INPUT_GATES].stride_bytes[0];
+    run->at[AT_OUTPUT].lag_bytes += steps * run->piece->output.stride_bytes[0];
+}
+
+static void run_sequence(Run *run) {
+    const Recurrence *recurrence = &run->layer->node->recurrence;
+    int64_t steps = run->layer->steps;
+    int64_t cycles = for_each_group(run, begin_group);
+    swap_hidden_buffers(run);
+    move_in_time(run, recurrence->reverse ? steps - 1 : 0);
+    catch_up(run);
+    builder_loop(run->builder, steps);
+    cycles += steps * for_each_group(run, step_group);
+    swap_hidden_buffers(run);
+    move_in_time(run, recurrence->reverse ? -1 : 1);
+    catch_up(run);
+    builder_end(run->builder);
+    move_in_time(run, recurrence->reverse ? steps + 1 : 0);
+    if (recurrence->keeps_cell)
+        cycles += for_each_group(run, finish_group);
+    move_in_time(run, -steps);
+    builder_wait(run->builder, ISA_ENGINE_STORE, 0);
+    run->dma_cycles += cycles;
+}
+
+static void allocate(Run *run) {
+    Builder *builder = run->builder;
+    const RecurrentLayer *layer = run->layer;
+    run->records = builder_constant(builder, layer->records, layer->units * layer->record_bytes);
+    run->scratch =
+        builder_scratch(builder, 2 * layer->units * gpnpu_type_bytes(layer->hidden.type));
+    run->gates = builder_lrm(builder, (int64_t)layer->gates * WORD_BYTES, "gates");
+    run->hidden = builder_lrm(builder, WORD_BYTES, "hidden state");
+    run->result = builder_lrm(builder, WORD_BYTES, "result");
+    run->at[AT_STATE].lag_bytes = builder_lrm(builder, run->groups * WORD_BYTES, "states");
+    int64_t spare_bytes =
+        builder->machine->lrm_size - builder->lrm_bytes -
+        (builder->tuning & TUNE_TABLES ? (int64_t)sizeof layer->tanh.coefficients : 0);
+    run->resident = run->groups * layer->record_bytes <= spare_bytes && layer->units <= ISA_MAX_RUN;
+    run->record = builder_lrm(
+        builder, run->resident ? run->groups * layer->record_bytes : layer->header_bytes,
+        "weights");
+    if (!run->resident) {
+        int64_t words =
+            CLAMP(spare_bytes - layer->header_bytes, WORD_BYTES, ISA_MAX_RUN) / WORD_BYTES;
+        run->chunk_bytes = MIN(words * WORD_BYTES, layer->row_bytes);
+        run->chunk = builder_lrm(builder, run->chunk_bytes, "streamed weights");
+    }
+}
+
+/* Returns the cycles until the first step can run. */
+static int64_t load_weights_and_table(Run *run) {
+    const RecurrentLayer *layer = run->layer;
+    int64_t cycles = 0;
+    for (int64_t group = 0; run->resident && group < run->groups; group++)
+        cycles += load_records(run, (int32_t)(run->record + group * layer->record_bytes),
+                               group * run->pes * layer->record_bytes, layer->record_bytes,
+                               MIN(run->pes, layer->units - group * run->pes));
+    run->table = run->builder->tuning & TUNE_TABLES ? curve_load(run->builder, &layer->tanh) : -1;
+    builder_wait(run->builder, ISA_ENGINE_LOAD, 0);
+    return cycles;
+}
+
+static void set_pointers(Run *run) {
+    for (int at = 0; at < AT_COUNT; at++) {
+        const Operand *operand = operand_at(run->piece, at);
+        if (operand)
+            run->group_bytes[at] = run->pes * operand->stride_bytes[operand->shape.rank - 1];
+        run->at[at].pointer = builder_take_x(run->builder);
+        builder_add(run->builder, run->at[at].pointer, 0, run->at[at].lag_bytes);
+        run->at[at].lag_bytes = 0;
+    }
+    run->group_bytes[AT_NEXT_HIDDEN] = run->pes * gpnpu_type_bytes(run->layer->hidden.type);
+    run->group_bytes[AT_RECORD] = run->layer->record_bytes * (run->resident ? 1 : run->pes);
+    run->group_bytes[AT_STATE] = WORD_BYTES;
+    run->hidden_now = builder_take_x(run->builder);
+}
+
+static bool recurrent_emit(Builder *builder, const Task *piece, GError **error) {
+    (void)error;
+    const RecurrentLayer *layer = piece->details;
+    int64_t batch = piece->output.shape.extents[1];
+    int64_t predicted_cycles = builder->predicted_cycles;
+    Run run = {.builder = builder, .piece = piece, .layer = layer};
+    run.groups = divide_up(layer->units, gpnpu_machine_pes(builder->machine));
+    run.pes = divide_up(layer->units, run.groups);
+    allocate(&run);
+    predicted_cycles += load_weights_and_table(&run);
+    set_pointers(&run);
+
+    run.draft = draft_new(builder);
+    builder_loop(builder, batch);
+    run_sequence(&run);
+    for (int at = 0; at < AT_COUNT; at++) {
+        const Operand *operand = operand_at(piece, at);
+        run.at[at].lag_bytes += operand ? operand->stride_bytes[operand->shape.rank - 2] : 0;
+    }
+    catch_up(&run);
+    builder_end(builder);
+    draft_finish(run.draft);
+
+    g_autoptr(GArray) items = g_array_copy(builder->items);
+    if (builder->tuning & TUNE_REORDER)
+        reorder_items(builder->machine, items);
+    builder->predicted_cycles = predicted_cycles +
+                                reorder_estimate_cycles(builder->machine, items) +
+                                batch * run.dma_cycles;
+    return true;
+}
+
+static Work recurrent_work(const Task *task) {
+    const RecurrentLayer *layer = task->details;
+    int64_t gates = gpnpu_shape_elements(&task->inputs[INPUT_GATES].shape);
+    int64_t macs = gates * layer->units;
+    return (Work){macs,
+                  macs * gpnpu_type_bytes(layer->hidden.type) *
+                      gpnpu_type_bytes(layer->node->weights.type),
+                  gates};
+}
+
+/* Only the batch, the last axis but one of every operand, can be cut. */
+static void follow_batch(Operand *operand) {
+    for (int axis = 0; axis < operand->shape.rank; axis++)
+        operand->follows[axis] = axis == operand->shape.rank - 2 ? 0 : OPERAND_WHOLE;
+}
+
+Task *recurrent_task(const Node *node) {
+    static const Kernel kernel = {"recurrent", recurrent_emit, recurrent_work,
+                                  recurrent_layer_free};
+    Task *task = task_new(&kernel, node);
+    task->details = recurrent_layer_new(node);
+    task->space = (GpnpuShape){1, {node->shape.extents[1]}};
+    g_ptr_array_add(task->nodes, (Node *)node);
+    follow_batch(&task->output);
+    follow_batch(task_add_input(task, node->inputs[0], 0));
+    for (int input = 2; input < (node->recurrence.cell == CELL_LSTM ? 4 : 3); input++)
+        if (!map_is_uniform(node->inputs[input]))
+            follow_batch(task_add_input(task, node->inputs[input], 0));
+    return task;
+}

@@ -1,0 +1,99 @@
+/* Picks the formats that a recurrent layer works in, and packs its weights unit by unit. The hidden
+ * state has a scale of its own, since the output's may also have to hold the cell state. */
+#include "compiler/kernels/recurrent_layer.h"
+
+#include "isa/arithmetic.h"
+
+enum { WORD_BYTES = 4 };
+
+static const double TANH_REACH = 6; /* beyond it, tanh is within 1.3e-5 of its limit */
+
+static double tanh_of(double x, const void *user) {
+    (void)user;
+    return tanh(x);
+}
+
+static GpnpuFormat symmetric_format(GpnpuType type, double magnitude, int32_t high) {
+    return (GpnpuFormat){type, fmax(magnitude, G_MINFLOAT) / high, 0, -high, high};
+}
+
+static double first_magnitude(const Node *first) {
+    float value = 0;
+    if (node_is_uniform(first, &value))
+        return fabsf(value);
+    return fmin(format_magnitude(&first->format), 4 * fmax(-first->range[0], first->range[1]));
+}
+
+static void choose_formats(RecurrentLayer *layer) {
+    const double longest_growth = 1024; /* a cell grows by at most 1 a step */
+    const int32_t roomy = 1 << 29;
+    const Node *node = layer->node;
+    double greatest_sum = 1, greatest_scale = 0, greatest_bias = 0;
+    for (int64_t row = 0; row < layer->gates * layer->units; row++) {
+        double sum = 0;
+        for (int64_t column = 0; column < layer->units; column++)
+            sum += abs(node->weights.values[row * layer->units + column]);
+        greatest_sum = fmax(greatest_sum, sum);
+        greatest_scale = fmax(greatest_scale, sum > 0 ? node->weights.scales[row] : 0);
+    }
+    bool narrow = gpnpu_type_bytes(node->format.type) == 1;
+    double hidden =
+        fmax(first_magnitude(node->inputs[2]), fmin(format_magnitude(&node->format), 1));
+    int32_t high = (int32_t)fmin(narrow ? INT8_MAX : INT16_MAX, INT32_MAX / greatest_sum);
+    layer->hidden = symmetric_format(narrow ? GPNPU_I8 : GPNPU_I16, hidden, high);
+    layer->sum = symmetric_format(GPNPU_I32, greatest_sum * hidden, (int32_t)(greatest_sum * high));
+    layer->row_scale = symmetric_format(GPNPU_I32, greatest_scale, INT32_MAX);
+
+    double state = fmax(hidden, 1);
+    if (node->recurrence.cell == CELL_LSTM)
+        state = first_magnitude(node->inputs[3]) + fmin((double)layer->steps, longest_growth);
+    layer->state = symmetric_format(GPNPU_I32, state, roomy);
+    if (node->recurrence.cell == CELL_GRU) {
+        g_autofree float *bias = node_values(node->inputs[3]);
+        for (int64_t unit = 0; unit < layer->units; unit++)
+            greatest_bias = fmax(greatest_bias, fabsf(bias[unit]));
+    }
+    layer->bias = symmetric_format(GPNPU_I32, greatest_bias, roomy);
+}
+
+static void make_records(RecurrentLayer *layer) {
+    const Node *node = layer->node;
+    int weight_bytes = gpnpu_type_bytes(node->weights.type);
+    g_autofree float *bias =
+        node->recurrence.cell == CELL_GRU ? node_values(node->inputs[3]) : NULL;
+    layer->header_bytes = (int64_t)(layer->gates + (bias != NULL)) * WORD_BYTES;
+    layer->row_bytes = layer->units * weight_bytes;
+    layer->record_bytes = layer->header_bytes + layer->gates * layer->row_bytes;
+    layer->records = g_malloc((size_t)(layer->units * layer->record_bytes));
+    for (int64_t unit = 0; unit < layer->units; unit++) {
+        uint8_t *header = layer->records + unit * layer->record_bytes;
+        uint8_t *weight = header + layer->header_bytes;
+        for (int gate = 0; gate < layer->gates; gate++, header += WORD_BYTES) {
+            int64_t row = gate * layer->units + unit;
+            isa_store_element(header, GPNPU_I32,
+                              gpnpu_format_encode(&layer->row_scale, node->weights.scales[row]));
+            for (int64_t column = 0; column < layer->units; column++, weight += weight_bytes)
+                isa_store_element(weight, node->weights.type,
+                                  node->weights.values[row * layer->units + column]);
+        }
+        if (bias)
+            isa_store_element(header, GPNPU_I32, gpnpu_format_encode(&layer->bias, bias[unit]));
+    }
+}
+
+RecurrentLayer *recurrent_layer_new(const Node *node) {
+    RecurrentLayer *layer = g_new0(RecurrentLayer, 1);
+    layer->node = node;
+    layer->gates = cell_gates(node->recurrence.cell);
+    layer->steps = node->inputs[0]->shape.extents[0];
+    layer->units = node->shape.extents[2];
+    choose_formats(layer);
+    make_records(layer);
+    curve_fit(&layer->tanh, tanh_of, NULL, -TANH_REACH, TANH_REACH);
+    return layer;
+}
+
+void recurrent_layer_free(void *layer) {
+    g_free(((RecurrentLayer *)layer)->records);
+    g_free(layer);
+}
