@@ -8,6 +8,7 @@ const GraphPass graph_passes[] = {
     {"canonicalise", "fold constants, merge equal nodes, and spell each thing one way", true,
      pass_canonicalise},
     {"frames", "turn framing convolutions and gathers into a matmul of a view", true, pass_frames},
+    {"reroll", "roll an unrolled LSTM up into one recurrent node", false, pass_reroll},
     {"simplify", "remove slices of concats, pads of pads and other detours", false, pass_simplify},
     {"layout", "sink transposes and reshapes until they cancel", false, pass_layout},
     {"trim", "drop the rows, columns and pixels that nothing reads", false, pass_trim},

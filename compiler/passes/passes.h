@@ -19,6 +19,7 @@ extern const int graph_pass_count;
 
 bool pass_canonicalise(Graph *graph);
 bool pass_frames(Graph *graph);
+bool pass_reroll(Graph *graph);
 bool pass_simplify(Graph *graph);
 bool pass_layout(Graph *graph);
 bool pass_trim(Graph *graph);

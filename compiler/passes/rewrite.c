@@ -197,6 +197,27 @@ bool reading_equal(const Reading *first, const Reading *second) {
            view_same_strides(&one.shape, &one.view, &other.view);
 }
 
+/* One view for two neighbours in a concat, where the second goes on as the first would. */
+static Node *join_views(Graph *graph, Node *first, Node *second, int axis) {
+    Reading joined = reading_of(first), next = reading_of(second);
+    int64_t count = joined.shape.extents[axis];
+    if (count == 1)
+        joined.view.strides[axis] = next.view.offset - joined.view.offset;
+    if (joined.base != next.base || !view_same_strides(&next.shape, &joined.view, &next.view) ||
+        next.view.offset != joined.view.offset + count * joined.view.strides[axis])
+        return NULL;
+    joined.shape.extents[axis] += next.shape.extents[axis];
+    return graph_view(graph, joined.base, &joined.shape, &joined.view);
+}
+
+void concat_append(Graph *graph, GPtrArray *parts, Node *part, int axis) {
+    Node *joined = parts->len ? join_views(graph, parts->pdata[parts->len - 1], part, axis) : NULL;
+    if (joined)
+        parts->pdata[parts->len - 1] = joined;
+    else
+        g_ptr_array_add(parts, part);
+}
+
 bool is_map(const Node *node, MapFunction function) {
     return node->operation == OP_MAP && node->function == function;
 }

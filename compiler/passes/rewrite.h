@@ -36,13 +36,16 @@ typedef struct {
 } Reading;
 
 Reading reading_of(Node *node);
-/* Makes `reading` read `input`, one of the inputs of its base, which is a map. Returns false where
- * strides cannot express that. */
+/* Makes `reading` read `input`, which has the shape of its base, as an input of a map does. Returns
+ * false where strides cannot express that. */
 bool reading_descend(Reading *reading, Node *input);
 /* Whether it reads each element of its base once, in order. */
 bool reading_is_reshape(const Reading *reading);
 /* Whether two read the same elements in the same order. */
 bool reading_equal(const Reading *first, const Reading *second);
+
+/* Adds to the inputs of a concat that is being put together, joining views where it can. */
+void concat_append(Graph *graph, GPtrArray *parts, Node *part, int axis);
 
 bool is_map(const Node *node, MapFunction function);
 /* Whether a node is this function of a tensor and one number, and which. */

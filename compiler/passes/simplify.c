@@ -39,27 +39,6 @@ static Node *simplify_view(Graph *graph, const Node *node) {
     return NULL;
 }
 
-/* One view for two neighbours in a concat, where the second goes on as the first would. */
-static Node *join_views(Graph *graph, Node *first, Node *second, int axis) {
-    Reading joined = reading_of(first), next = reading_of(second);
-    int64_t count = joined.shape.extents[axis];
-    if (count == 1)
-        joined.view.strides[axis] = next.view.offset - joined.view.offset;
-    if (joined.base != next.base || !view_same_strides(&next.shape, &joined.view, &next.view) ||
-        next.view.offset != joined.view.offset + count * joined.view.strides[axis])
-        return NULL;
-    joined.shape.extents[axis] += next.shape.extents[axis];
-    return graph_view(graph, joined.base, &joined.shape, &joined.view);
-}
-
-static void append_part(Graph *graph, GPtrArray *parts, Node *part, int axis) {
-    Node *joined = parts->len ? join_views(graph, parts->pdata[parts->len - 1], part, axis) : NULL;
-    if (joined)
-        parts->pdata[parts->len - 1] = joined;
-    else
-        g_ptr_array_add(parts, part);
-}
-
 /* A uniform constant at either end of a concat is padding, which costs no memory traffic. */
 static Node *concat_as_pad(Graph *graph, const Node *node) {
     int last = node->input_count - 1, axis = node->axis;
@@ -81,7 +60,7 @@ static Node *simplify_concat(Graph *graph, const Node *node) {
         bool nested = part->operation == OP_CONCAT && part->axis == node->axis &&
                       part->user_count == 1 && !part->pinned;
         for (int inner = 0; inner < (nested ? part->input_count : 1); inner++)
-            append_part(graph, parts, nested ? part->inputs[inner] : part, node->axis);
+            concat_append(graph, parts, nested ? part->inputs[inner] : part, node->axis);
         flattened |= nested;
     }
     if (flattened || (int)parts->len < node->input_count)

@@ -1,0 +1,10 @@
+#ifndef TESTS_LOWERING_SUITES_H
+#define TESTS_LOWERING_SUITES_H
+
+#include "tests/support/support.h"
+
+Suite *cases_suite(void);
+Suite *random_suite(void);
+Suite *runner_suite(void);
+
+#endif
