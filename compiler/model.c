@@ -59,7 +59,7 @@ static bool is_text_model(const char *path) {
 }
 
 static GpnpuModel *load_text(const char *path, GError **error) {
-    g_autoptr(GBytes) bytes = words_read_file(path, GRAPH_TEXT_MAX_BYTES, error);
+    g_autoptr(GBytes) bytes = gpnpu_file_load(path, GRAPH_TEXT_MAX_BYTES, error);
     if (!bytes)
         return NULL;
     Graph *graph = graph_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path, error);

@@ -321,7 +321,7 @@ GpnpuProgram *gpnpu_assemble(const char *text, size_t size, const char *origin,
 }
 
 GpnpuProgram *gpnpu_assemble_file(const char *path, const GpnpuMachine *machine, GError **error) {
-    g_autoptr(GBytes) text = words_read_file(path, GPNPU_ASSEMBLY_MAX_BYTES, error);
+    g_autoptr(GBytes) text = gpnpu_file_load(path, GPNPU_ASSEMBLY_MAX_BYTES, error);
     if (!text)
         return NULL;
     return gpnpu_assemble(g_bytes_get_data(text, NULL), g_bytes_get_size(text), path, machine,

@@ -4,7 +4,6 @@
 #include "isa/instruction.h"
 #include "isa/metadata.h"
 #include "isa/program.h"
-#include "isa/words.h"
 
 #include <libelf.h>
 
@@ -229,7 +228,7 @@ GpnpuProgram *gpnpu_program_from_bytes(const void *bytes, size_t size, const cha
 }
 
 GpnpuProgram *gpnpu_program_load(const char *path, GError **error) {
-    g_autoptr(GBytes) bytes = words_read_file(path, GPNPU_PROGRAM_MAX_BYTES, error);
+    g_autoptr(GBytes) bytes = gpnpu_file_load(path, GPNPU_PROGRAM_MAX_BYTES, error);
     if (!bytes)
         return NULL;
     return gpnpu_program_from_bytes(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path,

@@ -157,19 +157,7 @@ bool gpnpu_program_save(const GpnpuProgram *program, const char *path, GError **
         g_prefix_error(error, "%s: ", path);
         return false;
     }
-    /* Renaming a new file over a device or a pipe would destroy it, so those are written to. */
-    bool special =
-        g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR);
-    GFileSetContentsFlags flags =
-        special ? G_FILE_SET_CONTENTS_NONE : G_FILE_SET_CONTENTS_CONSISTENT;
-    g_autoptr(GError) failure = NULL;
-    if (g_file_set_contents_full(path, g_bytes_get_data(bytes, NULL),
-                                 (gssize)g_bytes_get_size(bytes), flags, 0666, &failure))
-        return true;
-    /* GLib's message names its temporary file, and ends with the cause. */
-    const char *cause = strrchr(failure->message, ':');
-    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: cannot be written%s", path,
-                      cause ? cause : "");
+    return gpnpu_file_save(path, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error);
 }
 
 char *gpnpu_program_hash(const GpnpuProgram *program) {

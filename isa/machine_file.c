@@ -196,7 +196,7 @@ bool gpnpu_machine_load(GpnpuMachine *machine, const char *preset_or_path, GErro
         return machine_file_apply(machine, "preset", preset_or_path, error);
     if (!g_file_test(preset_or_path, G_FILE_TEST_EXISTS))
         return refuse_preset(preset_or_path, "machine file or preset", error);
-    g_autoptr(GBytes) text = words_read_file(preset_or_path, GPNPU_MACHINE_MAX_FILE_BYTES, error);
+    g_autoptr(GBytes) text = gpnpu_file_load(preset_or_path, GPNPU_MACHINE_MAX_FILE_BYTES, error);
     return text && gpnpu_machine_parse(machine, g_bytes_get_data(text, NULL),
                                        g_bytes_get_size(text), preset_or_path, error);
 }

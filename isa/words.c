@@ -1,9 +1,5 @@
-/* What the machine file's reader, the assembler and the program loader share: see isa/words.h. */
+/* Misspellings and line endings: see isa/words.h. */
 #include "isa/words.h"
-
-#include <errno.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
 enum { MAX_COMPARED_BYTES = 63 };
 
@@ -57,29 +53,4 @@ char **words_lines(const char *text, size_t size, const char *origin, GError **e
     }
     g_ptr_array_add(lines, NULL);
     return (char **)g_ptr_array_free(lines, FALSE);
-}
-
-/* Reads in blocks and stops past the limit, since a pipe or a device does not tell its size. */
-GBytes *words_read_file(const char *path, size_t limit, GError **error) {
-    FILE *file = fopen(path, "rbe");
-    if (!file) {
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", path, g_strerror(errno));
-        return NULL;
-    }
-    struct stat status;
-    bool too_large = fstat(fileno(file), &status) == 0 && (size_t)status.st_size > limit;
-    g_autoptr(GByteArray) contents = g_byte_array_new();
-    while (!too_large && !feof(file) && !ferror(file)) {
-        uint8_t block[1 << 16];
-        size_t size = fread(block, 1, sizeof block, file);
-        too_large = contents->len + size > limit;
-        g_byte_array_append(contents, block, too_large ? 0 : (guint)size);
-    }
-    int failure = ferror(file) ? errno : 0;
-    (void)fclose(file);
-    if (failure)
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", path, g_strerror(failure));
-    else if (too_large)
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: is over the limit of %zu MB", path, limit >> 20);
-    return failure || too_large ? NULL : g_byte_array_free_to_bytes(g_steal_pointer(&contents));
 }

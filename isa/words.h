@@ -11,7 +11,4 @@ const char *words_nearest(const char *word, const char *const *names);
 /* Splits UTF-8 text into lines, whatever their endings, without a byte-order mark. */
 char **words_lines(const char *text, size_t size, const char *origin, GError **error);
 
-/* A whole file of at most `limit` bytes. */
-GBytes *words_read_file(const char *path, size_t limit, GError **error);
-
 #endif

@@ -153,7 +153,7 @@ Calibration *ranges_parse(const char *text, size_t length, const char *file_name
 }
 
 Calibration *ranges_load(const char *path, GError **error) {
-    g_autoptr(GBytes) bytes = words_read_file(path, RANGES_MAX_BYTES, error);
+    g_autoptr(GBytes) bytes = gpnpu_file_load(path, RANGES_MAX_BYTES, error);
     return bytes ? ranges_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path, error)
                  : NULL;
 }

@@ -37,6 +37,11 @@ bool gpnpu_observer_progress(const GpnpuObserver *observer, const char *stage, i
 void gpnpu_observer_warn(const GpnpuObserver *observer, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
 
+/* Reads a whole file, or pipe, of at most `most_bytes`. */
+GBytes *gpnpu_file_load(const char *path, size_t most_bytes, GError **error);
+/* Replaces a file in one step, or leaves it as it was. A device or pipe is simply written to. */
+bool gpnpu_file_save(const char *path, const void *bytes, size_t length, GError **error);
+
 enum { GPNPU_MAX_RANK = 10 };
 
 typedef struct {

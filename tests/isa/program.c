@@ -1,0 +1,138 @@
+/* The program file: what it keeps, what other tools make of it, and what it refuses. */
+#include "tests/isa/suites.h"
+
+#include <elf.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+static GpnpuProgram *load_fixture(void) {
+    g_autofree char *path = support_source_path("tests/isa/fixtures/version-1.elf");
+    g_autoptr(GError) error = NULL;
+    GpnpuProgram *program = gpnpu_program_load(path, &error);
+    ck_assert_no_error(error);
+    return program;
+}
+
+static GByteArray *fixture_bytes(void) {
+    g_autoptr(GpnpuProgram) program = load_fixture();
+    return g_bytes_unref_to_array(gpnpu_program_to_bytes(program, NULL));
+}
+
+static void assert_refused(const GByteArray *file, const char *cause) {
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(gpnpu_program_from_bytes(file->data, file->len, "p.elf", &error));
+    ck_assert(g_str_has_prefix(error->message, "p.elf: "));
+    ck_assert_contains(error->message, cause);
+}
+
+START_TEST(a_version_1_file_still_means_the_same) {
+    g_autoptr(GpnpuProgram) program = load_fixture();
+    ck_assert_int_eq(gpnpu_machine_pes(&program->machine), 256);
+    ck_assert_int_eq(program->core_mode, GPNPU_CORES_BATCH);
+    ck_assert_str_eq(gpnpu_program_input(program, 0)->name, "größe");
+    ck_assert_double_eq(gpnpu_program_input(program, 0)->format.scale, 0.1);
+    ck_assert_int_eq(gpnpu_program_input(program, 0)->format.high, 255);
+    ck_assert_str_eq(gpnpu_program_region(program, 1)->nodes[1], "/a/Relu");
+    ck_assert_int_eq(gpnpu_program_region(program, 1)->useful_macs, 5000000000);
+    ck_assert_int_eq(gpnpu_program_tensor(program, 0)->stride_bytes[0], -6);
+    assert_round_trip(program);
+
+    g_autofree char *source = support_source_path("tests/isa/fixtures/version-1.s");
+    g_autoptr(GpnpuProgram) assembled = gpnpu_assemble_file(source, NULL, NULL);
+    g_autofree char *hash = gpnpu_program_hash(program);
+    g_autofree char *assembled_hash = gpnpu_program_hash(assembled);
+    ck_assert_str_eq(hash, assembled_hash);
+}
+END_TEST
+
+START_TEST(stock_tools_read_it_and_the_hash_is_the_files) {
+    g_autofree char *nm = support_tool("nm");
+    if (!nm)
+        return;
+    g_autoptr(GpnpuProgram) program = load_fixture();
+    g_autofree char *path = support_scratch_file("p.elf", "", 0);
+    ck_assert(gpnpu_program_save(program, path, NULL));
+    g_autofree char *symbols = support_command((const char *[]){nm, path, NULL}, NULL);
+    ck_assert_str_eq(symbols, "40000000 T conv1\n40000040 D weights\n");
+    g_autofree char *sum = support_command((const char *[]){"sha256sum", path, NULL}, NULL);
+    g_autofree char *hash = gpnpu_program_hash(program);
+    ck_assert_contains(sum, hash);
+}
+END_TEST
+
+START_TEST(foreign_and_newer_files_are_refused) {
+    g_autoptr(GByteArray) file = fixture_bytes();
+    Elf32_Ehdr *header = (Elf32_Ehdr *)file->data;
+    const Elf32_Shdr *version = (const Elf32_Shdr *)(file->data + header->e_shoff) + 3;
+    file->data[version->sh_offset] = 2;
+    assert_refused(file, "has format version 2");
+    header->e_flags = EF_RISCV_RVC;
+    assert_refused(file, "-march=rv32im");
+    header->e_machine = EM_386;
+    assert_refused(file, "is not a 32-bit RISC-V executable");
+    file->data[0] = 'x';
+    assert_refused(file, "not an ELF file");
+}
+END_TEST
+
+START_TEST(a_file_cut_short_anywhere_is_refused) {
+    g_autoptr(GByteArray) file = fixture_bytes();
+    while (file->len > 8) {
+        g_byte_array_set_size(file, file->len - 5);
+        assert_refused(file, "cut short");
+    }
+}
+END_TEST
+
+START_TEST(a_damaged_file_is_refused_or_is_a_whole_program) {
+    g_autoptr(GByteArray) file = fixture_bytes();
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    int refused = 0;
+    for (guint i = 0; i < file->len; i++) {
+        uint8_t original = file->data[i];
+        file->data[i] ^= (uint8_t)(1 << g_rand_int_range(random, 0, 8));
+        g_autoptr(GpnpuProgram) program =
+            gpnpu_program_from_bytes(file->data, file->len, "p", NULL);
+        if (program)
+            assert_round_trip(program);
+        refused += !program;
+        file->data[i] = original;
+    }
+    ck_assert_int_gt(refused, file->len / 2);
+}
+END_TEST
+
+START_TEST(a_full_disk_leaves_the_earlier_file_alone) {
+    g_autoptr(GpnpuProgram) program = load_fixture();
+    g_byte_array_set_size(program->data, 1 << 19);
+    memset(program->data->data, 1, program->data->len);
+    g_autofree char *path = support_scratch_file("p.elf", "earlier", -1);
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 18, usual.rlim_max});
+    g_autoptr(GError) error = NULL;
+    bool saved = gpnpu_program_save(program, path, &error);
+    setrlimit(RLIMIT_FSIZE, &usual);
+
+    ck_assert(!saved);
+    ck_assert_contains(error->message, "p.elf: File too large");
+    g_autofree char *folder = g_path_get_dirname(path);
+    const char *script = "cd \"$0\" && ls -A && cat p.elf";
+    g_autofree char *left =
+        support_command((const char *[]){"sh", "-c", script, folder, NULL}, NULL);
+    ck_assert_str_eq(left, "p.elf\nearlier");
+}
+END_TEST
+
+Suite *program_suite(void) {
+    TCase *tests = NULL;
+    Suite *suite = support_suite("program", &tests);
+    tcase_add_test(tests, a_version_1_file_still_means_the_same);
+    tcase_add_test(tests, stock_tools_read_it_and_the_hash_is_the_files);
+    tcase_add_test(tests, foreign_and_newer_files_are_refused);
+    tcase_add_test(tests, a_file_cut_short_anywhere_is_refused);
+    tcase_add_test(tests, a_damaged_file_is_refused_or_is_a_whole_program);
+    tcase_add_test(tests, a_full_disk_leaves_the_earlier_file_alone);
+    return suite;
+}
