@@ -63,8 +63,7 @@ static GPtrArray *simulate(const GpnpuModel *model, GPtrArray *inputs, GError **
     g_autoptr(GPtrArray) calibration = g_ptr_array_new();
     g_ptr_array_add(calibration, inputs);
     GpnpuCompileOptions options = {.precision = GPNPU_PRECISION_HIGH, .calibration = calibration};
-    GpnpuMachine machine;
-    ck_assert(gpnpu_machine_load("qc-n", &machine, NULL));
+    GpnpuMachine machine = gpnpu_machine_default();
     g_autoptr(GpnpuQuantised) quantised = gpnpu_quantise(model, &options, error);
     g_autoptr(GpnpuProgram) program =
         quantised ? gpnpu_generate(quantised, &machine, &options, error) : NULL;
