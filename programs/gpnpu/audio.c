@@ -68,6 +68,8 @@ static int open_codec(Decoder *decoder) {
         return AVERROR(ENOMEM);
     /* Makes the mix an average; by default, two equal float channels would gain 3 dB. */
     av_opt_set_double(decoder->resampler, "rematrix_maxval", 1, 0);
+    if (kind->id == AV_CODEC_ID_FLAC) /* whose frames all carry a checksum */
+        decoder->codec->err_recognition = AV_EF_CRCCHECK | AV_EF_EXPLODE;
     decoder->codec->pkt_timebase = decoder->stream->time_base;
     int status = avcodec_parameters_to_context(decoder->codec, decoder->stream->codecpar);
     return status < 0 ? status : avcodec_open2(decoder->codec, kind, NULL);

@@ -1,7 +1,7 @@
 /* Scores a detector on the trials of a protocol.
  *
- * The protocol is read twice: once to check and fingerprint all of it before any work is done, and
- * once to hand its trials to the runner. Scores go straight to the profile, from which the error
+ * All of the protocol is checked and fingerprinted before any work is done, and then read again
+ * to hand its trials to the runner. Scores go straight to the profile, from which the error
  * rates and the score file are made, so nothing here grows with the number of trials. */
 #include "programs/jobs/files.h"
 #include "programs/jobs/listing.h"
@@ -158,6 +158,21 @@ static bool fingerprint_setting(GChecksum *fingerprint, const Evaluator *evaluat
     return fingerprint_add_file(fingerprint, evaluation->model_path, error);
 }
 
+/* With the wrong folder, every trial would fail, and an earlier score file be emptied. */
+static bool check_any_clip(Evaluator *evaluator, GError **error) {
+    const GpnpuEvaluation *evaluation = evaluator->evaluation;
+    GpnpuTrial trial;
+    while (protocol_next(&evaluator->protocol, &trial, NULL)) {
+        g_autofree char *path = find_clip(evaluation->clip_folder, trial.name);
+        if (path)
+            return true;
+        if (!gpnpu_observer_progress(evaluator->job->observer, "find clips", 0, 0, error))
+            return false;
+    }
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: holds no clip for any trial of %s",
+                      evaluation->clip_folder, evaluation->protocol_path);
+}
+
 static int64_t evaluate(Evaluator *evaluator, GBytes *protocol, GError **error) {
     const GpnpuJob *job = evaluator->job;
     const GpnpuEvaluation *evaluation = evaluator->evaluation;
@@ -172,12 +187,16 @@ static int64_t evaluate(Evaluator *evaluator, GBytes *protocol, GError **error) 
     if (!fingerprint_trials(fingerprint, &evaluator->protocol, evaluation->protocol_path, error) ||
         !fingerprint_setting(fingerprint, evaluator, error))
         return 0;
+    int64_t trial_count = evaluator->protocol.trial_count;
+    protocol_begin(&evaluator->protocol, text, length);
+    if (!check_any_clip(evaluator, error))
+        return 0;
     if (!job->profile)
         return -1;
     GpnpuStudy description = {.kind = GPNPU_STUDY_EVALUATION,
                               .name = evaluation->protocol_path,
                               .fingerprint = g_checksum_get_string(fingerprint),
-                              .item_count = evaluator->protocol.trial_count,
+                              .item_count = trial_count,
                               .score_output = port->name,
                               .threshold = threshold};
     if (!study_begin(&evaluator->study, job, description, evaluation->shard, error))

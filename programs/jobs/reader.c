@@ -14,8 +14,9 @@
 
 enum {
     MOST_TENSOR_FILE_BYTES = 1 << 29,
-    /* An input is far outside its range when it overshoots by this many times the range's reach. */
+    /* What makes an input far outside its range: see docs/inputs.md. */
     FAR_RATIO = 4,
+    MOST_SATURATED_PERCENT = 5,
 };
 
 GpnpuTensor *reader_copy_tensor(const GpnpuTensor *tensor) {
@@ -151,25 +152,26 @@ static bool fit_shape(const ReaderPort *port, GpnpuTensor *tensor, GError **erro
 
 static bool check_values(const ReaderPort *port, const GpnpuTensor *tensor, Reading *reading,
                          GError **error) {
-    float peak = 0;
-    int64_t elements = gpnpu_shape_elements(&tensor->shape), outside = 0;
     double reach = MAX(fabs(port->range_low), fabs(port->range_high));
-    float low = (float)(port->range_low - reach / FAR_RATIO);
-    float high = (float)(port->range_high + reach / FAR_RATIO);
+    float low = (float)MIN(port->held_low, port->range_low - reach / FAR_RATIO);
+    float high = (float)MAX(port->held_high, port->range_high + reach / FAR_RATIO);
+    float least = INFINITY, most = -INFINITY;
+    int64_t elements = gpnpu_shape_elements(&tensor->shape), saturated = 0;
     for (int64_t index = 0; index < elements; index++) {
         float value = tensor->data[index];
         if (!isfinite(value))
             return gpnpu_fail(error, GPNPU_ERROR_INPUT, "element %" PRId64 " of input '%s' is %s",
                               index, port->name, isnan(value) ? "NaN" : "infinite");
-        outside += value < low || value > high;
-        peak = MAX(peak, fabsf(value));
+        saturated += value < low || value > high;
+        least = MIN(least, value);
+        most = MAX(most, value);
     }
-    bool is_far = peak > FAR_RATIO * reach || outside * 20 > elements;
+    bool is_far = MAX(-least, most) > FAR_RATIO * reach ||
+                  saturated * 100 > elements * MOST_SATURATED_PERCENT;
     if (reach > 0 && is_far && port->fed_by < 0 && !reading->notes[NOTE_OUT_OF_RANGE])
         reading->notes[NOTE_OUT_OF_RANGE] = g_strdup_printf(
-            "input '%s' has %" PRId64 " of %" PRId64 " values far outside its calibrated range of "
-            "%.4g to %.4g, up to a magnitude of %.4g",
-            port->name, outside, elements, port->range_low, port->range_high, peak);
+            "input '%s' spans %.4g to %.4g, far outside its calibrated range of %.4g to %.4g",
+            port->name, least, most, port->range_low, port->range_high);
     return true;
 }
 
@@ -313,11 +315,14 @@ static bool add_fixed(Reader *reader, const GpnpuProgram *program, const char *s
 }
 
 static ReaderPort describe_port(const GpnpuPort *input) {
-    ReaderPort port = {input->name, input->shape, input->range_low, input->range_high, NULL, -1};
-    if (port.range_low == 0 && port.range_high == 0) {
-        port.range_low = gpnpu_format_decode(&input->format, input->format.low);
-        port.range_high = gpnpu_format_decode(&input->format, input->format.high);
-    }
+    ReaderPort port = {.name = input->name,
+                       .shape = input->shape,
+                       .held_low = gpnpu_format_decode(&input->format, input->format.low),
+                       .held_high = gpnpu_format_decode(&input->format, input->format.high),
+                       .fed_by = -1};
+    bool is_calibrated = input->range_low != 0 || input->range_high != 0;
+    port.range_low = is_calibrated ? input->range_low : port.held_low;
+    port.range_high = is_calibrated ? input->range_high : port.held_high;
     return port;
 }
 

@@ -9,6 +9,7 @@ typedef struct {
     const char *name;
     GpnpuShape shape;             /* a free axis has the extent -1 */
     double range_low, range_high; /* that it is meant for; both 0 where unknown */
+    double held_low, held_high;   /* that its format can hold */
     GpnpuTensor *fixed;           /* its value in every run, or NULL */
     int fed_by;                   /* the output that it takes from the run before, or -1 */
 } ReaderPort;

@@ -50,7 +50,7 @@ class CompileTest(CommandTest):
         self.refused("compile", "model.onnx", "-o", "q.elf", "--disable-pass", "nil", naming="nil")
 
     def test_a_tensor_is_dumped(self):
-        self.compile()
+        self.compile("-O0")
         self.gpnpu("run", "p.elf", "clips/0.wav", "--dump", "hidden", "--outputs", "out")
         hidden = np.load(self.folder / "out/0000-0/hidden.npy").flatten()
         np.testing.assert_allclose(hidden, np.maximum(noise(64) @ FIRST, 0), atol=0.03)
@@ -86,7 +86,7 @@ class CompileTest(CommandTest):
         np.testing.assert_allclose(run["outputs"]["y"], expected, atol=0.01)
 
     def test_validate_gives_the_errors_that_numpy_does(self):
-        self.compile("--precision", "int8")
+        self.compile("--precision", "int8", "-O0")
         words = ["validate", "model.onnx", "p.elf", "clips"]
         *runs, summary = map(json.loads, self.gpnpu(*words, "--json").stdout.splitlines())
         np.testing.assert_allclose([r["reference"]["logit"][0] for r in runs], self.logits, atol=1e-5)

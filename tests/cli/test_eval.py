@@ -75,6 +75,7 @@ class EvalTest(CommandTest):
         self.refused(*EVAL, "--output", "score", naming=["'score'", "'logit'"])
         self.refused(*EVAL, "--scores", "protocol.txt", naming="destroy", status=2)
         self.refused(*EVAL[:-1], "absent", naming="absent")
+        self.refused(*EVAL[:-1], ".", "--scores", "scores.txt", naming="no clip for any trial")
         self.write("protocol.txt", protocol() + "LA_0001 LA_E_1 - - bonafid\n")
         self.refused(*EVAL, "--scores", "scores.txt", naming="protocol.txt: line 9")
         self.write("protocol.txt", "# nothing\n")

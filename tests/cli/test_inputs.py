@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import subprocess
 
 import numpy as np
@@ -90,6 +91,7 @@ class AudioTest(CommandTest):
             self.write("text.mp3", "not audio\n" * 50): "not audio",
             self.write("half.wav", good.read_bytes()[: 44 + 16384]): "cut short",
             self.write("half.flac", flac[:-9000]): "cut short",
+            self.write("flipped.flac", flac[:-99] + bytes([flac[-99] ^ 1]) + flac[-98:]): "damaged",
             self.write("half.mp3", mp3[: len(mp3) // 2]): "cut short",
             self.write("nan.wav", floats[:-4] + np.float32("nan").tobytes()): "NaN",
             self.write("list.wav", "ffconcat version 1.0\nfile good.wav\n"): "not audio",
@@ -164,9 +166,11 @@ class TensorTest(CommandTest):
 
     def test_an_input_far_outside_the_range_is_warned_of(self):
         self.assemble(copy_source(64))
-        np.save(self.folder / "loud.npy", noise(64) * 32768)
-        said = self.gpnpu("run", "program.elf", "loud.npy").stderr
-        self.assertRegex(said, "warning: loud.npy: .* far outside")
+        spike = np.eye(64)[0]
+        for name, values in [("fine", spike * 2), ("loud", noise(64) * 5), ("spike", spike * -5)]:
+            np.save(self.write(f"in/{name}.npy", b""), values)
+        said = self.gpnpu("run", "program.elf", "in").stderr
+        self.assertEqual(re.findall(r"in/(\w+).npy: .* far outside", said), ["loud", "spike"])
 
     def test_names_stay_text(self):
         self.assemble(copy_source(4, output="../\\u001b[2J"))
