@@ -43,8 +43,7 @@ static bool write_in_place(const char *path, const void *bytes, size_t length, G
            fail_by_errno(path, error);
 }
 
-__attribute__((weak)) bool gpnpu_file_save(const char *path, const void *bytes, size_t length,
-                                           GError **error) {
+bool gpnpu_file_save(const char *path, const void *bytes, size_t length, GError **error) {
     /* Renaming a new file over a device, a pipe or a link such as /dev/stdout would destroy it. */
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))

@@ -3,7 +3,6 @@
  * All of the protocol is checked and fingerprinted before any work is done, and then read again
  * to hand its trials to the runner. Scores go straight to the profile, from which the error
  * rates and the score file are made, so nothing here grows with the number of trials. */
-#include "programs/jobs/files.h"
 #include "programs/jobs/listing.h"
 #include "programs/jobs/protocol.h"
 #include "programs/jobs/runner.h"
@@ -145,9 +144,7 @@ static bool fingerprint_setting(GChecksum *fingerprint, const Evaluator *evaluat
     const GpnpuJob *job = evaluator->job;
     const GpnpuEvaluation *evaluation = evaluator->evaluation;
     g_autofree char *folder = realpath(evaluation->clip_folder, NULL);
-    if (!folder)
-        return file_fail(evaluation->clip_folder, error);
-    if (!g_file_test(folder, G_FILE_TEST_IS_DIR))
+    if (!folder || !g_file_test(folder, G_FILE_TEST_IS_DIR))
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: not a folder", evaluation->clip_folder);
     g_autofree char *program_hash = gpnpu_program_hash(job->program);
     fingerprint_add(fingerprint, folder);
@@ -216,7 +213,8 @@ int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluatio
     int output = choose_output(job->program, evaluation->output, error);
     if (output < 0 || !check_output(gpnpu_program_output(job->program, output), error))
         return 0;
-    g_autoptr(GBytes) protocol = file_load(evaluation->protocol_path, PROTOCOL_MOST_BYTES, error);
+    g_autoptr(GBytes) protocol =
+        gpnpu_file_load(evaluation->protocol_path, PROTOCOL_MOST_BYTES, error);
     if (!protocol)
         return 0;
     g_autoptr(GpnpuModel) model = NULL;

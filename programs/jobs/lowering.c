@@ -2,7 +2,6 @@
  * it on the simulator, and compares the outputs with the float reference's. */
 #include <gpnpu/lowering.h>
 
-#include "files.h"
 #include "lowering_case.h"
 
 #include <gpnpu/sim.h>
@@ -232,7 +231,7 @@ static bool refresh(const Trial *trial, GBytes *old, GpnpuCaseResult *result, GE
 GpnpuCaseResult *gpnpu_case_run(const char *path, const GpnpuCaseOptions *options, GError **error) {
     static const GpnpuCaseOptions defaults = {0};
     options = options ? options : &defaults;
-    g_autoptr(GBytes) bytes = file_load(path, GPNPU_CASE_MAX_BYTES, error);
+    g_autoptr(GBytes) bytes = gpnpu_file_load(path, GPNPU_CASE_MAX_BYTES, error);
     g_autoptr(Case) lowering =
         bytes ? case_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path, error)
               : NULL;
@@ -270,7 +269,7 @@ void gpnpu_case_result_free(GpnpuCaseResult *result) {
 static bool collect_cases(const char *folder, GPtrArray *paths, GError **error) {
     g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
     if (!entries)
-        return file_fail(folder, error);
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", folder, g_strerror(errno));
     for (const char *name = g_dir_read_name(entries); name; name = g_dir_read_name(entries)) {
         g_autofree char *path = g_build_filename(folder, name, NULL);
         bool descends =

@@ -5,9 +5,9 @@
  * in the wrong place has the right number of elements and would give a confident wrong answer. */
 #include "programs/jobs/reader.h"
 
-#include "programs/jobs/files.h"
 #include "programs/jobs/listing.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <sys/stat.h>
@@ -43,7 +43,7 @@ static bool is_tensor_file(const char *path) {
 static GpnpuTensor *load_tensor(const char *path, char **name, GError **error) {
     if (listing_has_suffix(path, ".pb"))
         return gpnpu_tensor_load_pb(path, name, error);
-    g_autoptr(GBytes) bytes = file_load(path, MOST_TENSOR_FILE_BYTES, error);
+    g_autoptr(GBytes) bytes = gpnpu_file_load(path, MOST_TENSOR_FILE_BYTES, error);
     if (!bytes)
         return NULL;
     GpnpuTensor *tensor =
@@ -90,7 +90,7 @@ static bool read_data_set(const Reader *reader, const char *folder, GPtrArray *t
 static bool read_file(const Reader *reader, const char *path, Reading *reading, GError **error) {
     struct stat status;
     if (stat(path, &status) != 0)
-        return file_fail(path, error);
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", path, g_strerror(errno));
     if (S_ISDIR(status.st_mode))
         return gpnpu_fail(error, GPNPU_ERROR_INPUT,
                           "%s: found no audio, .npy, .pb or test_data_set_N in this folder", path);

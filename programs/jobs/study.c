@@ -3,8 +3,6 @@
  * spreads the slow ones evenly. */
 #include "programs/jobs/study.h"
 
-#include "programs/jobs/files.h"
-
 #include <inttypes.h>
 
 enum { MOST_SHARDS = 10000 };
@@ -50,7 +48,7 @@ void fingerprint_add_machine(GChecksum *fingerprint, const GpnpuMachine *machine
 }
 
 bool fingerprint_add_file(GChecksum *fingerprint, const char *path, GError **error) {
-    g_autoptr(GBytes) bytes = path ? file_load(path, G_MAXINT, error) : g_bytes_new(NULL, 0);
+    g_autoptr(GBytes) bytes = path ? gpnpu_file_load(path, G_MAXINT, error) : g_bytes_new(NULL, 0);
     if (!bytes)
         return false;
     g_autofree char *digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, bytes);

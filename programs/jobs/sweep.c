@@ -19,6 +19,7 @@ typedef struct {
     GridPoint settings;
     const GpnpuQuantised *quantised;
     GError *error;
+    bool ends_sweep; /* the error is in what all points share, such as a range file */
     GpnpuProgram *program;
     GpnpuRun *run;
     double host_seconds;
@@ -78,6 +79,7 @@ static void *next_point(void *user) {
             const Quantisation *quantisation = quantise(sweeper, &point->settings);
             point->quantised = quantisation->model;
             point->error = quantisation->error ? g_error_copy(quantisation->error) : NULL;
+            point->ends_sweep = g_error_matches(point->error, GPNPU_ERROR, GPNPU_ERROR_INPUT);
         }
         return point;
     }
@@ -140,8 +142,10 @@ static bool record_point(const Sweeper *sweeper, const Point *point, const Gpnpu
 static bool deliver_point(void *user, void *item, GError **error) {
     Sweeper *sweeper = user;
     Point *point = item;
-    if (g_error_matches(point->error, GPNPU_ERROR, GPNPU_ERROR_CANCELLED))
-        return gpnpu_fail(error, GPNPU_ERROR_CANCELLED, "cancelled");
+    if (point->ends_sweep || g_error_matches(point->error, GPNPU_ERROR, GPNPU_ERROR_CANCELLED)) {
+        g_propagate_error(error, g_steal_pointer(&point->error));
+        return false;
+    }
     GpnpuRun view = point->run ? runner_view(point->program, point->run, 0) : (GpnpuRun){0};
     const GpnpuRun *run = point->run ? &view : NULL;
     if (!record_point(sweeper, point, run, error))

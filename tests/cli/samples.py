@@ -35,7 +35,10 @@ def onnx_model(inputs, nodes, outputs, weights):
         return message((1, name), (2, message((1, message((1, 1), (2, axes))))))
 
     graph = message(
-        *((1, message(*((1, n) for n in ins), (2, out), (3, out), (4, op))) for op, ins, out in nodes),
+        *(
+            (1, message(*((1, n) for n in ins), (2, out), (3, out), (4, op)))
+            for op, ins, out in nodes
+        ),
         (2, "sample"),
         *((5, tensor_proto(values, name)) for name, values in weights.items()),
         *((11, value(*port)) for port in inputs.items()),

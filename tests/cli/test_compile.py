@@ -3,8 +3,16 @@
 import json
 
 import numpy as np
-from samples import FIRST, FREE_LENGTH, STREAMING, noise, onnx_model, tensor_proto
-from samples import write_detector, write_wav
+from samples import (
+    FIRST,
+    FREE_LENGTH,
+    STREAMING,
+    noise,
+    onnx_model,
+    tensor_proto,
+    write_detector,
+    write_wav,
+)
 from support import CommandTest
 
 
@@ -20,7 +28,11 @@ class CompileTest(CommandTest):
         return [run["outputs"]["logit"][0] for run in self.run_json(name, "clips")]
 
     def test_every_precision_and_level_computes_the_model(self):
-        for option, tolerance in [("-O0", 0.05), ("--precision=int8", 0.05), ("--precision=high", 0.003)]:
+        for option, tolerance in [
+            ("-O0", 0.05),
+            ("--precision=int8", 0.05),
+            ("--precision=high", 0.003),
+        ]:
             self.assertIn("2,080 MACs in all", self.compile(option).stdout)
             np.testing.assert_allclose(self.simulated(), self.logits, atol=tolerance)
 
@@ -72,7 +84,9 @@ class CompileTest(CommandTest):
         self.refused("compile", "model.onnx", "-o", "clips", naming="directory")
         self.refused("compile", "model.onnx", "-o", "model.onnx", naming="destroy", status=2)
         nodes = [("Det", ["x"], "first"), ("NonZero", ["x"], "second")]
-        self.write("odd.onnx", onnx_model({"x": [2, 2]}, nodes, {"first": [], "second": [2, 4]}, {}))
+        self.write(
+            "odd.onnx", onnx_model({"x": [2, 2]}, nodes, {"first": [], "second": [2, 4]}, {})
+        )
         said = self.gpnpu("compile", "odd.onnx", "-o", "p.elf", status=1).stderr
         self.assertRegex(said, "Det.*\n.*NonZero")
         self.assertEqual((self.folder / "p.elf").read_text(), "earlier")
@@ -89,7 +103,9 @@ class CompileTest(CommandTest):
         self.compile("--precision", "int8", "-O0")
         words = ["validate", "model.onnx", "p.elf", "clips"]
         *runs, summary = map(json.loads, self.gpnpu(*words, "--json").stdout.splitlines())
-        np.testing.assert_allclose([r["reference"]["logit"][0] for r in runs], self.logits, atol=1e-5)
+        np.testing.assert_allclose(
+            [r["reference"]["logit"][0] for r in runs], self.logits, atol=1e-5
+        )
         errors = np.array(self.simulated()) - self.logits
         figures = next(row for row in summary["errors"] if row["output"] == "logit")
         np.testing.assert_allclose(
@@ -141,6 +157,10 @@ class StreamingTest(CommandTest):
         self.assertEqual(len(self.run_json("p.elf", "steps", "--feed=next=state", status=1)), 2)
 
     def test_the_reference_carries_its_own_state(self):
-        result = self.gpnpu("validate", "model.onnx", "p.elf", "steps", "--feed=next=state", "--json")
+        result = self.gpnpu(
+            "validate", "model.onnx", "p.elf", "steps", "--feed=next=state", "--json"
+        )
         runs = [json.loads(line) for line in result.stdout.splitlines()[:-1]]
-        np.testing.assert_allclose([r["reference"]["next"] for r in runs], self.integrate(0), atol=1e-6)
+        np.testing.assert_allclose(
+            [r["reference"]["next"] for r in runs], self.integrate(0), atol=1e-6
+        )

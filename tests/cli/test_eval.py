@@ -118,7 +118,9 @@ class EvalTest(CommandTest):
             self.assertEqual(process.wait(60), -stop)
             self.assertEqual(self.sql("e.db", "PRAGMA integrity_check"), [("ok",)])
             self.assertFalse((self.folder / "scores.txt").exists())
-        self.assertIn("resuming", self.gpnpu(*EVAL, "--db", "e.db", "--scores", "scores.txt").stderr)
+        self.assertIn(
+            "resuming", self.gpnpu(*EVAL, "--db", "e.db", "--scores", "scores.txt").stderr
+        )
         self.assertEqual(self.scores(), [(f"T{n}", SCORES[n % 8][1]) for n in range(3000)])
         self.assertEqual(self.count_runs("e.db"), 3000)
 

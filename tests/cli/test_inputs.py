@@ -45,7 +45,10 @@ class AudioTest(CommandTest):
 
     def test_lossy_forms_at_other_rates_stay_in_step(self):
         source = write_wav(self.folder / "a.wav", np.stack([tone(44100, 44100)] * 2, 1), 44100)
-        forms = [source, *(self.convert(source, f"a.{kind}") for kind in ["mp3", "ogg", "m4a", "opus"])]
+        forms = [
+            source,
+            *(self.convert(source, f"a.{kind}") for kind in ["mp3", "ogg", "m4a", "opus"]),
+        ]
         for form, samples in zip(forms, self.heard(*forms), strict=True):
             error = (samples - tone(16000, 16000))[500:-500]
             self.assertLess(error.std(), 0.02, form)
@@ -76,14 +79,20 @@ class AudioTest(CommandTest):
         for name, samples in [("a", np.zeros(16000)), ("b", np.full(16000, 0.25)), ("c", noise(9))]:
             write_wav(self.folder / f"clips/{name}.wav", samples)
         said = self.gpnpu("run", "program.elf", "clips").stderr
-        for text in ["a.wav: the clip is silent", "b.wav: the clip is silent", "c.wav: the clip lasts"]:
+        for text in [
+            "a.wav: the clip is silent",
+            "b.wav: the clip is silent",
+            "c.wav: the clip lasts",
+        ]:
             self.assertIn(text, said)
 
     def test_bad_clips_are_named_and_the_rest_run(self):
         good = write_wav(self.folder / "good.wav", noise(16000))
         floats = self.convert(good, "floats.wav", "-c:a", "pcm_f32le").read_bytes()
         flac = self.convert(good, "whole.flac").read_bytes()
-        mp3 = self.convert(write_wav(self.folder / "two.wav", noise(24000)), "whole.mp3").read_bytes()
+        mp3 = self.convert(
+            write_wav(self.folder / "two.wav", noise(24000)), "whole.mp3"
+        ).read_bytes()
         bad = {
             "absent.wav": "No such file",
             self.write("nothing.flac", b""): "empty",
@@ -116,9 +125,7 @@ class AudioTest(CommandTest):
 
 class TensorTest(CommandTest):
     def test_every_ordinary_npy_form(self):
-        self.assemble(
-            copy_source(24).replace("[1, 24]", "[2, 3, 4]").replace(str(2**-15), "1.0")
-        )
+        self.assemble(copy_source(24).replace("[1, 24]", "[2, 3, 4]").replace(str(2**-15), "1.0"))
         values = np.arange(24).reshape(2, 3, 4) * 5 - 20
         expected = []
         for kind in ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "?"]:

@@ -1,13 +1,16 @@
 """Runs the commands of the manual: each page's ```console blocks, in order, in one shell.
 
-The shell starts in a scratch folder, with gpnpu on its PATH, $SHARED set, and the source tree's
-folders linked in. A command begins with "$ " and goes on after a backslash or through a
+The shell starts in a scratch folder, with gpnpu on its PATH, $SHARED and $GPNPU_SOURCE set, and
+the source tree's folders linked in.
+
+A command begins with "$ " and goes on after a backslash or through a
 here-document. The other lines show its output, which is not compared.
 """
 
 import os
 import re
 import subprocess
+import sys
 
 from support import GPNPU, ROOT, SHARED, CommandTest, require_shared
 
@@ -34,13 +37,15 @@ class ManualTest(CommandTest):
         for name in ["programs", "tests", "docs"]:
             (self.folder / name).symlink_to(ROOT / name)
         self.write(".bin/gpnpu", '#!/bin/sh\nexec "$GPNPU" "$@"\n').chmod(0o755)
+        self.write(".bin/python3", '#!/bin/sh\nexec "$PYTHON" "$@"\n').chmod(0o755)
+        names = {"GPNPU": GPNPU, "GPNPU_SOURCE": ROOT, "SHARED": SHARED, "PYTHON": sys.executable}
         path = f"{self.folder / '.bin'}:{os.environ['PATH']}"
         # A reader such as head may leave early, which is no failure of the writer.
         check = "set -o pipefail; trap 's=$?; ((s == 141)) || exit $s' ERR\n"
         return subprocess.run(
             ["bash", "-xc", check + script + "\ntrue"],
             cwd=self.folder,
-            env={**os.environ, "PATH": path, "GPNPU": str(GPNPU), "SHARED": str(SHARED)},
+            env={**os.environ, **names, "PATH": path},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -49,7 +54,9 @@ class ManualTest(CommandTest):
         )
 
     def test_a_failing_command_is_noticed(self):
-        page = "```console\n$ cat <<EOF\n$ text\nEOF\nshown\n$ gpnpu \\\n  nil | cat\n$ echo on\n```"
+        page = (
+            "```console\n$ cat <<EOF\n$ text\nEOF\nshown\n$ gpnpu \\\n  nil | cat\n$ echo on\n```"
+        )
         result = self.follow(page)
         self.assertEqual((result.returncode, result.stdout), (2, "$ text\n"))
 

@@ -85,7 +85,9 @@ class RunTest(CommandTest):
     def test_a_program_without_inputs_prints_and_exits(self):
         self.refused("run", "program.elf", naming="INPUT", status=2)
         self.assemble(GREETING.replace("STATUS", "0"))
-        self.assertRegex(self.gpnpu("run", "program.elf").stdout, r"^hello\nprogram.elf: \S+ cycles")
+        self.assertRegex(
+            self.gpnpu("run", "program.elf").stdout, r"^hello\nprogram.elf: \S+ cycles"
+        )
         self.refused("run", "program.elf", "clips/00.wav", naming="no input")
         self.assemble(GREETING.replace("STATUS", "7"))
         self.assertIn("status 7", self.gpnpu("run", "program.elf", status=1).stderr)

@@ -45,7 +45,9 @@ DATABASE = "it's $(touch x) 5%a *;.db"
 
 def free_ports(count):
     with ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        listeners = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
         return [listener.getsockname()[1] for listener in listeners]
 
 
@@ -60,7 +62,9 @@ class SlurmTest(CommandTest):
 
     def ask(self, *words):
         command = [require_tool(words[0]), "--noheader", *words[1:]]
-        return subprocess.run(command, env=self.environment, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            command, env=self.environment, capture_output=True, text=True, check=False
+        )
 
     def start_slurm(self):
         # Slurm listens either everywhere or at the address of the host's name.
@@ -71,11 +75,17 @@ class SlurmTest(CommandTest):
         ports = dict(zip(["controller_port", "node_port"], free_ports(2), strict=True))
         host = socket.gethostname().split(".")[0]
         settings = self.home / "slurm.conf"
-        settings.write_text(CONFIGURATION.format(home=self.home, host=host, address=address, user=getpass.getuser(), **ports))
+        settings.write_text(
+            CONFIGURATION.format(
+                home=self.home, host=host, address=address, user=getpass.getuser(), **ports
+            )
+        )
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("SLURM", "SBATCH"))}
         self.environment = {**inherited, "SLURM_CONF": str(settings)}
 
-        subprocess.run([require_tool("mungekey"), "-c", "-k", self.home / "munge.key-file"], check=True)
+        subprocess.run(
+            [require_tool("mungekey"), "-c", "-k", self.home / "munge.key-file"], check=True
+        )
         files = ["socket", "key-file", "pid-file", "seed-file"]
         self.daemon("munged", "--foreground", *(f"--{n}={self.home}/munge.{n}" for n in files))
         self.wait_until((self.home / "munge.socket").exists, "munged")
@@ -84,7 +94,9 @@ class SlurmTest(CommandTest):
         self.wait_until(lambda: self.ask("sinfo", "--format=%T").stdout == "idle\n", "the node", 60)
 
     def submit(self, *words):
-        result = self.gpnpu(*words, "--db", DATABASE, "--slurm", "--tasks", "3", env=self.environment)
+        result = self.gpnpu(
+            *words, "--db", DATABASE, "--slurm", "--tasks", "3", env=self.environment
+        )
         self.assertRegex(result.stdout, r"array job \d+.*\nmerge job \d+")
         self.wait_until(lambda: self.ask("squeue").stdout == "", "the jobs", 300)
         return (self.folder / f"{DATABASE}.log").read_text()
@@ -102,8 +114,12 @@ class SlurmTest(CommandTest):
 
         obstacle.rmdir()
         self.assertIn("8 of 8 points", self.submit(*words))
-        self.assertIn("3 of 3 points are done", (self.folder / f"{DATABASE}.shard-1-of-3.log").read_text())
-        self.assertEqual(self.sql(DATABASE, test_sweep.POINTS), self.sql("local.db", test_sweep.POINTS))
+        self.assertIn(
+            "3 of 3 points are done", (self.folder / f"{DATABASE}.shard-1-of-3.log").read_text()
+        )
+        self.assertEqual(
+            self.sql(DATABASE, test_sweep.POINTS), self.sql("local.db", test_sweep.POINTS)
+        )
         self.assertEqual(self.count_runs(DATABASE), 8)
         self.assertFalse((self.folder / "x").exists())
 
@@ -115,7 +131,9 @@ class SlurmTest(CommandTest):
             write_wav(self.folder / f"clips/{name}.wav", [score, 0, 0.5, 0])
         report = self.gpnpu(*test_eval.EVAL, "--scores", "local").stdout
         self.assertIn(report, self.submit(*test_eval.EVAL, "--scores", "`our` scores"))
-        self.assertEqual((self.folder / "`our` scores").read_text(), (self.folder / "local").read_text())
+        self.assertEqual(
+            (self.folder / "`our` scores").read_text(), (self.folder / "local").read_text()
+        )
 
         words = [*test_eval.EVAL, "--db", "e.db", "--slurm", "--sbatch=--partition=absent"]
         self.assertIn("sbatch", self.gpnpu(*words, status=1, env=self.environment).stderr)

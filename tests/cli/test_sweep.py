@@ -58,6 +58,7 @@ class SweepTest(CommandTest):
             ("pe_rows=4 pe_cols+pe_rows=8", "varied already"),
         ]:
             self.refused(*SWEEP, "--db", "s.db", "--vary", *axes.split(), naming=naming)
+        self.refused(*SWEEP, *GRID, "--db", "s.db", "--pin", "hiden=i8", naming="hiden")
         self.assertEqual(self.count_runs("s.db"), 0)
 
     def test_shards_and_resuming_give_the_same_rows(self):

@@ -5,7 +5,7 @@
 
 enum { RUNS = 24, WIDTH = 8 };
 
-static const char model_text[] = "x = input [1x8]\ny = neg x\noutput y\n";
+static const char model_text[] = "x: 1x8 = input\ny = neg x\noutput y\n";
 
 /* Input n is full of n / RUNS. */
 static GPtrArray *make_inputs(void) {

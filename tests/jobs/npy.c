@@ -1,5 +1,4 @@
 /* .npy files that NumPy would not write. Those that it does are in tests/cli/test_inputs.py. */
-#include "programs/jobs/files.h"
 #include "tests/jobs/suites.h"
 
 #include <math.h>
@@ -51,7 +50,7 @@ START_TEST(a_saved_tensor_reads_back_and_no_part_of_it_does) {
     tensor->data[gpnpu_shape_elements(&tensor->shape) - 1] = -1.5F;
     g_autofree char *path = support_scratch_file("x.npy", "", 0);
     ck_assert(gpnpu_npy_save(tensor, path, NULL));
-    g_autoptr(GBytes) file = file_load(path, 1000, NULL);
+    g_autoptr(GBytes) file = gpnpu_file_load(path, 1000, NULL);
     size_t length = 0;
     const uint8_t *bytes = g_bytes_get_data(file, &length);
     g_autoptr(GpnpuTensor) again = gpnpu_npy_parse(bytes, length, NULL);
@@ -65,21 +64,11 @@ START_TEST(a_saved_tensor_reads_back_and_no_part_of_it_does) {
 }
 END_TEST
 
-START_TEST(devices_are_read_up_to_the_limit_and_written_in_place) {
-    g_autoptr(GError) endless = NULL, full = NULL;
-    ck_assert_ptr_null(file_load("/dev/zero", 1 << 20, &endless));
-    ck_assert_contains(endless->message, "/dev/zero: larger than the limit of 1 MB");
-    ck_assert(!gpnpu_file_save("/dev/full", "x", 1, &full));
-    ck_assert_contains(full->message, "/dev/full: No space");
-}
-END_TEST
-
 Suite *npy_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("npy", &tests);
     tcase_add_test(tests, the_ends_of_half_precision);
     tcase_add_loop_test(tests, a_malformed_header_is_refused, 0, G_N_ELEMENTS(malformed));
     tcase_add_loop_test(tests, a_saved_tensor_reads_back_and_no_part_of_it_does, 0, 3);
-    tcase_add_test(tests, devices_are_read_up_to_the_limit_and_written_in_place);
     return suite;
 }

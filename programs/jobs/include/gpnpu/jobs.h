@@ -22,8 +22,6 @@ enum {
 GpnpuTensor *gpnpu_npy_parse(const uint8_t *bytes, size_t length, GError **error);
 /* Writes float32. */
 bool gpnpu_npy_save(const GpnpuTensor *tensor, const char *path, GError **error);
-/* Replaces `path` in one step, or leaves it as it was. A device or pipe is simply written to. */
-bool gpnpu_file_save(const char *path, const void *bytes, size_t length, GError **error);
 
 /* Inputs */
 
