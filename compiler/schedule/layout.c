@@ -155,6 +155,14 @@ static bool is_assembled(const Node *node) {
     return node->operation == OP_CONCAT || node->operation == OP_PAD;
 }
 
+/* Whether an image's channels lie apart, as the host's usually do. A conv would move it a byte at
+ * a time, so it is converted in a job of its own, where the profile shows what that costs. */
+static bool is_planar(const Node *node, const Layout *layout) {
+    int last = node->shape.rank - 1;
+    return node->shape.extents[last] > 1 &&
+           layout->view.strides[last] != gpnpu_type_bytes(node->format.type);
+}
+
 /* Has `node` made at `target`, if it can be and has no other place yet. */
 static void claim(Planner *planner, const Node *node, Layout target) {
     bool shared = node->user_count > 1;
@@ -164,7 +172,8 @@ static void claim(Planner *planner, const Node *node, Layout target) {
         node = node->inputs[0];
     }
     /* What is read again, or written in strips, is better off in OCM than in the host's buffer. */
-    if (target.buffer->kind == BUFFER_OUTPUT && (shared || is_assembled(node)))
+    if (target.buffer->kind == BUFFER_OUTPUT &&
+        (shared || is_assembled(node) || (node->operation == OP_CONV && is_planar(node, &target))))
         return;
     if (node->operation != OP_CONSTANT && !planner->layouts[node->index].buffer)
         planner->layouts[node->index] = target;
@@ -260,7 +269,10 @@ static void compute(Planner *planner, const Node *node, const GPtrArray *group) 
     for (int input = 0; input < task->input_count; input++) {
         const Operand *operand = &task->inputs[input];
         inputs[input] = layout_of(planner, operand->node);
-        if (!suits(operand, &inputs[input]))
+        bool is_host_image =
+            node->operation == OP_CONV && inputs[input].buffer->kind == BUFFER_INPUT;
+        if (!suits(operand, &inputs[input]) ||
+            (is_host_image && is_planar(operand->node, &inputs[input])))
             inputs[input] = dense_copy(planner, operand->node);
     }
     Layout output = layout_of(planner, node);

@@ -109,7 +109,8 @@ static bool write_entry(const Schedule *schedule, const int64_t *starts, GByteAr
     }
     for (int number = 0; number < schedule->cores; number++) {
         builder_add(builder, other, 0, starts[number]);
-        builder_skip_if(builder, ISA_BNE, core, 0);
+        /* The last stream is for all the cores that are left. */
+        builder_skip_if(builder, ISA_BNE, number + 1 < schedule->cores ? core : 0, 0);
         builder_operate(builder, ISA_JALR, isa_x(0), isa_x(other), ISA_NO_OPERAND);
         builder_end(builder);
         builder_add(builder, core, core, -1);
