@@ -65,7 +65,7 @@ static bool share_exponents(GpnpuQuantised *quantised, Calibration *given,
         if (statistics && statistics->row_peaks.high > 0)
             calibration_entry(calibration, node->name)->row_peaks = statistics->row_peaks;
     }
-    exponents_share(quantised->graph, calibration);
+    exponents_share(quantised->graph, calibration, options->precision == GPNPU_PRECISION_INT8);
     return finish_pass(quantised->graph, PASS_ROW_EXPONENTS, options, error);
 }
 

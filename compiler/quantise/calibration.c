@@ -1,6 +1,6 @@
 /* Calibration runs the float graph twice. The first sweep, over every input, finds each tensor's
  * range. The second, over as many as time allows, also runs backwards from the outputs, and so
- * learns how much an error in each element matters: that is what widths and clipping go by. */
+ * learns how much an error in each element matters: that is what widths go by. */
 #include "compiler/quantise/calibration.h"
 
 #include "compiler/graph/reference.h"
@@ -10,20 +10,18 @@
 #include <math.h>
 
 enum {
-    HISTOGRAM_BINS = 128,
     MOST_PROBES = 16,
     INVENTED_RUNS = 2,
-    /* Fewer values than this say too little of a tail to cut it off. */
-    LEAST_VALUES_TO_CLIP = 2000,
+    LARGE_ELEMENTS = 4096,
     /* The backward sweep holds every tensor of a run at once. */
     MOST_PROBED_ELEMENTS = 300 << 20,
 };
 
 /* The backward sweep's budget in MACs of the graph; an element of a map costs about ELEMENT_MACS.
  */
-static const double PROBE_MACS = 6e9, ELEMENT_MACS = 50;
-/* Clipping errors all have one sign, and grow fast on inputs unlike those that we saw. */
-static const double CLIPPING_PENALTY = 8;
+static const double PROBE_MACS = 9e9, ELEMENT_MACS = 50;
+/* The most that an 8-bit format adds at each end, as a share of the range. */
+static const double MOST_NARROW_MARGIN = 0.125;
 /* Values this far above all that matter are masks, such as the -1e9 before a softmax. */
 static const double MASK_RATIO = 4096;
 
@@ -36,7 +34,7 @@ typedef struct {
 
     double sensitivity, weight_sensitivity;
     double mattering_peak;
-    double *histogram; /* of squared gradients, over `range` */
+    bool probed;
 } Tally;
 
 static void free_statistics(void *pointer) {
@@ -171,24 +169,49 @@ static void tally_grids(Tally *tally, const float *values, int64_t count) {
     }
 }
 
+/* Four lanes, so that the compiler can use vectors without reordering any sum. */
+static Interval scan(const float *values, int64_t count, double *squares) {
+    enum { LANES = 4, BLOCK = 1024 };
+    float low[LANES] = {INFINITY, INFINITY, INFINITY, INFINITY};
+    float high[LANES] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
+    int64_t done = 0;
+    for (; done + BLOCK <= count; done += BLOCK) {
+        float sums[LANES] = {0};
+        for (const float *four = values + done; four < values + done + BLOCK; four += LANES) {
+            for (int lane = 0; lane < LANES; lane++) {
+                low[lane] = MIN(four[lane], low[lane]);
+                high[lane] = MAX(four[lane], high[lane]);
+                sums[lane] += four[lane] * four[lane];
+            }
+        }
+        *squares += (double)sums[0] + sums[1] + sums[2] + sums[3];
+    }
+    Interval range = {INFINITY, -INFINITY};
+    for (int lane = 0; lane < LANES; lane++)
+        range = interval_union(range, (Interval){low[lane], high[lane]});
+    if (!isfinite(*squares)) { /* start again, with care */
+        *squares = 0;
+        done = 0;
+        range = (Interval){INFINITY, -INFINITY};
+    }
+    for (; done < count; done++) {
+        if (counts_as_finite(values[done])) {
+            range = interval_union(range, (Interval){values[done], values[done]});
+            *squares += (double)values[done] * values[done];
+        }
+    }
+    return range;
+}
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): the hook's type lets it change the values */
 static void tally_range(void *tallies, const Node *node, float *values) {
     Tally *tally = (Tally *)tallies + node->index;
     int64_t count = node_elements(node);
-    float low = INFINITY;
-    float high = -INFINITY;
     double squares = 0;
-    for (int64_t i = 0; i < count; i++) {
-        float value = values[i];
-        if (!counts_as_finite(value))
-            continue;
-        low = MIN(low, value);
-        high = MAX(high, value);
-        squares += (double)value * value;
-    }
-    tally->runner_up.low = MIN(tally->runner_up.low, MAX(tally->range.low, low));
-    tally->runner_up.high = MAX(tally->runner_up.high, MIN(tally->range.high, high));
-    tally->range = interval_union(tally->range, (Interval){low, high});
+    Interval range = scan(values, count, &squares);
+    tally->runner_up.low = MIN(tally->runner_up.low, MAX(tally->range.low, range.low));
+    tally->runner_up.high = MAX(tally->runner_up.high, MIN(tally->range.high, range.high));
+    tally->range = interval_union(tally->range, range);
     tally->squares += squares;
     tally->count += count;
     if (node->operation == OP_INPUT)
@@ -198,19 +221,13 @@ static void tally_range(void *tallies, const Node *node, float *values) {
 static void tally_gradient(void *tallies, const Node *node, const float *values,
                            const float *gradient) {
     Tally *tally = (Tally *)tallies + node->index;
-    double width = tally->range.high - tally->range.low;
-    float bins_per_unit = width > 1e-30 ? (float)(HISTOGRAM_BINS / width) : 0;
-    float low = (float)tally->range.low;
-    if (!tally->histogram)
-        tally->histogram = g_new0(double, HISTOGRAM_BINS);
+    tally->probed = true;
     for (int64_t i = node_elements(node); i-- > 0;) {
         double power = (double)gradient[i] * gradient[i];
         if (values[i] == 0 || power == 0 || !isfinite(power * values[i]))
             continue;
         tally->sensitivity += power;
         tally->mattering_peak = MAX(tally->mattering_peak, fabsf(values[i]));
-        float place = (values[i] - low) * bins_per_unit;
-        tally->histogram[(int)CLAMP(place, 0, HISTOGRAM_BINS - 1)] += power;
     }
 }
 
@@ -218,39 +235,13 @@ static double mean_square(const Tally *tally) {
     return tally->count ? tally->squares / (double)tally->count : 0;
 }
 
-/* Moves one end of `narrow` inwards while the finer step gains more than the clipping loses. */
-static void clip_end(const Tally *tally, Interval *narrow, bool upper) {
-    double bin_width = (tally->range.high - tally->range.low) / HISTOGRAM_BINS;
-    double *end = upper ? &narrow->high : &narrow->low;
-    double other = upper ? MIN(narrow->low, 0) : MAX(narrow->high, 0);
-    double outwards = upper ? 1 : -1;
-    double widest = *end;
-    double least_noise = INFINITY;
-    for (int percent = 100; percent >= 40 && widest * outwards > 0; percent -= 2) {
-        double limit = widest * percent / 100;
-        double noise = tally->sensitivity * pow((limit - other) / UINT8_MAX, 2) / 12;
-        for (int bin = 0; bin < HISTOGRAM_BINS; bin++) {
-            double excess = (tally->range.low + (bin + 0.5) * bin_width - limit) * outwards;
-            if (excess > 0)
-                noise += CLIPPING_PENALTY * tally->histogram[bin] * excess * excess;
-        }
-        if (noise < least_noise) {
-            least_noise = noise;
-            *end = limit;
-        }
-    }
-}
-
-/* Plenty of values show where clipping pays. With few, the next input may well pass the range, by
- * about as much as the most extreme run passed the others. */
+/* The next input may well pass a small tensor's range, by about as much as the most extreme run
+ * passed the others. In a large one that would clip a stray value or two. The tails are never cut:
+ * the peaks are what a pool or a maximum passes on. */
 static Interval narrow_range(const Tally *tally, const Node *node) {
     Interval narrow = tally->range;
-    if (tally->count >= LEAST_VALUES_TO_CLIP && tally->sensitivity > 0 && tally->histogram &&
-        node->operation != OP_INPUT) {
-        clip_end(tally, &narrow, true);
-        clip_end(tally, &narrow, false);
-    } else if (isfinite(tally->runner_up.low)) {
-        double most = interval_peak(narrow) / 4;
+    double most = (narrow.high - narrow.low) * MOST_NARROW_MARGIN;
+    if (isfinite(tally->runner_up.low) && node_elements(node) < LARGE_ELEMENTS) {
         narrow.low -= narrow.low < 0 ? MIN(tally->runner_up.low - narrow.low, most) : 0;
         narrow.high += narrow.high > 0 ? MIN(narrow.high - tally->runner_up.high, most) : 0;
     }
@@ -282,8 +273,10 @@ static void record(Statistics *statistics, const Node *node, const Tally *tally,
         statistics->narrow = interval_clamp(statistics->narrow, mattering);
     }
     if (probes > 0) {
-        statistics->sensitivity = tally->sensitivity / probes;
-        statistics->weight_sensitivity = tally->weight_sensitivity / probes;
+        /* A mean of few probes may well be too low. */
+        double caution = 1 + 3.0 / probes;
+        statistics->sensitivity = caution * tally->sensitivity / probes;
+        statistics->weight_sensitivity = caution * tally->weight_sensitivity / probes;
     } else if (mean_square(tally) > 0) {
         /* With no gradients, take each tensor's relative error to reach the outputs as it is. */
         statistics->sensitivity = 1 / mean_square(tally);
@@ -311,8 +304,8 @@ static int count_probes(const Graph *graph) {
 static bool sweep_ranges(const Graph *graph, const GPtrArray *runs, Tally *tallies, int steps,
                          const GpnpuObserver *observer, GError **error) {
     GRAPH_EACH_NODE (node, graph) {
-        tallies[node->index].range = tallies[node->index].runner_up =
-            (Interval){INFINITY, -INFINITY};
+        Tally *tally = &tallies[node->index];
+        tally->range = tally->runner_up = (Interval){INFINITY, -INFINITY};
         if (node->operation == OP_CONSTANT)
             tally_range(tallies, node, node->data);
     }
@@ -374,10 +367,9 @@ bool calibration_measure(Calibration *calibration, const Graph *graph, const GPt
                     sweep_gradients(calibration, graph, runs, tallies, probes, observer, error);
     GRAPH_EACH_NODE (node, graph) {
         Tally *tally = &tallies[node->index];
-        bool unseen_constant = node->operation == OP_CONSTANT && !tally->histogram;
+        bool unseen_constant = node->operation == OP_CONSTANT && !tally->probed;
         if (measured && node->operation != OP_VIEW && !unseen_constant)
             record(calibration_entry(calibration, node->name), node, tally, probes);
-        g_free(tally->histogram);
     }
     if (measured)
         widen_states(calibration, graph);

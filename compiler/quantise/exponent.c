@@ -32,7 +32,8 @@ typedef struct {
     int node_count;
     bool pays;
 
-    Node *shifts;                  /* minus each row's exponent */
+    Node *shifts;  /* minus each row's exponent */
+    Node *factors; /* from 1 to 2: what stretches each shifted row to a peak of 1; or NULL */
     GHashTable *scaled, *resolved; /* the nodes made so far, by the node that they replace */
 } Family;
 
@@ -288,6 +289,11 @@ static void work_beside(Graph *graph, const Node *node, const char *purpose) {
     graph_set_origin(graph, stem, node->source);
 }
 
+static void bound(Node *node, double low, double high) {
+    node->range[0] = (float)low;
+    node->range[1] = (float)high;
+}
+
 /* Of a view that only rearranges each row: the rows' axis in its input. Otherwise -1. */
 static int axis_below_view(const Node *node, int axis) {
     if (node->operation != OP_VIEW || node_elements(node) != node_elements(node->inputs[0]))
@@ -315,8 +321,12 @@ static Node *scale_rows(Family *family, Node *node, int axis) {
     } else {
         scaled = graph_binary(family->graph, MAP_LDEXP, node,
                               rows_spread(family->graph, family->shifts, &node->shape, axis));
-        scaled->range[1] = (float)family->windows.gain;
-        scaled->range[0] = -scaled->range[1];
+        bound(scaled, -family->windows.gain, family->windows.gain);
+        if (family->factors) {
+            scaled = graph_binary(family->graph, MAP_MUL, scaled,
+                                  rows_spread(family->graph, family->factors, &node->shape, axis));
+            bound(scaled, -family->windows.gain, family->windows.gain);
+        }
     }
     g_hash_table_insert(family->scaled, node, scaled);
     return scaled;
@@ -342,10 +352,16 @@ static void scale_windows(Family *family, Node *conv) {
     conv->product.stride[0] = conv->product.stride[1] = 1;
 }
 
-static void scale_products(Family *family) {
+static void scale_products(Family *family, bool fills_rows) {
     Graph *graph = family->graph;
     work_beside(graph, family->products->pdata[0], "rows");
-    family->shifts = graph_unary(graph, MAP_NEG, rows_exponents(graph, &family->windows));
+    Node *peaks = rows_peaks(graph, &family->windows);
+    family->shifts = graph_unary(graph, MAP_NEG, graph_unary(graph, MAP_EXPONENT, peaks));
+    if (fills_rows) {
+        peaks = graph_with_scalar(graph, MAP_MAX,
+                                  graph_binary(graph, MAP_LDEXP, peaks, family->shifts), 0.5F);
+        family->factors = graph_binary(graph, MAP_DIV, graph_fill(graph, &peaks->shape, 1), peaks);
+    }
     for (guint i = 0; i < family->products->len; i++) {
         Node *product = family->products->pdata[i];
         if (product->operation == OP_CONV)
@@ -355,11 +371,21 @@ static void scale_products(Family *family) {
     }
 }
 
-/* The rows' exponents times `factor`, in the shape of a node that holds mantissas. */
-static Node *exponents_for(const Family *family, const Node *node, float factor) {
-    Scaling scaling = scaling_of(family, node);
-    Node *shifts = rows_spread(family->graph, family->shifts, &node->shape, scaling.axis);
-    return graph_with_scalar(family->graph, MAP_MUL, shifts, -factor * (float)scaling.degree);
+static Node *spread_over(const Family *family, Node *vector, const Node *mantissas) {
+    return rows_spread(family->graph, vector, &mantissas->shape,
+                       scaling_of(family, mantissas).axis);
+}
+
+/* What the logarithm of a node's mantissas lacks. */
+static Node *log_of_scales(const Family *family, const Node *mantissas) {
+    Graph *graph = family->graph;
+    float degree = (float)scaling_of(family, mantissas).degree;
+    if (!family->factors)
+        return graph_with_scalar(graph, MAP_MUL, spread_over(family, family->shifts, mantissas),
+                                 -degree * (float)M_LN2);
+    Node *logs = graph_binary(graph, MAP_ADD, graph_unary(graph, MAP_LOG, family->factors),
+                              graph_with_scalar(graph, MAP_MUL, family->shifts, (float)M_LN2));
+    return spread_over(family, graph_with_scalar(graph, MAP_MUL, logs, -degree), mantissas);
 }
 
 /* The real values of a node, under its old name. */
@@ -368,8 +394,16 @@ static Node *resolve(Family *family, Node *node) {
         return node;
     Node *resolved = g_hash_table_lookup(family->resolved, node);
     if (!resolved) {
-        work_beside(family->graph, node, "shifted");
-        resolved = graph_binary(family->graph, MAP_LDEXP, node, exponents_for(family, node, 1));
+        Graph *graph = family->graph;
+        work_beside(graph, node, "shifted");
+        resolved = node;
+        for (int d = 0; family->factors && d < scaling_of(family, node).degree; d++)
+            resolved =
+                graph_binary(graph, MAP_DIV, resolved, spread_over(family, family->factors, node));
+        Node *exponents =
+            graph_with_scalar(graph, MAP_MUL, spread_over(family, family->shifts, node),
+                              (float)-scaling_of(family, node).degree);
+        resolved = graph_binary(graph, MAP_LDEXP, resolved, exponents);
         g_hash_table_insert(family->resolved, node, resolved);
     }
     return resolved;
@@ -381,7 +415,7 @@ static void resolve_log(Family *family, Node *log, Node *mantissas) {
     const Node *sum = log->inputs[0];
     work_beside(graph, log, "terms");
     Node *first = graph_unary(graph, MAP_LOG, mantissas);
-    Node *second = exponents_for(family, mantissas, (float)M_LN2);
+    Node *second = log_of_scales(family, mantissas);
     MapFunction function = MAP_ADD;
     if (sum != mantissas) {
         first = graph_binary(graph, MAP_ADD, first, second);
@@ -440,16 +474,16 @@ static bool unfuse_bias(const Family *family) {
     return false;
 }
 
-static void rewrite(Family *family) {
+static void rewrite(Family *family, bool fills_rows) {
     family->scaled = g_hash_table_new(NULL, NULL);
     family->resolved = g_hash_table_new(NULL, NULL);
-    scale_products(family);
+    scale_products(family, fills_rows);
     resolve_users(family);
     for (int index = 0; index < family->node_count; index++) {
         Node *node = graph_node(family->graph, index);
         if (family->scalings[index].degree)
             hand_over_name(family->graph, node, g_hash_table_lookup(family->resolved, node),
-                           ".mantissa");
+                           MANTISSA_SUFFIX);
     }
 }
 
@@ -459,7 +493,8 @@ static bool rows_are_alike(Calibration *calibration, const Node *product) {
 }
 
 /* Makes one change, if there is any left to make. `settled` holds nodes that have exponents. */
-static bool share_next(Graph *graph, Calibration *calibration, GHashTable *settled) {
+static bool share_next(Graph *graph, Calibration *calibration, bool fills_rows,
+                       GHashTable *settled) {
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     GRAPH_EACH_NODE (node, graph)
         if (g_hash_table_contains(settled, node->name))
@@ -470,7 +505,7 @@ static bool share_next(Graph *graph, Calibration *calibration, GHashTable *settl
             continue;
         if (unfuse_bias(&family))
             return true;
-        rewrite(&family);
+        rewrite(&family, fills_rows);
         for (int index = 0; index < family.node_count; index++)
             if (family.scalings[index].degree)
                 g_hash_table_add(settled, g_strdup(graph_node(graph, index)->name));
@@ -479,8 +514,8 @@ static bool share_next(Graph *graph, Calibration *calibration, GHashTable *settl
     return false;
 }
 
-void exponents_share(Graph *graph, Calibration *calibration) {
+void exponents_share(Graph *graph, Calibration *calibration, bool fills_rows) {
     g_autoptr(GHashTable) settled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    while (share_next(graph, calibration, settled))
+    while (share_next(graph, calibration, fills_rows, settled))
         graph_tidy(graph);
 }

@@ -9,7 +9,8 @@ bool exponents_measure(Calibration *calibration, const Graph *graph, const GPtrA
                        GError **error);
 
 /* Gives exponents to those products, unless `row_peaks` shows that their rows are all alike. The
- * nodes that scale the rows get their exact bounds as their `range`. */
-void exponents_share(Graph *graph, Calibration *calibration);
+ * nodes that scale the rows get their exact bounds as their `range`. A power of two leaves half a
+ * bit unused on average; with `fills_rows`, one more multiplication wins it back. */
+void exponents_share(Graph *graph, Calibration *calibration, bool fills_rows);
 
 #endif

@@ -123,7 +123,6 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
         menus[i].chosen = cheapest(&menus[i]);
         cycles += menus[i].options[menus[i].chosen].cycles;
     }
-    double budget = cycles * (1 + policy->spare_cycles);
     double petty_cycles = MAX(PETTY_CYCLES, cycles * PETTY_SHARE / count);
     double noise = 0;
     double removable = 0;
@@ -136,13 +135,15 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
         removable += list_widenings(menu, widenings);
     }
     g_array_sort(widenings, compare_returns);
+    double budget = cycles * (1 + policy->spare_cycles);
     for (guint i = 0; i < widenings->len; i++) {
         const Widening *widening = &g_array_index(widenings, Widening, i);
+        bool needed = removable > policy->tolerable_noise;
         bool pays = widening->noise / noise >= LEAST_RETURN * widening->cycles / cycles &&
                     cycles + widening->cycles <= budget;
-        if (widening->menu->chosen != widening->from ||
-            !(pays || removable > policy->tolerable_noise))
+        if (widening->menu->chosen != widening->from || !(pays || needed))
             continue;
+        budget += needed ? widening->cycles * (1 + policy->spare_cycles) : 0;
         widening->menu->chosen = widening->to;
         noise -= widening->noise;
         removable -= widening->noise;

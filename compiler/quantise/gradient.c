@@ -14,6 +14,9 @@
 /* Most comparisons only pick between two branches that meet where they switch. */
 static const double COMPARISON_WEIGHT = 0.05;
 
+/* Below this, a tensor is what training left of a dead branch. */
+static const double LEAST_JUDGED_SQUARE = 1e-24;
+
 /* The input of a final sigmoid or softmax, or NULL. Those hide errors on confident inputs, which
  * may be all that calibration has, and show them on the doubtful ones that count. */
 static const Node *before_saturation(const Node *node) {
@@ -30,7 +33,7 @@ static const Node *before_saturation(const Node *node) {
 }
 
 static void judge(Probe *probe, const Node *node, double weight, const double *mean_squares) {
-    if (!node || node_is_constant(node) || mean_squares[node->index] <= 0)
+    if (!node || node_is_constant(node) || mean_squares[node->index] < LEAST_JUDGED_SQUARE)
         return;
     double push = sqrt(weight / (mean_squares[node->index] * (double)node_elements(node)));
     probe->pushes[node->index] = MAX(probe->pushes[node->index], push);

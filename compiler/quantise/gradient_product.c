@@ -205,7 +205,7 @@ void gradient_of_product(Probe *probe, const Node *node) {
     }
     if (!constant)
         return;
-    if (product->bias && node_weight_rows(node) == bands.channels && !is_power(node->inputs[0]))
+    if (can_correct_bias(node))
         remove_means(&bands, &probe->findings[node->index], patch_sums, dot_sums, weight_gradient);
     probe_weigh(probe, node, weight_gradient);
 }

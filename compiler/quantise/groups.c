@@ -98,7 +98,8 @@ static void join_members(Groups *groups, const Graph *graph) {
         Group **group = &groups->of_node[find_root(parents, node->index)];
         if (!*group) {
             *group = g_new(Group, 1);
-            **group = (Group){g_ptr_array_new(), g_ptr_array_new(), .demands = NO_DEMANDS};
+            **group = (Group){g_ptr_array_new(), g_ptr_array_new(), .demands = NO_DEMANDS,
+                              .is_residual = true};
             g_ptr_array_add(groups->all, *group);
         }
         groups->of_node[node->index] = *group;
@@ -142,6 +143,7 @@ static void note_use(Group *group, Node *user, int slot) {
         g_ptr_array_add(group->layers, user);
         group->moved_elements += (double)node_elements(input);
     } else if (slot >= data_input_count(user)) {
+        group->is_residual &= is_map(user, MAP_ADD) || is_reduce(user, REDUCE_SUM);
         group->moved_elements +=
             (double)MIN(node_elements(input), 2 * node_elements(node_base(input)));
     }

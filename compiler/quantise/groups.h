@@ -23,6 +23,7 @@ typedef struct {
     const GpnpuFormat *pinned; /* or NULL */
     bool is_output;
     bool is_fused;    /* it only passes from one map to the next, in a register */
+    bool is_residual; /* only sums read it, as in a skip connection */
     bool is_compared; /* a slight error in it can change a result by a whole step */
     double moved_elements, external_elements; /* to and from OCM, and over the external link */
 

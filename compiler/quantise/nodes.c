@@ -28,6 +28,13 @@ bool is_power(const Node *node) {
     return is_power_within(node, DEEPEST_POWER);
 }
 
+/* Where small results count as much as large ones, a constant would swamp them. */
+bool can_correct_bias(const Node *node) {
+    return node_is_product(node) && !node->integral && !is_sum_of_squares(node) &&
+           node_weight_rows(node) == product_channels(node) && !is_power(node->inputs[0]) &&
+           !g_str_has_suffix(node->name, MANTISSA_SUFFIX);
+}
+
 int64_t node_macs(const Node *node) {
     if (node->operation == OP_RECURRENT)
         return node_elements(node->inputs[0]) * node_weight_columns(node);

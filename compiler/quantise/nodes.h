@@ -4,6 +4,9 @@
 
 #include "compiler/graph/graph.h"
 
+/* Ends the name of a tensor whose rows lack their shared exponents. */
+#define MANTISSA_SUFFIX ".mantissa"
+
 static inline bool is_map(const Node *node, MapFunction function) {
     return node->operation == OP_MAP && node->function == function;
 }
@@ -28,6 +31,8 @@ static inline bool has_pinned_scale(const Node *node) {
 
 /* Whether it holds squares, or sums of them. Those need twice the bits of what was squared. */
 bool is_power(const Node *node);
+/* Whether a bias, if need be a new one, can take out the mean error of rounded weights. */
+bool can_correct_bias(const Node *node);
 /* The products of a conv, matmul or recurrent node, each counted once; 0 for any other. */
 int64_t node_macs(const Node *node);
 

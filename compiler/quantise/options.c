@@ -183,24 +183,32 @@ static Option design(const Designer *designer, GpnpuType type, GpnpuType weight_
     return best;
 }
 
-static double layer_cycles(const Node *node, int input_bytes, int weight_bytes) {
-    double length = (double)node_weight_columns(node);
-    double dots = (double)node_macs(node) / length;
-    if (!has_constant_weights(node)) /* half of it, as the other operand has its own options */
-        return dots / LANES * ceil(length * input_bytes * input_bytes / PRODUCTS_PER_LANE) / 2;
-    int passes = input_bytes == 4 ? 2 : 1;
-    double products = length * input_bytes / passes * weight_bytes;
-    return passes * (dots / LANES * ceil(products / PRODUCTS_PER_LANE) + TASK_CYCLES) +
-           (double)node_elements(node->inputs[1]) * weight_bytes / EXTERNAL_BYTES;
+static double mac_cycles(const Node *node, double products_each) {
+    double dots = (double)node_macs(node) / (double)node_weight_columns(node);
+    return dots / LANES * ceil(products_each / PRODUCTS_PER_LANE);
 }
 
-static double option_cycles(const Group *group, const Option *option) {
+static double layer_cycles(const Layer *layer, int input_bytes, int weight_bytes) {
+    const Node *node = layer->node;
+    double length =
+        node->operation == OP_MATMUL ? layer->weights.span : (double)node_weight_columns(node);
+    double passes = input_bytes == 4 ? 2 : 1;
+    return passes * (mac_cycles(node, length * input_bytes / passes * weight_bytes) + TASK_CYCLES) +
+           (double)node_weight_rows(node) * length * weight_bytes / EXTERNAL_BYTES;
+}
+
+static double option_cycles(const Designer *designer, const Option *option) {
+    const Group *group = designer->group;
     int bytes = gpnpu_type_bytes(option->format.type);
     double cycles = group->is_fused ? 0 : group->moved_elements * bytes / OCM_BYTES;
     cycles += group->external_elements * bytes / EXTERNAL_BYTES;
-    for (guint i = 0; i < group->layers->len; i++)
-        cycles +=
-            layer_cycles(group->layers->pdata[i], bytes, gpnpu_type_bytes(option->weight_type));
+    for (int i = 0; i < designer->layer_count; i++)
+        cycles += layer_cycles(&designer->layers[i], bytes, gpnpu_type_bytes(option->weight_type));
+    for (guint i = 0; i < group->layers->len; i++) {
+        const Node *node = group->layers->pdata[i];
+        if (!has_constant_weights(node)) /* half of it, as the other operand has its own options */
+            cycles += mac_cycles(node, (double)node_weight_columns(node) * bytes * bytes) / 2;
+    }
     return cycles;
 }
 
@@ -243,7 +251,9 @@ static int least_inexact_bits(const Designer *designer) {
         return node_elements(first) > LARGE_CONSTANT_ELEMENTS
                    ? MAX(16, designer->policy->least_stored_bits)
                    : 32;
-    return MAX(designer->policy->least_stored_bits, group->is_output ? 16 : 8);
+    /* Elsewhere the errors of 8 bits are too large for a first-order estimate, or show too much. */
+    bool may_be_bytes = !group->is_output && (group->is_residual || first->operation == OP_INPUT);
+    return MAX(designer->policy->least_stored_bits, may_be_bytes ? 8 : 16);
 }
 
 static bool allows_bits(const Designer *designer, int bits) {
@@ -291,7 +301,9 @@ int options_list(const Group *group, const Policy *policy, Calibration *calibrat
                 continue;
             Option *option = &options[count++];
             *option = design(&designer, type_for(group, bits), weight_type);
-            option->cycles = option_cycles(group, option);
+            option->noise =
+                MIN(option->noise, 1); /* past which a first-order figure means nothing */
+            option->cycles = option_cycles(&designer, option);
         }
     }
     g_assert(count > 0);

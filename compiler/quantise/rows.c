@@ -129,7 +129,7 @@ static Node *window_peaks(Graph *graph, Node *signal, const GpnpuShape *shape, c
 }
 
 /* Overlapping windows share the peaks of blocks of one hop, so each sample is read once. */
-Node *rows_exponents(Graph *graph, const Windows *windows) {
+Node *rows_peaks(Graph *graph, const Windows *windows) {
     int64_t hop = windows->hop;
     int64_t length = windows->last - windows->first + 1;
     int64_t blocks_each = hop > 0 ? (length + hop - 1) / hop : 0;
@@ -144,7 +144,7 @@ Node *rows_exponents(Graph *graph, const Windows *windows) {
         peaks = window_peaks(graph, windows->signal, SHAPE(windows->rows, length),
                              &(View){windows->first, {hop, 1}});
     }
-    return graph_unary(graph, MAP_EXPONENT, peaks);
+    return peaks;
 }
 
 Node *rows_spread(Graph *graph, Node *vector, const GpnpuShape *shape, int axis) {

@@ -21,8 +21,8 @@ bool rows_find_windows(const Node *product, Windows *windows);
 /* Makes `windows` cover `other` too, or returns false where they step through different rows. */
 bool rows_join_windows(Windows *windows, const Windows *other);
 
-/* Builds the least exponent above each window's peak, as a vector. */
-Node *rows_exponents(Graph *graph, const Windows *windows);
+/* Builds a vector of the windows' peaks. */
+Node *rows_peaks(Graph *graph, const Windows *windows);
 /* Repeats a vector, which has an element for each row, over the other axes of `shape`. */
 Node *rows_spread(Graph *graph, Node *vector, const GpnpuShape *shape, int axis);
 

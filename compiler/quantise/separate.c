@@ -43,11 +43,13 @@ static void copy_input(Graph *graph, Node *user, int slot) {
     *edge = copy_of(graph, *edge);
 }
 
-static bool inputs_share_pin(const Node *concat) {
+/* As when a tensor is padded with its own edges, or a quantised model's branches meet. */
+static bool inputs_share_format(const Node *concat) {
     const Node *first = node_base(concat->inputs[0]);
     for (int i = 0; i < concat->input_count; i++) {
         const Node *input = node_base(concat->inputs[i]);
-        if (!has_pinned_scale(input) || !same_format(&input->format, &first->format))
+        if (input != first &&
+            !(has_pinned_scale(input) && same_format(&input->format, &first->format)))
             return false;
     }
     return !concat->pinned;
@@ -65,7 +67,7 @@ static bool pad_suits_pin(const Node *pad) {
 
 static void separate_movers(Graph *graph) {
     GRAPH_EACH_NODE (node, graph) {
-        if (node->operation == OP_CONCAT && !inputs_share_pin(node)) {
+        if (node->operation == OP_CONCAT && !inputs_share_format(node)) {
             for (int i = 0; i < node->input_count; i++)
                 if (is_committed(node->inputs[i]))
                     copy_input(graph, node, i);

@@ -60,7 +60,18 @@ static double best_scale(const Row *row, int levels) {
     return best;
 }
 
+static int64_t span_of(const Row *row) {
+    int64_t first = 0;
+    int64_t end = row->length;
+    while (first < end && row->values[first] == 0)
+        first++;
+    while (first < end && row->values[end - 1] == 0)
+        end--;
+    return end - first;
+}
+
 WeightProfile weights_profile(const Node *node) {
+    double spans = 0;
     double crests = 0;
     double log_peaks = 0;
     double errors = 0;
@@ -71,6 +82,7 @@ WeightProfile weights_profile(const Node *node) {
         if (row.peak == 0)
             continue;
         live++;
+        spans += (double)span_of(&row);
         crests += pow(row.sum / row.peak, 2);
         log_peaks += log(row.peak);
         if (node->weights.values || (node->inputs[1]->integral && row.peak <= INT8_MAX))
@@ -84,7 +96,7 @@ WeightProfile weights_profile(const Node *node) {
         inexactness = 1;
     return (WeightProfile){live ? sqrt(crests / (double)live) : 1,
                            live ? exp(log_peaks / (double)live) : 1,
-                           inexactness < 1e-6 ? 0 : inexactness};
+                           inexactness < 1e-6 ? 0 : inexactness, spans / (double)MAX(live, 1)};
 }
 
 bool weights_check(const Node *node, GError **error) {
@@ -182,8 +194,7 @@ static bool keeps_own_weights(const Node *node) {
 static const float *means_for_row(const Node *node, const GArray *means, int64_t index) {
     int64_t length = node_weight_columns(node);
     int64_t rows = node_weight_rows(node);
-    if (!means || !node_is_product(node) || !node->product.bias || node->integral ||
-        rows != product_channels(node) || means->len != node->product.groups * length)
+    if (!means || !can_correct_bias(node) || means->len != node->product.groups * length)
         return NULL;
     return &g_array_index(means, float, index / (rows / node->product.groups) * length);
 }
@@ -214,6 +225,8 @@ void weights_quantise(Node *node, GpnpuType type, const GArray *means) {
             *scale *= 1.01;
             rounded.bias = round_row(&exact, *scale, row_means, values);
         }
+        if (row_means && !node->product.bias)
+            node->product.bias = g_new0(float, rows);
         if (row_means)
             node->product.bias[index] = (float)rounded.bias;
     }

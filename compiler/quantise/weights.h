@@ -9,6 +9,7 @@ typedef struct {
     double crest;        /* a row's sum of magnitudes over its peak, as a root mean square */
     double typical_peak; /* the geometric mean of the rows' peaks */
     double inexactness;  /* their squared error at 8 bits, over that of values spread evenly */
+    double span;         /* the mean length of a row, without the zeros at its ends */
 } WeightProfile;
 
 WeightProfile weights_profile(const Node *node);
