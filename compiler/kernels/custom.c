@@ -129,7 +129,7 @@ static bool find_output_shape(GpnpuCall *call, GError **error) {
                           refusal ? refusal->message : "it refuses these inputs");
     double elements = shape.rank >= 0 && shape.rank <= GPNPU_MAX_RANK;
     for (int axis = 0; elements > 0 && axis < shape.rank; axis++)
-        elements *= (double)shape.extents[axis];
+        elements *= (double)MAX(shape.extents[axis], 0);
     if (elements < 1 || elements > GRAPH_MAX_ELEMENTS)
         return gpnpu_fail(error, GPNPU_ERROR_UNSUPPORTED,
                           "kernel %s: its output must have up to %d axes and 1 to %d elements",

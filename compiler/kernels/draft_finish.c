@@ -89,7 +89,10 @@ static void hoist_block(Attempt *attempt, GPtrArray *blocks, int *next) {
 static void drop_dead_steps(Attempt *attempt) {
     for (int index = (int)attempt->steps->len - 1; index >= 0; index--) {
         Step *step = step_at(attempt->steps, index);
-        if (is_pure(step) && !attempt->lives[step->d.id].uses) {
+        const IsaInstruction *instruction = &step->item.instruction;
+        bool only_loads =
+            step->d.id && instruction->opcode == ISA_VLOAD && !instruction->b.post_increment;
+        if ((is_pure(step) || only_loads) && !attempt->lives[step->d.id].uses) {
             step->kind = STEP_DROPPED;
         } else {
             attempt->lives[step->a.id].uses++;

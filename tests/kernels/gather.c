@@ -1,0 +1,45 @@
+#include "tests/kernels/trial.h"
+
+static const struct {
+    int rows, length;
+    GpnpuShape indices;
+    GpnpuType type;
+} CASES[] = {
+    {50, 1, {2, {30, 41}}, GPNPU_I16},  {20, 7, {1, {500}}, GPNPU_I8},
+    {9000, 1, {2, {3, 50}}, GPNPU_I32}, {3000, 3, {3, {2, 1, 9}}, GPNPU_I16},
+    {900, 13, {1, {17}}, GPNPU_U8},     {100, 64, {2, {5, 4}}, GPNPU_I16},
+    {7, 1003, {0, {0}}, GPNPU_I8},      {3, 9001, {1, {4}}, GPNPU_I32},
+};
+
+/* Some indices are out of range at either end. */
+START_TEST(rows_of_any_length) {
+    g_autoptr(Trial) trial = trial_new(_i);
+    int rows = CASES[_i / 2].rows, length = CASES[_i / 2].length;
+    bool transposed = _i % 2;
+    Node *table = trial_input(trial, transposed ? SHAPE(length, rows) : SHAPE(rows, length),
+                              CASES[_i / 2].type, -1, 1);
+    if (transposed)
+        table = graph_transpose(trial->graph, table, (int[]){1, 0});
+    Node *indices =
+        trial_integers(trial, &CASES[_i / 2].indices, transposed ? GPNPU_I16 : GPNPU_I32,
+                       -rows / 8 - 1, rows + rows / 8);
+    trial_check(trial, graph_gather(trial->graph, table, indices), 0);
+}
+END_TEST
+
+START_TEST(constant_indices) {
+    g_autoptr(Trial) trial = trial_new(1);
+    Node *table = trial_input(trial, SHAPE(8, 40), GPNPU_I16, -1, 1);
+    Node *indices = graph_constant(trial->graph, SHAPE(5), (float[]){3, 1, 4, 1, 7});
+    indices->integral = true;
+    trial_check(trial, graph_gather(trial->graph, table, indices), 0);
+}
+END_TEST
+
+Suite *gather_suite(void) {
+    TCase *tests = NULL;
+    Suite *suite = support_suite("gather", &tests);
+    tcase_add_loop_test(tests, rows_of_any_length, 0, 2 * G_N_ELEMENTS(CASES));
+    tcase_add_test(tests, constant_indices);
+    return suite;
+}

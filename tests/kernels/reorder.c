@@ -1,0 +1,63 @@
+#include "tests/kernels/trial.h"
+
+#include "compiler/code/reorder.h"
+
+static void multiply(Builder *builder, int d, int a) {
+    builder_operate(builder, ISA_VMUL, isa_v(d), isa_v(a), isa_v(a));
+}
+
+static const IsaInstruction *instruction_at(const Builder *builder, int index) {
+    return &g_array_index(builder->items, Item, index).instruction;
+}
+
+/* Two chains of two multiplies, with a latency of 3: issued in cycles 0, 3, 4, 7, or 0, 1, 3, 4. */
+START_TEST(independent_chains_are_interleaved) {
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_autoptr(Builder) builder = builder_new(&machine, TUNE_ALL);
+    multiply(builder, 1, 0);
+    multiply(builder, 2, 1);
+    if (_i)
+        builder_wait(builder, ISA_ENGINE_LOAD, 0);
+    multiply(builder, 4, 3);
+    multiply(builder, 5, 4);
+    ck_assert_int_eq(reorder_estimate_cycles(&machine, builder->items), 8 + _i);
+    reorder_items(&machine, builder->items);
+    ck_assert_int_eq(reorder_estimate_cycles(&machine, builder->items), _i ? 9 : 5);
+}
+END_TEST
+
+/* The load would fill the store's stall, but may do so only from other bytes. */
+START_TEST(a_load_stays_behind_a_store_that_it_may_overlap) {
+    const IsaOperand sources[] = {isa_lrm(GPNPU_I32, 6, 4), isa_lrm(GPNPU_I32, 6, 3),
+                                  isa_lrm(GPNPU_I32, 7, 4)};
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_autoptr(Builder) builder = builder_new(&machine, TUNE_ALL);
+    multiply(builder, 1, 0);
+    builder_operate(builder, ISA_VMOV, isa_lrm(GPNPU_I32, 6, 0), ISA_NO_OPERAND, isa_v(1));
+    builder_operate(builder, ISA_VMOV, isa_v(2), ISA_NO_OPERAND, sources[_i]);
+    reorder_items(&machine, builder->items);
+    ck_assert_int_eq(instruction_at(builder, 1)->d.kind, _i ? ISA_LRM : ISA_V);
+}
+END_TEST
+
+/* Each of the three levels takes a cycle to start, and the outermost 6 more a turn. */
+START_TEST(loops_multiply_the_estimate) {
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_autoptr(Builder) builder = builder_new(&machine, TUNE_ALL);
+    for (int level = 0; level < 3; level++)
+        builder_loop(builder, 10);
+    builder_operate(builder, ISA_VADD, isa_v(1), isa_v(1), isa_immediate(1));
+    for (int level = 0; level < 3; level++)
+        builder_end(builder);
+    ck_assert_int_eq(reorder_estimate_cycles(&machine, builder->items), 1 + 10 * (6 + 1 + 10 * 11));
+}
+END_TEST
+
+Suite *reorder_suite(void) {
+    TCase *tests = NULL;
+    Suite *suite = support_suite("reorder", &tests);
+    tcase_add_loop_test(tests, independent_chains_are_interleaved, 0, 2);
+    tcase_add_loop_test(tests, a_load_stays_behind_a_store_that_it_may_overlap, 0, 3);
+    tcase_add_test(tests, loops_multiply_the_estimate);
+    return suite;
+}

@@ -1,0 +1,190 @@
+#include "tests/kernels/trial.h"
+
+#include "compiler/graph/reference.h"
+#include "compiler/graph/text.h"
+#include "compiler/kernels/custom.h"
+
+#include <gpnpu/kernel.h>
+#include <inttypes.h>
+#include <math.h>
+
+Trial *trial_new(guint32 seed) {
+    Trial *trial = g_new0(Trial, 1);
+    trial->graph = graph_new();
+    trial->random = g_rand_new_with_seed(seed);
+    trial->inputs = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
+    trial->tuning = TUNE_ALL;
+    return trial;
+}
+
+void trial_free(Trial *trial) {
+    graph_free(trial->graph);
+    g_rand_free(trial->random);
+    g_ptr_array_unref(trial->inputs);
+    gpnpu_run_free(trial->run);
+    g_free(trial);
+}
+
+int trial_pick(Trial *trial, int low, int high) {
+    return g_rand_int_range(trial->random, low, high + 1);
+}
+
+static Node *add_input(Trial *trial, const GpnpuShape *shape, GpnpuFormat format, double low,
+                       double high) {
+    Node *node = graph_input(trial->graph, "x", shape);
+    GpnpuTensor *tensor = gpnpu_tensor_new(shape);
+    node->format = format;
+    for (int64_t index = 0; index < node_elements(node); index++) {
+        int32_t word = gpnpu_format_encode(&format, g_rand_double_range(trial->random, low, high));
+        tensor->data[index] = (float)gpnpu_format_decode(&format, word);
+    }
+    g_ptr_array_add(trial->inputs, tensor);
+    return node;
+}
+
+Node *trial_input(Trial *trial, const GpnpuShape *shape, GpnpuType type, double low, double high) {
+    GpnpuFormat format = gpnpu_format_holding(type, 1.3 * fmax(-low, high), 0);
+    if (gpnpu_type_bytes(type) == 1) {
+        format = gpnpu_format_plain(type, (fmax(high, 0) - fmin(low, 0)) / UINT8_MAX);
+        format.zero_point = format.low - (int32_t)lround(fmin(low, 0) / format.scale);
+    }
+    return add_input(trial, shape, format, low, high);
+}
+
+Node *trial_integers(Trial *trial, const GpnpuShape *shape, GpnpuType type, int low, int high) {
+    Node *node = add_input(trial, shape, gpnpu_format_plain(type, 1), low - 0.49, high + 0.49);
+    node->integral = true;
+    return node;
+}
+
+Node *trial_constant(Trial *trial, const GpnpuShape *shape, double magnitude) {
+    float *values = g_new(float, (size_t)gpnpu_shape_elements(shape));
+    for (int64_t index = 0; index < gpnpu_shape_elements(shape); index++)
+        values[index] = (float)g_rand_double_range(trial->random, -magnitude, magnitude);
+    return graph_constant_take(trial->graph, shape, values);
+}
+
+Node *trial_type(Node *node, GpnpuType type) {
+    if (node->operation != OP_INPUT)
+        node->format = gpnpu_format_plain(type, 0);
+    return node;
+}
+
+float *trial_values(const Trial *trial) {
+    return ((GpnpuTensor *)trial->inputs->pdata[trial->inputs->len - 1])->data;
+}
+
+static void note_range(void *graph, const Node *node, float *values) {
+    float *range = graph_node(graph, node->index)->range;
+    for (int64_t index = 0; index < node_elements(node); index++) {
+        range[0] = fminf(range[0], values[index]);
+        range[1] = fmaxf(range[1], values[index]);
+    }
+}
+
+static const GpnpuTensor *const *inputs_of(const Trial *trial) {
+    return (const GpnpuTensor *const *)trial->inputs->pdata;
+}
+
+static void choose_format(Node *node) {
+    GpnpuType type = node->format.high ? node->format.type : GPNPU_I32;
+    double magnitude = 2 * fmax(-node->range[0], node->range[1]);
+    if (node->operation == OP_VIEW || node->operation == OP_GATHER) {
+        node->format = node->inputs[0]->format;
+        memcpy(node->range, node->inputs[0]->range, sizeof node->range);
+    } else if (node->operation == OP_CUSTOM) {
+        node->format = custom_output_format(node);
+    } else if (node->format.scale == 0 && node->integral) {
+        node->format = gpnpu_format_plain(type, 1);
+    } else if (node->format.scale == 0) {
+        node->format = gpnpu_format_holding(type, magnitude, type == GPNPU_U8 ? INT8_MAX : 0);
+        if (type == GPNPU_U8) {
+            node->format.zero_point = 100;
+            node->format.high = UINT8_MAX;
+        }
+    }
+}
+
+void trial_prepare(Trial *trial, Node *result) {
+    graph_add_output(trial->graph, "y", result);
+    graph_tidy(trial->graph);
+    ReferenceHooks hooks = {.visit = note_range, .user = trial->graph};
+    g_ptr_array_unref(reference_run(trial->graph, inputs_of(trial), &hooks, NULL));
+    GRAPH_EACH_NODE (node, trial->graph) {
+        if (node->operation == OP_CONSTANT)
+            note_range(trial->graph, node, node->data);
+        choose_format(node);
+    }
+}
+
+GpnpuRun *trial_run(Trial *trial, const GpnpuMachine *machine, GError **error) {
+    g_autoptr(GpnpuProgram) program =
+        schedule_program(trial->graph, machine, &(ScheduleOptions){.tuning = trial->tuning}, error);
+    g_autoptr(GpnpuSimulator) simulator =
+        program ? gpnpu_simulator_new(program, NULL, error) : NULL;
+    if (!simulator)
+        return NULL;
+    GpnpuRun *run = gpnpu_simulator_run(simulator, inputs_of(trial), (int)trial->inputs->len,
+                                        &(GpnpuRunOptions){.check_unwritten = true}, error);
+    trial->predicted_cycles = 0;
+    for (guint index = 0; index < program->regions->len; index++)
+        trial->predicted_cycles +=
+            g_array_index(program->regions, GpnpuRegion, index).predicted_cycles;
+    if (run)
+        trial->kernel_cycles =
+            run->total_cycles - run->counters.cycles[GPNPU_CATEGORY_DATA_EXTERNAL];
+    return run;
+}
+
+static GpnpuRun *run_or_fail(Trial *trial, const GpnpuMachine *machine, const char *text) {
+    g_autoptr(GError) error = NULL;
+    GpnpuRun *run = trial_run(trial, machine, &error);
+    ck_assert_msg(run, "%dx%d: %s\n%.2000s", machine->pe_rows, machine->pe_cols,
+                  error ? error->message : "", text);
+    return run;
+}
+
+void trial_check_on(Trial *trial, const GpnpuMachine *machine, double tolerance) {
+    const Node *result = g_array_index(trial->graph->outputs, GraphOutput, 0).node;
+    g_autofree char *text = graph_print(trial->graph, PRINT_BRIEF);
+    gpnpu_run_free(trial->run);
+    trial->run = run_or_fail(trial, machine, text);
+    g_autoptr(GPtrArray) expected = reference_run(trial->graph, inputs_of(trial), NULL, NULL);
+    const float *wanted = ((GpnpuTensor *)expected->pdata[0])->data;
+    const float *got = trial->run->outputs[0]->data;
+    double allowed =
+        tolerance * fmax(-result->range[0], result->range[1]) + result->format.scale * 0.501;
+    for (int64_t index = 0; index < node_elements(result); index++)
+        if (!(fabsf(got[index] - wanted[index]) <= allowed))
+            ck_abort_msg("element %" PRId64 " is %.9g, not %.9g\n%.2000s", index, got[index],
+                         wanted[index], text);
+}
+
+GpnpuMachine machine_of(int rows, int columns, int lrm_bytes) {
+    GpnpuMachine machine = gpnpu_machine_default();
+    machine.pe_rows = rows;
+    machine.pe_cols = columns;
+    machine.lrm_size = lrm_bytes;
+    return machine;
+}
+
+int64_t trial_check(Trial *trial, Node *result, double tolerance) {
+    trial_prepare(trial, result);
+    GpnpuMachine standard = gpnpu_machine_default();
+    trial_check_on(trial, &standard, tolerance);
+    const Trial measured = *trial;
+    g_autofree char *text = graph_print(trial->graph, PRINT_BRIEF);
+    GpnpuMachine others[] = {machine_of(4, 4, 1024), machine_of(5, 7, 2048),
+                             machine_of(32, 32, 1024)};
+    others[1].num_cores = 3;
+    for (size_t which = 0; which < G_N_ELEMENTS(others); which++) {
+        g_autoptr(GpnpuRun) run = run_or_fail(trial, &others[which], text);
+        for (int64_t index = 0; index < node_elements(result); index++)
+            if (run->outputs[0]->data[index] != trial->run->outputs[0]->data[index])
+                ck_abort_msg("element %" PRId64 " is %.9g on machine %zu, not %.9g\n%.2000s", index,
+                             run->outputs[0]->data[index], which,
+                             trial->run->outputs[0]->data[index], text);
+    }
+    *trial = measured;
+    return trial->kernel_cycles;
+}
