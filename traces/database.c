@@ -5,6 +5,7 @@
 
 #include <glib/gstdio.h>
 #include <math.h>
+#include <string.h>
 
 void database_fail(GpnpuProfile *profile, const char *format, ...) {
     if (profile->failure)
@@ -196,5 +197,5 @@ bool database_end_with_file(GpnpuProfile *profile, GString *text, const char *pa
     if (is_same_file(path, sqlite3_db_filename(profile->connection, "main")))
         database_fail(profile, "writing the report to this file would destroy the profile");
     g_autofree char *contents = database_end_with_text(profile, text, error);
-    return contents && g_file_set_contents(path, contents, -1, error);
+    return contents && gpnpu_file_save(path, contents, strlen(contents), error);
 }

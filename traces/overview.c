@@ -20,7 +20,7 @@ static const char regions_sql[] =
     " JOIN regions r USING (run_id, region_index)"
     " JOIN region_utilisation u USING (run_id, region_index)"
     " JOIN region_bounds b USING (run_id, region_index)"
-    " WHERE run_id = ?1 GROUP BY region_index ORDER BY min(start_cycle), region_index";
+    " WHERE run_id = ?1 GROUP BY region_index ORDER BY min(c.start_cycle), region_index";
 
 /* Rounding the running sum, not each term, keeps the five adding up to the total. */
 static void average_categories(json_t *run, int64_t cores) {

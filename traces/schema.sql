@@ -63,6 +63,7 @@ CREATE TABLE program_regions (
     predicted_cycles INTEGER NOT NULL,
     peak_lrm_bytes INTEGER NOT NULL,
     peak_ocm_bytes INTEGER NOT NULL,
+    read_bytes_so_far INTEGER NOT NULL,
     PRIMARY KEY (program_id, region_index)
 ) WITHOUT ROWID;
 

@@ -105,6 +105,8 @@ SELECT r.id AS run_id, g.region, g.kernel,
         FROM timing_regions c
         WHERE c.timing_id = t.id AND c.region_index = g.region_index) / m.cores AS cycles,
        g.predicted_cycles,
+       (SELECT coalesce(max(start_cycle), 0) FROM timing_regions c
+        WHERE c.timing_id = t.id AND c.region_index = g.region_index) AS start_cycle,
        (SELECT group_concat(node, ', ') FROM program_nodes n
         WHERE n.program_id = g.program_id AND n.region_index = g.region_index) AS nodes,
        g.region_index, t.machine_id, t.program_id
@@ -122,7 +124,8 @@ FROM regions r
 JOIN program_regions g USING (program_id, region_index)
 JOIN machines m ON m.id = r.machine_id;
 
--- The two engines of a level work at once, so the busier one sets its bound.
+-- The two engines of a level work at once, so the busier one sets its bound. External reads can be
+-- started early, so a region is charged only for what the link could not have brought by its start.
 CREATE VIEW region_bounds AS
 SELECT run_id, region, cycles, lower_bound,
        CASE lower_bound WHEN 0 THEN NULL WHEN mac_bound THEN 'mac' WHEN alu_bound THEN 'alu'
@@ -135,7 +138,8 @@ FROM (SELECT *, max(mac_bound, alu_bound, ocm_bound, external_bound) AS lower_bo
                    g.alu_operations / m.pes AS alu_bound,
                    CAST(max(g.least_load_bytes, g.least_store_bytes) / m.array_dma_rate AS INTEGER)
                        AS ocm_bound,
-                   CAST(max(g.least_read_bytes / m.external_read_rate,
+                   CAST(max(min(g.least_read_bytes / m.external_read_rate,
+                                g.read_bytes_so_far / m.external_read_rate - r.start_cycle),
                             g.least_write_bytes / m.external_write_rate) AS INTEGER)
                        AS external_bound
             FROM regions r

@@ -149,7 +149,8 @@ class Page(ProfileTest):
         )
         ((cycles,),) = self.sql("p.db", "SELECT total_cycles FROM runs")
         by_cycles = self.sql("p.db", "SELECT region FROM region_cycles ORDER BY total DESC")
-        self.assertEqual(seen["sections"], ["cycles", "timeline", "roofline", "memory", "regions"])
+        sections = ["cycles", "headroom", "timeline", "roofline", "memory", "regions"]
+        self.assertEqual(seen["sections"], sections)
         self.assertEqual(seen["cycles"], f"{cycles:,}")
         self.assertEqual(seen["marks"], [3, 1, 3])
         self.assertGreater(seen["colours"], 8)

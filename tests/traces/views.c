@@ -133,6 +133,20 @@ START_TEST(a_batch_counts_the_work_of_every_core) {
 }
 END_TEST
 
+START_TEST(what_could_be_prefetched_is_not_in_the_bound_of_a_region) {
+    g_autofree char *path = sample_path("prefetch.db");
+    g_autoptr(Sample) sample = sample_run(0, NULL, false);
+    /* By the second region's start, the link could have brought the first one's 256 bytes, and all
+     * but 800 of these. */
+    gpnpu_program_region(sample->program, 1)->external_read_bytes =
+        8 * sample->run->regions[1].start_cycle - 256 + 800;
+    sample_record(path, sample);
+    ck_assert_sql(path,
+                  "SELECT external_bound, limited_by FROM region_bounds WHERE region = 'multiply'",
+                  "100|external");
+}
+END_TEST
+
 START_TEST(outputs_are_kept_according_to_their_size) {
     g_autofree char *path = sample_path("outputs.db");
     g_autoptr(Sample) sample = sample_run(4, NULL, false);
@@ -187,6 +201,7 @@ Suite *views_suite(void) {
     tcase_add_test(tests, figures_are_those_counted_by_hand);
     tcase_add_test(tests, equal_counters_are_stored_once_and_others_apart);
     tcase_add_test(tests, a_batch_counts_the_work_of_every_core);
+    tcase_add_test(tests, what_could_be_prefetched_is_not_in_the_bound_of_a_region);
     tcase_add_test(tests, outputs_are_kept_according_to_their_size);
     tcase_add_test(tests, the_manual_explains_every_column);
     return suite;

@@ -4,6 +4,7 @@ const { run, study, tables: packed } = JSON.parse(document.getElementById("data"
 const tables = Object.fromEntries(Object.entries(packed).map(([name, { columns, rows }]) =>
     [name, rows.map((row) => Object.fromEntries(columns.map((column, i) => [column, row[i]])))]));
 const [machine] = tables.machine;
+const programName = run.program?.split("/").at(-1) ?? "A program";
 
 const regions = new Map(run.regions.map((region) => [region.region_index, region]));
 for (const region of run.regions) Object.assign(region, { cores: [], instructions: [] });
@@ -39,7 +40,7 @@ function headline() {
     const cores = run.cores > 1 ? `, ${run.cores} cores` : "";
     return [
         html("header", {},
-            html("h1", {}, `${run.program ?? "A program"} on ${run.machine}${cores}`),
+            html("h1", {}, `${programName} on ${run.machine}${cores}`),
             html("p", {}, [`Run ${run.id}`, run.input, `program ${run.program_hash.slice(0, 12)}`]
                 .filter(Boolean).join(" · ")),
             !run.calibrated &&
@@ -52,7 +53,7 @@ function headline() {
             run.limited_by && ["Lower bound", count(run.lower_bound), `set by ${LIMITS[run.limited_by]}`],
             ["External traffic", bytes(run.external_read_bytes + run.external_write_bytes),
                 `${bytes(run.external_write_bytes)} of it written`],
-            ["Energy", short(run.energy), "relative units, for moving data"],
+            ["Energy", short(run.energy), "relative, of moving data"],
         ]),
     ];
 }
@@ -62,8 +63,11 @@ const stack = (row, full) => CATEGORIES.map((name) =>
 
 function cyclesSection() {
     const full = largest(run.regions.map((region) => Math.max(region.total, region.lower_bound)));
+    const slivers = run.regions.filter((region) => region.total < full / 100);
+    const hidden = new Set(slivers.length > 3 ? slivers : []);
     const bar = (region) =>
-        html("div", { class: "bar", tip: describeRegion(region), onclick: () => openRegion(region) },
+        html("div", { class: hidden.has(region) ? "bar sliver" : "bar", tip: describeRegion(region),
+            onclick: () => openRegion(region) },
             html("span", { class: "name" }, region.region),
             html("div", { class: "stack" }, stack(region, full), region.lower_bound > 0 &&
                 html("div", { class: "bound", style: `left: ${(100 * region.lower_bound) / full}%` })),
@@ -75,8 +79,33 @@ function cyclesSection() {
         html("div", { class: "legend" }, CATEGORIES.map((name) =>
             html("span", {}, html("i", { style: `background: var(--${name})` }), `${name} `,
                 html("span", {}, `${count(run[name])} · ${percent((100 * run[name]) / run.total_cycles)}`)))),
-        html("div", { class: "bars" }, run.regions.map(bar)));
+        html("div", { class: "bars" }, run.regions.map(bar)),
+        hidden.size > 0 && html("label", {}, html("input", { type: "checkbox" }),
+            ` Show ${hidden.size} short regions too, ${percent(sum(slivers, "share"))} of the run in all`));
 }
+
+// What a region spends its cycles on, besides the work that its bound allows for.
+function mainCause(region) {
+    const beyond = (name, limit) => region[name] - (region.limited_by === limit ? region.lower_bound : 0);
+    const causes = [
+        [beyond("mac", "mac"), "MACs on padding or repeated work"],
+        [beyond("compute", "alu"), "ALU and scalar work"],
+        [region.data_array, "LRM loads, stores and neighbour moves"],
+        [beyond("data_ocm", "ocm"), "waiting for OCM"],
+        [beyond("data_external", "external"), "waiting for external memory"],
+    ];
+    return causes.sort((a, b) => b[0] - a[0])[0][1];
+}
+
+const headroomSection = () => run.limited_by &&
+    section("headroom", "Most to gain", "The regions that are furthest above their lower bounds.",
+        html("div", { class: "figures" }, [...run.regions].sort((a, b) => b.excess - a.excess)
+            .filter((region) => region.excess > 0).slice(0, 3).map((region) =>
+                html("div", { class: "figure link", ...pressable(() => openRegion(region)) },
+                    html("div", { class: "name" }, region.region),
+                    html("b", {}, `${count(region.excess)} cycles`),
+                    html("small", {}, `${percent((100 * region.excess) / run.total_cycles)} of the run, ` +
+                        `most of all in ${mainCause(region)}`)))));
 
 function timelineSection() {
     const cores = [...new Set(tables.spans.map((span) => span.core))];
@@ -113,7 +142,7 @@ function rooflineSection() {
         chart(xAxis, yAxis, (x, y) => [
             svg("path", { class: "roof", d: `M${x(start)} ${y(start * rate)} L${x(ridge)} ` +
                 `${y(machine.peak_macs)} H${x(xAxis.ticks.at(-1))}` }),
-            svg("text", { x: x(xAxis.ticks.at(-1)), y: y(machine.peak_macs) - 6, "text-anchor": "end" },
+            svg("text", { x: x(ridge) - 8, y: y(machine.peak_macs) - 2, "text-anchor": "end" },
                 `peak ${count(machine.peak_macs)}`),
             ...points.map(({ region, intensity, speed }) => svg("circle", {
                 cx: x(intensity), cy: y(speed), r: 3.5 + 1.6 * Math.sqrt(region.share),
@@ -238,11 +267,12 @@ const sweepSection = () =>
 const appendix = (title, columns, rows) => rows.length > 0 &&
     html("section", {}, html("details", {}, html("summary", {}, title), table(columns, rows)));
 
-document.title = `${run.program ?? "gpnpu"}: ${count(run.total_cycles)} cycles`;
+document.title = `${programName}: ${count(run.total_cycles)} cycles`;
 fill(document.querySelector("main"), {}, [
     headline(),
     study && (study.kind === "sweep" ? sweepSection() : evaluationSection()),
     cyclesSection(),
+    headroomSection(),
     timelineSection(),
     html("div", { class: "columns" }, rooflineSection(), memorySection()),
     regionsSection(),

@@ -2,4 +2,4 @@
 SELECT tensor, shape, type, scale, range_low, range_high, format_low, format_high, range_percent
 FROM tensors
 WHERE run_id = coalesce(:run, (SELECT max(id) FROM runs))
-ORDER BY range_percent > 100 DESC, range_percent NULLS LAST;
+ORDER BY abs(range_percent - 100) DESC;
