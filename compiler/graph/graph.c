@@ -71,9 +71,13 @@ void graph_set_origin(Graph *graph, const char *stem, const char *source) {
     g_free(old_source);
 }
 
+/* A stem's own number is dropped, so that names do not grow from pass to pass. */
 static char *numbered_name(Graph *graph, const char *stem) {
+    const char *mark = strrchr(stem, '~');
+    bool numbered = mark && mark[1 + strspn(mark + 1, "0123456789")] == '\0';
+    int length = (int)(numbered ? (size_t)(mark - stem) : strlen(stem));
     for (;;) {
-        char *name = g_strdup_printf("%s.%d", stem, ++graph->next_suffix);
+        char *name = g_strdup_printf("%.*s~%d", length, stem, ++graph->next_suffix);
         if (!graph_find(graph, name))
             return name;
         g_free(name);

@@ -173,7 +173,7 @@ Graph *graph_copy(const Graph *graph);
 Node *graph_node(const Graph *graph, int index);
 Node *graph_find(const Graph *graph, const char *name);
 
-/* Nodes made from now on are named `stem`.N and stand for the model's nodes in `source`. */
+/* Nodes made from now on are named `stem`~N and stand for the model's nodes in `source`. */
 void graph_set_origin(Graph *graph, const char *stem, const char *source);
 /* Gives `node` this name or, where it is taken, this name with a number behind it. */
 void graph_rename(Graph *graph, Node *node, const char *name);

@@ -395,8 +395,6 @@ static void parse_definition(Parser *parser, const char *first) {
     int64_t seed = g_str_hash(name);
     statement_integers(line, "seed", &seed, 1);
     parser->seed = (guint32)seed;
-    g_autofree char *stem = g_strconcat(name, ".operand", NULL);
-    graph_set_origin(parser->graph, stem, NULL);
     Node *node = line->problem ? NULL : parse_operation(parser);
     if (node) {
         graph_rename(parser->graph, node, name);
@@ -456,6 +454,7 @@ Graph *graph_parse(const char *text, size_t length, const char *file_name, GErro
     }
     g_autofree char *copy = g_strndup(length ? text : "", length);
     g_autoptr(Graph) graph = graph_new();
+    graph_set_origin(graph, "operand", NULL);
     Parser parser = {.graph = graph};
     int byte_order_mark = g_str_has_prefix(copy, "\xEF\xBB\xBF") ? 3 : 0;
     bool parsed = parse_lines(&parser, copy + byte_order_mark, file_name, error);

@@ -71,7 +71,7 @@ void case_match_listings(const Case *lowering, GHashTable *listings, GString *fa
 void case_match_cycles(const Case *lowering, int64_t cycles, const GArray *regions,
                        GString *failure);
 
-/* Renumbers the compiler's own names, such as y.17.40, in order of appearance, so that a listing
+/* Renumbers the compiler's own names, such as y~1740, in order of appearance, so that a listing
  * does not change with the number of nodes that were made on the way. The caller frees it. */
 char *listing_renumber(const char *text);
 

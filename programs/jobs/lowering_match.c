@@ -15,15 +15,14 @@ static gboolean renumber_name(const GMatchInfo *match, GString *result, gpointer
     char *name = g_match_info_fetch(match, 0);
     if (!g_hash_table_contains(names, name))
         g_hash_table_insert(names, g_strdup(name),
-                            g_strdup_printf("%s.%u", stem, g_hash_table_size(names) + 1));
+                            g_strdup_printf("%s~%u", stem, g_hash_table_size(names) + 1));
     g_string_append(result, g_hash_table_lookup(names, name));
     g_free(name);
     return FALSE;
 }
 
 char *listing_renumber(const char *text) {
-    g_autoptr(GRegex) numbered = g_regex_new(
-        "(?<![^\\s])([A-Za-z_/][^\\s=,]*?)(?:\\.\\d+)+(?=:?(?:\\s|$))", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GRegex) numbered = g_regex_new("([^\\s~]*)~\\d+", G_REGEX_RAW, 0, NULL);
     g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return g_regex_replace_eval(numbered, text, -1, 0, 0, renumber_name, names, NULL);
 }

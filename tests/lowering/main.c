@@ -1,0 +1,5 @@
+#include "suites.h"
+
+int main(void) {
+    return SUPPORT_RUN(cases_suite, random_suite, runner_suite);
+}
