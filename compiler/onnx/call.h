@@ -32,8 +32,8 @@ struct Operator {
 /* Each table ends with an empty row. */
 extern const Operator onnx_elementwise_operators[], onnx_shape_operators[], onnx_index_operators[],
     onnx_reduction_operators[], onnx_product_operators[], onnx_pool_operators[],
-    onnx_quantised_operators[], onnx_microsoft_operators[], onnx_recurrent_operators[],
-    onnx_signal_operators[], onnx_resize_operators[];
+    onnx_quantised_operators[], onnx_microsoft_operators[], onnx_fused_operators[],
+    onnx_recurrent_operators[], onnx_signal_operators[], onnx_resize_operators[];
 
 /* NULL where there is none. */
 const Operator *onnx_find_operator(const char *domain, const char *type);

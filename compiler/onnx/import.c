@@ -117,6 +117,20 @@ static GpnpuShape input_shape(Attempt *attempt, const OnnxDeclaration *input,
     return shape;
 }
 
+/* Gives a frozen setting a format that holds only the example's range. A run that brings another
+ * value is then told that its input is out of range, instead of having it ignored in silence. */
+static void pin_to_example(Node *input, const GpnpuTensor *example) {
+    GpnpuFormat any = gpnpu_format_plain(GPNPU_I32, 0.25);
+    input->format =
+        (GpnpuFormat){.type = any.type, .scale = any.scale, .low = any.high, .high = any.low};
+    for (int64_t index = 0; index < node_elements(input); index++) {
+        int32_t stored = gpnpu_format_encode(&any, example->data[index]);
+        input->format.low = MIN(input->format.low, stored);
+        input->format.high = MAX(input->format.high, stored);
+    }
+    input->pinned = true;
+}
+
 static Value *frozen_input(Attempt *attempt, const OnnxDeclaration *input, const GpnpuShape *shape,
                            const GpnpuTensor *example) {
     Importer *importer = &attempt->walk.importer;
@@ -170,8 +184,12 @@ static Value *add_input(Attempt *attempt, const OnnxDeclaration *input,
         node->format = value_exact_format(input->type);
         node->pinned = true;
     }
-    return binding && binding->frozen ? frozen_input(attempt, input, &shape, binding->example)
-                                      : value_new(importer, node, input->type);
+    if (!binding || !binding->frozen)
+        return value_new(importer, node, input->type);
+    Value *constant = frozen_input(attempt, input, &shape, binding->example);
+    if (node->integral)
+        pin_to_example(node, binding->example);
+    return constant;
 }
 
 static GHashTable *add_inputs(Attempt *attempt) {

@@ -17,6 +17,7 @@ static const struct {
     {"Signals", "", onnx_signal_operators},
     {"Quantised", "", onnx_quantised_operators},
     {"Quantised, domain com.microsoft", "com.microsoft", onnx_microsoft_operators},
+    {"Fused, domain com.microsoft", "com.microsoft", onnx_fused_operators},
 };
 
 const Operator *onnx_find_operator(const char *domain, const char *type) {

@@ -18,9 +18,13 @@ typedef struct {
     float alpha, beta;
 } Activation;
 
+ActivationKind rewrite_activation_named(const Call *call, const char *name);
 Activation rewrite_default_activation(ActivationKind kind);
 Value *rewrite_activate(const Value *x, Activation activation);
 Value *rewrite_clamp(const Value *x, double low, double high);
+
+/* Scores with the same softmax over `axes`, but with no vast negative numbers from a mask. */
+Value *rewrite_soften_mask(Value *x, unsigned axes);
 
 /* These take their attributes from the call. A bias may be NULL. */
 Value *rewrite_conv_of(const Call *call, const Value *image, const Value *weights,

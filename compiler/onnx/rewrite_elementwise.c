@@ -199,6 +199,26 @@ static Value *elu(const Value *x, double alpha) {
                value_with(MAP_MUL, value_with(MAP_SUB, decay, 1), alpha));
 }
 
+ActivationKind rewrite_activation_named(const Call *call, const char *name) {
+    static const char *const names[ACTIVATION_COUNT] = {
+        [ACTIVATION_RELU] = "Relu",
+        [ACTIVATION_TANH] = "Tanh",
+        [ACTIVATION_SIGMOID] = "Sigmoid",
+        [ACTIVATION_SOFTSIGN] = "Softsign",
+        [ACTIVATION_SOFTPLUS] = "Softplus",
+        [ACTIVATION_LEAKY_RELU] = "LeakyRelu",
+        [ACTIVATION_THRESHOLDED_RELU] = "ThresholdedRelu",
+        [ACTIVATION_ELU] = "Elu",
+        [ACTIVATION_AFFINE] = "Affine",
+        [ACTIVATION_SCALED_TANH] = "ScaledTanh",
+        [ACTIVATION_HARD_SIGMOID] = "HardSigmoid",
+    };
+    for (int kind = 0; kind < ACTIVATION_COUNT; kind++)
+        if (g_ascii_strcasecmp(names[kind], name) == 0)
+            return (ActivationKind)kind;
+    CALL_UNSUPPORTED(call, "the activation '%s' is not supported", name);
+}
+
 Activation rewrite_default_activation(ActivationKind kind) {
     switch (kind) {
     case ACTIVATION_LEAKY_RELU: return (Activation){kind, 0.01F, 0};

@@ -3,6 +3,7 @@
 #include "compiler/onnx/rewrite.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static Value *channels_last(const Value *image) {
     return value_move_axis(image, 1, image->shape.rank - 1);
@@ -154,5 +155,40 @@ const Operator onnx_product_operators[] = {
      WINDOW_ATTRIBUTES " group output_padding output_shape", ""},
     {"Gemm", rewrite_gemm, 0, "alpha beta broadcast transA transB", ""},
     {"MatMul", rewrite_matmul, 0, "", ""},
+    {0},
+};
+
+/* ONNX Runtime's optimiser joins an activation to the product before it. */
+static Value *activate_fused(const Call *call, Value *x) {
+    const OnnxAttribute *name = call_attribute(call, "activation");
+    if (!name || !name->text)
+        return x;
+    const OnnxAttribute *list = call_attribute(call, "activation_params");
+    const GArray *numbers = list ? list->reals : NULL;
+    float alpha = numbers && numbers->len > 0 ? g_array_index(numbers, float, 0) : NAN;
+    float beta = numbers && numbers->len > 1 ? g_array_index(numbers, float, 1) : NAN;
+    if (g_str_equal(name->text, "Clip"))
+        return rewrite_clamp(x, alpha, beta);
+    Activation activation = rewrite_default_activation(rewrite_activation_named(call, name->text));
+    activation.alpha = call_real(call, "activation_alpha", isnan(alpha) ? activation.alpha : alpha);
+    activation.beta = call_real(call, "activation_beta", isnan(beta) ? activation.beta : beta);
+    return rewrite_activate(x, activation);
+}
+
+static Value *rewrite_fused_conv(Call *call) {
+    Value *y = rewrite_conv(call);
+    return activate_fused(
+        call, call_optional(call, 3) ? value_binary(MAP_ADD, y, call_input(call, 3)) : y);
+}
+
+static Value *rewrite_fused_gemm(Call *call) {
+    return activate_fused(call, rewrite_gemm(call));
+}
+
+const Operator onnx_fused_operators[] = {
+    {"FusedConv", rewrite_fused_conv, 0, WINDOW_ATTRIBUTES " activation activation_params group",
+     ""},
+    {"FusedGemm", rewrite_fused_gemm, 0,
+     "activation activation_alpha activation_beta alpha beta transA transB", ""},
     {0},
 };

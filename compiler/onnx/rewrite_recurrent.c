@@ -46,26 +46,6 @@ typedef struct {
     State first;
 } Direction;
 
-static ActivationKind activation_named(const Call *call, const char *name) {
-    static const char *const names[ACTIVATION_COUNT] = {
-        [ACTIVATION_RELU] = "Relu",
-        [ACTIVATION_TANH] = "Tanh",
-        [ACTIVATION_SIGMOID] = "Sigmoid",
-        [ACTIVATION_SOFTSIGN] = "Softsign",
-        [ACTIVATION_SOFTPLUS] = "Softplus",
-        [ACTIVATION_LEAKY_RELU] = "LeakyRelu",
-        [ACTIVATION_THRESHOLDED_RELU] = "ThresholdedRelu",
-        [ACTIVATION_ELU] = "Elu",
-        [ACTIVATION_AFFINE] = "Affine",
-        [ACTIVATION_SCALED_TANH] = "ScaledTanh",
-        [ACTIVATION_HARD_SIGMOID] = "HardSigmoid",
-    };
-    for (int kind = 0; kind < ACTIVATION_COUNT; kind++)
-        if (g_ascii_strcasecmp(names[kind], name) == 0)
-            return (ActivationKind)kind;
-    CALL_UNSUPPORTED(call, "the activation '%s' is not supported", name);
-}
-
 static void take_parameter(const OnnxAttribute *list, guint *taken, float *parameter) {
     if (list && list->reals && *taken < list->reals->len)
         *parameter = g_array_index(list->reals, float, (*taken)++);
@@ -84,7 +64,7 @@ static void read_activations(Direction *direction) {
     for (int index = 0; index < count * (direction->index + 1); index++) {
         Activation *activation = &direction->activations[index % count];
         *activation = rewrite_default_activation(
-            names ? activation_named(call, names->pdata[index])
+            names ? rewrite_activation_named(call, names->pdata[index])
                   : usual_activations[direction->cell].kinds[index % count]);
         if (activation->kind >= ACTIVATION_LEAKY_RELU)
             take_parameter(call_attribute(call, "activation_alpha"), &alphas, &activation->alpha);

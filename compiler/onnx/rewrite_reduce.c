@@ -1,11 +1,6 @@
 /* Reductions, and the operators built around one: softmax and the normalisations. */
 #include "compiler/onnx/rewrite.h"
 
-/* Attention masks add about this or less, to mean "never". */
-static const double MASKED_BELOW = -9000;
-/* How far under the rest of its row a score is as good as never. */
-static const double MASK_DEPTH = 24;
-
 enum { MEAN = REDUCE_COUNT, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
 
 static Value *square(const Value *x) {
@@ -63,45 +58,6 @@ static Value *rewrite_arg(Call *call) {
     return drop_unless_kept(call, found, 1U << axis);
 }
 
-/* Where a constant is low enough to be a mask, or NULL if it is nowhere, or is no constant. */
-static Value *masked_places(const Value *constant) {
-    if (!value_is_constant(constant))
-        return NULL;
-    Value *places = value_with(MAP_LESS, constant, MASKED_BELOW);
-    float everywhere;
-    return value_is_uniform(places, &everywhere) && everywhere == 0 ? NULL : places;
-}
-
-/* No fixed-point format holds scores beside the minus infinity, or near enough, that a mask adds or
- * selects. So the masked scores are put just far enough below the others instead. */
-static Value *soften_mask(Value *x, unsigned axes) {
-    const Node *node = x->planes[PLANE_VALUE];
-    if (node->operation != OP_MAP || (node->function != MAP_ADD && node->function != MAP_SELECT))
-        return x;
-    Importer *importer = x->importer;
-    int first = node->function == MAP_SELECT;
-    for (int side = 0; side < 2; side++) {
-        Value *mask = value_new(importer, node->inputs[first + side], x->type);
-        Value *scores = value_new(importer, node->inputs[first + 1 - side], x->type);
-        Value *masked = masked_places(mask);
-        if (!masked)
-            continue;
-        Value *rest =
-            value_select(masked, value_fill(importer, &(GpnpuShape){0}, x->type, 0), mask);
-        if (node->function == MAP_ADD) {
-            scores = value_binary(MAP_ADD, scores, rest);
-        } else {
-            Value *condition = value_new(importer, node->inputs[0], ONNX_BOOL);
-            Value *chosen = side == 0 ? condition : value_not(condition);
-            scores = value_select(chosen, rest, scores);
-            masked = value_binary(MAP_MIN, chosen, masked);
-        }
-        Value *least = value_reduce(REDUCE_MIN, scores, axes);
-        return value_select(masked, value_with(MAP_SUB, least, MASK_DEPTH), scores);
-    }
-    return x;
-}
-
 static Value *rewrite_softmax(Call *call) {
     Value *x = call_input(call, 0);
     bool logarithmic = call->row->variant;
@@ -110,7 +66,7 @@ static Value *rewrite_softmax(Call *call) {
     int axis = call_axis(call, call_integer(call, "axis", flattens ? 1 : -1), x->shape.rank);
     unsigned axes = axis_range(axis, flattens ? x->shape.rank : axis + 1);
     if (!logarithmic)
-        x = soften_mask(x, axes);
+        x = rewrite_soften_mask(x, axes);
     Value *shifted = value_binary(MAP_SUB, x, value_reduce(REDUCE_MAX, x, axes));
     Value *powers = value_unary(MAP_EXP, shifted);
     Value *total = sum(powers, axes);
@@ -214,6 +170,6 @@ const Operator onnx_reduction_operators[] = {
     REDUCE("ReduceSumSquare", SUM_SQUARE),
     {"RMSNormalization", rewrite_rms_norm, 0, "axis epsilon stash_type", ""},
     {"Softmax", rewrite_softmax, false, "axis",
-     "A constant mask, added or selected just before it, may hold minus infinity."},
+     "An attention mask before it may be minus infinity."},
     {0},
 };

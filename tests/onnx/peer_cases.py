@@ -271,15 +271,33 @@ def structures():
         }""",
         reals(9),
     )
-    for masking in ("Add (x, low)", "Where (keep, x, low)", "Where (drop, low, x)"):
+    maskings = (
+        "scores = Add (x, low)",
+        "scores = Where (keep, x, low)",
+        "scores = Where (drop, low, x)",
+        "m = Where (flags, never, zero) t = Transpose (m) scores = Add (x, t)",
+        "c = Cast <to = 1> (flags) m = Mul (c, never) t = Transpose (m) scores = Add (t, x)",
+    )
+    for masking in maskings:
         yield written(
-            f"""masked (float[2, 4] x) => (float[2, 4] y) <float[4] low = {{1, -3e38, 0, -1e9}},
-                    bool[4] keep = {{0, 0, 1, 1}}, bool[4] drop = {{1, 1, 1, 0}}> {{
-                scores = {masking}
+            f"""masked (float[2, 4] x, bool[4, 1] flags) => (float[2, 4] y)
+                <float[4] low = {{1, -3e38, 0, -1e9}}, float never = {{-3e38}}, float zero = {{0}},
+                 bool[4] keep = {{0, 0, 1, 1}}, bool[4] drop = {{1, 1, 1, 0}}> {{
+                {masking}
                 y = Softmax (scores)
             }}""",
             reals(2, 4),
+            np.array([[False], [True], [False], [True]]),
         )
+    yield written(
+        """fused (float[1, 1, 2, 4] x) => (float[] y) <float[1, 1, 1, 2] w = {0.5, -1.5}> {
+            a = com.microsoft.FusedConv <activation = "Clip", activation_params = [-1.0, 0.7]> (x, w)
+            b = Flatten <axis = 3> (a)
+            y = com.microsoft.FusedGemm
+                <activation = "LeakyRelu", activation_alpha = 0.3, transA = 1> (b, b)
+        }""",
+        reals(1, 1, 2, 4),
+    )
     yield written(
         """linear (float[1, 2, 4, 4] x) => (float[] y) <float s = {0.0173}, float t = {0.0291},
                 uint8 z = {120}, uint8[4, 2] w = {1, 200, 77, 130, 255, 9, 140, 100},
