@@ -1,0 +1,271 @@
+## One Makefile for the whole tree: the library, the command, what is installed, and the tests.
+## The lists of files are at the end.
+
+ACLOCAL_AMFLAGS = -I .autotools
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/isa/include -I$(srcdir)/sim/include \
+    -I$(srcdir)/compiler/include -I$(srcdir)/traces/include -I$(srcdir)/programs/jobs/include \
+    $(SYSTEM_CFLAGS)
+## Fused multiply-adds would make calibration, and so the compiled program, depend on the host.
+AM_CFLAGS = -std=c11 -pthread -ffp-contract=off -fno-semantic-interposition \
+    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat-security $(WERROR)
+
+## The library. Tests link libinternal, which is the same code with nothing hidden.
+noinst_LTLIBRARIES = libinternal.la libcommand.la
+libinternal_la_SOURCES = $(library_sources)
+libinternal_la_LIBADD = $(LIBRARY_LIBS) $(CAPSTONE_LIBS) -lm
+$(libinternal_la_OBJECTS): $(embedded_files)
+
+lib_LTLIBRARIES = libgpnpu.la
+libgpnpu_la_SOURCES =
+libgpnpu_la_LIBADD = libinternal.la
+libgpnpu_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^gpnpu_' -Wl,-Bsymbolic-functions
+
+## The command, linked twice: to install, and to run from the build folder with no wrapper script.
+libcommand_la_SOURCES = $(command_sources)
+libcommand_la_LIBADD = $(FFMPEG_LIBS)
+
+bin_PROGRAMS = programs/gpnpu/gpnpu
+programs_gpnpu_gpnpu_SOURCES = programs/gpnpu/main.c
+programs_gpnpu_gpnpu_LDADD = libcommand.la libgpnpu.la
+
+noinst_PROGRAMS = gpnpu
+gpnpu_SOURCES = $(programs_gpnpu_gpnpu_SOURCES)
+gpnpu_LDADD = $(programs_gpnpu_gpnpu_LDADD)
+gpnpu_LDFLAGS = -no-install
+
+## What else is installed.
+pkgconfigdir = $(libdir)/pkgconfig
+completiondir = $(datadir)/bash-completion/completions
+presetsdir = $(pkgdatadir)/presets
+queriesdir = $(pkgdatadir)/queries
+devicedir = $(pkgdatadir)/device
+examplesdir = $(pkgdatadir)/examples
+asvspoofdir = $(pkgdatadir)/asvspoof
+
+pkgconfig_DATA = gpnpu.pc
+man1_MANS = gpnpu.1
+completion_DATA = completion/gpnpu
+dist_asvspoof_SCRIPTS = programs/asvspoof/demo.py
+CLEANFILES = gpnpu.1 completion/gpnpu
+
+gpnpu.1: gpnpu$(EXEEXT)
+	$(AM_V_GEN)./gpnpu help --man > $@.new && mv $@.new $@
+
+completion/gpnpu: gpnpu$(EXEEXT)
+	$(AM_V_GEN)$(MKDIR_P) completion && ./gpnpu help --bash-completion > $@.new && mv $@.new $@
+
+install-data-hook:
+	$(MKDIR_P) '$(DESTDIR)$(bindir)'
+	ln -sfr '$(DESTDIR)$(asvspoofdir)/demo.py' '$(DESTDIR)$(bindir)/gpnpu-demo'
+
+uninstall-hook:
+	rm -f '$(DESTDIR)$(bindir)/gpnpu-demo'
+
+## Tests: a Check program for each folder of tests/, and the command's, in Python.
+check_LTLIBRARIES = libsupport.la
+libsupport_la_SOURCES = tests/support/support.c tests/support/support.h
+LDADD = libsupport.la libinternal.la $(CHECK_LIBS)
+## These tests load custom kernels, which call back into all of the library.
+tests_kernels_check_LDFLAGS = -export-dynamic \
+    -Wl,--whole-archive,.libs/libinternal.a,--no-whole-archive
+
+TESTS = $(check_PROGRAMS) $(python_tests)
+TEST_EXTENSIONS = .py
+PY_LOG_COMPILER = $(SHELL) -c '"$$PYTHON" -m unittest discover -v -s "$${0%/*}" -p "$${0\#\#*/}"'
+AM_TESTS_ENVIRONMENT = export GPNPU='$(abs_builddir)/gpnpu' GPNPU_SOURCE='$(abs_srcdir)' \
+    PYTHON='$(PYTHON)'; . '$(srcdir)/tests/support/environment.sh';
+
+## Benchmarks. ./bootstrap tools makes the Python with ONNX Runtime.
+.PHONY: bench figures
+bench: gpnpu$(EXEEXT)
+	$(AM_TESTS_ENVIRONMENT) "$${GPNPU_PEER_PYTHON:?run ./bootstrap tools}" \
+	    $(srcdir)/tests/bench/speed.py ./gpnpu "$$SHARED/asvspoof"
+
+figures: gpnpu$(EXEEXT)
+	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/figures.py ./gpnpu "$$SHARED/asvspoof"
+
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror CC='$(CC)' \
+    CAPSTONE_CFLAGS='$(CAPSTONE_CFLAGS)' CAPSTONE_LIBS='$(CAPSTONE_LIBS)'
+
+dist-hook:
+	find '$(distdir)' -name __pycache__ -prune -exec rm -r {} +
+
+## The files.
+
+pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/kernel.h \
+    isa/include/gpnpu/assembly.h isa/include/gpnpu/base.h isa/include/gpnpu/machine.h \
+    isa/include/gpnpu/program.h programs/jobs/include/gpnpu/jobs.h \
+    programs/jobs/include/gpnpu/lowering.h sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h \
+    traces/include/gpnpu/text.h
+
+dist_device_DATA = isa/device/gpnpu.ld isa/device/gpnpu_device.h isa/device/start.c
+
+library_sources = \
+    isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c isa/disassemble.c isa/elf_read.c \
+    isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h isa/file.c isa/form.h isa/instruction.h \
+    isa/machine.c isa/machine_file.c isa/machine_file.h isa/metadata.c isa/metadata.h \
+    isa/mnemonics.c isa/operands.c isa/parser.c isa/parser.h isa/program.c isa/program.h \
+    isa/table.c isa/table.h isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c \
+    isa/words.h \
+    sim/array.c sim/code.c sim/code.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h sim/engine.h \
+    sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c \
+    sim/link.h sim/memory.c sim/memory.h sim/ports.c sim/ports.h sim/profile.c sim/profile.h \
+    sim/scalar.c sim/sharing.c sim/sharing.h sim/simulator.c sim/state.h sim/stepping.c \
+    sim/lanes/avx2.c sim/lanes/avx512_vnni.c sim/lanes/choose.c sim/lanes/lanes.h \
+    sim/lanes/plain.c sim/lanes/transpose_avx2.c sim/lanes/vector.h sim/lanes/vector_alu.h \
+    sim/lanes/vector_backend.h sim/lanes/vector_dot.h \
+    compiler/compile.c compiler/model.c compiler/model.h compiler/quantised.c compiler/quantised.h \
+    compiler/switches.c compiler/switches.h \
+    compiler/code/builder.c compiler/code/builder.h compiler/code/dma_fields.c \
+    compiler/code/finish.c compiler/code/finish.h compiler/code/reorder.c compiler/code/reorder.h \
+    compiler/code/repeats.c compiler/code/repeats.h compiler/code/transfer.c \
+    compiler/code/transfer.h \
+    compiler/graph/build.c compiler/graph/build.h compiler/graph/evaluate.c \
+    compiler/graph/evaluate.h compiler/graph/evaluate_product.c compiler/graph/functions.c \
+    compiler/graph/functions.h compiler/graph/graph.c compiler/graph/graph.h compiler/graph/node.c \
+    compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
+    compiler/graph/reference.h compiler/graph/statement.c compiler/graph/statement.h \
+    compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c compiler/graph/view.h \
+    compiler/kernels/curve.c compiler/kernels/curve.h compiler/kernels/custom.c \
+    compiler/kernels/custom.h compiler/kernels/custom_arrays.c compiler/kernels/custom_body.c \
+    compiler/kernels/custom_code.h compiler/kernels/custom_maths.c compiler/kernels/draft.c \
+    compiler/kernels/draft.h compiler/kernels/draft_finish.c compiler/kernels/draft_steps.h \
+    compiler/kernels/expression.c compiler/kernels/expression.h compiler/kernels/fixed.c \
+    compiler/kernels/fixed.h compiler/kernels/fixed_functions.c compiler/kernels/gather.c \
+    compiler/kernels/kernels.h compiler/kernels/map.c compiler/kernels/map.h \
+    compiler/kernels/recurrent.c compiler/kernels/recurrent_layer.c \
+    compiler/kernels/recurrent_layer.h compiler/kernels/reduce.c compiler/kernels/reducer.c \
+    compiler/kernels/reducer.h compiler/kernels/task.c compiler/kernels/task.h \
+    compiler/kernels/tiles.c compiler/kernels/tiles.h compiler/kernels/tiling.c \
+    compiler/kernels/tiling.h compiler/kernels/walk.c \
+    compiler/kernels/product/cost.c compiler/kernels/product/cover.c \
+    compiler/kernels/product/dot.c compiler/kernels/product/pack.c \
+    compiler/kernels/product/pipeline.c compiler/kernels/product/plan.c \
+    compiler/kernels/product/problem.c compiler/kernels/product/product.h \
+    compiler/kernels/product/rounds.c compiler/kernels/product/routine.c \
+    compiler/kernels/product/task.c compiler/kernels/product/traffic.c \
+    compiler/onnx/arena.c compiler/onnx/arena.h compiler/onnx/call.c compiler/onnx/call.h \
+    compiler/onnx/custom.c compiler/onnx/freeze.c compiler/onnx/import.c compiler/onnx/mask.c \
+    compiler/onnx/model.h compiler/onnx/onnx.h compiler/onnx/operators.c compiler/onnx/order.c \
+    compiler/onnx/order.h compiler/onnx/read.h compiler/onnx/read_model.c \
+    compiler/onnx/read_tensor.c compiler/onnx/rewrite.h compiler/onnx/rewrite_elementwise.c \
+    compiler/onnx/rewrite_index.c compiler/onnx/rewrite_pool.c compiler/onnx/rewrite_product.c \
+    compiler/onnx/rewrite_quantised.c compiler/onnx/rewrite_recurrent.c \
+    compiler/onnx/rewrite_reduce.c compiler/onnx/rewrite_resize.c compiler/onnx/rewrite_shape.c \
+    compiler/onnx/rewrite_signal.c compiler/onnx/types.c compiler/onnx/value.c \
+    compiler/onnx/value.h compiler/onnx/value_math.c compiler/onnx/value_move.c \
+    compiler/onnx/walk.c compiler/onnx/walk.h compiler/onnx/window.c compiler/onnx/wire.c \
+    compiler/onnx/wire.h \
+    compiler/passes/canonicalise.c compiler/passes/frames.c compiler/passes/fuse_channels.c \
+    compiler/passes/fuse_members.c compiler/passes/fuse_pool.c compiler/passes/layer.c \
+    compiler/passes/layer.h compiler/passes/layout.c compiler/passes/linear.c \
+    compiler/passes/passes.c compiler/passes/passes.h compiler/passes/reroll.c \
+    compiler/passes/rewrite.c compiler/passes/rewrite.h compiler/passes/siblings.c \
+    compiler/passes/simplify.c compiler/passes/symmetry.c compiler/passes/trim.c \
+    compiler/quantise/bounds.c compiler/quantise/bounds.h compiler/quantise/calibration.c \
+    compiler/quantise/calibration.h compiler/quantise/exponent.c compiler/quantise/exponent.h \
+    compiler/quantise/formats.c compiler/quantise/formats.h compiler/quantise/gradient.c \
+    compiler/quantise/gradient.h compiler/quantise/gradient_product.c \
+    compiler/quantise/gradient_recurrent.c compiler/quantise/groups.c compiler/quantise/groups.h \
+    compiler/quantise/names.c compiler/quantise/names.h compiler/quantise/nodes.c \
+    compiler/quantise/nodes.h compiler/quantise/options.c compiler/quantise/options.h \
+    compiler/quantise/pins.c compiler/quantise/pins.h compiler/quantise/ranges.c \
+    compiler/quantise/ranges.h compiler/quantise/rows.c compiler/quantise/rows.h \
+    compiler/quantise/separate.c compiler/quantise/weights.c compiler/quantise/weights.h \
+    compiler/schedule/cores.c compiler/schedule/cut.c compiler/schedule/describe.c \
+    compiler/schedule/fuse.c compiler/schedule/layout.c compiler/schedule/memory.c \
+    compiler/schedule/plan.h compiler/schedule/schedule.c compiler/schedule/schedule.h \
+    compiler/schedule/space.c compiler/schedule/space.h compiler/schedule/step.c \
+    compiler/schedule/stream.c \
+    traces/database.c traces/database.h traces/diff.c traces/evaluation.c traces/html.c \
+    traces/merge.c traces/open.c traces/overview.c traces/overview.h traces/perfetto.c \
+    traces/query.c traces/record.h traces/record_run.c traces/record_setup.c \
+    traces/record_timing.c traces/report.c traces/study.c traces/study.h traces/sweep.c \
+    traces/terminal.h traces/text.c \
+    programs/jobs/clip.c programs/jobs/evaluate.c programs/jobs/grid.c programs/jobs/grid.h \
+    programs/jobs/listing.c programs/jobs/listing.h programs/jobs/lowering.c \
+    programs/jobs/lowering_case.c programs/jobs/lowering_case.h programs/jobs/lowering_match.c \
+    programs/jobs/npy.c programs/jobs/protocol.c programs/jobs/protocol.h programs/jobs/queue.c \
+    programs/jobs/queue.h programs/jobs/reader.c programs/jobs/reader.h programs/jobs/runner.c \
+    programs/jobs/runner.h programs/jobs/source.c programs/jobs/study.c programs/jobs/study.h \
+    programs/jobs/sweep.c programs/jobs/validate.c
+
+command_sources = \
+    programs/gpnpu/asm.c programs/gpnpu/audio.c programs/gpnpu/audio.h programs/gpnpu/command.h \
+    programs/gpnpu/compile.c programs/gpnpu/console.c programs/gpnpu/diff.c \
+    programs/gpnpu/disasm.c programs/gpnpu/eval.c programs/gpnpu/help.c programs/gpnpu/merge.c \
+    programs/gpnpu/options.c programs/gpnpu/options.h programs/gpnpu/query.c \
+    programs/gpnpu/report.c programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
+    programs/gpnpu/spread.c programs/gpnpu/spread.h programs/gpnpu/sweep.c programs/gpnpu/test.c \
+    programs/gpnpu/validate.c
+
+dist_presets_DATA = isa/presets/qc-n-slow.ini isa/presets/qc-n.ini isa/presets/qc-p.ini \
+    isa/presets/qc-u.ini
+
+dist_queries_DATA = \
+    traces/queries/cores.sql traces/queries/dma-efficiency.sql traces/queries/dma-waits.sql \
+    traces/queries/drift.sql traces/queries/energy.sql traces/queries/failures.sql \
+    traces/queries/formats.sql traces/queries/headroom.sql traces/queries/hottest-instructions.sql \
+    traces/queries/hottest-regions.sql traces/queries/memory.sql traces/queries/mistakes.sql \
+    traces/queries/nodes.sql traces/queries/overhead.sql traces/queries/programs.sql \
+    traces/queries/smallest-machine.sql traces/queries/stalls.sql traces/queries/utilisation.sql
+
+embedded_files = $(dist_presets_DATA) $(dist_queries_DATA) traces/page/report.css \
+    traces/page/report.html traces/page/report.js traces/page/timeline.js traces/page/widgets.js \
+    traces/schema.sql traces/views.sql
+
+dist_examples_DATA = programs/examples/matvec.c programs/examples/median.c \
+    programs/examples/scale.s
+
+dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c programs/asvspoof/lfcc.c \
+    programs/asvspoof/onnx_writer.py programs/asvspoof/untrained.py
+
+dist_doc_DATA = \
+    docs/assembly.md docs/back-end.md docs/commands.md docs/device-programs.md docs/evaluation.md \
+    docs/inputs.md docs/install.md docs/isa.md docs/machine.md docs/onnx.md docs/operators.md \
+    docs/performance.md docs/profile.md docs/program-file.md docs/reports.md docs/sweeps.md
+
+check_PROGRAMS = tests/backend/check tests/device/check tests/isa/check tests/jobs/check \
+    tests/kernels/check tests/lowering/check tests/onnx/check tests/traces/check
+
+tests_backend_check_SOURCES = tests/backend/code.c tests/backend/exact.c tests/backend/exact.h \
+    tests/backend/main.c tests/backend/product.c tests/backend/schedule.c
+
+tests_device_check_SOURCES = tests/device/main.c
+
+tests_isa_check_SOURCES = tests/isa/arithmetic.c tests/isa/assembly.c tests/isa/encoding.c \
+    tests/isa/machine.c tests/isa/main.c tests/isa/manual.c tests/isa/program.c tests/isa/suites.h \
+    tests/isa/timing.c
+
+tests_jobs_check_SOURCES = tests/jobs/job.c tests/jobs/main.c tests/jobs/npy.c \
+    tests/jobs/protocol.c tests/jobs/queue.c tests/jobs/suites.h
+
+tests_kernels_check_SOURCES = tests/kernels/custom.c tests/kernels/examples.c \
+    tests/kernels/gather.c tests/kernels/main.c tests/kernels/map.c tests/kernels/recurrent.c \
+    tests/kernels/reduce.c tests/kernels/reorder.c tests/kernels/trial.c tests/kernels/trial.h
+
+tests_lowering_check_SOURCES = tests/lowering/cases.c tests/lowering/main.c \
+    tests/lowering/random.c tests/lowering/random_graph.c tests/lowering/random_graph.h \
+    tests/lowering/runner.c tests/lowering/suites.h
+
+tests_onnx_check_SOURCES = tests/onnx/main.c tests/onnx/sketch.c tests/onnx/sketch.h \
+    tests/onnx/suites.h tests/onnx/test_conformance.c tests/onnx/test_import.c \
+    tests/onnx/test_reading.c
+
+tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/traces/safety.c \
+    tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c
+
+python_tests = \
+    tests/cli/test_aarch64.py tests/cli/test_compile.py tests/cli/test_eval.py \
+    tests/cli/test_help.py tests/cli/test_inputs.py tests/cli/test_install.py \
+    tests/cli/test_layout.py tests/cli/test_manual.py tests/cli/test_profile.py \
+    tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_slurm.py \
+    tests/cli/test_streaming.py tests/cli/test_sweep.py
+
+EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \
+    bootstrap tests/aarch64/digest.c tests/bench tests/cli/samples.py tests/cli/support.py \
+    tests/device/programs tests/fuzz tests/isa/fixtures tests/lowering/maps tests/lowering/moves \
+    tests/lowering/passes tests/lowering/products tests/lowering/recurrent \
+    tests/lowering/reductions tests/onnx/peer_cases.py tests/support/count \
+    tests/support/environment.sh tests/traces/sample.s

@@ -1,0 +1,43 @@
+AC_PREREQ([2.70])
+AC_INIT([gpnpu], [0.1.0])
+AC_CONFIG_SRCDIR([isa/table.c])
+AC_CONFIG_AUX_DIR([.autotools])
+AC_CONFIG_MACRO_DIRS([.autotools])
+AM_INIT_AUTOMAKE([foreign no-define subdir-objects tar-ustar -Wall -Werror])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
+AC_SUBST([WERROR])
+
+PKG_CHECK_MODULES([LIBRARY],
+    [glib-2.0 >= 2.70 gio-2.0 gmodule-no-export-2.0 sqlite3 libelf jansson inih openblas])
+PKG_CHECK_MODULES([FFMPEG], [libavformat libavcodec libswresample libavutil])
+
+PKG_CHECK_MODULES([CAPSTONE], [capstone >= 5],
+    [AC_DEFINE([HAVE_CAPSTONE], [1], [Capstone knows RISC-V from version 5 on.])],
+    [AC_MSG_WARN([no Capstone 5: listings will show RV32IM without its aliases])])
+
+PKG_CHECK_MODULES([CHECK], [check], [],
+    [AC_MSG_WARN([no Check: "make check" will not build])])
+
+# The command-line tests use NumPy, which the first python3 on PATH may lack.
+AC_ARG_VAR([PYTHON], [a Python 3 with NumPy, for the tests])
+AC_CACHE_CHECK([for python3 with NumPy], [ac_cv_path_PYTHON],
+    [AC_PATH_PROGS_FEATURE_CHECK([PYTHON], [python3],
+        [AS_IF(["$ac_path_PYTHON" -c 'import numpy' 2>/dev/null],
+            [ac_cv_path_PYTHON=$ac_path_PYTHON ac_path_PYTHON_found=:])],
+        [ac_cv_path_PYTHON=python3])])
+PYTHON=$ac_cv_path_PYTHON
+
+# Warnings in other people's headers are not ours to mend.
+SYSTEM_CFLAGS=$(echo " $LIBRARY_CFLAGS $FFMPEG_CFLAGS $CAPSTONE_CFLAGS $CHECK_CFLAGS" |
+    sed 's/ -I/ -isystem /g')
+AC_SUBST([SYSTEM_CFLAGS])
+
+AC_CONFIG_FILES([Makefile gpnpu.pc:isa/gpnpu.pc.in])
+AC_OUTPUT

@@ -1,0 +1,174 @@
+#!/usr/bin/env python3
+"""Compiles the spoofing detector, runs clips on the simulator, and shows scores and cycles.
+
+It takes the model and clips that you name, or else those in $SHARED/asvspoof. Without either, it
+runs the same graph with untrained weights. Options that it does not know go to `gpnpu compile`.
+"""
+
+import argparse
+import json
+import math
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+AUDIO_SUFFIXES = {".flac", ".wav", ".mp3", ".ogg", ".m4a"}
+UNTRAINED_NOTE = f"""\
+These weights are UNTRAINED and the clips are generated signals. The cycles are real, but the
+scores mean nothing, so there are no verdicts. For the trained detector, take the challenge's
+pre_trained_LA_LFCC-LCNN.zip from asvspoof.org, turn its checkpoint into ONNX with
+{HERE / "export.py"} (which needs PyTorch), and give this demo
+--model FILE.onnx --calibrate FOLDER --clips FOLDER."""
+
+
+@dataclass
+class Material:
+    model: Path
+    calibration: Path
+    clips: Path
+    protocol: Path | None = None
+    trained: bool = True
+
+
+def find_command() -> str:
+    """$GPNPU, or the one installed beside this script, or the one on PATH."""
+    path = os.pathsep.join([str(Path(sys.argv[0]).parent), os.environ.get("PATH", "")])
+    command = os.environ.get("GPNPU") or shutil.which("gpnpu", path=path)
+    if not command:
+        sys.exit("demo: gpnpu is not on PATH; set GPNPU to its path")
+    return command
+
+
+def gpnpu(*words: str | Path, clips: list[Path] | None = None) -> str:
+    """Shows a command and runs it. With `clips`, returns its output instead of showing that."""
+    shown = shlex.join(["gpnpu", *map(str, words)]) + (" CLIP..." if clips else "")
+    print(f"\n$ {shown}", flush=True)
+    result = subprocess.run(
+        [find_command(), *words, *(clips or [])],
+        stdout=subprocess.PIPE if clips else None,
+        encoding="utf-8",
+        check=False,
+    )
+    if result.returncode:
+        sys.exit(result.returncode)
+    return result.stdout or ""
+
+
+def choose_material(options: argparse.Namespace) -> Material:
+    shared = Path(os.path.normpath(os.environ.get("SHARED", "../shared"))) / "asvspoof"
+    if (shared / "lcnn_stft.onnx").is_file():
+        return Material(
+            options.model or shared / "lcnn_stft.onnx",
+            options.calibrate or shared / "calibration",
+            options.clips or shared / "clips",
+            options.protocol or (None if options.clips else shared / "protocol.txt"),
+        )
+    if options.model:
+        if not options.clips:
+            sys.exit("demo: --model needs --clips as well")
+        if not options.calibrate:
+            print("Calibrating on the clips themselves, which flatters the agreement with float.")
+        calibration = options.calibrate or options.clips
+        return Material(options.model, calibration, options.clips, options.protocol)
+    folder = options.folder / "untrained"
+    subprocess.run([sys.executable, "-B", HERE / "untrained.py", folder], check=True)
+    return Material(
+        folder / "untrained.onnx",
+        options.calibrate or folder / "calibration",
+        options.clips or folder / "clips",
+        trained=False,
+    )
+
+
+def choose_clips(place: Path, count: int) -> list[Path]:
+    """At most `count` clips, spread evenly over a folder."""
+    if not place.is_dir():
+        return [place]
+    clips = sorted(path for path in place.iterdir() if path.suffix.lower() in AUDIO_SUFFIXES)
+    if not clips:
+        sys.exit(f"demo: {place}: holds no audio files")
+    count = max(1, min(count, len(clips)))
+    return [clips[index * len(clips) // count] for index in range(count)]
+
+
+def read_keys(protocol: Path | None) -> dict[str, str]:
+    """What the protocol calls each of the words on a line, among which is the clip's name."""
+    keys: dict[str, str] = {}
+    for line in protocol.read_text("utf-8-sig", "replace").splitlines() if protocol else []:
+        for word, key in (("bonafide", "bona fide"), ("spoof", "spoof")):
+            if word in line.lower().split():
+                keys.update(dict.fromkeys(line.split(), key))
+    return keys
+
+
+def score_of(outputs: dict[str, list[float]]) -> float:
+    if "logit" in outputs:
+        return (1 + math.tanh(outputs["logit"][0] / 2)) / 2
+    return outputs.get("score", next(iter(outputs.values())))[0]
+
+
+def verdict_of(score: float) -> str:
+    return "bona fide" if score >= 0.5 else "spoof"
+
+
+def show_scores(runs: list[dict[str, Any]], material: Material) -> None:
+    keys = read_keys(material.protocol)
+    names = [repr(Path(run["input"]).stem)[1:-1] for run in runs]
+    scores = [(score_of(run["reference"]), score_of(run["outputs"])) for run in runs]
+    width = max(map(len, [*names, "clip"]))
+
+    def show(name: str, reference: str, simulated: str, verdict: str, key: str) -> None:
+        verdict = verdict if material.trained else ""
+        print(f"{name:{width}}  {reference:>11}  {simulated:>15}  {verdict:9}  {key}".rstrip())
+
+    print()
+    show("clip", "float score", "simulated score", "verdict", "truth" if keys else "")
+    for name, (reference, simulated) in zip(names, scores, strict=True):
+        show(
+            name, f"{reference:.6f}", f"{simulated:.6f}", verdict_of(simulated), keys.get(name, "")
+        )
+    mse = sum((reference - simulated) ** 2 for reference, simulated in scores) / len(scores)
+    print(f"\nMean squared error of the score: {mse:.2e}")
+    if material.trained:
+        agreed = sum(verdict_of(reference) == verdict_of(ours) for reference, ours in scores)
+        print(f"Verdicts that agree with the float model: {agreed} of {len(scores)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--model", type=Path, help="the detector, as an ONNX file")
+    parser.add_argument("--calibrate", type=Path, help="a folder of clips to calibrate on")
+    parser.add_argument("--clips", type=Path, help="a clip, or a folder of clips, to score")
+    parser.add_argument("--protocol", type=Path, help="the clips' keys, in the challenge's format")
+    parser.add_argument("--count", type=int, default=16, help="how many clips to run")
+    parser.add_argument("--folder", type=Path, default="gpnpu-demo", help="where the results go")
+    options, compile_options = parser.parse_known_args()
+
+    options.folder.mkdir(parents=True, exist_ok=True)
+    program, database = options.folder / "detector.elf", options.folder / "profile.db"
+    material = choose_material(options)
+    clips = choose_clips(material.clips, options.count)
+    model = material.model
+    gpnpu("compile", model, "--calibrate", material.calibration, "-o", program, *compile_options)
+    lines = gpnpu("validate", model, program, "--json", clips=clips).splitlines()
+    show_scores([run for run in map(json.loads, lines) if "input" in run], material)
+    database.unlink(missing_ok=True)
+    gpnpu("run", program, "--db", database, clips=clips)
+    gpnpu("report", database)
+    if not material.trained:
+        print(f"\n{UNTRAINED_NOTE}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OSError as error:
+        sys.exit(f"demo: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,99 @@
+"""Installs the build that $GPNPU belongs to, and uses it from outside the source tree."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from support import ASVSPOOF, GPNPU, SHARED, require, require_shared
+
+CLIENT = """
+#include <gpnpu/assembly.h>
+#include <gpnpu/sim.h>
+
+int main(void) {
+    const char text[] = "li a0, 42\\n li a7, 93\\n ecall";
+    GpnpuProgram *program = gpnpu_assemble(text, sizeof text - 1, "text", NULL, NULL);
+    GpnpuSimulator *simulator = gpnpu_simulator_new(program, NULL, NULL);
+    g_print("%d", gpnpu_simulator_run(simulator, NULL, 0, NULL, NULL)->exit_status);
+}
+"""
+
+
+class InstallTest(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        require((GPNPU.parent / "Makefile").exists(), "a gpnpu that is in its build folder")
+        cls.folder = Path(tempfile.mkdtemp(prefix="gpnpu-test-"))
+        cls.addClassCleanup(shutil.rmtree, cls.folder)
+        cls.prefix = cls.folder / "prefix"
+        cls.environment = {
+            "PATH": f"{cls.prefix}/bin:{os.environ['PATH']}",
+            "LD_LIBRARY_PATH": f"{cls.prefix}/lib",
+            "PKG_CONFIG_PATH": f"{cls.prefix}/lib/pkgconfig",
+        }
+        cls.shell(f"make -C '{GPNPU.parent}' install DESTDIR=$PWD/stage")
+        (command,) = (cls.folder / "stage").glob("**/bin/gpnpu")
+        command.parents[1].rename(cls.prefix)
+
+    @classmethod
+    def shell(cls, script):
+        result = subprocess.run(
+            ["bash", "-eo", "pipefail", "-c", script],
+            cwd=cls.folder,
+            env=cls.environment,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert result.returncode == 0, f"{script}\n{result.stderr[-3000:]}"
+        return result.stdout
+
+    def test_everything_has_its_place(self):
+        for path in [
+            "share/man/man1/gpnpu.1",
+            "share/bash-completion/completions/gpnpu",
+            "share/gpnpu/queries/stalls.sql",
+            "share/gpnpu/device/gpnpu.ld",
+            "share/doc/gpnpu/isa.md",
+        ]:
+            self.assertGreater((self.prefix / path).stat().st_size, 0, path)
+        share = "prefix/share/gpnpu"
+        self.shell(
+            f"gpnpu asm {share}/examples/scale.s --machine {share}/presets/qc-p.ini -o p.elf"
+        )
+
+    def test_the_library_exports_just_what_its_headers_declare(self):
+        exported = self.shell("nm -D --defined-only -j prefix/lib/libgpnpu.so").split()
+        declared = self.shell(r"grep -rhoE '\bgpnpu_\w+' prefix/include/gpnpu").split()
+        self.assertIn("gpnpu_assemble", exported)
+        self.assertEqual(set(exported) - set(declared), set())
+
+    def test_a_client_builds_with_pkg_config_and_each_header_stands_alone(self):
+        flags = "-Wall -Wextra -Werror $(pkg-config --define-prefix --cflags --libs gpnpu)"
+        self.shell(f"cc -std=c11 -fsyntax-only prefix/include/gpnpu/*.h {flags}")
+        (self.folder / "client.c").write_text(CLIENT)
+        self.assertEqual(self.shell(f"cc client.c -o client {flags} && ./client"), "42")
+
+    def test_the_demo_without_weights_gives_cycles_and_no_verdict(self):
+        output = self.shell("SHARED=nowhere gpnpu-demo --count 2")
+        self.assertIn("UNTRAINED", output)
+        self.assertIn("data_external", output)
+        self.assertNotIn("bona fide", output)
+
+    def test_the_demo_gives_the_float_models_verdicts(self):
+        require_shared()
+        output = self.shell(f"SHARED='{SHARED}' gpnpu-demo")
+        self.assertIn("agree with the float model: 16 of 16", output)
+        self.assertNotIn("UNTRAINED", output)
+
+    def test_the_demo_takes_the_users_model_and_clips(self):
+        require_shared()
+        output = self.shell(
+            f"A='{ASVSPOOF}'; SHARED=nowhere gpnpu-demo --model \"$A/lcnn_conv.onnx\" "
+            '--calibrate "$A/calibration" --clips "$A/clips/LA_D_1047731.flac" '
+            "--shape waveform=1x63840"
+        )
+        self.assertRegex(output, r"LA_D_1047731 .* bona fide")
