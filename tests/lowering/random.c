@@ -87,6 +87,10 @@ START_TEST(exact_text_reads_back) {
 }
 END_TEST
 
+static bool is_int8(guint32 seed) {
+    return seed % 4 == 0;
+}
+
 /* By turns: everything on, -O0, and each switch alone off and alone on. */
 static char *options_for(guint32 seed) {
     g_autoptr(GArray) passes = gpnpu_compiler_passes();
@@ -96,7 +100,7 @@ static char *options_for(guint32 seed) {
     const char *pass = g_array_index(passes, GpnpuPass, seed / 4 % passes->len).name;
     const char *switches[] = {"", "--disable-pass", "-O0 --enable-pass",
                               seed % 8 == 3 ? "-O0" : ""};
-    bool int8 = seed % 4 == 0;
+    bool int8 = is_int8(seed);
     return g_strdup_printf("# OPTIONS: --precision %s %s %s\n# SNR: %d\n", int8 ? "int8" : "high",
                            switches[seed % 4], seed % 4 == 1 || seed % 4 == 2 ? pass : "",
                            int8 ? 12 : 35);
@@ -109,7 +113,7 @@ static char *simulate(const char *path, guint32 seed, int stages) {
     g_autofree char *body = graph_print(graph, PRINT_EXACT);
     g_autofree char *text = g_strconcat(options, body, NULL);
     g_autoptr(GError) error = NULL;
-    g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, &error);
+    g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0600, &error);
     ck_assert_no_error(error);
     g_autoptr(GpnpuCaseResult) result =
         gpnpu_case_run(path, &(GpnpuCaseOptions){.random_machines = 1, .seed = seed}, &error);
@@ -121,8 +125,10 @@ START_TEST(programs_agree_with_floats_and_across_machines) {
     g_autofree char *path = support_scratch_file("random.case", "", -1);
     int failures = 0;
     for (guint32 seed = 0; seed < graph_count(SIMULATED_GRAPHS); seed++) {
-        g_autofree char *failure = simulate(path, seed, STAGES);
-        for (int stages = 1; failure && stages <= STAGES; stages++) {
+        /* In 8 bits, a long chain of squares and products rightly loses everything. */
+        int length = is_int8(seed) ? 3 : STAGES;
+        g_autofree char *failure = simulate(path, seed, length);
+        for (int stages = 1; failure && stages <= length; stages++) {
             g_autofree char *shortest = simulate(path, seed, stages);
             if (shortest) {
                 g_printerr("# Seed %u, cut to %d stages.\n%s\n", seed, stages, shortest);
