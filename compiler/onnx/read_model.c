@@ -131,6 +131,13 @@ static OnnxAttribute *read_attribute(OnnxReader *reader, Wire message) {
     return attribute;
 }
 
+static void add_attribute(OnnxReader *reader, GPtrArray *list, const WireField *field) {
+    if (list->len == ONNX_MAX_ATTRIBUTES)
+        arena_give_up(reader->arena, GPNPU_ERROR_INPUT,
+                      "a node has more than the limit of %d attributes", ONNX_MAX_ATTRIBUTES);
+    add_entry(reader, list, read_attribute(reader, wire_span(field)));
+}
+
 static OnnxNode *read_node(OnnxReader *reader, Wire message) {
     Arena *arena = reader->arena;
     if (++reader->node_count > ONNX_MAX_NODES)
@@ -145,9 +152,7 @@ static OnnxNode *read_node(OnnxReader *reader, Wire message) {
         case NODE_TYPE: node->type = onnx_read_text(&field); break;
         case NODE_DOMAIN: node->domain = read_domain(&field); break;
         case NODE_OVERLOAD: node->overload = onnx_read_text(&field); break;
-        case NODE_ATTRIBUTE:
-            add_entry(reader, node->attributes, read_attribute(reader, wire_span(&field)));
-            break;
+        case NODE_ATTRIBUTE: add_attribute(reader, node->attributes, &field); break;
         default: break;
         }
     }
@@ -251,17 +256,17 @@ static OnnxFunction *read_function(OnnxReader *reader, Wire message) {
         case FUNCTION_NODE:
             add_entry(reader, function->nodes, read_node(reader, wire_span(&field)));
             break;
-        case FUNCTION_DEFAULT:
-            add_entry(reader, function->defaults, read_attribute(reader, wire_span(&field)));
-            break;
+        case FUNCTION_DEFAULT: add_attribute(reader, function->defaults, &field); break;
         default: break;
         }
     }
     return function;
 }
 
-static guint function_hash(const void *function) {
-    return g_str_hash(((const OnnxFunction *)function)->name);
+static guint function_hash(const void *key) {
+    const OnnxFunction *function = key;
+    return g_str_hash(function->name) + 31 * g_str_hash(function->domain) +
+           961 * g_str_hash(function->overload);
 }
 
 static gboolean function_equal(const void *left, const void *right) {

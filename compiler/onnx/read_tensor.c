@@ -106,7 +106,7 @@ static GBytes *external_file(OnnxReader *reader, const OnnxTensor *tensor, const
         return file;
     GError *cause = NULL;
     file = onnx_read_file(path, &cause);
-    if (!file) {
+    if (cause) {
         arena_keep(reader->arena, cause, (GDestroyNotify)g_error_free);
         reject(reader, tensor, arena_printf(reader->arena, "lies in %s", cause->message));
     }

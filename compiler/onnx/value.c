@@ -7,6 +7,7 @@ static void check_memory(Importer *importer, int64_t more_bytes) {
     for (Node *node; (node = graph_node(importer->graph, importer->counted_nodes));) {
         if (node->operation == OP_CONSTANT)
             importer->constant_bytes += node_elements(node) * (int64_t)sizeof(float);
+        importer->constant_bytes += (int64_t)(strlen(node->name) + strlen(node->source));
         importer->counted_nodes++;
     }
     if (importer->counted_nodes > ONNX_MAX_PRIMITIVES)

@@ -13,7 +13,7 @@
 typedef struct {
     Arena *arena;
     Graph *graph;
-    int64_t constant_bytes; /* of the first `counted_nodes` nodes, and of scratch lists */
+    int64_t constant_bytes; /* of scratch lists, and the first `counted_nodes` nodes and names */
     int counted_nodes;
     Node *unknown; /* the last tensor that had to be constant and was not */
 } Importer;

@@ -286,7 +286,7 @@ static void visit_node(Scope *scope, const OnnxNode *node) {
                  .outputs = ARENA_NEW(arena, Value *, node->outputs->len),
                  .wanted = wanted},
     };
-    /* Functions multiply their names, and every primitive carries a copy. */
+    /* Names grow with each function that they are inside, and the walk keeps several copies. */
     importer->constant_bytes += 8 * (int64_t)(strlen(visit.name) + strlen(node->outputs->pdata[0]));
     importer_reserve(importer, SHAPE(1), false);
     set_origin(&visit);

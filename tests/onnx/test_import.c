@@ -177,8 +177,8 @@ START_TEST(a_quantised_model_keeps_its_formats_and_integers) {
     ck_assert(rounding->operation == OP_QUANTISE && rounding->inputs[0]->operation == OP_INPUT);
     ck_assert(rounding->format.scale == 0.25 && rounding->format.zero_point == -3);
     ck_assert_int_eq(product->weights.type, GPNPU_I8);
-    ck_assert_mem_eq(product->weights.values, ((int16_t[]){-1, 19, -108, 127}),
-                     4 * sizeof(int16_t));
+    static const int16_t centred[] = {-1, 19, -108, 127};
+    ck_assert(memcmp(product->weights.values, centred, sizeof centred) == 0);
     ck_assert(product->weights.scales[0] == 0.5 && product->weights.scales[1] == 0.125);
 }
 END_TEST

@@ -94,6 +94,10 @@ START_TEST(nodes_and_names_are_limited) {
     for (int node = 0; node <= ONNX_MAX_NODES; node++)
         put_text(graph, 1, "");
     assert_unreadable(model_of_graph(graph), "limit of 200000 nodes");
+    g_autoptr(GString) node = g_string_new("y = Relu x");
+    for (int attribute = 0; attribute <= ONNX_MAX_ATTRIBUTES; attribute++)
+        g_string_append(node, " a=1");
+    assert_unreadable(sketch_model(node->str), "limit of 256 attributes");
     g_autofree char *name = g_strnfill(ONNX_MAX_NAME_BYTES + 1, 'x');
     g_autofree char *text = g_strconcat("output ", name, NULL);
     assert_unreadable(sketch_model(text), "a name is longer");
@@ -150,7 +154,8 @@ START_TEST(external_weights_come_only_from_the_models_folder) {
     }
     ck_assert_no_error(error);
     g_autoptr(Graph) graph = onnx_import(model, NULL, NULL);
-    ck_assert_mem_eq(graph_find(graph, "w")->data, numbers + 1, 2 * sizeof(float));
+    const float *weights = graph_find(graph, "w")->data;
+    ck_assert(weights[0] == 2 && weights[1] == 3);
 }
 END_TEST
 

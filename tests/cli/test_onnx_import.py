@@ -1,0 +1,34 @@
+"""The import as a user meets it, and the demo's stand-in for the trained detector."""
+
+import subprocess
+import sys
+
+from support import ROOT, CommandTest
+
+SCRIPTS = ROOT / "programs" / "asvspoof"
+sys.path.insert(0, str(SCRIPTS))
+from onnx_writer import INT64, Model, tensor  # noqa: E402
+
+
+class ImportTest(CommandTest):
+    def test_another_value_for_a_frozen_input_is_reported(self):
+        model = Model()
+        model.node("TopK", model.input("x", [4]), model.input("k", [1], INT64), name="y")
+        model.output("y", ["k"])
+        self.write("m.onnx", model.to_bytes())
+        for count in (2, 3):
+            self.write(f"test_data_set_{count}/input_0.pb", tensor("x", [4], [1, 4, 2, 3]))
+            self.write(f"test_data_set_{count}/input_1.pb", tensor("k", [1], [count], INT64))
+        compiled = self.gpnpu("compile", "m.onnx", "--calibrate", "test_data_set_3", "-o", "m.elf")
+        self.assertIn("input 'k' must be known when compiling, so it is fixed at 3", compiled.stderr)
+        self.assertEqual(self.gpnpu("run", "m.elf", "test_data_set_3").stderr, "")
+        self.assertIn("range", self.gpnpu("run", "m.elf", "test_data_set_2").stderr)
+
+    def test_the_untrained_detector_has_the_trained_ones_layers(self):
+        script = [sys.executable, "-B", SCRIPTS / "untrained.py", self.folder, "--clips", "1"]
+        subprocess.run(script, check=True)
+        compiled = self.gpnpu("compile", "untrained.onnx", "--calibrate", "calibration", "-o", "u.elf")
+        self.assertIn("165,888,000", compiled.stdout)
+        (run,) = self.run_json("u.elf", "clips")
+        self.assertEqual(set(run["outputs"]), {"score", "logit"})
+        self.assertLess(run["cycles"], 800_000)
