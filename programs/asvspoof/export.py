@@ -19,7 +19,7 @@ CLIP_SAMPLES = 63840
 FRAME, HOP, DFT_LENGTH, BINS = 320, 160, 1024, 256
 PRE_EMPHASIS = 0.97
 LOG_FLOOR = torch.finfo(torch.float32).eps
-# The positions of the convolutions in the checkpoint's list of layers, and of those that are pooled.
+# The positions of the convolutions among the checkpoint's layers, and of those that are pooled.
 CONVOLUTIONS = (0, 3, 6, 10, 13, 16, 19, 22, 25)
 POOLED = (0, 6, 13, 25)
 

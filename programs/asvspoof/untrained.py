@@ -49,7 +49,9 @@ class Detector(Model):
         self.output("logit", [1, 1])
 
     def uniform(self, shape: Sequence[int], low: float, high: float) -> str:
-        return self.constant(shape, [self.random.uniform(low, high) for _ in range(math.prod(shape))])
+        return self.constant(
+            shape, [self.random.uniform(low, high) for _ in range(math.prod(shape))]
+        )
 
     def weights(self, shape: Sequence[int], fan_in: int) -> str:
         """Scaled so that a layer's results are about as large as its inputs."""
@@ -96,20 +98,27 @@ class Detector(Model):
             for band in range(FILTERS)
         ]
         cosines = [
-            math.sqrt((2 if order else 1) / FILTERS) * math.cos(math.pi * (band + 0.5) * order / FILTERS)
+            math.sqrt((2 if order else 1) / FILTERS)
+            * math.cos(math.pi * (band + 0.5) * order / FILTERS)
             for band in range(FILTERS)
             for order in range(FILTERS)
         ]
         bands = self.node("MatMul", power, self.constant([BINS, FILTERS], triangles), name="bands")
-        cepstrum = self.node("MatMul", self.log10(bands), self.constant([FILTERS] * 2, cosines), name="dct")
-        energy = self.node("ReduceSum", self.with_number("Div", power, DFT_LENGTH), self.integers(2))
+        cepstrum = self.node(
+            "MatMul", self.log10(bands), self.constant([FILTERS] * 2, cosines), name="dct"
+        )
+        energy = self.node(
+            "ReduceSum", self.with_number("Div", power, DFT_LENGTH), self.integers(2)
+        )
         features = self.node("Concat", self.log10(energy), self.part(cepstrum, 2, 1, END), axis=2)
         slopes = self.delta(features)
         return self.node("Concat", features, slopes, self.delta(slopes), axis=2, name="lfcc")
 
     def batch_norm(self, image: str, channels: int) -> str:
         ranges = ((1, 1), (0, 0), (0.2, 0.6), (0.7, 1.3))  # gain, offset, mean and variance
-        return self.node("BatchNormalization", image, *(self.uniform([channels], *pair) for pair in ranges))
+        return self.node(
+            "BatchNormalization", image, *(self.uniform([channels], *pair) for pair in ranges)
+        )
 
     def lcnn(self, features: str) -> str:
         """[1, frames, 60] to [steps, 1, 96]."""
@@ -118,9 +127,13 @@ class Detector(Model):
         for index, (size, outputs, pooled, normed) in enumerate(CONVOLUTIONS):
             kernel = self.weights([outputs, channels, size, size], channels * size * size)
             bias = self.uniform([outputs], -0.1, 0.1)
-            both = self.node("Conv", image, kernel, bias, name=f"lcnn.{index}", pads=[size // 2] * 4)
+            both = self.node(
+                "Conv", image, kernel, bias, name=f"lcnn.{index}", pads=[size // 2] * 4
+            )
             channels = outputs // 2
-            image = self.node("Max", self.part(both, 1, 0, channels), self.part(both, 1, channels, END))
+            image = self.node(
+                "Max", self.part(both, 1, 0, channels), self.part(both, 1, channels, END)
+            )
             if pooled:
                 image = self.node("MaxPool", image, kernel_shape=[2, 2], strides=[2, 2])
             if normed:

@@ -20,14 +20,18 @@ class ImportTest(CommandTest):
             self.write(f"test_data_set_{count}/input_0.pb", tensor("x", [4], [1, 4, 2, 3]))
             self.write(f"test_data_set_{count}/input_1.pb", tensor("k", [1], [count], INT64))
         compiled = self.gpnpu("compile", "m.onnx", "--calibrate", "test_data_set_3", "-o", "m.elf")
-        self.assertIn("input 'k' must be known when compiling, so it is fixed at 3", compiled.stderr)
+        self.assertIn(
+            "input 'k' must be known when compiling, so it is fixed at 3", compiled.stderr
+        )
         self.assertEqual(self.gpnpu("run", "m.elf", "test_data_set_3").stderr, "")
         self.assertIn("range", self.gpnpu("run", "m.elf", "test_data_set_2").stderr)
 
     def test_the_untrained_detector_has_the_trained_ones_layers(self):
         script = [sys.executable, "-B", SCRIPTS / "untrained.py", self.folder, "--clips", "1"]
         subprocess.run(script, check=True)
-        compiled = self.gpnpu("compile", "untrained.onnx", "--calibrate", "calibration", "-o", "u.elf")
+        compiled = self.gpnpu(
+            "compile", "untrained.onnx", "--calibrate", "calibration", "-o", "u.elf"
+        )
         self.assertIn("165,888,000", compiled.stdout)
         (run,) = self.run_json("u.elf", "clips")
         self.assertEqual(set(run["outputs"]), {"score", "logit"})

@@ -1,4 +1,4 @@
-"""Writes seeded models, with ONNX Runtime's outputs, into FOLDER in the layout of ONNX's node tests.
+"""Writes seeded models, with ONNX Runtime's outputs, into FOLDER laid out like ONNX's node tests.
 
 They cover what those tests lack: newer opsets, odd mixes of attributes, known indices, functions,
 branches and quantised networks. Usage: peer_cases.py FOLDER [ROUNDS]
@@ -120,7 +120,11 @@ def pools():
 
 def products():
     left, right = pick(
-        ([4], [4]), ([4], [2, 4, 3]), ([2, 3, 4], [4]), ([2, 1, 3, 4], [3, 4, 5]), ([3, 4], [2, 4, 5])
+        ([4], [4]),
+        ([4], [2, 4, 3]),
+        ([2, 3, 4], [4]),
+        ([2, 1, 3, 4], [3, 4, 5]),
+        ([3, 4], [2, 4, 5]),
     )
     yield single("MatMul", data(*left), pick(data, reals)(*right))
     yield single("MatMul", reals(*left), data(*right))
@@ -183,7 +187,9 @@ def resizings():
 
 def indexing():
     x, axis = data(5, 6, 7), between(-3, 2)
-    indices = pick(ints(between(-5, 4, 24)), ints([[0, 1, 2], [2, 3, 4]]), ints(-1), ints([4, 0, 1]))
+    indices = pick(
+        ints(between(-5, 4, 24)), ints([[0, 1, 2], [2, 3, 4]]), ints(-1), ints([4, 0, 1])
+    )
     yield single("Gather", x, pick(indices, Fed(indices)), axis=axis)
     yield single("GatherElements", x, pick(Fed, ints)(random.integers(-5, 5, (2, 3, 4))), axis=axis)
     places = pick(
@@ -291,7 +297,8 @@ def structures():
         )
     yield written(
         """fused (float[1, 1, 2, 4] x) => (float[] y) <float[1, 1, 1, 2] w = {0.5, -1.5}> {
-            a = com.microsoft.FusedConv <activation = "Clip", activation_params = [-1.0, 0.7]> (x, w)
+            a = com.microsoft.FusedConv
+                <activation = "Clip", activation_params = [-1.0, 0.7]> (x, w)
             b = Flatten <axis = 3> (a)
             y = com.microsoft.FusedGemm
                 <activation = "LeakyRelu", activation_alpha = 0.3, transA = 1> (b, b)
