@@ -1,0 +1,134 @@
+/* The float reference, against values worked out by hand. ONNX's node tests check it further. */
+#include "suites.h"
+
+#include "compiler/graph/build.h"
+#include "compiler/graph/functions.h"
+#include "compiler/graph/reference.h"
+
+/* Each graph reads x = 1, 2, 3, 4, 5, 6, in the shape that it starts with. */
+static const struct {
+    const char *shape, *text;
+    float expected[8];
+} sums[] = {
+    {"2x3", "y = transpose x", {1, 4, 2, 5, 3, 6}},
+    {"2x3", "t = transpose x\nr: 6 = reshape t\ny = slice r step=-2", {6, 5, 4}},
+    {"2x3", "t = transpose x\ny = reduce_product t", {4, 10, 18}},
+    {"6", "t = min x 4\ny = reduce_argmax t", {3}},
+    {"6", "w: 4x3 = view x strides=1,1\ny = reduce_sum w", {6, 9, 12, 15}},
+    {"6", "y = pad x before=1 after=1 value=9", {9, 1, 2, 3, 4, 5, 6, 9}},
+    {"6", "s = sub x 1\ny = exponent s", {MAP_EXPONENT_OF_ZERO, 1, 2, 2, 3, 3}},
+    {"6", "s = sub x 1 format=i8 scale=0.25\ny = exponent s", {-1, 1, 2, 2, 3, 3}},
+    {"6", "s = sub x 3\ny = ldexp 3 s", {0.75F, 1.5F, 3, 6, 12, 24}},
+    {"6", "y = quantise x format=i8 scale=2 bounds=0,2", {0, 2, 4, 4, 4, 4}},
+    {"3x2", "i: 3 = constant 9,-1,1\ny = gather x i", {5, 6, 1, 2, 3, 4}},
+    {"1x3x2", "w: 1x2x2 = constant 1,0,1,-1\ny = matmul x w squares=2 bias=1,0", {5, 17, 37}},
+    {"2x1x3", "y = matmul x x", {14, 77}},
+    {"1x1x3x2", "w: 2x1x2x1 = constant 1,10,100,1000\ny = conv x w groups=2", {31, 4200, 53, 6400}},
+    {"1x2x3x1",
+     "w: 2x1x1x1 = constant 1,-1\n"
+     "y = conv x w bias=0,7 pool=2,1 max=2 gain=-2 offset=1 high=-10",
+     {-11, -10, -11}},
+};
+
+static GpnpuTensor *counting(void) {
+    GpnpuTensor *tensor = gpnpu_tensor_new(SHAPE(6));
+    for (int i = 0; i < 6; i++)
+        tensor->data[i] = (float)i + 1;
+    return tensor;
+}
+
+static const float *first_output(const GPtrArray *outputs) {
+    return ((const GpnpuTensor *)outputs->pdata[0])->data;
+}
+
+START_TEST(values_are_those_worked_by_hand) {
+    g_autofree char *text =
+        g_strdup_printf("x: %s = input\n%s\noutput y", sums[_i].shape, sums[_i].text);
+    g_autoptr(Graph) graph = parse(text);
+    g_autoptr(GpnpuTensor) x = counting();
+    g_autoptr(GPtrArray) outputs = reference_run(graph, (const GpnpuTensor *[]){x}, NULL, NULL);
+    for (int64_t i = 0; i < node_elements(graph_find(graph, "y")); i++)
+        ck_assert_float_eq(first_output(outputs)[i], sums[_i].expected[i]);
+}
+END_TEST
+
+START_TEST(runs_of_floats_agree_with_doubles) {
+    enum { COUNT = 19 };
+    float x[COUNT], y[COUNT], result[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        x[i] = 0.25F * (float)(i + 1);
+        y[i] = (float)(i % 3 + 1);
+    }
+    for (MapFunction function = 0; function < MAP_COUNT; function++) {
+        map_evaluate_run(function, (const float *[]){x, y, x}, result, COUNT);
+        for (int i = 0; i < COUNT; i++)
+            ck_assert_double_eq_tol(result[i], map_evaluate(function, x[i], y[i], x[i]), 1e-4);
+    }
+}
+END_TEST
+
+static void negate_a(G_GNUC_UNUSED void *user, const Node *node, float *values) {
+    for (int64_t i = 0; g_str_equal(node->name, "a") && i < node_elements(node); i++)
+        values[i] = -values[i];
+}
+
+static const float *other_weights(void *weights, G_GNUC_UNUSED const Node *node) {
+    return weights;
+}
+
+START_TEST(a_fork_can_be_disturbed_alone) {
+    g_autoptr(Graph) graph = parse("x: 1x1x6 = input\ns = add x 1\na = mul s 2\n"
+                                   "w: 1x1x6 = constant 1\ny = matmul a w\noutput y");
+    g_autoptr(GpnpuTensor) x = counting();
+    const GpnpuTensor *inputs[] = {x};
+    g_autoptr(Reference) paused = reference_start(graph, inputs);
+    ck_assert(reference_advance(paused, graph_find(graph, "a"), NULL, NULL));
+    g_autoptr(Reference) fork = reference_fork(paused);
+    ReferenceHooks hooks = {negate_a, other_weights, (float[]){1, 0, 0, 0, 0, 1}};
+    g_autoptr(GPtrArray) disturbed = reference_finish(fork, &hooks, NULL);
+    g_autoptr(GPtrArray) plain = reference_finish(paused, NULL, NULL);
+    ck_assert_float_eq(*first_output(disturbed), -18);
+    ck_assert_float_eq(*first_output(plain), 54);
+    ck_assert_float_eq(x->data[0], 1);
+}
+END_TEST
+
+START_TEST(an_input_of_the_wrong_size_is_refused) {
+    g_autoptr(Graph) graph = parse("x: 7 = input\noutput x");
+    g_autoptr(GpnpuTensor) x = counting();
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(reference_run(graph, (const GpnpuTensor *[]){x}, NULL, &error));
+    ck_assert_str_eq(error->message, "input x needs 7 values, and was given 6");
+}
+END_TEST
+
+static bool second_value(G_GNUC_UNUSED const Node *node, const float *const *inputs, float *output,
+                         G_GNUC_UNUSED GError **error) {
+    *output = inputs[0][1];
+    return true;
+}
+
+START_TEST(a_custom_kernel_gets_row_major_inputs) {
+    Graph *graph = graph_new();
+    CustomCall *call = g_atomic_rc_box_new(CustomCall);
+    *call = (CustomCall){.name = "second", .evaluate = second_value};
+    Node *turned = graph_transpose(graph, graph_input(graph, "x", SHAPE(2, 3)), (int[]){1, 0});
+    graph_add_output(graph, "y", graph_custom(graph, call, SHAPE(1), 1, &turned));
+    g_autoptr(Graph) copy = graph_copy(graph);
+    graph_free(graph);
+    g_autoptr(GpnpuTensor) x = counting();
+    g_autoptr(GPtrArray) outputs = reference_run(copy, (const GpnpuTensor *[]){x}, NULL, NULL);
+    ck_assert_float_eq(*first_output(outputs), 4);
+}
+END_TEST
+
+Suite *reference_suite(void) {
+    TCase *tests;
+    Suite *suite = support_suite("reference", &tests);
+    tcase_add_loop_test(tests, values_are_those_worked_by_hand, 0, G_N_ELEMENTS(sums));
+    tcase_add_test(tests, runs_of_floats_agree_with_doubles);
+    tcase_add_test(tests, a_fork_can_be_disturbed_alone);
+    tcase_add_test(tests, an_input_of_the_wrong_size_is_refused);
+    tcase_add_test(tests, a_custom_kernel_gets_row_major_inputs);
+    return suite;
+}
