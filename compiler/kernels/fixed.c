@@ -192,17 +192,16 @@ static bool suits(double scale, double other_scale, double finest) {
     return fabs(scale) >= finest && (exact || fabs(scale) * FINE_WORD <= finest * WORD_ROOM);
 }
 
-/* A scale for both at which `magnitude` fits. Keeping that of one of them saves a multiply. Narrow
- * words get room to spare, so that the next term of a sum can be added at the same scale. */
+/* A scale for both at which `magnitude` fits. Keeping that of one of them saves a multiply. A new
+ * one has room to spare, so that the next term of a sum can be added at the same scale. */
 static double common_scale(Fixed x, Fixed y, double magnitude) {
-    const double spare_room = 8;
     double finest = magnitude / WORD_ROOM;
     if (suits(x.scale, y.scale, finest))
         return fabs(x.scale);
     if (suits(y.scale, x.scale, finest))
         return fabs(y.scale);
     bool narrow = fmax(fixed_word_magnitude(x), fixed_word_magnitude(y)) < FINE_WORD;
-    return narrow ? finest * spare_room : finest;
+    return finest * (narrow ? 8 : 2);
 }
 
 Fixed fixed_add(Draft *draft, Fixed x, Fixed y) {
@@ -225,16 +224,11 @@ Fixed fixed_subtract(Draft *draft, Fixed x, Fixed y) {
     return fixed_add(draft, x, fixed_affine(y, -1, 0));
 }
 
-Fixed fixed_multiply(Draft *draft, Fixed x, Fixed y, double limit) {
-    if (fixed_is_constant(y))
-        return fixed_affine(x, fixed_least(y), 0);
-    if (fixed_is_constant(x))
-        return fixed_affine(y, fixed_least(x), 0);
+Fixed fixed_multiply_within(Draft *draft, Fixed x, Fixed y, double magnitude) {
     x = fixed_without_offset(draft, x);
     y = fixed_without_offset(draft, y);
     double scale = x.scale * y.scale;
-    double greatest = fmin(fixed_word_magnitude(x) * fixed_word_magnitude(y), limit / fabs(scale));
-    int shift = (int)fmax(ceil(log2(greatest) - MULTIPLIER_BITS), 0);
+    int shift = (int)CLAMP(ceil(log2(magnitude / fabs(scale)) - MULTIPLIER_BITS), 0, MAX_SHIFT);
     Fixed product = {draft_shifted(draft, ISA_VFMUL, x.value, y.value, shift), ldexp(scale, shift),
                      0, INT32_MAX, INT32_MIN};
     for (int corner = 0; corner < 4; corner++) {
@@ -244,6 +238,14 @@ Fixed fixed_multiply(Draft *draft, Fixed x, Fixed y, double limit) {
         product.high = MAX(product.high, word);
     }
     return product;
+}
+
+Fixed fixed_multiply(Draft *draft, Fixed x, Fixed y, double limit) {
+    if (fixed_is_constant(y))
+        return fixed_affine(x, fixed_least(y), 0);
+    if (fixed_is_constant(x))
+        return fixed_affine(y, fixed_least(x), 0);
+    return fixed_multiply_within(draft, x, y, fmin(fixed_magnitude(x) * fixed_magnitude(y), limit));
 }
 
 Fixed fixed_divide(Draft *draft, Fixed x, Fixed y, double limit) {

@@ -46,6 +46,8 @@ Fixed fixed_affine(Fixed x, double gain, double offset);
 Fixed fixed_add(Draft *draft, Fixed x, Fixed y);
 Fixed fixed_subtract(Draft *draft, Fixed x, Fixed y);
 Fixed fixed_multiply(Draft *draft, Fixed x, Fixed y, double limit);
+/* At the finest scale that holds `magnitude`, which may leave room for a term to be added. */
+Fixed fixed_multiply_within(Draft *draft, Fixed x, Fixed y, double magnitude);
 Fixed fixed_divide(Draft *draft, Fixed x, Fixed y, double limit);
 Fixed fixed_abs(Draft *draft, Fixed x);
 Fixed fixed_min(Draft *draft, Fixed x, Fixed y);

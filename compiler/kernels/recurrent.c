@@ -253,12 +253,15 @@ static int64_t step_group(Run *run, int64_t count) {
             builder_wait(run->builder, ISA_ENGINE_STORE, 0);
         }
     }
+    double gate_magnitude = format_magnitude(&layer->sum) * format_magnitude(&layer->row_scale) +
+                            format_magnitude(&layer->node->inputs[0]->format) + 1;
     Fixed fed[MAX_GATES] = {0}, recurred[MAX_GATES] = {0};
     for (int gate = 0; gate < layer->gates; gate++) {
         fed[gate] =
             read_as(run, &layer->node->inputs[0]->format, &origin, run->gates + gate * WORD_BYTES);
-        recurred[gate] = fixed_multiply(run->draft, fixed_stored(sums[gate], &layer->sum),
-                                        read_record(run, &layer->row_scale, gate), INFINITY);
+        recurred[gate] =
+            fixed_multiply_within(run->draft, fixed_stored(sums[gate], &layer->sum),
+                                  read_record(run, &layer->row_scale, gate), gate_magnitude);
     }
     Fixed state = read_as(run, &layer->state, &run->at[AT_STATE], 0);
     Fixed hidden = advance_cell(run, fed, recurred, &state);
@@ -267,7 +270,8 @@ static int64_t step_group(Run *run, int64_t count) {
     write_as(run, &layer->state, &run->at[AT_STATE], 0, state);
     write_as(run, &layer->node->format, &origin, run->result, hidden);
     store_result(run, count);
-    return cycles + (run->resident ? MAX(hidden_cycles, gates_cycles) / 2 : gates_cycles);
+    return cycles + (run->resident ? hidden_cycles / 2 + MAX(gates_cycles - 2 * hidden_cycles, 0)
+                                   : gates_cycles);
 }
 
 static int64_t finish_group(Run *run, int64_t count) {

@@ -47,7 +47,7 @@ static void choose_formats(RecurrentLayer *layer) {
     double state = fmax(hidden, 1);
     if (node->recurrence.cell == CELL_LSTM)
         state = first_magnitude(node->inputs[3]) + fmin((double)layer->steps, longest_growth);
-    layer->state = symmetric_format(GPNPU_I32, state, roomy);
+    layer->state = gpnpu_format_plain(GPNPU_I32, state / INT32_MAX);
     if (node->recurrence.cell == CELL_GRU) {
         g_autofree float *bias = node_values(node->inputs[3]);
         for (int64_t unit = 0; unit < layer->units; unit++)

@@ -25,6 +25,7 @@ typedef struct {
     int64_t lrm_bytes;                            /* that the streams may take */
     double item_cycles[TILES_MAX_AXES][2];        /* by innermost axis: alone, and in full lanes */
     int64_t lengths[TILES_MAX_AXES][MAX_LENGTHS]; /* rising, ended by 0 if there is room */
+    int pe_budget;
     Tiling trial, best;
 } Search;
 
@@ -227,9 +228,8 @@ static void deal_pes(const Search *search, Tiling *tiling, int first) {
         int axis = (first + tiles->item_rank - turn) % tiles->item_rank;
         int64_t extent = tiles->extents[axis];
         int64_t local = tiling->local[axis];
-        int64_t spare_pes = split_axes < ISA_DMA_OUTER_DIMENSIONS
-                                ? gpnpu_machine_pes(machine) / tiling->pe_count
-                                : 1;
+        int64_t spare_pes =
+            split_axes < ISA_DMA_OUTER_DIMENSIONS ? search->pe_budget / tiling->pe_count : 1;
         int64_t steps = divide_up(extent, local * MIN(spare_pes, extent / local));
         tiling->steps[axis] = steps;
         tiling->pes[axis] = divide_up(extent, local * steps);
@@ -240,19 +240,33 @@ static void deal_pes(const Search *search, Tiling *tiling, int first) {
     place_pes(machine, tiles, tiling);
 }
 
-/* Returns false once the runs are too long for the LRM. */
+/* Returns false if the runs are too long for the LRM. */
+static bool consider_deals(Search *search) {
+    for (int first = search->tiles->item_rank - 1; first >= 0; first--) {
+        deal_pes(search, &search->trial, first);
+        if (!consider(search, &search->trial))
+            return false;
+        if (search->trial.tile_count == 1)
+            break;
+    }
+    return true;
+}
+
+/* Where DMA is the limit, more columns only make the first and last tile, which nothing hides,
+ * longer. */
+static void consider_fewer_columns(Search *search) {
+    const GpnpuMachine *machine = search->builder->machine;
+    search->trial = search->best;
+    for (int columns = machine->pe_cols - 1; columns >= 1; columns--) {
+        search->pe_budget = machine->pe_rows * columns;
+        consider_deals(search);
+    }
+}
+
 static bool search_from(Search *search, int axis) {
     const Tiles *tiles = search->tiles;
-    if (axis == tiles->item_rank) {
-        for (int first = tiles->item_rank - 1; first >= 0; first--) {
-            deal_pes(search, &search->trial, first);
-            if (!consider(search, &search->trial))
-                return false;
-            if (search->trial.tile_count == 1)
-                break;
-        }
-        return true;
-    }
+    if (axis == tiles->item_rank)
+        return consider_deals(search);
     int tried = 0;
     for (; tried < MAX_LENGTHS && search->lengths[axis][tried]; tried++) {
         search->trial.local[axis] = search->lengths[axis][tried];
@@ -306,6 +320,7 @@ Tiling tiling_choose(const Builder *builder, const Tiles *tiles) {
     g_autofree Search *search = g_new0(Search, 1);
     search->builder = builder;
     search->tiles = tiles;
+    search->pe_budget = gpnpu_machine_pes(builder->machine);
     for (int axis = 0; axis < tiles->rank; axis++) {
         search->trial.local[axis] = axis < tiles->item_rank ? 1 : tiles->extents[axis];
         search->trial.pes[axis] = search->trial.steps[axis] = 1;
@@ -321,7 +336,8 @@ Tiling tiling_choose(const Builder *builder, const Tiles *tiles) {
     for (int axis = 0; axis < tiles->item_rank; axis++)
         list_lengths(search->lengths[axis], tiles->extents[axis], builder->machine->lrm_size / 2,
                      gpnpu_machine_pes(builder->machine), budget);
-    search_from(search, 0);
+    if (search_from(search, 0))
+        consider_fewer_columns(search);
     return search->best;
 }
 

@@ -22,17 +22,17 @@ enum {
     BINS = 256,
     BANDS = 20,
     FEATURES = 3 * BANDS,
-    /* Steps of the two operands. The window's sum of 87 times both is just below 2^31. */
+    /* The lowest bins are faint after pre-emphasis, and get a 16-bit basis. The rest take half the
+     * time with 8 bits. */
+    FINE_BINS = 64,
+    /* Steps of the fine operands. The window's sum of 87 times both is just below 2^31. */
     FOLDED_STEPS = 8000,
-    BASIS_STEPS = 3000,
+    FINE_STEPS = 3000,
 };
 
 static const double PRE_EMPHASIS = 0.97;
 static const double LOG_FLOOR = FLT_EPSILON;
 static const double GREATEST_LOG = 8; /* of a band, to base 10 */
-/* Power spans more than 32 bits even in a scaled frame. So each band is also summed from powers
- * that saturate at FAINT_POWER, and that finer sum is used if it shows that none did. */
-static const double FAINT_POWER = 16;
 
 static int64_t frames_of(const GpnpuCall *call) {
     return gpnpu_call_input_shape(call, WAVEFORM)->extents[1] / HOP + 1;
@@ -144,8 +144,9 @@ static GpnpuWindow written_from(GpnpuArray array, int64_t first, int64_t row_ste
 static GpnpuArray emphasise(GpnpuCode *code, const GpnpuCall *call) {
     int64_t samples = gpnpu_call_input_shape(call, WAVEFORM)->extents[1];
     GpnpuArray waveform = gpnpu_array_input(code, WAVEFORM);
+    /* The spare bits let two samples be added as they are. */
     GpnpuFormat format =
-        gpnpu_format_holding(GPNPU_I32, 2 * gpnpu_array_magnitude(code, waveform), 0);
+        gpnpu_format_holding(GPNPU_I32, 2 * gpnpu_array_magnitude(code, waveform), 1 << 29);
     GpnpuArray signal = gpnpu_array_scratch(code, "emphasised", format, samples + FRAME);
     gpnpu_for_each(
         code, &(GpnpuItems){2, HOP, {written_from(signal, 0, HOP + samples)}, .body = store_zero});
@@ -162,7 +163,7 @@ static GpnpuArray emphasise(GpnpuCode *code, const GpnpuCall *call) {
 
 typedef struct {
     const float *filterbank;
-    GpnpuArray basis, dct;
+    GpnpuArray fine_basis, coarse_basis, dct;
     double signal_magnitude;
 } Tables;
 
@@ -189,12 +190,13 @@ static void fold_frame(GpnpuCode *code, GpnpuBuffer frame, GpnpuValue exponent, 
                        GpnpuBuffer odd) {
     GpnpuValue gain = gpnpu_affine(code, exponent, -1, 0);
     for (int distance = 0; distance < FOLDED; distance++) {
-        GpnpuValue before = gpnpu_ldexp(code, gpnpu_load(code, frame, HOP - distance), gain, 1);
-        GpnpuValue after = gpnpu_number(code, 0);
-        if (distance % HOP)
-            after = gpnpu_ldexp(code, gpnpu_load(code, frame, HOP + distance), gain, 1);
-        gpnpu_store(code, even, distance, gpnpu_add(code, after, before));
-        gpnpu_store(code, odd, distance, gpnpu_subtract(code, after, before));
+        GpnpuValue before = gpnpu_load(code, frame, HOP - distance);
+        GpnpuValue after =
+            distance % HOP ? gpnpu_load(code, frame, HOP + distance) : gpnpu_number(code, 0);
+        GpnpuValue sum = gpnpu_ldexp(code, gpnpu_add(code, after, before), gain, 2);
+        GpnpuValue difference = gpnpu_ldexp(code, gpnpu_subtract(code, after, before), gain, 2);
+        gpnpu_store(code, even, distance, sum);
+        gpnpu_store(code, odd, distance, difference);
     }
 }
 
@@ -206,57 +208,44 @@ static GpnpuValue unscaled_log(GpnpuCode *code, GpnpuValue logarithm, GpnpuValue
                         log10(LOG_FLOOR));
 }
 
-static GpnpuValue power_of(GpnpuCode *code, GpnpuValue real, GpnpuValue imaginary, double limit) {
-    return gpnpu_add(code, gpnpu_multiply(code, real, real, limit),
-                     gpnpu_multiply(code, imaginary, imaginary, limit));
+static int last_bin_of(const float *filterbank, int band) {
+    int bin = BINS - 1;
+    while (bin > 0 && filterbank[bin * BANDS + band] == 0)
+        bin--;
+    return bin;
 }
 
-typedef struct {
-    GpnpuValue whole, faint;
-    double least_weight;
-    int last_bin;
-} Band;
-
-static Band start_band(GpnpuCode *code, const float *filterbank, int index) {
-    Band band = {gpnpu_number(code, 0), gpnpu_number(code, 0), 1, 0};
-    for (int bin = 0; bin < BINS; bin++) {
-        if (filterbank[bin * BANDS + index] != 0) {
-            band.least_weight = fmin(band.least_weight, filterbank[bin * BANDS + index]);
-            band.last_bin = bin;
-        }
-    }
-    return band;
-}
-
-static GpnpuValue band_log(GpnpuCode *code, const Band *band) {
-    GpnpuValue is_faint =
-        gpnpu_less(code, band->faint, gpnpu_number(code, FAINT_POWER * band->least_weight / 2));
-    return gpnpu_select(code, is_faint, gpnpu_apply(code, GPNPU_LOG, band->faint),
-                        gpnpu_apply(code, GPNPU_LOG, band->whole));
+static GpnpuValue bin_power(GpnpuCode *code, GpnpuBuffer even, GpnpuBuffer odd, GpnpuBuffer basis,
+                            int64_t bin) {
+    GpnpuValue real = gpnpu_dot(code, even, 0, basis, 2 * bin * FOLDED, FOLDED);
+    GpnpuValue imaginary = gpnpu_dot(code, odd, 0, basis, (2 * bin + 1) * FOLDED, FOLDED);
+    return gpnpu_add(code, gpnpu_multiply(code, real, real, INFINITY),
+                     gpnpu_multiply(code, imaginary, imaginary, INFINITY));
 }
 
 /* The loop over bins is unrolled, so the filterbank's zeros cost nothing and a band needs its
  * registers only from its first bin to its last. Returns the logarithm of the scaled energy. */
 static GpnpuValue filter_spectrum(GpnpuCode *code, const Tables *tables, GpnpuBuffer even,
                                   GpnpuBuffer odd, GpnpuValue exponent, GpnpuBuffer logs) {
-    GpnpuBuffer basis = gpnpu_buffer_broadcast(code, tables->basis);
+    GpnpuBuffer fine = gpnpu_buffer_broadcast(code, tables->fine_basis);
+    GpnpuBuffer coarse = gpnpu_buffer_broadcast(code, tables->coarse_basis);
     GpnpuValue energy = gpnpu_number(code, 0);
-    Band bands[BANDS];
-    for (int index = 0; index < BANDS; index++)
-        bands[index] = start_band(code, tables->filterbank, index);
-    for (int64_t bin = 0; bin < BINS; bin++) {
-        GpnpuValue real = gpnpu_dot(code, even, 0, basis, 2 * bin * FOLDED, FOLDED);
-        GpnpuValue imaginary = gpnpu_dot(code, odd, 0, basis, (2 * bin + 1) * FOLDED, FOLDED);
-        GpnpuValue whole = power_of(code, real, imaginary, INFINITY);
-        GpnpuValue faint = power_of(code, real, imaginary, FAINT_POWER);
-        energy = gpnpu_add(code, energy, gpnpu_affine(code, whole, 1.0 / DFT_LENGTH, 0));
-        for (int index = 0; index < BANDS; index++) {
-            Band *band = &bands[index];
-            double weight = tables->filterbank[bin * BANDS + index];
-            band->whole = gpnpu_add(code, band->whole, gpnpu_affine(code, whole, weight, 0));
-            band->faint = gpnpu_add(code, band->faint, gpnpu_affine(code, faint, weight, 0));
-            if (bin == band->last_bin)
-                gpnpu_store(code, logs, index, unscaled_log(code, band_log(code, band), exponent));
+    GpnpuValue sums[BANDS];
+    int last_bins[BANDS];
+    for (int band = 0; band < BANDS; band++) {
+        sums[band] = energy;
+        last_bins[band] = last_bin_of(tables->filterbank, band);
+    }
+    for (int bin = 0; bin < BINS; bin++) {
+        GpnpuValue power = bin < FINE_BINS ? bin_power(code, even, odd, fine, bin)
+                                           : bin_power(code, even, odd, coarse, bin - FINE_BINS);
+        energy = gpnpu_add(code, energy, gpnpu_affine(code, power, 1.0 / DFT_LENGTH, 0));
+        for (int band = 0; band < BANDS; band++) {
+            double weight = tables->filterbank[bin * BANDS + band];
+            sums[band] = gpnpu_add(code, sums[band], gpnpu_affine(code, power, weight, 0));
+            if (bin == last_bins[band])
+                gpnpu_store(code, logs, band,
+                            unscaled_log(code, gpnpu_apply(code, GPNPU_LOG, sums[band]), exponent));
         }
     }
     return gpnpu_apply(code, GPNPU_LOG, energy);
@@ -314,7 +303,7 @@ static GpnpuWindow rows_from(GpnpuArray array, int64_t frame, int64_t frame_step
 
 /* Each frame's successor less its predecessor. The two end frames stand in for those they lack. */
 static GpnpuArray differences(GpnpuCode *code, const char *name, GpnpuArray of, int64_t frames) {
-    GpnpuFormat format = gpnpu_format_holding(GPNPU_I32, 2 * gpnpu_array_magnitude(code, of), 0);
+    GpnpuFormat format = gpnpu_format_holding(GPNPU_I16, 2 * gpnpu_array_magnitude(code, of), 0);
     GpnpuArray result = gpnpu_array_scratch(code, name, format, frames * BANDS);
     GpnpuItems middle = {
         frames - 2,
@@ -337,16 +326,20 @@ static void lfcc_device(GpnpuCode *code, const GpnpuCall *call) {
     GpnpuArray signal = emphasise(code, call);
 
     g_autofree float *basis = make_basis();
+    const int64_t bin_length = (int64_t)2 * FOLDED;
     Tables tables = {
         .filterbank = gpnpu_call_constant(call, FILTERBANK),
-        .basis =
-            gpnpu_array_constant(code, "basis", gpnpu_format_holding(GPNPU_I16, 1, BASIS_STEPS),
-                                 basis, (int64_t)BINS * 2 * FOLDED),
+        .fine_basis =
+            gpnpu_array_constant(code, "fine basis", gpnpu_format_holding(GPNPU_I16, 1, FINE_STEPS),
+                                 basis, FINE_BINS * bin_length),
+        .coarse_basis =
+            gpnpu_array_constant(code, "coarse basis", gpnpu_format_holding(GPNPU_I8, 1, 0),
+                                 basis + FINE_BINS * bin_length, (BINS - FINE_BINS) * bin_length),
         .signal_magnitude = gpnpu_array_magnitude(code, signal),
     };
     double magnitude = add_dct(code, gpnpu_call_constant(call, DCT), &tables.dct);
     GpnpuArray parts[3] = {gpnpu_array_scratch(
-        code, "cepstra", gpnpu_format_holding(GPNPU_I32, magnitude, 0), frames * BANDS)};
+        code, "cepstra", gpnpu_format_holding(GPNPU_I16, magnitude, 0), frames * BANDS)};
     gpnpu_code_region(code, "frames");
     gpnpu_for_each(code,
                    &(GpnpuItems){

@@ -139,7 +139,7 @@ START_TEST(the_front_end_equals_the_detectors) {
     if (getenv("KV"))
         printf("lfcc: %ld %ld predicted %ld\n", trial->run->total_cycles, trial->kernel_cycles,
                trial->predicted_cycles);
-    ck_assert_int_lt(trial->run->total_cycles, 380000);
+    ck_assert_int_lt(trial->run->total_cycles, 250000);
 }
 END_TEST
 

@@ -245,6 +245,7 @@ static Node *(*const STREAMING[])(Trial *, int64_t *) = {pre_emphasis, folded_fr
 START_TEST(simple_maps_run_near_the_rate_of_the_dma) {
     g_autoptr(Trial) trial = trial_new(1);
     int64_t bytes = 0;
+    trial->tuning &= ~TUNE_PREFETCH; /* which would cut the task into pieces */
     int64_t cycles = trial_check(trial, STREAMING[_i](trial, &bytes), 1e-6);
     if (getenv("KV"))
         printf("stream %d: %ld predicted %ld bound %ld\n", _i, cycles, trial->predicted_cycles,

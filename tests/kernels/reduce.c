@@ -25,8 +25,9 @@ END_TEST
 START_TEST(a_long_sum_keeps_its_small_terms) {
     g_autoptr(Trial) trial = trial_new(1);
     Node *x = trial_input(trial, SHAPE(2, 20000), GPNPU_I32, 0, 1);
-    for (int index = 1; index < 40000; index++)
-        trial_values(trial)[index] = (float)(x->format.scale * 3001);
+    x->format.scale = 0x1p-30;
+    for (int index = 0; index < 40000; index++)
+        trial_values(trial)[index] = 3 * 0x1p-20F;
     trial_check(trial, graph_reduce(trial->graph, REDUCE_SUM, x, 1), 1e-6);
 }
 END_TEST
