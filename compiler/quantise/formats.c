@@ -11,14 +11,33 @@
 #include <math.h>
 
 /* A widening pays where each 1% of cycles removes this many percent of the noise. */
-static const double LEAST_RETURN = 2;
+static const double LEAST_RETURN = 4;
 /* All groups together may take this share of cycles for widths too cheap to argue about. */
 static const double PETTY_SHARE = 0.02, PETTY_CYCLES = 24;
 
+/* Nominal costs leave out start-up and instruction fills, which wider kernels add to. Those weigh
+ * most in a small model, so one of this many cycles gets only half of the spare share. */
+static const double SMALL_MODEL_CYCLES = 2e5;
+
 static const Policy POLICIES[] = {
-    [GPNPU_PRECISION_AUTO] = {8, 32, 8, 2, 1e-7, true, 1e-3, 0.15},
-    [GPNPU_PRECISION_INT8] = {8, 8, 8, 2, 1e-7, true, 1e-3, 0.02},
-    [GPNPU_PRECISION_HIGH] = {16, 32, 16, 2, 1e-10, true, 1e-5, 0.05},
+    [GPNPU_PRECISION_AUTO] = {.least_mac_bits = 8,
+                              .most_mac_bits = 32,
+                              .least_stored_bits = 8,
+                              .trifling_noise = 1e-7,
+                              .tolerable_noise = 3e-4,
+                              .spare_share = 0.3},
+    [GPNPU_PRECISION_INT8] = {.least_mac_bits = 8,
+                              .most_mac_bits = 8,
+                              .least_stored_bits = 8,
+                              .trifling_noise = 1e-7,
+                              .tolerable_noise = 1e-4,
+                              .spare_share = 0.03},
+    [GPNPU_PRECISION_HIGH] = {.least_mac_bits = 16,
+                              .most_mac_bits = 32,
+                              .least_stored_bits = 16,
+                              .trifling_noise = 1e-10,
+                              .tolerable_noise = 1e-5,
+                              .spare_share = 0.1},
 };
 
 typedef struct {
@@ -59,6 +78,7 @@ static bool is_streaming(const Graph *graph) {
 static Policy policy_for(const Graph *graph, GpnpuPrecision precision, bool measured) {
     Policy policy = POLICIES[precision];
     policy.trusts_ranges = measured;
+    policy.least_headroom = 2;
     if (formats_come_with_model(graph)) {
         /* Its makers chose where to round, so nothing else should. */
         policy.least_stored_bits = 32;
@@ -135,7 +155,8 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
         removable += list_widenings(menu, widenings);
     }
     g_array_sort(widenings, compare_returns);
-    double budget = cycles * (1 + policy->spare_cycles);
+    double allowance = 1 + policy->spare_share * cycles / (cycles + SMALL_MODEL_CYCLES);
+    double budget = cycles * allowance;
     for (guint i = 0; i < widenings->len; i++) {
         const Widening *widening = &g_array_index(widenings, Widening, i);
         bool needed = removable > policy->tolerable_noise;
@@ -143,7 +164,7 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
                     cycles + widening->cycles <= budget;
         if (widening->menu->chosen != widening->from || !(pays || needed))
             continue;
-        budget += needed ? widening->cycles * (1 + policy->spare_cycles) : 0;
+        budget += needed ? widening->cycles * allowance : 0;
         widening->menu->chosen = widening->to;
         noise -= widening->noise;
         removable -= widening->noise;

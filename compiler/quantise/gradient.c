@@ -14,6 +14,8 @@
 /* Most comparisons only pick between two branches that meet where they switch. */
 static const double COMPARISON_WEIGHT = 0.05;
 
+/* Even at its steepest, a sigmoid or softmax shrinks an error. */
+static const double LOGIT_WEIGHT = 0.1;
 /* Below this, a tensor is what training left of a dead branch. */
 static const double LEAST_JUDGED_SQUARE = 1e-24;
 
@@ -60,7 +62,7 @@ Probe *probe_new(const Graph *graph, const double *mean_squares, GradientVisitor
     for (guint i = 0; i < graph->outputs->len; i++) {
         const Node *output = g_array_index(graph->outputs, GraphOutput, i).node;
         judge(probe, output, 1, mean_squares);
-        judge(probe, before_saturation(output), 1, mean_squares);
+        judge(probe, before_saturation(output), LOGIT_WEIGHT, mean_squares);
     }
     GRAPH_EACH_NODE (node, graph)
         for (int i = 0; i < node->input_count; i++)

@@ -13,7 +13,7 @@ typedef struct {
     bool trusts_ranges;    /* false where they come from invented inputs */
 
     double tolerable_noise; /* reached at any cost */
-    double spare_cycles;    /* the share of extra cycles that may go to widths that pay */
+    double spare_share;     /* the share of extra cycles that may go to widths that pay */
 } Policy;
 
 typedef struct {
