@@ -28,7 +28,7 @@ class LoweringTest(CommandTest):
         report = self.gpnpu("test", path, status=1).stdout
         self.assertIn("- y: 1x7x9x8 = conv x w low=0\n", report)
         self.assertIn("+ y: 1x7x9x8 = max a 0\n", report)
-        self.assertRegex(report, r"\n +a +0 +[\d,]+ +\+\d+\n")
+        self.assertRegex(report, r"\n +y +0 +[\d,]+ +\+\d+\n")
 
     def test_one_bad_case_does_not_stop_the_rest(self):
         self.write("a.case", "# CHECK: \x1b[2J\nx: 3 = input\noutput x\n")
