@@ -156,15 +156,15 @@ static inline __attribute__((always_inline)) bool issue(Core *core, Operation *o
     return true;
 }
 
-/* Any instruction's whole turn. False after a fault, or where the core has to stand still. */
-static bool take_turn(Core *core) {
+/* Any instruction's whole turn. Returns it, or NULL after a fault or where the core must wait. */
+static const Operation *take_turn(Core *core) {
     Operation *operation = code_operation(core);
     if (!operation || !profile_begin_turn(core, operation) || !await_all(core, operation) ||
         !issue(core, operation))
-        return false;
+        return NULL;
     core->lines_fetched = 0;
     profile_end_turn(core, operation);
-    return true;
+    return operation;
 }
 
 /* The inner loop: ordinary instructions, decoded before and in the cache line used last. */
@@ -192,9 +192,12 @@ static bool run_core(Core *core) {
     core->clock.awaited = NULL;
     profile_resume(core);
     while (!core->exited && core->now < horizon) {
-        if (!take_turn(core))
+        const Operation *executed = take_turn(core);
+        if (!executed)
             return false;
-        if (watcher->after_instruction && watcher->after_instruction(watcher->user, core))
+        if (core->exited && core->now > limit)
+            break;
+        if (watcher->after_instruction && watcher->after_instruction(watcher->user, core, executed))
             return true;
         if (!simulator->observed && !core->exited && !run_ordinary(core, horizon))
             return false;
@@ -211,6 +214,8 @@ static Core *next_core(const Simulator *simulator) {
     EACH_CORE (simulator, core) {
         const Job *awaited = core->clock.awaited;
         bool can_run = !core->exited && (!awaited || awaited->end_cycle != NOT_YET);
+        if (can_run && core == simulator->watcher.favourite)
+            return core;
         if (can_run && (!next || core->now < next->now))
             next = core;
     }

@@ -9,19 +9,19 @@ const char *simulator_region_name(const Simulator *simulator, int region) {
     return program->regions->len ? gpnpu_program_region(program, region)->name : "main";
 }
 
-char *core_instruction_text(const Core *core) {
-    const GpnpuProgram *program = core->simulator->program;
-    uint32_t offset = core->pc - program->code_address;
-    if (offset >= program->code->len)
-        return g_strdup("outside the code");
-    const uint8_t *bytes = program->code->data + offset;
-    size_t available = program->code->len - offset;
+char *simulator_instruction_text(const Simulator *simulator, uint32_t address, int *size) {
+    const GByteArray *code = simulator->program->code;
+    uint32_t offset = MIN(address - simulator->program->code_address, code->len);
+    size_t available = code->len - offset;
     IsaInstruction instruction;
-    if (isa_decode(bytes, available, &instruction))
+    int decoded = available ? isa_decode(code->data + offset, available, &instruction) : 0;
+    if (size)
+        *size = decoded;
+    if (decoded)
         return isa_instruction_text(&instruction);
     uint32_t word = 0;
-    memcpy(&word, bytes, MIN(available, sizeof word));
-    return g_strdup_printf(".word 0x%08x", word);
+    memcpy(&word, code->data + offset, MIN(available, sizeof word));
+    return available ? g_strdup_printf(".word 0x%08x", word) : g_strdup("outside the code");
 }
 
 bool core_fault(Core *core, const char *format, ...) {
@@ -32,7 +32,7 @@ bool core_fault(Core *core, const char *format, ...) {
     va_start(arguments, format);
     g_autofree char *cause = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *text = core_instruction_text(core);
+    g_autofree char *text = simulator_instruction_text(simulator, core->pc, NULL);
     g_autofree char *which =
         simulator->core_count > 1 ? g_strdup_printf(" of core %d", core->number) : g_strdup("");
     simulator->faulted = core;

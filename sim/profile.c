@@ -152,15 +152,20 @@ static void add_turn(const Core *core, const Operation *operation, int64_t *cycl
     add_stalls(core, core->profile.turn_stalls, cycles, stall_cycles);
 }
 
-static void record_instruction(Core *core, const Operation *operation) {
+static GpnpuInstructionProfile *instruction_record(Core *core, uint32_t address) {
     Profile *profile = &core->profile;
     GpnpuInstructionProfile key = {
-        .core = core->number, .region = profile->region->region, .address = operation->address};
+        .core = core->number, .region = profile->region->region, .address = address};
     GpnpuInstructionProfile *record = g_hash_table_lookup(profile->instructions, &key);
     if (!record) {
         record = g_memdup2(&key, sizeof key);
         g_hash_table_add(profile->instructions, record);
     }
+    return record;
+}
+
+static void record_instruction(Core *core, const Operation *operation) {
+    GpnpuInstructionProfile *record = instruction_record(core, operation->address);
     record->executions++;
     add_turn(core, operation, record->cycles, record->stall_cycles);
 }
@@ -278,6 +283,24 @@ static void append_instruction(void *record, G_GNUC_UNUSED void *value, void *re
     g_array_append_vals(records, record, 1);
 }
 
+/* Counts the time from a core's exit to the last core's as a wait of its exit instruction. */
+static void add_idle_time(Core *core, int64_t end_cycle) {
+    Profile *profile = &core->profile;
+    GpnpuRegionProfile *region = profile->region;
+    int64_t before[GPNPU_STALL_COUNT];
+    memcpy(before, profile->stalls, sizeof before);
+    profile_stall(core, GPNPU_STALL_BARRIER, end_cycle - core->now);
+    add_stalls(core, before, region->counters.cycles, region->counters.stall_cycles);
+    if (core->simulator->options.record_instructions) {
+        GpnpuInstructionProfile *record = instruction_record(core, core->pc);
+        add_stalls(core, before, record->cycles, record->stall_cycles);
+    }
+    GpnpuSpan *last = &g_array_index(profile->spans, GpnpuSpan, profile->spans->len - 1);
+    if (last->end_cycle == core->now)
+        last->end_cycle = end_cycle;
+    region->end_cycle = core->now = end_cycle;
+}
+
 void profile_report(Simulator *simulator, GpnpuRun *run) {
     GArray *regions = g_array_new(FALSE, FALSE, sizeof(GpnpuRegionProfile));
     GArray *spans = g_array_new(FALSE, FALSE, sizeof(GpnpuSpan));
@@ -286,6 +309,7 @@ void profile_report(Simulator *simulator, GpnpuRun *run) {
     settle_tallies(simulator);
     EACH_CORE (simulator, core) {
         const Profile *profile = &core->profile;
+        add_idle_time(core, run->total_cycles);
         for (int number = 0; number < simulator->region_count; number++) {
             const GpnpuRegionProfile *region = profile->regions[number];
             if (!region || !region->end_cycle)

@@ -168,7 +168,8 @@ static Outcome call_host(Core *core, const Operation *operation) {
 }
 
 static Outcome trap(Core *core, G_GNUC_UNUSED const Operation *operation) {
-    return core_fault(core, "the program stopped itself");
+    bool is_debugged = core->simulator->watcher.after_instruction;
+    return is_debugged ? OUTCOME_NEXT : core_fault(core, "the program stopped itself");
 }
 
 static Outcome start_loop(Core *core, const Operation *operation) {

@@ -12,7 +12,7 @@
 #include "sim/memory.h"
 
 /* The largest machine that a description allows. */
-enum { MAX_ROWS = 32, MAX_COLUMNS = 32, MAX_PES = 1024, MAX_LRM_BYTES = 1 << 14, MAX_CORES = 64 };
+enum { MAX_ROWS = 32, MAX_COLUMNS = 32, MAX_PES = 1024, MAX_LRM_BYTES = 1 << 15, MAX_CORES = 64 };
 
 typedef struct Core Core;
 typedef struct Operation Operation;
@@ -177,8 +177,10 @@ struct Core {
 
 /* Lets a debugger pause a run. */
 typedef struct {
-    bool (*after_instruction)(void *user, Core *core); /* true to pause */
+    /* Returns true to pause. */
+    bool (*after_instruction)(void *user, Core *core, const Operation *executed);
     void *user;
+    Core *favourite; /* runs before the others, whenever it can; may be NULL */
 } Watcher;
 
 struct GpnpuSimulator {
@@ -211,8 +213,6 @@ struct GpnpuSimulator {
 #define EACH_CORE(simulator, core)                                                                 \
     for (Core *core = (simulator)->cores; (core) < (simulator)->cores + (simulator)->core_count; (core)++)
 
-/* The instruction at the core's pc, as text that the caller frees. */
-char *core_instruction_text(const Core *core);
 /* Ends the run with a message that names the core's instruction, address and region. It returns
  * false, which is also OUTCOME_FAULT. */
 bool core_fault(Core *core, const char *format, ...) G_GNUC_PRINTF(2, 3) __attribute__((cold));
@@ -248,5 +248,7 @@ static inline Tile *core_tile(const Core *core, int pe) {
 }
 
 const char *simulator_region_name(const Simulator *simulator, int region);
+/* The caller frees the text. `size`, which may be NULL, is 0 where there is no instruction. */
+char *simulator_instruction_text(const Simulator *simulator, uint32_t address, int *size);
 
 #endif

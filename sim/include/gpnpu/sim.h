@@ -28,7 +28,7 @@ typedef enum {
     GPNPU_STALL_ARRAY_DMA,    /* a wait, or a full queue: data_ocm */
     GPNPU_STALL_EXTERNAL_DMA, /* a wait, or a full queue: data_external */
     GPNPU_STALL_FETCH,        /* an instruction cache miss: data_external */
-    GPNPU_STALL_BARRIER,      /* the other cores, and the barrier itself: data_external */
+    GPNPU_STALL_BARRIER,      /* other cores, at a barrier or after the exit: data_external */
     GPNPU_STALL_COUNT
 } GpnpuStall;
 
@@ -128,7 +128,7 @@ typedef struct {
     int exit_status;      /* of the lowest-numbered core whose status is not 0 */
     int64_t total_cycles; /* until the last core has exited */
     int core_count;
-    GpnpuCounters counters; /* summed over the cores, each of which counts until its own exit */
+    GpnpuCounters counters; /* summed over the cores; each core's cycles add up to total_cycles */
 
     int output_count;
     GpnpuTensor **outputs; /* in the order of the program file */

@@ -1,0 +1,12 @@
+/* The AVX-512 VNNI back end's own source, over SIMDe's portable versions of its intrinsics. */
+#include "sim/lanes/lanes.h"
+
+#ifdef LANES_X86
+#pragma GCC diagnostic ignored "-Wpsabi" /* no 64-byte vector leaves this file */
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+#define TARGET
+#define BACKEND lanes_emulated_vnni
+#include "sim/lanes/avx512_vnni.c" /* NOLINT(bugprone-suspicious-include) */
+#endif
