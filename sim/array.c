@@ -59,7 +59,8 @@ static Row *destination_register(Tile *tile, const IsaInstruction *instruction) 
     return instruction->d.kind == ISA_V ? &tile->v[instruction->d.number] : &tile->predicate;
 }
 
-/* Where to compute a result: in place if possible, or else in `scratch`, for `commit` to deliver. */
+/* Where to compute a result: in place if possible, or else in `scratch`, for `commit` to deliver.
+ */
 static inline Row *result_row(Tile *tile, const IsaInstruction *instruction, Row *scratch) {
     return instruction->predicated || instruction->d.kind == ISA_LRM
                ? scratch
@@ -249,13 +250,15 @@ static Outcome move_from_neighbour(Core *core, const Operation *operation) {
     int32_t line[MAX_COLUMNS + MAX_PES + MAX_COLUMNS];
     int32_t *values = line + MAX_COLUMNS;
     for (int i = 0; i < core->tile_count; i++)
-        memcpy(values + (ptrdiff_t)i * LANES, &core->tiles[i]->v[instruction->a.number], sizeof(Row));
+        memcpy(values + (ptrdiff_t)i * LANES, &core->tiles[i]->v[instruction->a.number],
+               sizeof(Row));
     memset(line, 0, MAX_COLUMNS * sizeof *line);
     memset(values + pe_count, 0, MAX_COLUMNS * sizeof *line);
 
     IsaOpcode opcode = instruction->opcode;
     if (opcode == ISA_VNORTH || opcode == ISA_VSOUTH)
-        return deliver(core, instruction, opcode == ISA_VNORTH ? values - columns : values + columns);
+        return deliver(core, instruction,
+                       opcode == ISA_VNORTH ? values - columns : values + columns);
     for (int pe = opcode == ISA_VEAST ? 0 : columns - 1; pe < pe_count; pe += columns)
         values[pe] = 0;
     return deliver(core, instruction, opcode == ISA_VEAST ? values + 1 : values - 1);

@@ -37,8 +37,8 @@ static uint64_t v_slots(int first, int count) {
 
 /* Counts one use of each register in `slots`, and returns them. */
 static uint64_t use(Operation *operation, uint64_t slots, int pe_count) {
-    operation->register_bytes +=
-        4 * (__builtin_popcount((uint32_t)slots) + pe_count * __builtin_popcountll(slots >> SLOT_V0));
+    operation->register_bytes += 4 * (__builtin_popcount((uint32_t)slots) +
+                                      pe_count * __builtin_popcountll(slots >> SLOT_V0));
     return slots;
 }
 

@@ -28,7 +28,8 @@ static void copy_flat(Core *core, const Transfer *transfer) {
         if (transfer->fill)
             write_pattern(target, transfer->pattern, bytes);
         else
-            memcpy(target, memory_at(from, footprint_run(&transfer->source, i, j, k)), (size_t)bytes);
+            memcpy(target, memory_at(from, footprint_run(&transfer->source, i, j, k)),
+                   (size_t)bytes);
     }
 }
 

@@ -69,7 +69,8 @@ bool dma_queue(Core *core, IsaEngine engine, bool fill, uint32_t source, uint32_
 
     /* The exit waits for every transfer, so one that cannot end in time need not be started. Only
      * after this test may anything take a step for each run. */
-    transfer->unshared_cycles = isa_transfer_cycles(&simulator->machine, engine, &transfer->shape, 1);
+    transfer->unshared_cycles =
+        isa_transfer_cycles(&simulator->machine, engine, &transfer->shape, 1);
     dma->unshared_cycles += transfer->unshared_cycles;
     if (dma->unshared_cycles > simulator->options.cycle_limit)
         return core_fault_cycle_limit(core);

@@ -9,14 +9,18 @@ bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int
                      const GpnpuRunOptions *options, const Watcher *watcher, GError **error);
 /* Once every core has exited, the result; otherwise NULL and simulator->error. */
 GpnpuRun *simulator_end(Simulator *simulator, GError **error);
-/* If it is time to, tells the observer how far the core is. A cancellation sets simulator->error. */
+/* If it is time to, tells the observer how far the core is. A cancellation sets simulator->error.
+ */
 void simulator_poll(Core *core);
 bool simulator_has_finished(const Simulator *simulator);
 int simulator_exit_status(const Simulator *simulator);
 
-/* These run until every core has exited or simulator->error is set. The fast engine also returns,
- * with true, when the watcher pauses it, and can then be called again. */
-bool fast_run(Simulator *simulator);
+/* These run until every core has exited or simulator->error is set. The fast engine also returns
+ * when the watcher pauses it, and can then be called again. */
+void fast_run(Simulator *simulator);
 void stepping_run(Simulator *simulator);
+
+/* Drops what a core that is not standing still knows of its present instruction's turn. */
+void fast_forget_turn(Core *core);
 
 #endif

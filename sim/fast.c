@@ -1,10 +1,10 @@
 /* The fast engine. It takes an instruction at a time and never looks at a single cycle: each result
  * and each transfer has the cycle at which it is ready, and a stall is a jump of the core's clock.
  *
- * A core runs on alone until it needs a time that depends on the other cores: the end of an external
- * transfer, an instruction fill or a barrier. It then stands still, with clock.awaited set, until
- * every other core does too and the links can be worked forward. After that it starts the same
- * instruction's turn again, so each part of a turn is harmless to repeat. */
+ * A core runs on alone until it needs a time that depends on the other cores: the end of an
+ * external transfer, an instruction fill or a barrier. It then stands still, with clock.awaited
+ * set, until every other core does too and the links can be worked forward. After that it starts
+ * the same instruction's turn again, so each part of a turn is harmless to repeat. */
 #include "sim/code.h"
 #include "sim/dma.h"
 #include "sim/engine.h"
@@ -84,12 +84,8 @@ static bool await_transfers(Core *core, const Operation *operation, IsaEngine en
 }
 
 static bool await_barrier(Core *core) {
-    Job *barrier = &core->clock.barrier;
-    core->at_barrier = barrier->end_cycle == NOT_YET;
-    if (!await_job(core, barrier, GPNPU_STALL_BARRIER))
-        return false;
-    barrier->end_cycle = NOT_YET;
-    return true;
+    core->at_barrier = core->clock.barrier.end_cycle == NOT_YET;
+    return await_job(core, &core->clock.barrier, GPNPU_STALL_BARRIER);
 }
 
 static bool await_all(Core *core, const Operation *operation) {
@@ -156,15 +152,30 @@ static inline __attribute__((always_inline)) bool issue(Core *core, Operation *o
     return true;
 }
 
-/* Any instruction's whole turn. Returns it, or NULL after a fault or where the core must wait. */
-static const Operation *take_turn(Core *core) {
+static bool is_paused(Core *core, const Operation *operation, bool executed) {
+    Watcher *watcher = &core->simulator->watcher;
+    watcher->has_paused =
+        watcher->pauses && watcher->pauses(watcher->user, core, operation, executed);
+    return watcher->has_paused;
+}
+
+/* Any instruction's whole turn. False after a fault or a pause, or where the core must wait. */
+static bool take_turn(Core *core) {
     Operation *operation = code_operation(core);
     if (!operation || !profile_begin_turn(core, operation) || !await_all(core, operation) ||
-        !issue(core, operation))
-        return NULL;
-    core->lines_fetched = 0;
+        is_paused(core, operation, false) || !issue(core, operation))
+        return false;
+    fast_forget_turn(core);
     profile_end_turn(core, operation);
-    return operation;
+    if (core->now + !core->exited > core->simulator->options.cycle_limit)
+        return core_fault_cycle_limit(core);
+    return !is_paused(core, operation, true);
+}
+
+void fast_forget_turn(Core *core) {
+    core->lines_fetched = 0;
+    core->clock.barrier.end_cycle = NOT_YET;
+    core->profile.turn_has_begun = false;
 }
 
 /* The inner loop: ordinary instructions, decoded before and in the cache line used last. */
@@ -183,29 +194,19 @@ static bool run_ordinary(Core *core, int64_t horizon) {
     return true;
 }
 
-/* Runs a core for a while. True where the watcher pauses the run. */
-static bool run_core(Core *core) {
-    Simulator *simulator = core->simulator;
-    const Watcher *watcher = &simulator->watcher;
-    int64_t limit = simulator->options.cycle_limit;
-    int64_t horizon = MIN(core->poll_cycle, limit);
+/* Runs a core until it cannot go on, or it is time to ask the observer. */
+static void run_core(Core *core) {
+    const Simulator *simulator = core->simulator;
+    int64_t horizon = MIN(core->poll_cycle, simulator->options.cycle_limit);
     core->clock.awaited = NULL;
     profile_resume(core);
-    while (!core->exited && core->now < horizon) {
-        const Operation *executed = take_turn(core);
-        if (!executed)
-            return false;
-        if (core->exited && core->now > limit)
-            break;
-        if (watcher->after_instruction && watcher->after_instruction(watcher->user, core, executed))
-            return true;
-        if (!simulator->observed && !core->exited && !run_ordinary(core, horizon))
-            return false;
-    }
-    if (core->now + !core->exited > limit)
-        return core_fault_cycle_limit(core);
+    do {
+        if (!take_turn(core) || core->exited)
+            return;
+        if (!simulator->observed && !run_ordinary(core, horizon))
+            return;
+    } while (core->now < core->poll_cycle);
     simulator_poll(core);
-    return false;
 }
 
 /* Of the cores that can run, the one furthest behind. */
@@ -230,20 +231,20 @@ static void pass_barrier(Simulator *simulator) {
     EACH_CORE (simulator, core)
         last_arrival = MAX(last_arrival, core->now);
     EACH_CORE (simulator, core)
-        core->clock.barrier.end_cycle = last_arrival + MAX(simulator->machine.barrier_cycles - 1, 0);
+        core->clock.barrier.end_cycle =
+            last_arrival + MAX(simulator->machine.barrier_cycles - 1, 0);
 }
 
-bool fast_run(Simulator *simulator) {
-    while (!simulator->error && !simulator_has_finished(simulator)) {
+void fast_run(Simulator *simulator) {
+    simulator->watcher.has_paused = false;
+    while (!simulator->error && !simulator->watcher.has_paused &&
+           !simulator_has_finished(simulator)) {
         Core *core = next_core(simulator);
-        if (core && run_core(core))
-            return true;
         if (core)
-            continue;
-        if (sharing_barrier_is_due(simulator))
+            run_core(core);
+        else if (sharing_barrier_is_due(simulator))
             pass_barrier(simulator);
         else
             link_advance(simulator);
     }
-    return false;
 }

@@ -37,9 +37,9 @@ bool core_fault(Core *core, const char *format, ...) {
         simulator->core_count > 1 ? g_strdup_printf(" of core %d", core->number) : g_strdup("");
     simulator->faulted = core;
     return gpnpu_fail(&simulator->error, GPNPU_ERROR_FAULT,
-                      "fault at 0x%08x (%s) in region '%s', cycle %" PRId64 "%s: %s", core->pc, text,
-                      simulator_region_name(simulator, core->profile.region->region), core->now,
-                      which, cause);
+                      "fault at 0x%08x (%s) in region '%s', cycle %" PRId64 "%s: %s", core->pc,
+                      text, simulator_region_name(simulator, core->profile.region->region),
+                      core->now, which, cause);
 }
 
 bool core_fault_cycle_limit(Core *core) {

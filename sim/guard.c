@@ -153,7 +153,8 @@ static bool check_range(Core *core, const Access *access) {
 static bool check_lrm_offsets(Core *core, bool writes, int64_t low, int64_t end) {
     int size = core->simulator->machine.lrm_size;
     return (low >= 0 && end <= size) ||
-           core_fault(core, "address out of range: it %s LRM offset %" PRId64 ", and LRM has %d bytes",
+           core_fault(core,
+                      "address out of range: it %s LRM offset %" PRId64 ", and LRM has %d bytes",
                       verb(writes), low < 0 ? low : end - 1, size);
 }
 

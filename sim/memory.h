@@ -1,5 +1,6 @@
-/* OCM, external memory or the PE array: large, mostly untouched, and wanted back as it was before each run. The
- * host provides pages only when they are used, and a reset clears only those that were written. */
+/* OCM, external memory or the PE array: large, mostly untouched, and wanted back as it was before
+ * each run. The host provides pages only when they are used, and a reset clears only those that
+ * were written. */
 #ifndef SIM_MEMORY_H
 #define SIM_MEMORY_H
 
@@ -32,7 +33,8 @@ static inline uint8_t *memory_at(const Memory *memory, int64_t address) {
 /* The same, for a caller that will write within `length` bytes from there. */
 static inline uint8_t *memory_to_write(Memory *memory, int64_t address, int64_t length) {
     size_t offset = (size_t)(address - memory->base);
-    for (size_t page = offset / MEMORY_PAGE_BYTES; page * MEMORY_PAGE_BYTES < offset + length; page++)
+    for (size_t page = offset / MEMORY_PAGE_BYTES; page * MEMORY_PAGE_BYTES < offset + length;
+         page++)
         memory->dirty_pages[page] = true;
     return memory->bytes + offset;
 }

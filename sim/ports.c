@@ -70,9 +70,9 @@ static GpnpuTensor *read_output(const Simulator *simulator, const GpnpuPort *por
     GpnpuTensor *tensor = gpnpu_tensor_new(&port->shape);
     int64_t count = gpnpu_shape_elements(&port->shape);
     for (int64_t i = 0; i < count; i++)
-        tensor->data[i] = read_element(&simulator->external,
-                                       port_address(port, set) + i * element_bytes(port->format.type),
-                                       &port->format);
+        tensor->data[i] = read_element(
+            &simulator->external, port_address(port, set) + i * element_bytes(port->format.type),
+            &port->format);
     return tensor;
 }
 
@@ -156,7 +156,8 @@ void ports_capture(Core *core, int region) {
                 dma_deliver(core, transfer);
         bool is_external = capture->listed->address >= ISA_EXTERNAL_BASE;
         gpnpu_tensor_free(capture->tensor);
-        capture->tensor = read_listed(is_external ? &simulator->external : &core->ocm, capture->listed);
+        capture->tensor =
+            read_listed(is_external ? &simulator->external : &core->ocm, capture->listed);
         capture->barriers_passed = simulator->barriers_passed;
     }
 }

@@ -59,7 +59,8 @@ static void add_tally(GpnpuCounters *counters, const Operation *operation, int p
 }
 
 static void settle_tallies(Simulator *simulator) {
-    for (Operation *operation = simulator->tallied; operation; operation = operation->next_tallied) {
+    for (Operation *operation = simulator->tallied; operation;
+         operation = operation->next_tallied) {
         add_tally(&simulator->tallied_region->counters, operation, simulator->pe_count);
         operation->executions = 0;
     }
@@ -112,7 +113,8 @@ bool profile_begin_turn(Core *core, const Operation *operation) {
     if (profile->turn_has_begun)
         return true;
     uint32_t region = (uint32_t)operation->instruction.immediate;
-    if (operation->instruction.opcode == ISA_REGION && region != (uint32_t)profile->region->region) {
+    if (operation->instruction.opcode == ISA_REGION &&
+        region != (uint32_t)profile->region->region) {
         if (region >= (uint32_t)core->simulator->region_count)
             return core_fault(core, "the program file lists no region %u", region);
         leave_region(core);

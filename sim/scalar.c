@@ -85,8 +85,8 @@ static Outcome go_to(Core *core, uint32_t target) {
 }
 
 static Outcome jump(Core *core, const Operation *operation) {
-    uint32_t base = operation->instruction.opcode == ISA_JAL ? operation->address
-                                                             : rs1(core, operation);
+    uint32_t base =
+        operation->instruction.opcode == ISA_JAL ? operation->address : rs1(core, operation);
     Outcome outcome = go_to(core, (base + immediate(operation)) & ~1U);
     if (outcome != OUTCOME_FAULT)
         set_rd(core, operation, operation->address + operation->size);
@@ -168,7 +168,7 @@ static Outcome call_host(Core *core, const Operation *operation) {
 }
 
 static Outcome trap(Core *core, G_GNUC_UNUSED const Operation *operation) {
-    bool is_debugged = core->simulator->watcher.after_instruction;
+    bool is_debugged = core->simulator->watcher.pauses;
     return is_debugged ? OUTCOME_NEXT : core_fault(core, "the program stopped itself");
 }
 

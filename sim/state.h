@@ -125,7 +125,7 @@ typedef struct {
 
 /* The fast engine's view of time. */
 typedef struct {
-    uint64_t pending; /* slots whose result may still be on its way */
+    uint64_t pending;            /* slots whose result may still be on its way */
     uint64_t from_mac, from_ocm; /* those of them that come from a MAC or a scalar load */
     int64_t ready_cycles[SLOT_COUNT];
     int64_t bus_ready_cycle;
@@ -177,10 +177,12 @@ struct Core {
 
 /* Lets a debugger pause a run. */
 typedef struct {
-    /* Returns true to pause. */
-    bool (*after_instruction)(void *user, Core *core, const Operation *executed);
+    /* Asked when an instruction has nothing left to wait for, and again when it has `executed`.
+     * Returns true to pause. */
+    bool (*pauses)(void *user, Core *core, const Operation *operation, bool executed);
     void *user;
     Core *favourite; /* runs before the others, whenever it can; may be NULL */
+    bool has_paused;
 } Watcher;
 
 struct GpnpuSimulator {
@@ -202,8 +204,8 @@ struct GpnpuSimulator {
     Core *faulted;
     int64_t link_cycle; /* how far the external links have been worked out */
     int64_t barriers_passed;
-    GHashTable *external_users; /* see sharing.c */
-    Operation *tallied; /* the list of those that have `executions`... */
+    GHashTable *external_users;         /* see sharing.c */
+    Operation *tallied;                 /* the list of those that have `executions`... */
     GpnpuRegionProfile *tallied_region; /* ...and whose those are */
     GArray *captures;
     int input_sets;
@@ -211,7 +213,8 @@ struct GpnpuSimulator {
 };
 
 #define EACH_CORE(simulator, core)                                                                 \
-    for (Core *core = (simulator)->cores; (core) < (simulator)->cores + (simulator)->core_count; (core)++)
+    for (Core *core = (simulator)->cores; (core) < (simulator)->cores + (simulator)->core_count;   \
+         (core)++)
 
 /* Ends the run with a message that names the core's instruction, address and region. It returns
  * false, which is also OUTCOME_FAULT. */

@@ -52,7 +52,8 @@ static void begin_transfer(const Core *core, const Transfer *transfer, Mover *mo
         mover->link_work_left = link_work_of_transfer(machine, transfer);
         return;
     }
-    const Footprint *lrm = transfer->engine == ISA_ENGINE_LOAD ? &transfer->target : &transfer->source;
+    const Footprint *lrm =
+        transfer->engine == ISA_ENGINE_LOAD ? &transfer->target : &transfer->source;
     int piece_bytes = machine->array_dma_piece_size;
     EACH_RUN (lrm->counts, i, j, k) {
         int64_t row = footprint_run(lrm, i, j, k) / ISA_LRM_PE_STRIDE / machine->pe_cols;
@@ -105,7 +106,8 @@ static void step_engines(const GpnpuMachine *machine, Pipeline *cluster, IsaEngi
     bool with_fills = engine == ISA_ENGINE_READ;
     int sharers = 0;
     for (const Pipeline *pipeline = cluster; pipeline < end; pipeline++)
-        sharers += is_flowing(&pipeline->movers[engine]) || (with_fills && is_flowing(&pipeline->fill));
+        sharers +=
+            is_flowing(&pipeline->movers[engine]) || (with_fills && is_flowing(&pipeline->fill));
     Work share = sharers ? link_share(machine, engine, sharers) : 0;
     for (Pipeline *pipeline = cluster; pipeline < end; pipeline++) {
         move(&pipeline->movers[engine], share);

@@ -94,7 +94,8 @@ static bool describe_thread(Request *request) {
     const Core *core = take_thread(request);
     if (!core)
         return false;
-    g_autofree char *text = g_strdup_printf("core %d%s", core->number, core->exited ? ", exited" : "");
+    g_autofree char *text =
+        g_strdup_printf("core %d%s", core->number, core->exited ? ", exited" : "");
     return answer_bytes(request, text, strlen(text));
 }
 
@@ -137,10 +138,12 @@ static bool write_register(Request *request) {
     if (!bytes || bytes->len != sizeof value)
         return false;
     memcpy(&value, bytes->str, sizeof value);
-    if (number != PC_REGISTER)
+    if (number != PC_REGISTER) {
         core_set_x(core, (int)number, value);
-    else if (value % 4 == 0 && !core->profile.turn_has_begun)
+    } else if (value % 4 == 0 && !core->clock.awaited && !core->exited) {
+        fast_forget_turn(core);
         core->pc = value;
+    }
     return (!number || register_value(core, number) == value) && answer(request, "OK");
 }
 
@@ -188,7 +191,8 @@ static bool write_memory(Request *request) {
 static bool add_breakpoint(Request *request) {
     GHashTable *breakpoints = request->debugger->breakpoints;
     uint32_t address;
-    if (!take_number(request, &address, ",") || g_hash_table_size(breakpoints) >= GDB_MAX_BREAKPOINTS)
+    if (!take_number(request, &address, ",") ||
+        g_hash_table_size(breakpoints) >= GDB_MAX_BREAKPOINTS)
         return false;
     g_hash_table_add(breakpoints, GUINT_TO_POINTER(address));
     return answer(request, "OK");
@@ -208,7 +212,8 @@ static bool report_stop(Request *request) {
     if (!simulator->error && simulator_has_finished(simulator))
         gdb_send(request->reply, "W%02x", simulator_exit_status(simulator) & 0xff);
     else
-        gdb_send(request->reply, "T%02xthread:%x;", debugger->signal, debugger->stopped->number + 1);
+        gdb_send(request->reply, "T%02xthread:%x;", debugger->signal,
+                 debugger->stopped->number + 1);
     return true;
 }
 

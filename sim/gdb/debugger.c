@@ -1,15 +1,17 @@
-/* A run that can be paused. It uses the fast engine, which asks after each instruction whether to
+/* A run that can be paused. It uses the fast engine, which asks at each instruction whether to
  * stop, so a debugged run has the same cycles as any other. */
 #include "sim/gdb/debugger.h"
 
 enum { INSTRUCTIONS_BETWEEN_LOOKS = 1 << 14 };
 
-static bool should_pause(void *user, Core *core, const Operation *executed) {
+/* A breakpoint stops a core only once its instruction is ready to issue. GDB lifts the breakpoint
+ * to step over it, and this way no other core has to run meanwhile and miss it. */
+static bool should_pause(void *user, Core *core, const Operation *operation, bool executed) {
     GpnpuDebugger *debugger = user;
-    bool is_trapped = core == debugger->simulator->watcher.favourite ||
-                      executed->instruction.opcode == ISA_EBREAK ||
-                      (!core->exited &&
-                       g_hash_table_contains(debugger->breakpoints, GUINT_TO_POINTER(core->pc)));
+    bool is_stepped = core == debugger->simulator->watcher.favourite;
+    bool is_trapped = executed ? is_stepped || operation->instruction.opcode == ISA_EBREAK
+                               : !is_stepped && g_hash_table_contains(debugger->breakpoints,
+                                                                      GUINT_TO_POINTER(core->pc));
     bool should_look = ++debugger->instructions % INSTRUCTIONS_BETWEEN_LOOKS == 0;
     if (!is_trapped && !(should_look && gdb_is_interrupted(debugger)))
         return false;
@@ -31,7 +33,7 @@ GpnpuDebugger *gpnpu_debugger_new(GpnpuSimulator *simulator, const GpnpuTensor *
         .last_answer = g_string_new(""),
         .acknowledges = true,
     };
-    Watcher watcher = {.after_instruction = should_pause, .user = debugger};
+    Watcher watcher = {.pauses = should_pause, .user = debugger};
     if (!simulator_begin(simulator, inputs, input_count, options, &watcher, error))
         return NULL;
     return g_steal_pointer(&debugger);

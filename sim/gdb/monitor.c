@@ -41,7 +41,8 @@ static void show_pe(const Core *core, const int *arguments, GString *output) {
 static void show_register(const Core *core, const int *arguments, GString *output) {
     int columns = core->simulator->machine.pe_cols;
     for (int pe = 0; pe < core->simulator->pe_count; pe++)
-        g_string_append_printf(output, "%11d%c", core_tile(core, pe)->v[arguments[0]].lane[pe % LANES],
+        g_string_append_printf(output, "%11d%c",
+                               core_tile(core, pe)->v[arguments[0]].lane[pe % LANES],
                                (pe + 1) % columns ? ' ' : '\n');
 }
 
@@ -53,8 +54,8 @@ static void show_lrm(const Core *core, const int *arguments, GString *output) {
     for (int line = start; line < end; line += LINE_BYTES) {
         g_string_append_printf(output, "0x%04x:", line);
         for (int offset = line; offset < MIN(line + LINE_BYTES, end); offset++)
-            g_string_append_printf(output, " %02x",
-                                   lane_load(core_tile(core, pe)->lrm, pe % LANES, offset, GPNPU_U8));
+            g_string_append_printf(
+                output, " %02x", lane_load(core_tile(core, pe)->lrm, pe % LANES, offset, GPNPU_U8));
         g_string_append_c(output, '\n');
     }
 }

@@ -54,9 +54,9 @@ GString *gdb_decode(const char *text) {
 
 static void end_packet(GpnpuDebugger *debugger, char checksum_low, GString *reply) {
     const GString *packet = debugger->packet;
-    bool is_whole = !debugger->packet_is_too_long &&
-                    byte_of_digits(debugger->checksum_high, checksum_low) ==
-                        checksum(packet->str, packet->len);
+    bool is_whole =
+        !debugger->packet_is_too_long &&
+        byte_of_digits(debugger->checksum_high, checksum_low) == checksum(packet->str, packet->len);
     if (debugger->acknowledges)
         g_string_append_c(reply, is_whole ? '+' : '-');
     if (!is_whole)

@@ -34,7 +34,8 @@ int gpnpu_debugger_listen(GpnpuDebugger *debugger, int port, GError **error) {
 
 /* False where the observer cancels meanwhile. */
 static bool await_input(const GpnpuDebugger *debugger, GSocket *socket, GError **error) {
-    while (!g_socket_condition_timed_wait(socket, G_IO_IN, OBSERVER_PERIOD_MICROSECONDS, NULL, NULL))
+    while (
+        !g_socket_condition_timed_wait(socket, G_IO_IN, OBSERVER_PERIOD_MICROSECONDS, NULL, NULL))
         if (!gpnpu_observer_progress(debugger->simulator->options.observer, "debug", 0, 0, error))
             return false;
     return true;

@@ -29,8 +29,9 @@ INLINE __m256i *group_of(const Row *row, int first_lane) {
 }
 
 INLINE void read_block(__m256i block[BLOCK_WORDS], const uint8_t *ocm, const int32_t *offsets) {
-    UNROLLED (i, BLOCK_WORDS) block[i] = _mm256_loadu2_m128i(
-        (const __m128i *)(ocm + offsets[i + 4]), (const __m128i *)(ocm + offsets[i]));
+    UNROLLED (i, BLOCK_WORDS)
+        block[i] = _mm256_loadu2_m128i((const __m128i *)(ocm + offsets[i + 4]),
+                                       (const __m128i *)(ocm + offsets[i]));
     transpose(block);
 }
 
@@ -68,7 +69,8 @@ TARGET void lanes_avx2_scatter(Row *memory, int offset, const uint8_t *ocm, cons
             for (int lane = 0; lane < LANES; lane += GROUP_LANES) {
                 __m256i block[BLOCK_WORDS];
                 read_block(block, ocm, &map->ocm_offsets[lane]);
-                UNROLLED (i, BLOCK_WORDS) *group_of(&rows[i], lane) = block[i];
+                UNROLLED (i, BLOCK_WORDS)
+                    *group_of(&rows[i], lane) = block[i];
             }
         }
         first = 0;
@@ -85,9 +87,9 @@ INLINE void gather_piece(const Row *memory, int offset, uint8_t *ocm, const Lane
     const __m256i up = _mm256_set1_epi32(32 - offset % 4 * 8);
     for (int lane = 0; lane < LANES && map->active >> lane; lane += GROUP_LANES) {
         __m256i block[BLOCK_WORDS];
-        UNROLLED (i, BLOCK_WORDS) block[i] =
-            _mm256_or_si256(_mm256_srlv_epi32(*group_of(&rows[i], lane), down),
-                            _mm256_sllv_epi32(*group_of(&rows[i + 1], lane), up));
+        UNROLLED (i, BLOCK_WORDS)
+            block[i] = _mm256_or_si256(_mm256_srlv_epi32(*group_of(&rows[i], lane), down),
+                                       _mm256_sllv_epi32(*group_of(&rows[i + 1], lane), up));
         if (piece > 4)
             transpose(block);
         uint8_t active = (uint8_t)(map->active >> lane);

@@ -72,7 +72,8 @@ INLINE Vector scale(Vector a, Vector b, Vector shift, Vector offset) {
  * the result is within 2^29 of zero. */
 INLINE Vector scale_far_down(Vector a, Vector b, Vector shift) {
     Vector odd = (Vector)even_products(odd_lanes(a), odd_lanes(b));
-    Vector high = odd_lanes((Vector)even_products(a, b)) | (Vector)((Long)odd & ~(int64_t)UINT32_MAX);
+    Vector high =
+        odd_lanes((Vector)even_products(a, b)) | (Vector)((Long)odd & ~(int64_t)UINT32_MAX);
     return add(high >> (shift - 33), broadcast(1)) >> 1;
 }
 

@@ -162,7 +162,8 @@ static TARGET void dot_elements(Row *d, const Row *start, const Dot *dot) {
         if (dot->stream) {
             Vector b = broadcast(isa_load_element(dot->stream + b_offset, dot->b_type));
             EACH_VECTOR (i)
-                sums[i] = add(sums[i], multiply(load_elements(dot->a, a_offset, dot->a_type, i), b));
+                sums[i] =
+                    add(sums[i], multiply(load_elements(dot->a, a_offset, dot->a_type, i), b));
         } else {
             EACH_VECTOR (i)
                 sums[i] = add(sums[i], multiply(load_elements(dot->a, a_offset, dot->a_type, i),

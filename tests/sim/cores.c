@@ -3,8 +3,7 @@
 
 #define SET_UP "core x4; li x5, OCM; la x6, room;"
 #define ROOM "; .data; room: .zero 8192; .text"
-#define READ_TIMED                                                                                 \
-    "region timed; dma.start read, x6, x5; dma.wait read, 0; region after" ROOM
+#define READ_TIMED "region timed; dma.start read, x6, x5; dma.wait read, 0; region after" ROOM
 
 static int64_t external_cycles(const Trial *trial, int core, const char *region) {
     return trial_region(trial, core, region)->counters.cycles[GPNPU_CATEGORY_DATA_EXTERNAL];
@@ -23,16 +22,16 @@ START_TEST(a_cluster_shares_its_link_evenly) {
 
 /* Core 0 reads 1024 bytes and core 1 reads 3072. Both get 4 a cycle until the first is done. */
 START_TEST(a_core_has_the_link_to_itself_once_the_other_is_done) {
-    g_autoptr(Trial) trial =
-        trial_run("num_cores=2", SET_UP "slli x7, x4, 11; dma.set read, bytes, x7+1024;" READ_TIMED);
+    g_autoptr(Trial) trial = trial_run("num_cores=2", SET_UP
+                                       "slli x7, x4, 11; dma.set read, bytes, x7+1024;" READ_TIMED);
     ck_assert_int_eq(external_cycles(trial, 0, "timed"), 100 + 256);
     ck_assert_int_eq(external_cycles(trial, 1, "timed"), 100 + 256 + 256);
 }
 
 START_TEST(a_barrier_ends_100_cycles_after_the_last_arrival) {
     g_autoptr(Trial) trial = trial_run(
-        "num_cores=2 num_clusters=2",
-        SET_UP "slli x7, x4, 4; loop x7, .Lend; nop; .Lend: region timed; barrier; region after" ROOM);
+        "num_cores=2 num_clusters=2", SET_UP
+        "slli x7, x4, 4; loop x7, .Lend; nop; .Lend: region timed; barrier; region after" ROOM);
     for (int core = 0; core < 4; core++) {
         const GpnpuRegionProfile *region = trial_region(trial, core, "timed");
         ck_assert_int_eq(region->end_cycle - region->start_cycle, 1 + (3 - core) * 16 + 100);
@@ -45,11 +44,13 @@ START_TEST(a_barrier_ends_100_cycles_after_the_last_arrival) {
     "addi x7, x4, 1; sb x7, 0(x5); add x8, x6, x4; dma.set write, bytes, 1;"                       \
     "dma.set write, count1, 100; dma.set write, target_stride1, 4; dma.start write, x5, x8;"
 #define READ_ALL                                                                                   \
-    "dma.set read, bytes, 400; dma.set read, target, 16; dma.start read, x6, x5; dma.wait read, 0;"
+    "dma.set read, bytes, 400; dma.set read, target, 16; dma.start read, x6, x5; dma.wait read, "  \
+    "0;"
 
 START_TEST(cores_exchange_data_across_a_barrier) {
-    g_autoptr(Trial) trial = trial_run(
-        "num_cores=4", SET_UP WRITE_OWN "dma.wait write, 0; barrier;" READ_ALL "lw x9, 412(x5)" ROOM);
+    g_autoptr(Trial) trial =
+        trial_run("num_cores=4",
+                  SET_UP WRITE_OWN "dma.wait write, 0; barrier;" READ_ALL "lw x9, 412(x5)" ROOM);
     EACH_CORE (trial->simulator, core)
         ck_assert_uint_eq(core->x[9], 0x04030201);
 }

@@ -5,7 +5,7 @@
 #define PROGRAM                                                                                    \
     "region first; core x4; li x5, OCM; li x6, 0x1234; sw x6, 0(x5); vid v1; vadd v2, v1, 1000;"   \
     "vstore i16[x0+16], v2; dma.set store, bytes, 2; addi x7, x5, 64; dma.start store, x0, x7;"    \
-    "region \"/block.0/Conv + max\"; loop 3, .Lend; vmov v3, 123456; addi x8, x8, 1; .Lend:;"      \
+    "region \"/block.0/Conv + max\"; loop 3, .Lend; vmov v3, 123456; addi x9, x9, 1; .Lend:;"      \
     "barrier; region last; lw a0, 4(x5); li a7, 93; ecall"
 
 typedef struct {
@@ -59,12 +59,25 @@ START_TEST(packets_are_framed_and_checked) {
 }
 
 START_TEST(bad_requests_get_errors) {
-    static const char *const requests[] = {
-        "m0,4",       "m10000000",      "m100000000,1",      "mffffffff,ffffffff",
-        "M10000000,2:00", "M103fffff,2:0000", "M40000000,1:00", "M10000000,1:0g",
-        "P21=00000000", "P20=02000040", "P1=00",             "Hg9",
-        "Z0,",        "z0,x",           "vCont;t",           "vCont;s:7",
-        "qRcmd,1",    "qThreadExtraInfo,5", "qXfer:features:read:target.xml:0"};
+    static const char *const requests[] = {"m0,4",
+                                           "m10000000",
+                                           "m100000000,1",
+                                           "mffffffff,ffffffff",
+                                           "M10000000,2:00",
+                                           "M103fffff,2:0000",
+                                           "M40000000,1:00",
+                                           "M10000000,1:0g",
+                                           "P21=00000000",
+                                           "P20=02000040",
+                                           "P1=00",
+                                           "Hg9",
+                                           "Z0,",
+                                           "z0,x",
+                                           "vCont;t",
+                                           "vCont;s:7",
+                                           "qRcmd,1",
+                                           "qThreadExtraInfo,5",
+                                           "qXfer:features:read:target.xml:0"};
     g_auto(Debugged) debugged = debug("", PROGRAM);
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++)
         ck_assert_msg(strcmp(ask(&debugged, requests[i]), "E01") == 0, "%s", requests[i]);
@@ -147,8 +160,8 @@ static char *run_gdb(Debugged *debugged, const char *commands) {
     g_autofree char *script = support_scratch_file("script", text, -1);
     GThread *server = g_thread_new("stub", serve, debugged->debugger);
     g_autoptr(GSubprocess) process = g_subprocess_new(
-        G_SUBPROCESS_FLAGS_STDOUT_PIPE | G_SUBPROCESS_FLAGS_STDERR_MERGE, NULL, gdb, "-batch", "-nx",
-        "-iex", "set debuginfod enabled off", "-x", script, path, NULL);
+        G_SUBPROCESS_FLAGS_STDOUT_PIPE | G_SUBPROCESS_FLAGS_STDERR_MERGE, NULL, gdb, "-batch",
+        "-nx", "-iex", "set debuginfod enabled off", "-x", script, path, NULL);
     char *output = NULL;
     ck_assert(g_subprocess_communicate_utf8(process, NULL, NULL, &output, NULL, NULL));
     ck_assert_msg(g_subprocess_get_successful(process), "%.3000s", output);
@@ -165,19 +178,20 @@ static void assert_in_order(const char *output, const char *const *parts) {
 
 START_TEST(gdb_breaks_steps_and_looks) {
     g_auto(Debugged) debugged = debug("", PROGRAM);
-    g_autofree char *output = run_gdb(
-        &debugged, "break *'/block.0/Conv + max'\n continue\n print/x $x6\n x/wx 0x10000000\n"
-                   "monitor pe 5\n monitor v 2\n monitor lrm 5 16 2\n monitor dma\n"
-                   "stepi 6\n print $x8\n monitor status\n monitor code 1\n"
-                   "set $x8 = 40\n set *(int *)0x10000004 = 7\n break *last\n continue\n print $x8\n"
-                   "continue\n");
+    g_autofree char *output =
+        run_gdb(&debugged,
+                "break *'/block.0/Conv + max'\n continue\n print/x $x6\n x/wx 0x10000000\n"
+                "monitor pe 5\n monitor v 2\n monitor lrm 5 16 2\n monitor dma\n"
+                "stepi 6\n print $x9\n monitor status\n monitor code 1\n"
+                "set $x9 = 40\n set *(int *)0x10000004 = 7\n break *last\n continue\n print $x9\n"
+                "continue\n");
     if (!output)
         return;
-    assert_in_order(output, (const char *[]){
-                                "Breakpoint 1, ", "$1 = 0x1234", "0x00001234", "v2         1005",
-                                "1063\n", "0x0010: ed 03\n", "store: 1 in flight", "$2 = 2",
-                                "region '/block.0/Conv + max'", "1 to go", "vmov v3, 123456",
-                                "Breakpoint 2, ", "$3 = 41", "exited with code 07", NULL});
+    assert_in_order(
+        output, (const char *[]){"Breakpoint 1, ", "$1 = 0x1234", "0x00001234", "v2         1005",
+                                 "1063\n", "0x0010: ed 03\n", "store: 1 in flight", "$2 = 2",
+                                 "region '/block.0/Conv + max'", "1 to go", "vmov v3, 0x1e240",
+                                 "Breakpoint 2, ", "$3 = 41", "exited with code 07", NULL});
     g_autoptr(GpnpuRun) run = gpnpu_debugger_finish(debugged.debugger, NULL);
     ck_assert_int_eq(run->exit_status, 7);
 }
@@ -185,11 +199,12 @@ START_TEST(gdb_breaks_steps_and_looks) {
 START_TEST(gdb_sees_cores_as_threads) {
     g_auto(Debugged) debugged = debug("num_cores=2", PROGRAM);
     g_autofree char *output = run_gdb(
-        &debugged, "break *'/block.0/Conv + max' + 24\n info threads\n continue\n print $x4\n"
-                   "continue\n print $x4\n thread 1\n print $x4\n continue\n");
+        &debugged, "break *'/block.0/Conv + max' + 24\n info threads\n continue\n print/d $x4\n"
+                   "continue\n print/d $x4\n thread 1\n print/d $x4\n continue\n");
     if (output)
-        assert_in_order(output, (const char *[]){"(core 1)", "Thread 1 hit", "$1 = 0", "Thread 2 hit",
-                                                 "$2 = 1", "$3 = 0", "exited normally", NULL});
+        assert_in_order(output,
+                        (const char *[]){"(core 1)", "Thread 1 hit", "$1 = 0", "Thread 2 hit",
+                                         "$2 = 1", "$3 = 0", "exited normally", NULL});
 }
 
 Suite *debugger_suite(void) {

@@ -155,7 +155,8 @@ Suite *faults_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("faults", &tests);
     tcase_add_loop_test(tests, only_illegal_programs_fault, 0, G_N_ELEMENTS(cases));
-    tcase_add_loop_test(tests, unwritten_memory_faults_on_request, 0, G_N_ELEMENTS(unwritten_cases));
+    tcase_add_loop_test(tests, unwritten_memory_faults_on_request, 0,
+                        G_N_ELEMENTS(unwritten_cases));
     tcase_add_test(tests, running_off_the_end_faults);
     tcase_add_test(tests, an_unlisted_region_faults);
     tcase_add_test(tests, the_limit_is_exact);

@@ -24,7 +24,8 @@ GpnpuProgram *assemble(const char *settings, const char *source) {
     return program;
 }
 
-static void assert_same_bytes(const char *what, const void *fast, const void *stepped, size_t size) {
+static void assert_same_bytes(const char *what, const void *fast, const void *stepped,
+                              size_t size) {
     if (!size || memcmp(fast, stepped, size) == 0)
         return;
     size_t place = 0;
@@ -135,9 +136,9 @@ int32_t trial_x(const Trial *trial, int number) {
 }
 
 int32_t random_word(GRand *random) {
-    static const int32_t extremes[] = {0,          1,          -1,         INT32_MAX,
-                                       INT32_MIN,  0x7f7f7f7f, -0x7f7f7f80, 0x7fff7fff,
-                                       -0x7fff8000, 1 << 30,   -(1 << 30), 32};
+    static const int32_t extremes[] = {0,           1,          -1,          INT32_MAX,
+                                       INT32_MIN,   0x7f7f7f7f, -0x7f7f7f80, 0x7fff7fff,
+                                       -0x7fff8000, 1 << 30,    -(1 << 30),  32};
     int32_t word = (int32_t)g_rand_int(random);
     switch (g_rand_int_range(random, 0, 4)) {
     case 0: return extremes[g_rand_int_range(random, 0, G_N_ELEMENTS(extremes))];

@@ -95,7 +95,8 @@ static char *write_linux_executable(const GByteArray *code) {
          sizeof(Elf32_Phdr),
          2},
         {{PT_LOAD, 0, ISA_OCM_BASE, 0, 0, PAGE_BYTES, PF_R | PF_W, PAGE_BYTES},
-         {PT_LOAD, PAGE_BYTES, ISA_EXTERNAL_BASE, 0, code->len, code->len, PF_R | PF_X, PAGE_BYTES}},
+         {PT_LOAD, PAGE_BYTES, ISA_EXTERNAL_BASE, 0, code->len, code->len, PF_R | PF_X,
+          PAGE_BYTES}},
     };
     g_autofree char *image = g_malloc0(PAGE_BYTES + code->len);
     memcpy(image, &headers, sizeof headers);
@@ -114,8 +115,8 @@ START_TEST(random_programs_agree_with_qemu) {
     if (!qemu)
         return;
     g_autoptr(GString) printed = g_string_new("");
-    g_autoptr(Trial) trial = trial_of_program(random_program(_i), NULL, 0,
-                                              &(GpnpuRunOptions){.print = collect, .user = printed});
+    g_autoptr(Trial) trial = trial_of_program(
+        random_program(_i), NULL, 0, &(GpnpuRunOptions){.print = collect, .user = printed});
     ck_assert_no_error(trial->error);
     g_autofree char *path = write_linux_executable(trial->program->code);
     size_t size = 0;

@@ -26,18 +26,29 @@ static char *random_machine(GRand *random) {
         const char *key;
         int low, high;
     } keys[] = {
-        {"pe_rows", 4, 12},          {"pe_cols", 4, 12},
-        {"num_cores", 1, 3},         {"num_clusters", 1, 2},
-        {"bus_width", 3, 20},        {"lrm_port_width", 4, 16},
-        {"alu_latency", 1, 2},       {"multiply_latency", 1, 6},
-        {"mac_latency", 1, 6},       {"lrm_latency", 1, 4},
-        {"branch_cycles", 1, 5},     {"scalar_access_latency", 1, 8},
-        {"bus_restart_cycles", 1, 8}, {"barrier_cycles", 1, 30},
-        {"dma_queue_depth", 1, 8},   {"array_dma_piece_cycles", 1, 2},
-        {"ext_start_cycles", 1, 50}, {"array_dma_start_cycles", 1, 20},
-        {"icache_miss_cycles", 0, 20}, {"ext_rd_bw", 1500000000, 2000000000},
+        {"pe_rows", 4, 12},
+        {"pe_cols", 4, 12},
+        {"num_cores", 1, 3},
+        {"num_clusters", 1, 2},
+        {"bus_width", 3, 20},
+        {"lrm_port_width", 4, 16},
+        {"alu_latency", 1, 2},
+        {"multiply_latency", 1, 6},
+        {"mac_latency", 1, 6},
+        {"lrm_latency", 1, 4},
+        {"branch_cycles", 1, 5},
+        {"scalar_access_latency", 1, 8},
+        {"bus_restart_cycles", 1, 8},
+        {"barrier_cycles", 1, 30},
+        {"dma_queue_depth", 1, 8},
+        {"array_dma_piece_cycles", 1, 2},
+        {"ext_start_cycles", 1, 50},
+        {"array_dma_start_cycles", 1, 20},
+        {"icache_miss_cycles", 0, 20},
+        {"ext_rd_bw", 1500000000, 2000000000},
     };
-    GString *settings = g_string_new("ocm_size=16kB lrm_size=1kB icache_size=1kB icache_line_size=64");
+    GString *settings =
+        g_string_new("ocm_size=16kB lrm_size=1kB icache_size=1kB icache_line_size=64");
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
         if (g_rand_boolean(random))
             g_string_append_printf(settings, " %s=%d", keys[i].key,
@@ -97,11 +108,11 @@ static void add_dimension(GString *text, GRand *random, IsaEngine engine, int di
     const char *name = isa_engine_name(engine);
     int count = pe_step ? between(random, 1, dimension == 1 ? 16 : 4) : between(random, 1, 3);
     int flat_strides[] = {between(random, -2, 8) * 20, between(random, -2, 8) * 20};
-    int lrm_stride = pe_step ? pe_step * ISA_LRM_PE_STRIDE + !between(random, 0, 9)
-                             : between(random, -8, 40);
-    g_string_append_printf(
-        text, "dma.set %s, count%d, %d; dma.set %s, source_stride%d, %d;", name, dimension, count,
-        name, dimension, engine == ISA_ENGINE_STORE ? lrm_stride : flat_strides[0]);
+    int lrm_stride =
+        pe_step ? pe_step * ISA_LRM_PE_STRIDE + !between(random, 0, 9) : between(random, -8, 40);
+    g_string_append_printf(text, "dma.set %s, count%d, %d; dma.set %s, source_stride%d, %d;", name,
+                           dimension, count, name, dimension,
+                           engine == ISA_ENGINE_STORE ? lrm_stride : flat_strides[0]);
     g_string_append_printf(text, "dma.set %s, target_stride%d, %d;", name, dimension,
                            engine == ISA_ENGINE_LOAD ? lrm_stride : flat_strides[1]);
 }

@@ -48,7 +48,8 @@ START_TEST(each_core_of_a_batch_takes_its_own_input) {
     gpnpu_program_output(program, 0)->core_stride_bytes = 4;
     g_autoptr(GpnpuTensor) first = four(1, 2, 3, 4);
     g_autoptr(GpnpuTensor) second = four(5, 6, 7, 8);
-    g_autoptr(Trial) trial = trial_of_program(program, (const GpnpuTensor *[]){first, second}, 2, NULL);
+    g_autoptr(Trial) trial =
+        trial_of_program(program, (const GpnpuTensor *[]){first, second}, 2, NULL);
     ck_assert_int_eq(trial->run->output_count, 2);
     assert_values(trial->run->outputs[0], 6, 7, 8, 9);
     assert_values(trial->run->outputs[1], 10, 11, 12, 13);
@@ -211,14 +212,15 @@ START_TEST(tensors_are_captured_when_their_region_ends) {
 
 /* Each core writes its byte; after the barrier, the first core spoils them all. */
 START_TEST(a_capture_has_the_work_of_every_core) {
-    GpnpuProgram *program = assemble(
-        "num_cores=4",
-        "region make; core x4; la x6, room; add x7, x6, x4; dma.set write, pattern, x4+1;"
-        "dma.set write, bytes, 1; dma.fill write, x0, x7; dma.wait write, 0; barrier;"
-        "region reuse; bnez x4, .Lend; dma.set write, bytes, 4; dma.fill write, x0, x6;"
-        ".Lend: region end" EXIT ".data; room: .zero 4");
+    GpnpuProgram *program =
+        assemble("num_cores=4",
+                 "region make; core x4; la x6, room; add x7, x6, x4; dma.set write, pattern, x4+1;"
+                 "dma.set write, bytes, 1; dma.fill write, x0, x7; dma.wait write, 0; barrier;"
+                 "region reuse; bnez x4, .Lend; dma.set write, bytes, 4; dma.fill write, x0, x6;"
+                 ".Lend: region end" EXIT ".data; room: .zero 4");
     list_tensor(program, "all", program->data_address, 0);
-    g_autoptr(Trial) trial = trial_of_program(program, NULL, 0, &(GpnpuRunOptions){.capture_all = true});
+    g_autoptr(Trial) trial =
+        trial_of_program(program, NULL, 0, &(GpnpuRunOptions){.capture_all = true});
     assert_values(trial->run->captures[0].tensor, 1, 3, 2, 4);
 }
 
@@ -231,7 +233,8 @@ START_TEST(the_observer_can_cancel) {
     g_autoptr(GpnpuProgram) program = assemble("", ".Lagain: j .Lagain");
     g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, NULL);
     int calls = 0;
-    GpnpuRunOptions options = {.engine = _i, .observer = &(GpnpuObserver){cancel_second, NULL, &calls}};
+    GpnpuRunOptions options = {.engine = _i,
+                               .observer = &(GpnpuObserver){cancel_second, NULL, &calls}};
     assert_refused(simulator, NULL, &options, "cancelled");
     ck_assert_int_eq(calls, 2);
 }

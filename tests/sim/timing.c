@@ -150,9 +150,8 @@ START_TEST(cycles_are_as_counted_by_hand) {
     g_autoptr(Trial) trial = trial_run(one->settings, source);
     const int64_t *cycles = trial_region(trial, 0, "timed")->counters.cycles;
     /* The region instruction itself is one cycle of compute. */
-    g_autofree char *counted =
-        g_strdup_printf("%d %d %d %d %d", (int)cycles[0] - 1, (int)cycles[1], (int)cycles[2],
-                        (int)cycles[3], (int)cycles[4]);
+    g_autofree char *counted = g_strdup_printf("%d %d %d %d %d", (int)cycles[0] - 1, (int)cycles[1],
+                                               (int)cycles[2], (int)cycles[3], (int)cycles[4]);
     g_autofree char *expected = g_strdup_printf("%d %d %d %d %d", one->compute, one->mac,
                                                 one->data_array, one->data_ocm, one->data_external);
     ck_assert_msg(strcmp(counted, expected) == 0, "%s took %s, not %s", one->timed, counted,
@@ -162,7 +161,8 @@ START_TEST(cycles_are_as_counted_by_hand) {
 START_TEST(a_run_starts_with_a_miss_and_ends_when_its_transfers_do) {
     g_autoptr(Trial) bare = trial_run("", "");
     ck_assert_int_eq(bare->run->total_cycles, 612 + 3);
-    g_autoptr(Trial) busy = trial_run("", "li x5, OCM; dma.set read, bytes, 800; dma.fill read, x0, x5");
+    g_autoptr(Trial) busy =
+        trial_run("", "li x5, OCM; dma.set read, bytes, 800; dma.fill read, x0, x5");
     ck_assert_int_eq(busy->run->total_cycles, 612 + 3 + (100 + 100) + 1);
 }
 
