@@ -57,6 +57,7 @@ struct Task {
     GPtrArray *nodes;               /* Node: all that it computes, the result last */
     GpnpuShape space;               /* rank 0 where the task cannot be cut */
     int64_t origin[GPNPU_MAX_RANK]; /* of a piece within its task's space */
+    unsigned constant_axes; /* a bit for each axis along which pieces need other constants */
     int input_count;
     Operand inputs[TASK_MAX_OPERANDS];
     Operand output;

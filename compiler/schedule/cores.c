@@ -168,10 +168,9 @@ static bool cost_of_split(const Schedule *schedule, int index, double *cost, GEr
     if (!step_measure(schedule, &step, error))
         return false;
     g_autoptr(GArray) needs = needs_of(schedule, job);
-    int64_t constant_bytes = step.constants ? (int64_t)g_bytes_get_size(step.constants) : 0;
     int64_t traffic = step_read_cycles(schedule, &step) +
                       shared_link_cycles(schedule, &step.write) +
-                      fetch_cycles_of(schedule, constant_bytes) / 2;
+                      fetch_cycles_of(schedule, step_constant_bytes(&step)) / 2;
     *cost = (double)(step.cycles + traffic + exchange_cycles(schedule, needs) +
                      later_cycles(schedule, job, &box));
     return true;

@@ -65,6 +65,7 @@ static void add_job(Planner *planner, Task *task, const Layout *inputs, const La
     Job job = {.task = task,
                .is_copy = is_copy,
                .parcels = g_array_new(FALSE, FALSE, sizeof(Parcel)),
+               .measures = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, g_free),
                .subregions = g_ptr_array_new_with_free_func(g_free)};
     g_array_append_val(jobs, job);
 }

@@ -67,6 +67,7 @@ typedef struct {
     GArray *parcels; /* Parcel: to be exchanged before it */
     bool needs_barrier;
     GPtrArray *subregions; /* the names that its kernel gives them */
+    GHashTable *measures; /* cut.c's: what the kernel takes for pieces of each shape */
     int region;
     int64_t resident_bytes; /* in use while it runs */
 } Job;
@@ -147,6 +148,7 @@ void aim_at_buffer(Transfer *transfer, const Schedule *schedule, const Buffer *b
 /* Plans a step's staging. It has no constants or cycles until it is measured. */
 Step step_new(const Schedule *schedule, int job, const Box *box);
 bool step_measure(const Schedule *schedule, Step *step, GError **error);
+int64_t step_constant_bytes(const Step *step);
 void step_clear(Step *step);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Step, step_clear)
 /* Writes the kernel's code for a staging area at `staging_address`. */
@@ -164,6 +166,8 @@ bool job_share(const Schedule *schedule, const Job *job, int core, Box *box);
 
 /* cut.c */
 
+/* Adds the cycles that the first core's share is predicted to take, external traffic included. */
+bool price_job(const Schedule *schedule, int job, double *cycles, GError **error);
 /* Appends at least one Step. */
 bool cut_job(const Schedule *schedule, int job, int core, GArray *steps, GError **error);
 

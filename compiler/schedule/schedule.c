@@ -3,6 +3,7 @@
 #include "compiler/schedule/plan.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 const ScheduleSwitch schedule_switches[] = {
     {"fuse-maps", "compute a tree of elementwise nodes in one kernel", TUNE_FUSE_MAPS},
@@ -21,6 +22,7 @@ static void job_clear(Job *job) {
     task_free(job->task);
     g_array_unref(job->parcels);
     g_ptr_array_unref(job->subregions);
+    g_hash_table_unref(job->measures);
 }
 
 static void schedule_clear(Schedule *schedule) {
@@ -55,46 +57,64 @@ static void place_constant_buffers(Schedule *schedule) {
     }
 }
 
-/* Returns the steps of each core, given the resident buffers. */
-static GPtrArray *plan_steps(Schedule *schedule, GError **error) {
+/* Plans the buffers with at most `limit_bytes` of them in OCM, and predicts the cycles. */
+static bool plan_buffers(Schedule *schedule, int64_t limit_bytes, double *cycles, GError **error) {
+    place_resident(schedule, limit_bytes);
     place_external(schedule);
     if (!check_external_size(schedule->external_bytes, error) || !share_jobs(schedule, error))
-        return NULL;
+        return false;
     place_constant_buffers(schedule);
+    *cycles = 0;
+    for (int job = 0; job < (int)schedule->jobs->len; job++) {
+        if (!gpnpu_observer_progress(schedule->options.observer, "planning", job,
+                                     schedule->jobs->len, error) ||
+            !price_job(schedule, job, cycles, error))
+            return false;
+    }
+    return true;
+}
+
+/* What stays in OCM need not pass over the link, but leaves less room to stage the rest and the
+ * weights. Unless there is plenty of room, each division of OCM is priced, and the best is kept. */
+static bool divide_ocm(Schedule *schedule, GError **error) {
+    enum { SHARES = 16 };
+    const int64_t ocm_bytes = schedule->machine->ocm_size;
+    double cycles = 0, best_cycles = INFINITY;
+    g_autoptr(GError) failure = NULL;
+    if (place_resident(schedule, ocm_bytes / 2) && plan_buffers(schedule, ocm_bytes / 2, &cycles, &failure))
+        return true;
+    int64_t best_limit = 0, tried_bytes = INT64_MAX;
+    for (int shares = SHARES - 1; shares >= 0; shares--) {
+        int64_t limit = ocm_bytes / SHARES * shares;
+        if (limit >= tried_bytes)
+            continue;
+        if (failure && failure->code != GPNPU_ERROR_CAPACITY) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return false;
+        }
+        g_clear_error(&failure);
+        if (plan_buffers(schedule, limit, &cycles, &failure) && cycles < best_cycles) {
+            best_cycles = cycles;
+            best_limit = limit;
+        }
+        tried_bytes = schedule->resident_bytes;
+    }
+    return plan_buffers(schedule, best_limit, &cycles, error);
+}
+
+/* Returns the steps of each core. */
+static GPtrArray *plan_steps(const Schedule *schedule, GError **error) {
     g_autoptr(GPtrArray) cores = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
-    int jobs = (int)schedule->jobs->len;
     for (int core = 0; core < schedule->cores; core++) {
         GArray *steps = g_array_new(FALSE, FALSE, sizeof(Step));
         g_array_set_clear_func(steps, (GDestroyNotify)step_clear);
         g_ptr_array_add(cores, steps);
-        for (int job = 0; job < jobs; job++) {
-            if (!gpnpu_observer_progress(schedule->options.observer, "planning",
-                                         (int64_t)core * jobs + job,
-                                         (int64_t)schedule->cores * jobs, error) ||
-                !cut_job(schedule, job, core, steps, error))
+        for (int job = 0; job < (int)schedule->jobs->len; job++) {
+            if (!cut_job(schedule, job, core, steps, error))
                 return NULL;
         }
     }
     return g_steal_pointer(&cores);
-}
-
-/* Activations get most of OCM if they then all fit. Otherwise they leave half of it for staging,
- * and less and less where some job needs still more. */
-static GPtrArray *plan_memory_and_steps(Schedule *schedule, GError **error) {
-    static const int resident_eighths[] = {7, 4, 2, 0};
-    for (size_t attempt = 0;; attempt++) {
-        int64_t limit = (int64_t)schedule->machine->ocm_size / 8 * resident_eighths[attempt];
-        if (!place_resident(schedule, limit) && attempt == 0)
-            continue;
-        g_autoptr(GError) failure = NULL;
-        GPtrArray *cores = plan_steps(schedule, &failure);
-        if (cores)
-            return cores;
-        if (failure->code != GPNPU_ERROR_CAPACITY || schedule->resident_bytes == 0) {
-            g_propagate_error(error, g_steal_pointer(&failure));
-            return NULL;
-        }
-    }
 }
 
 /* The code at the entry, which sends each core to its own or tells it where its input is. */
@@ -164,7 +184,7 @@ GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
 
     g_autoptr(GPtrArray) groups = fuse_nodes(&schedule);
     lay_out_jobs(&schedule, groups);
-    g_autoptr(GPtrArray) cores = plan_memory_and_steps(&schedule, error);
+    g_autoptr(GPtrArray) cores = divide_ocm(&schedule, error) ? plan_steps(&schedule, error) : NULL;
     if (!cores)
         return NULL;
     describe_regions(&schedule);

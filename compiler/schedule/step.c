@@ -279,6 +279,10 @@ bool step_measure(const Schedule *schedule, Step *step, GError **error) {
     return true;
 }
 
+int64_t step_constant_bytes(const Step *step) {
+    return step->constants ? round_up((int64_t)g_bytes_get_size(step->constants), SPACE_ALIGNMENT) : 0;
+}
+
 void step_clear(Step *step) {
     g_clear_pointer(&step->constants, g_bytes_unref);
 }

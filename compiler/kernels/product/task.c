@@ -76,6 +76,8 @@ Task *product_task(Node *const *nodes, int count) {
         if (!first->weights.values)
             task_add_input(task, first->inputs[1], 0)->dense = true;
     }
+    if (first->weights.values)
+        task->constant_axes = first->operation == OP_CONV ? 1U << 3 : 1U << 0 | 1U << 2;
     /* In a chain, a PE needs all the channels of its pixels. */
     if (count > 1)
         task->output.follows[--task->space.rank] = OPERAND_WHOLE;
