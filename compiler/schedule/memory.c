@@ -19,7 +19,7 @@ static bool place_activations(Schedule *schedule, Space *space, bool resident) {
             Buffer *buffer = job_buffer(job, operand);
             if (buffer->kind != BUFFER_ACTIVATION || buffer->address || buffer->first_job != index)
                 continue;
-            int64_t address = space_take(space, buffer->bytes);
+            int64_t address = space_take(space, buffer->bytes, SPACE_ALIGNMENT);
             all_fit &= address != SPACE_FULL;
             if (address != SPACE_FULL) {
                 buffer->address = address;
@@ -55,7 +55,7 @@ void place_external(Schedule *schedule) {
     for (guint index = 0; index < schedule->buffers->len; index++) {
         Buffer *buffer = g_ptr_array_index(schedule->buffers, index);
         if (buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT)
-            buffer->address = space_take(&space, buffer->bytes);
+            buffer->address = space_take(&space, buffer->bytes, SPACE_ALIGNMENT);
     }
     place_activations(schedule, &space, false);
     schedule->core_stride_bytes = space.highest_end - ISA_EXTERNAL_BASE;

@@ -16,8 +16,11 @@ Space space_over(int64_t start, int64_t end);
 void space_drop(Space *space);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Space, space_drop)
 
-/* An address, or SPACE_FULL. */
-int64_t space_take(Space *space, int64_t bytes);
+/* Each returns an address, or SPACE_FULL. This takes the lowest that is a multiple of `pitch_bytes`
+ * from the start... */
+int64_t space_take(Space *space, int64_t bytes, int64_t pitch_bytes);
+/* ...and this the highest, if that leaves `floor_bytes` below it. */
+int64_t space_take_high(Space *space, int64_t bytes, int64_t floor_bytes);
 void space_give_back(Space *space, int64_t address);
 
 #endif

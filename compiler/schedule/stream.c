@@ -12,23 +12,25 @@ enum {
     SHARED_CHUNK_BYTES = 16384, /* short enough that a parcel never waits long behind one */
 };
 
-/* OCM for a step's staging, or for the constants of one or more steps in a row. */
+/* OCM for a step's staging, or for the constants of one or more steps in a row. So that neither
+ * splinters the other's room, a job stages in even slots from the bottom up, and its constants go
+ * from the top down, clear of the slots that it needs. */
 typedef struct {
     int64_t bytes, address; /* 0 until it has one */
+    int64_t pitch_bytes;    /* of the slots, or 0 for constants */
+    int64_t floor_bytes;    /* below constants */
     int last_step;
-    bool has_arrived; /* or all of it is on its way */
 } Area;
 
 typedef struct {
     int step;
     Area *area;        /* NULL where `near` is a whole address */
     Transfer transfer; /* of 0 bytes where only the area is wanted */
-    bool is_ready, completes_area;
+    bool is_ready;     /* no job makes what it reads */
 } Request;
 
 typedef struct {
     Area *constants, *staging;
-    guint first_request;
     int64_t reads_by_now, writes_by_now; /* transfers started, up to and with its own */
     int64_t arrival;                     /* the predicted cycle by which its reads have ended */
 } StepState;
@@ -61,14 +63,19 @@ static Area *new_area(Stream *stream, int64_t bytes) {
     return area;
 }
 
-static void request_constants(Stream *stream, int index) {
+static void request_constants(Stream *stream, int index, int64_t slots_bytes) {
     GBytes *constants = step_at(stream, index)->constants;
     GBytes *before = index > 0 ? step_at(stream, index - 1)->constants : NULL;
     int64_t bytes = (int64_t)g_bytes_get_size(constants);
-    Area *area = before && g_bytes_equal(before, constants) ? stream->states[index - 1].constants
-                                                            : new_area(stream, bytes);
+    bool is_shared = before && g_bytes_equal(before, constants) &&
+                     step_at(stream, index - 1)->job == step_at(stream, index)->job;
+    Area *area = is_shared ? stream->states[index - 1].constants : new_area(stream, bytes);
+    int64_t room_bytes = stream->space.end - stream->space.start;
+    area->floor_bytes = MIN(slots_bytes, room_bytes - round_up(bytes, SPACE_ALIGNMENT));
     area->last_step = index;
     stream->states[index].constants = area;
+    if (is_shared)
+        return;
     int64_t address = place_constant(stream->schedule, constants);
     int64_t chunk = stream->schedule->cores > 1 ? SHARED_CHUNK_BYTES : bytes;
     for (int64_t done = 0; done < bytes; done += chunk) {
@@ -78,33 +85,45 @@ static void request_constants(Stream *stream, int index) {
                             .near = done,
                             .far = address + done,
                             .bytes = MIN(chunk, bytes - done)},
-                           .is_ready = true,
-                           .completes_area = done + chunk >= bytes};
+                           .is_ready = true};
         g_array_append_val(stream->requests, request);
     }
 }
 
-static void list_requests(Stream *stream, int index) {
+static void list_requests(Stream *stream, int index, int64_t slot_bytes, int slots) {
     const Step *step = step_at(stream, index);
     StepState *state = &stream->states[index];
-    state->first_request = stream->requests->len;
     if (step->constants)
-        request_constants(stream, index);
+        request_constants(stream, index, slots * slot_bytes);
     if (step->staging_bytes > 0) {
         state->staging = new_area(stream, step->staging_bytes);
+        state->staging->pitch_bytes = slots > 1 ? slot_bytes : SPACE_ALIGNMENT;
         Request room = {.step = index, .area = state->staging, .is_ready = true};
         g_array_append_val(stream->requests, room);
     }
     for (int read = 0; read < step->read_count; read++) {
-        Request request = {index, state->staging, step->reads[read], step->reads_are_ready, false};
+        Request request = {index, state->staging, step->reads[read], step->reads_are_ready};
         g_array_append_val(stream->requests, request);
     }
+}
+
+/* Returns the first step of the next job. */
+static int list_job_requests(Stream *stream, int first) {
+    const Step *step = step_at(stream, first);
+    int end = first;
+    int64_t slot_bytes = 0;
+    for (; end < (int)stream->steps->len && step_at(stream, end)->job == step->job; end++)
+        slot_bytes = MAX(slot_bytes, step_at(stream, end)->staging_bytes);
+    int slots = MIN(end - first, 1 + (step->read_count > 0) + (step->write.bytes > 0));
+    for (int index = first; index < end; index++)
+        list_requests(stream, index, slot_bytes, slots);
+    return end;
 }
 
 static void release(Stream *stream, Area *area) {
     if (area && area->address) {
         space_give_back(&stream->space, area->address);
-        *area = (Area){.bytes = area->bytes, .last_step = area->last_step};
+        area->address = 0;
     }
 }
 
@@ -138,18 +157,16 @@ static bool issue_next_request(Stream *stream) {
     const Request *request = &g_array_index(stream->requests, Request, stream->next_request);
     Area *area = request->area;
     if (area && !area->address) {
-        int64_t address = space_take(&stream->space, area->bytes);
+        int64_t address = area->pitch_bytes
+                              ? space_take(&stream->space, area->bytes, area->pitch_bytes)
+                              : space_take_high(&stream->space, area->bytes, area->floor_bytes);
         if (address == SPACE_FULL)
             return false;
         area->address = address;
     }
-    if (!area || !area->has_arrived) {
-        Transfer transfer = request->transfer;
-        transfer.near += area ? area->address : 0;
-        start_read(stream, &transfer);
-    }
-    if (request->completes_area)
-        area->has_arrived = true;
+    Transfer transfer = request->transfer;
+    transfer.near += area ? area->address : 0;
+    start_read(stream, &transfer);
     stream->states[request->step].reads_by_now = stream->reads;
     stream->states[request->step].arrival = engine_free_at(stream);
     stream->next_request++;
@@ -168,14 +185,9 @@ static void gather(Stream *stream, int index) {
     while (next_request(stream) && next_request(stream)->step == index) {
         if (issue_next_request(stream))
             continue;
-        if (stream->writing.length > 0) {
-            await_writes(stream, stream->writes);
-            continue;
-        }
-        /* Its own constants lie in the way of its staging, so both start again from the bottom. */
-        g_assert(stream->space.used_bytes > 0);
-        release(stream, state->constants);
-        stream->next_request = state->first_request;
+        /* Only earlier steps' staging can be in its way. */
+        g_assert(stream->writing.length > 0);
+        await_writes(stream, stream->writes);
     }
     if (state->reads_by_now > stream->reads_awaited) {
         builder_wait(stream->builder, ISA_ENGINE_READ, (int)(stream->reads - state->reads_by_now));
@@ -325,8 +337,8 @@ bool write_stream(Schedule *schedule, int core, const GArray *steps, GByteArray 
                      .read_ends = read_ends,
                      .space = space_over(ISA_OCM_BASE + schedule->resident_bytes,
                                          ISA_OCM_BASE + schedule->machine->ocm_size)};
-    for (int index = 0; index < (int)steps->len; index++)
-        list_requests(&stream, index);
+    for (int index = 0; index < (int)steps->len;)
+        index = list_job_requests(&stream, index);
 
     DmaFields fields = dma_fields_at_reset();
     bool written = true;
