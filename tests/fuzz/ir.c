@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     fuzz_run_reference(graph);
     g_autofree char *text = graph_print(graph, PRINT_EXACT);
-    g_autoptr(Graph) again = graph_parse(text, strlen(text), "printed", &error);
+    graph_free(graph_parse(text, strlen(text), "printed", &error));
     g_assert_no_error(error);
     return 0;
 }

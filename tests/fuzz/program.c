@@ -11,8 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_free(gpnpu_disassemble(program, GPNPU_LISTING_WHOLE));
     g_autoptr(GBytes) saved = gpnpu_program_to_bytes(program, &error);
     g_assert_no_error(error);
-    g_autoptr(GpnpuProgram) again = gpnpu_program_from_bytes(
-        g_bytes_get_data(saved, NULL), g_bytes_get_size(saved), "saved", &error);
+    gpnpu_program_free(gpnpu_program_from_bytes(g_bytes_get_data(saved, NULL),
+                                                g_bytes_get_size(saved), "saved", &error));
     g_assert_no_error(error);
     return 0;
 }

@@ -133,7 +133,8 @@ def main(gpnpu: str, folder: Path) -> None:
         options = ["-q", "--dump-after", "all", "-o", str(place("program", name))]
         dumps = command("compile", place("onnx", name), *options).split("# after ")[1:]
         for index, dump in enumerate(dumps[:1] + dumps[-1:]):
-            place("ir", f"{name}-{index}").write_text("# " + dump)
+            place("ir", f"{name}-{index}").write_text("# " + dump.replace("...", "random"))
+    shutil.copytree(folder / "onnx", folder / "compiler")
     for source in [*ROOT.glob("tests/**/*.s"), *ROOT.glob("programs/examples/*.s")]:
         shutil.copy(source, place("assembly", source.name))
         command("asm", source, "-o", place("program", source.stem))

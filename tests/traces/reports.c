@@ -5,7 +5,7 @@
 #include <gpnpu/text.h>
 
 static const char hostile_name[] =
-    "=1+2,\"');DROP TABLE runs;--</script><!--\x1b[2J\xe2\x80\xae\xff";
+    "=1+2,\"');DROP TABLE runs;--</script><!--\x1b[2J\xe2\x80\x8f\xff";
 
 static GpnpuProfile *hostile_profile(void) {
     g_autoptr(Sample) sample = sample_run(0, NULL, true);
@@ -20,8 +20,8 @@ static GpnpuProfile *hostile_profile(void) {
 }
 
 START_TEST(text_is_escaped_and_aligned) {
-    g_autofree char *escaped = gpnpu_text_escape("a\n\x1b\xc2\x9b\xe2\x80\xae\xffé");
-    ck_assert_str_eq(escaped, "a\\x0a\\x1b\\u009b\\u202e\\xffé");
+    g_autofree char *escaped = gpnpu_text_escape("a\n\x1b\xc2\x9b\xe2\x80\x8f\xffé");
+    ck_assert_str_eq(escaped, "a\\x0a\\x1b\\u009b\\u200f\\xffé");
     g_autoptr(GpnpuTable) table = gpnpu_table_new("name", "count", NULL);
     gpnpu_table_add(table, "日本語");
     gpnpu_table_add_count(table, -123456);
@@ -40,7 +40,7 @@ START_TEST(names_stay_text_in_every_format) {
     g_autofree char *csv = sample_query(profile, sql, NULL, GPNPU_QUERY_CSV, NULL);
     ck_assert_str_eq(csv,
                      "input,number\n"
-                     "\"'=1+2,\"\"');DROP TABLE runs;--</script><!--\\x1b[2J\\u202e\ufffd\",-1\n");
+                     "\"'=1+2,\"\"');DROP TABLE runs;--</script><!--\\x1b[2J\\u200f\ufffd\",-1\n");
 
     g_autofree char *json = sample_query(profile, sql, NULL, GPNPU_QUERY_JSON, NULL);
     g_autoptr(json_t) rows = json_loads(json, 0, NULL);
@@ -52,7 +52,7 @@ START_TEST(names_stay_text_in_every_format) {
     g_autofree char *printed = g_strconcat(table, report, json, NULL);
     ck_assert_contains(report, "\\x1b[2J");
     ck_assert_ptr_null(strchr(printed, '\x1b'));
-    ck_assert_ptr_null(strstr(printed, "\xe2\x80\xae"));
+    ck_assert_ptr_null(strstr(printed, "\xe2\x80\x8f"));
 
     g_autofree char *path = sample_path("page.html");
     g_autofree char *page = NULL;

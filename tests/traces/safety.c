@@ -154,7 +154,7 @@ START_TEST(two_write_while_a_third_reads) {
     g_autofree char *path = sample_path("shared.db");
     pid_t writers[] = {start_writer(path, sample, RUNS_EACH),
                        start_writer(path, sample, RUNS_EACH)};
-    g_autoptr(GpnpuProfile) profile = sample_open(path);
+    gpnpu_profile_close(sample_open(path)); /* so that there is something to read */
     for (size_t i = 0; i < G_N_ELEMENTS(writers); i++) {
         int status = 0;
         while (waitpid(writers[i], &status, WNOHANG) == 0)
