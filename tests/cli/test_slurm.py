@@ -108,11 +108,11 @@ class SlurmTest(CommandTest):
         self.gpnpu(*words, "--db", "local.db")
 
         obstacle = self.folder / f"{DATABASE}.shard-2-of-3"
-        obstacle.mkdir()
+        obstacle.symlink_to("absent/file")
         self.assertIn("shard 2/3", self.submit(*words, "-j2", "--sbatch=--time=5"))
         self.assertEqual(self.count_runs(DATABASE), 5)
 
-        obstacle.rmdir()
+        obstacle.unlink()
         self.assertIn("8 of 8 points", self.submit(*words))
         self.assertIn(
             "3 of 3 points are done", (self.folder / f"{DATABASE}.shard-1-of-3.log").read_text()
