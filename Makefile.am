@@ -23,7 +23,7 @@ libgpnpu_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^gpnpu_' -Wl,-B
 
 ## The command, linked twice: to install, and to run from the build folder with no wrapper script.
 libcommand_la_SOURCES = $(command_sources)
-libcommand_la_LIBADD = $(FFMPEG_LIBS)
+libcommand_la_LIBADD = $(FFMPEG_LIBS) $(LIBRARY_LIBS) -lm
 
 bin_PROGRAMS = programs/gpnpu/gpnpu
 programs_gpnpu_gpnpu_SOURCES = programs/gpnpu/main.c
@@ -112,6 +112,8 @@ library_sources = \
     sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c \
     sim/link.h sim/memory.c sim/memory.h sim/ports.c sim/ports.h sim/profile.c sim/profile.h \
     sim/scalar.c sim/sharing.c sim/sharing.h sim/simulator.c sim/state.h sim/stepping.c \
+    sim/gdb/commands.c sim/gdb/debugger.c sim/gdb/debugger.h sim/gdb/monitor.c sim/gdb/packets.c \
+    sim/gdb/server.c \
     sim/lanes/avx2.c sim/lanes/avx512_vnni.c sim/lanes/choose.c sim/lanes/lanes.h \
     sim/lanes/plain.c sim/lanes/transpose_avx2.c sim/lanes/vector.h sim/lanes/vector_alu.h \
     sim/lanes/vector_backend.h sim/lanes/vector_dot.h \
@@ -222,17 +224,22 @@ dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c progra
     programs/asvspoof/onnx_writer.py programs/asvspoof/untrained.py
 
 dist_doc_DATA = \
-    docs/assembly.md docs/back-end.md docs/commands.md docs/device-programs.md docs/evaluation.md \
-    docs/inputs.md docs/install.md docs/isa.md docs/machine.md docs/onnx.md docs/operators.md \
+    docs/architecture.md docs/assembly.md docs/back-end.md docs/commands.md \
+    docs/device-programs.md docs/evaluation.md docs/inputs.md docs/install.md docs/ir.md \
+    docs/isa.md docs/lowering-tests.md docs/machine.md docs/onnx.md docs/operators.md \
     docs/performance.md docs/profile.md docs/program-file.md docs/reports.md docs/sweeps.md
 
-check_PROGRAMS = tests/backend/check tests/device/check tests/isa/check tests/jobs/check \
-    tests/kernels/check tests/lowering/check tests/onnx/check tests/traces/check
+check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/isa/check \
+    tests/jobs/check tests/kernels/check tests/lowering/check tests/onnx/check tests/sim/check \
+    tests/traces/check
 
 tests_backend_check_SOURCES = tests/backend/code.c tests/backend/exact.c tests/backend/exact.h \
     tests/backend/main.c tests/backend/product.c tests/backend/schedule.c
 
 tests_device_check_SOURCES = tests/device/main.c
+
+tests_graph_check_SOURCES = tests/graph/build.c tests/graph/main.c tests/graph/passes.c \
+    tests/graph/reference.c tests/graph/suites.h tests/graph/text.c tests/graph/view.c
 
 tests_isa_check_SOURCES = tests/isa/arithmetic.c tests/isa/assembly.c tests/isa/encoding.c \
     tests/isa/machine.c tests/isa/main.c tests/isa/manual.c tests/isa/program.c tests/isa/suites.h \
@@ -253,13 +260,20 @@ tests_onnx_check_SOURCES = tests/onnx/main.c tests/onnx/sketch.c tests/onnx/sket
     tests/onnx/suites.h tests/onnx/test_conformance.c tests/onnx/test_import.c \
     tests/onnx/test_reading.c
 
+tests_sim_check_SOURCES = \
+    tests/sim/array.c tests/sim/backends.c tests/sim/cores.c tests/sim/debugger.c \
+    tests/sim/emulated_vnni.c tests/sim/faults.c tests/sim/footprint.c tests/sim/harness.c \
+    tests/sim/harness.h tests/sim/main.c tests/sim/qemu.c tests/sim/random.c tests/sim/runs.c \
+    tests/sim/timing.c
+
 tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/traces/safety.c \
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c
 
 python_tests = \
     tests/cli/test_aarch64.py tests/cli/test_compile.py tests/cli/test_eval.py \
-    tests/cli/test_help.py tests/cli/test_inputs.py tests/cli/test_install.py \
-    tests/cli/test_layout.py tests/cli/test_manual.py tests/cli/test_profile.py \
+    tests/cli/test_fixtures.py tests/cli/test_help.py tests/cli/test_inputs.py \
+    tests/cli/test_install.py tests/cli/test_layout.py tests/cli/test_lowering.py \
+    tests/cli/test_manual.py tests/cli/test_onnx_import.py tests/cli/test_profile.py \
     tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_slurm.py \
     tests/cli/test_streaming.py tests/cli/test_sweep.py
 
@@ -268,4 +282,4 @@ EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.i
     tests/device/programs tests/fuzz tests/isa/fixtures tests/lowering/maps tests/lowering/moves \
     tests/lowering/passes tests/lowering/products tests/lowering/recurrent \
     tests/lowering/reductions tests/onnx/peer_cases.py tests/support/count \
-    tests/support/environment.sh tests/traces/sample.s
+    tests/support/environment.sh tests/traces/fixtures/tiny.ir tests/traces/sample.s
