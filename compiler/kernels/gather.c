@@ -10,7 +10,6 @@
 
 enum { INPUT_TABLE, INPUT_INDICES };
 enum {
-    WORD_BYTES = 4,
     SCALAR_ROW_ELEMENTS = 8,
     ROW_INSTRUCTIONS = 10, /* about, with their stalls */
 };

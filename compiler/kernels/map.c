@@ -14,7 +14,6 @@ enum {
     LOOKUP_OPERATIONS = 4,
     CURVE_OPERATIONS = 13,
     CURVE_LEAST_ELEMENTS = 2048,
-    WORD_BYTES = 4,
 };
 
 typedef struct {

@@ -12,7 +12,7 @@
 #include <math.h>
 
 enum { INPUT_GATES, INPUT_HIDDEN };
-enum { MAX_GATES = 4, WORD_BYTES = 4 };
+enum { MAX_GATES = 4 };
 
 /* The pointers that loops move. Those in OCM are offsets from an operand or constant. */
 enum { AT_GATES, AT_OUTPUT, AT_HIDDEN, AT_CELL, AT_NEXT_HIDDEN, AT_RECORD, AT_STATE, AT_COUNT };

@@ -4,8 +4,6 @@
 
 #include "isa/arithmetic.h"
 
-enum { WORD_BYTES = 4 };
-
 static const double TANH_REACH = 6; /* beyond it, tanh is within 1.3e-5 of its limit */
 
 static double tanh_of(double x, const void *user) {

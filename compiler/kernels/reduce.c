@@ -7,7 +7,6 @@
 #include "compiler/kernels/reducer.h"
 
 enum {
-    WORD_BYTES = 4,
     STAGE_CYCLES = 120, /* the least that a further stage costs, fetching its code included */
     PLENTY_ITEMS_PER_PE = 4,
 };
@@ -31,8 +30,13 @@ static bool counts_elements(const Stage *stage) {
     return stage->details && stage->reducer->node->reduction == REDUCE_ARGMAX;
 }
 
+static void start_totals(Draft *draft, Stage *stage, const Value *words) {
+    for (int word = 0; word < stage->reducer->word_count; word++)
+        stage->totals[word] = draft_variable(draft, words[word]);
+}
+
 static void take_elements(Walk *walk, void *user) {
-    const Stage *stage = user;
+    Stage *stage = user;
     for (int lane = 0; lane < walk->lanes; lane++) {
         Value words[MAP_TASK_MAX_LEAVES] = {0};
         map_read_leaves(walk, &stage->leaves, words);
@@ -42,7 +46,10 @@ static void take_elements(Walk *walk, void *user) {
                           words);
         if (counts_elements(stage))
             words[1] = stage->index;
-        reducer_combine(walk->draft, stage->reducer, stage->totals, words);
+        if (stage->totals[0].id)
+            reducer_combine(walk->draft, stage->reducer, stage->totals, words);
+        else
+            start_totals(walk->draft, stage, words);
         if (counts_elements(stage))
             draft_update(walk->draft, stage->index, ISA_VADD, value_constant(1));
     }
@@ -51,14 +58,16 @@ static void take_elements(Walk *walk, void *user) {
 static void reduce_box(Walk *walk, void *user) {
     Stage stage = *(const Stage *)user;
     const Reducer *reducer = stage.reducer;
-    for (int word = 0; word < reducer->word_count; word++)
-        stage.totals[word] = draft_variable(walk->draft, value_constant(reducer->identity[word]));
+    int lanes = map_lanes(stage.details ? stage.details->operations : 1);
+    if (!walk_unrolls_inner_axes(walk, lanes))
+        start_totals(
+            walk->draft, &stage,
+            (Value[]){value_constant(reducer->identity[0]), value_constant(reducer->identity[1])});
     if (counts_elements(&stage))
         stage.index =
             draft_variable(walk->draft, !stage.last ? walk_read(walk, stage.first_index_stream)
                                                     : value_constant(0));
-    walk_inner_axes(walk, map_lanes(stage.details ? stage.details->operations : 1), take_elements,
-                    &stage);
+    walk_inner_axes(walk, lanes, take_elements, &stage);
     int output = walk->tiles->stream_count - 1;
     if (stage.last)
         walk_write(walk, output, reducer_result(walk->draft, reducer, stage.totals));

@@ -80,5 +80,7 @@ Value walk_read(Walk *walk, int stream);
 void walk_write(Walk *walk, int stream, Value value);
 /* Runs `body` over the inner axes of the present item, in row-major order. */
 void walk_inner_axes(Walk *walk, int lanes, WalkBody *body, void *user);
+/* Whether it would do that in straight-line code, so that the first element has code of its own. */
+bool walk_unrolls_inner_axes(const Walk *walk, int lanes);
 
 #endif

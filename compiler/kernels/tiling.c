@@ -9,7 +9,6 @@
 #include <math.h>
 
 enum {
-    WORD_BYTES = 4,
     MAX_LENGTHS = 64,        /* run lengths tried along one axis */
     MAX_COMBINATIONS = 1200, /* of them, over all axes */
     TRIAL_TURNS = 8,
@@ -237,6 +236,11 @@ static void deal_pes(const Search *search, Tiling *tiling, int first) {
         tiling->tile_count *= steps;
         split_axes += tiling->pes[axis] > 1;
     }
+    /* Doing a few items twice can give every row the same number. */
+    int64_t even_pes = round_up(tiling->pe_count, machine->pe_rows);
+    if (tiling->pes[first] == tiling->pe_count && tiling->pe_count > machine->pe_rows &&
+        even_pes * tiling->local[first] <= tiles->extents[first])
+        tiling->pe_count = tiling->pes[first] = even_pes;
     place_pes(machine, tiles, tiling);
 }
 

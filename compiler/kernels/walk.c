@@ -3,6 +3,8 @@
 
 /* An innermost loop shorter than this spends more on starting than on its turns. */
 enum { SHORT_LOOP = 8 };
+/* A box that takes no more turns than this is written out with no loops. */
+enum { UNROLLED_TURNS = 4 };
 
 IsaOperand cursor_at(const Cursor *cursor, GpnpuType type, int64_t offset_bytes) {
     return isa_lrm(type, cursor->pointer, (int32_t)(offset_bytes + cursor->lag_bytes));
@@ -138,8 +140,32 @@ void walk_items(Walk *walk, const int64_t *local) {
     walk_from(walk, &nest, 0);
 }
 
+static int64_t box_elements(const Tiles *tiles) {
+    int64_t elements = 1;
+    for (int axis = tiles->item_rank; axis < tiles->rank; axis++)
+        elements *= tiles->extents[axis];
+    return elements;
+}
+
+bool walk_unrolls_inner_axes(const Walk *walk, int lanes) {
+    return walk->tiles->rank - walk->tiles->item_rank > 1 &&
+           box_elements(walk->tiles) <= (int64_t)UNROLLED_TURNS * lanes;
+}
+
+static void unroll_from(Walk *walk, const Nest *nest, int axis) {
+    for (int64_t index = 0; index < nest->counts[axis]; index++) {
+        if (axis == nest->innermost) {
+            run_body(walk, nest, 1);
+        } else {
+            unroll_from(walk, nest, axis + 1);
+            move_cursors(walk, axis, 1);
+        }
+    }
+    move_cursors(walk, axis, -nest->counts[axis]);
+}
+
 void walk_inner_axes(Walk *walk, int lanes, WalkBody *body, void *user) {
     const Tiles *tiles = walk->tiles;
     Nest nest = {tiles->extents, tiles->rank, tiles->rank - 1, lanes, body, user};
-    walk_from(walk, &nest, tiles->item_rank);
+    (walk_unrolls_inner_axes(walk, lanes) ? unroll_from : walk_from)(walk, &nest, tiles->item_rank);
 }

@@ -247,9 +247,6 @@ START_TEST(simple_maps_run_near_the_rate_of_the_dma) {
     int64_t bytes = 0;
     trial->tuning &= ~TUNE_PREFETCH; /* which would cut the task into pieces */
     int64_t cycles = trial_check(trial, STREAMING[_i](trial, &bytes), 1e-6);
-    if (getenv("KV"))
-        printf("stream %d: %ld predicted %ld bound %ld\n", _i, cycles, trial->predicted_cycles,
-               bytes / 32);
     ck_assert_int_le(cycles, bytes / 32 * 13 / 10);
     ck_assert_double_eq_tol((double)trial->predicted_cycles / (double)cycles, 1, 0.1);
 }
@@ -266,9 +263,6 @@ START_TEST(a_bigger_machine_is_not_slower) {
     int64_t before = INT32_MAX;
     for (size_t index = 0; index < G_N_ELEMENTS(machines); index++) {
         g_autoptr(GpnpuRun) run = trial_run(trial, &machines[index], NULL);
-        if (getenv("KV"))
-            printf("mono %d.%zu: %ld predicted %ld\n", _i, index, trial->kernel_cycles,
-                   trial->predicted_cycles);
         ck_assert_int_le(run->total_cycles, before * 103 / 100);
         before = run->total_cycles;
     }

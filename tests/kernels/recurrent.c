@@ -70,8 +70,6 @@ START_TEST(a_resident_step_takes_under_200_cycles) {
     g_autoptr(Trial) trial = trial_new(1);
     int64_t cycles =
         trial_check(trial, trial_type(layer_of(trial, CELL_LSTM, &CASES[0]), GPNPU_I16), 4e-4);
-    if (getenv("KV"))
-        printf("lstm: %ld predicted %ld\n", cycles, trial->predicted_cycles);
     ck_assert_int_le(cycles, INT64_C(25) * 200);
     ck_assert_double_eq_tol((double)trial->predicted_cycles / (double)cycles, 1, 0.15);
 }

@@ -7,7 +7,6 @@
 #include "tests/support/support.h"
 
 #include <gpnpu/sim.h>
-#include <stdio.h>
 
 Suite *map_suite(void);
 Suite *reduce_suite(void);
