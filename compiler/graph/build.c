@@ -181,13 +181,13 @@ static Node *add_map(Graph *graph, MapFunction function, Node *const *inputs) {
 }
 
 /* Along an axis where every input repeats, a map of constants is computed once and repeated. */
-static Node *fold_map(Graph *graph, MapFunction function, Node **inputs) {
+static Node *fold_map(Graph *graph, MapFunction function, int arity, Node **inputs) {
     GpnpuShape shape = inputs[0]->shape;
     for (int axis = 0; axis < shape.rank; axis++) {
         bool repeats = shape.extents[axis] > 1;
-        for (int i = 0; i < map_arity(function); i++)
+        for (int i = 0; i < arity; i++)
             repeats &= inputs[i]->operation == OP_VIEW && inputs[i]->view.strides[axis] == 0;
-        for (int i = 0; i < map_arity(function) && repeats; i++) {
+        for (int i = 0; i < arity && repeats; i++) {
             /* Not graph_slice, which would expand a view that has become small enough. */
             Node *whole = inputs[i];
             inputs[i] = graph_clone(graph, whole, whole->inputs);
@@ -210,7 +210,7 @@ Node *graph_map(Graph *graph, MapFunction function, Node *x, Node *y, Node *z) {
         inputs[i] = graph_broadcast(graph, inputs[i], &shape);
         constant &= node_is_constant(inputs[i]);
     }
-    return constant ? fold_map(graph, function, inputs) : add_map(graph, function, inputs);
+    return constant ? fold_map(graph, function, arity, inputs) : add_map(graph, function, inputs);
 }
 
 Node *graph_unary(Graph *graph, MapFunction function, Node *x) {

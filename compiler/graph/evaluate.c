@@ -161,7 +161,7 @@ static void evaluate_gather(const Node *node, const Strided *inputs, float *outp
     const int64_t *table = node->inputs[0]->shape.extents, *strides = inputs[0].layout.strides;
     const float *indices = inputs[1].data + inputs[1].layout.offset;
     for (int64_t i = 0, count = node_elements(node->inputs[1]); i < count; i++) {
-        int64_t row = indices[i] > 0 ? (int64_t)MIN(rint(indices[i]), (double)table[0] - 1) : 0;
+        int64_t row = indices[i] > 0 ? (int64_t)fmin(rintf(indices[i]), (double)table[0] - 1) : 0;
         const float *values = inputs[0].data + inputs[0].layout.offset + row * strides[0];
         for (int64_t column = 0; column < table[1]; column++)
             *output++ = values[column * strides[1]];

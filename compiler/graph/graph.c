@@ -99,7 +99,9 @@ void graph_rename(Graph *graph, Node *node, const char *name) {
 }
 
 void node_add_source(Node *node, const char *source) {
-    if (!source || strcmp(node->source, source) == 0)
+    /* Without a limit, fusing a long chain node by node would take quadratic time. */
+    enum { MAX_SOURCE_BYTES = 4096 };
+    if (!source || strcmp(node->source, source) == 0 || strlen(node->source) > MAX_SOURCE_BYTES)
         return;
     g_auto(GStrv) known = g_strsplit(node->source, "\n", -1);
     g_auto(GStrv) lines = g_strsplit(source, "\n", -1);

@@ -177,7 +177,7 @@ Node *graph_find(const Graph *graph, const char *name);
 void graph_set_origin(Graph *graph, const char *stem, const char *source);
 /* Gives `node` this name or, where it is taken, this name with a number behind it. */
 void graph_rename(Graph *graph, Node *node, const char *name);
-/* Adds the lines of `source` that the node's own source lacks. */
+/* Adds the lines of `source` that the node's own source lacks, until that is 4 kB long. */
 void node_add_source(Node *node, const char *source);
 
 /* Appends a node just as it is asked for, its attributes zero but for a neutral Product. The

@@ -87,6 +87,12 @@ static Node *add(Parser *parser, Operation operation, const GpnpuShape *shape) {
 }
 
 static Node *add_view(Parser *parser, const GpnpuShape *shape, const View *view) {
+    int depth = 1;
+    for (const Node *input = parser->inputs[0]; input->operation == OP_VIEW; input = *input->inputs)
+        depth++;
+    if (depth > GRAPH_TEXT_MAX_VIEW_DEPTH)
+        return statement_fail(parser->line, "views nest more than %d deep",
+                              GRAPH_TEXT_MAX_VIEW_DEPTH);
     Node *node = add(parser, OP_VIEW, shape);
     node->view = *view;
     return node;

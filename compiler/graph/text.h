@@ -12,7 +12,11 @@ typedef enum {
 /* The caller frees the text. */
 char *graph_print(const Graph *graph, PrintDetail detail);
 
-enum { GRAPH_TEXT_MAX_BYTES = 64 << 20, GRAPH_TEXT_MAX_CONSTANT_ELEMENTS = 1 << 25 };
+enum {
+    GRAPH_TEXT_MAX_BYTES = 64 << 20,
+    GRAPH_TEXT_MAX_CONSTANT_ELEMENTS = 1 << 25,
+    GRAPH_TEXT_MAX_VIEW_DEPTH = 64
+};
 
 /* Returns a verified, tidy graph. Errors start with `file_name` and the line. */
 Graph *graph_parse(const char *text, size_t length, const char *file_name, GError **error);

@@ -108,7 +108,8 @@ bool rewrite_once(Graph *graph, Rule *rule, void *context) {
             *output = replacements[(*output)->index];
     }
     graph_set_origin(graph, NULL, NULL);
-    graph_tidy(graph);
+    if (changed || (int)graph->nodes->len > count)
+        graph_tidy(graph);
     return changed;
 }
 

@@ -112,6 +112,16 @@ START_TEST(a_mistake_is_named) {
 }
 END_TEST
 
+START_TEST(views_nest_only_so_deep) {
+    g_autoptr(GString) text = g_string_new("v0: 2x3 = constant 1\n");
+    for (int i = 0; i <= GRAPH_TEXT_MAX_VIEW_DEPTH; i++)
+        g_string_append_printf(text, "v%d = transpose v%d\n", i + 1, i);
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(graph_parse(text->str, text->len, "test", &error));
+    ck_assert_str_eq(error->message, "test:66: views nest more than 64 deep");
+}
+END_TEST
+
 START_TEST(damaged_text_is_refused_or_valid) {
     static const char alphabet[] = "0123456789x,-=: \n.e%qrtjwh";
     g_autoptr(GRand) generator = g_rand_new_with_seed(1);
@@ -136,6 +146,7 @@ Suite *text_suite(void) {
     tcase_add_test(tests, exact_text_is_printed_as_it_was_read);
     tcase_add_test(tests, text_may_be_saved_in_any_way);
     tcase_add_loop_test(tests, a_mistake_is_named, 0, G_N_ELEMENTS(mistakes));
+    tcase_add_test(tests, views_nest_only_so_deep);
     tcase_add_test(tests, damaged_text_is_refused_or_valid);
     return suite;
 }
