@@ -218,8 +218,8 @@ static void list_schedule(const GpnpuMachine *machine, const Effects *run, int c
 }
 
 static void reorder_run(const GpnpuMachine *machine, Item *items, int count) {
-    Effects run[WINDOW];
-    int order[WINDOW];
+    g_autofree Effects *run = g_new0(Effects, (size_t)count);
+    int order[WINDOW] = {0};
     int64_t busy_cycles = 0;
     for (int index = 0; index < count; index++) {
         run[index] = effects_of(machine, &items[index].instruction);

@@ -183,7 +183,7 @@ GpnpuFormat custom_output_format(const Node *node) {
     const GpnpuKernel *kernel = call.binding->kernel;
     if (kernel->format)
         return kernel->format(&call, node->range[0], node->range[1]);
-    return gpnpu_format_holding(kernel->output_type, 2 * fmax(-node->range[0], node->range[1]), 0);
+    return gpnpu_format_holding(kernel->output_type, 2 * fmaxf(-node->range[0], node->range[1]), 0);
 }
 
 static const Node *input_of(const GpnpuCall *call, int input) {

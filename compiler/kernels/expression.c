@@ -109,7 +109,7 @@ static bool has_only_integral_inputs(const Node *node) {
 static Fixed bounded_integer(Draft *draft, const Node *user, const Node *input, Fixed x) {
     const double exact_sum_bound = (1 << 30) - 8;
     bool sums = user->function == MAP_ADD || user->function == MAP_SUB;
-    double bound = HEADROOM * fmax(fmax(-input->range[0], input->range[1]), HEADROOM);
+    double bound = HEADROOM * fmax(fmaxf(-input->range[0], input->range[1]), HEADROOM);
     if (user->integral && has_only_integral_inputs(user))
         bound = sums ? exact_sum_bound : INFINITY;
     return fixed_word_magnitude(x) > UINT16_MAX ? fixed_clamp(draft, x, -bound, bound) : x;

@@ -239,7 +239,7 @@ static void fit_curve(MapDetails *details) {
     Curve curve;
     double error =
         curve_fit(&curve, expression_real, expression, fixed_least(x), fixed_greatest(x));
-    double range = fmax(-root->range[0], root->range[1]);
+    double range = fmaxf(-root->range[0], root->range[1]);
     if (error + curve.scale <= fmax(root->format.scale / 2, tolerance_of_range * range))
         details->curve = g_memdup2(&curve, sizeof curve);
 }

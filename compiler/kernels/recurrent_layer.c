@@ -19,7 +19,7 @@ static double first_magnitude(const Node *first) {
     float value = 0;
     if (node_is_uniform(first, &value))
         return fabsf(value);
-    return fmin(format_magnitude(&first->format), 4 * fmax(-first->range[0], first->range[1]));
+    return fmin(format_magnitude(&first->format), 4 * fmaxf(-first->range[0], first->range[1]));
 }
 
 static void choose_formats(RecurrentLayer *layer) {

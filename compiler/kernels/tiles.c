@@ -49,7 +49,7 @@ static void ensure_axis(Tiles *tiles, int first) {
 void tiles_simplify(Tiles *tiles) {
     const Tiles from = *tiles;
     const int64_t *strides = from.streams[from.stream_count - 1].stride_bytes;
-    int order[TILES_MAX_AXES];
+    int order[TILES_MAX_AXES] = {0};
     for (int axis = 0; axis < from.item_rank; axis++) {
         int place = axis;
         for (; place > 0 && ABS(strides[order[place - 1]]) < ABS(strides[axis]); place--)

@@ -85,6 +85,7 @@ Transfer tiling_transfer(const GpnpuMachine *machine, const Tiles *tiles, const 
     bool by_rows = tiling->row_groups > 1 || tiles->on_grid;
     int64_t pe_stride =
         ISA_LRM_PE_STRIDE * (by_rows ? 1 : gpnpu_machine_pes(machine) / tiling->pe_count);
+    g_assert(tiles->rank > 0 && tiles->rank <= TILES_MAX_AXES);
     for (int axis = tiles->rank - 1; axis >= 0; axis--) {
         int64_t stride = stream->stride_bytes[axis];
         if (layout.axes_beyond_run >> axis & 1)

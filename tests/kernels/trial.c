@@ -88,7 +88,7 @@ static const GpnpuTensor *const *inputs_of(const Trial *trial) {
 
 static void choose_format(Node *node) {
     GpnpuType type = node->format.high ? node->format.type : GPNPU_I32;
-    double magnitude = 2 * fmax(-node->range[0], node->range[1]);
+    double magnitude = 2 * fmaxf(-node->range[0], node->range[1]);
     if (node->operation == OP_VIEW || node->operation == OP_GATHER) {
         node->format = node->inputs[0]->format;
         memcpy(node->range, node->inputs[0]->range, sizeof node->range);
@@ -153,7 +153,7 @@ void trial_check_on(Trial *trial, const GpnpuMachine *machine, double tolerance)
     const float *wanted = ((GpnpuTensor *)expected->pdata[0])->data;
     const float *got = trial->run->outputs[0]->data;
     double allowed =
-        tolerance * fmax(-result->range[0], result->range[1]) + result->format.scale * 0.501;
+        tolerance * fmaxf(-result->range[0], result->range[1]) + result->format.scale * 0.501;
     for (int64_t index = 0; index < node_elements(result); index++)
         if (!(fabsf(got[index] - wanted[index]) <= allowed))
             ck_abort_msg("element %" PRId64 " is %.9g, not %.9g\n%.2000s", index, got[index],
