@@ -10,6 +10,9 @@
 #include <math.h>
 #include <string.h>
 
+/* A table is held in memory to align it, so more rows go on in another. */
+enum { MOST_TABLE_ROWS = 10000 };
+
 ISA_EMBED(query_hottest_regions, "traces/queries/hottest-regions.sql");
 ISA_EMBED(query_headroom, "traces/queries/headroom.sql");
 ISA_EMBED(query_utilisation, "traces/queries/utilisation.sql");
@@ -142,20 +145,37 @@ static char *short_number(double value) {
     return g_strdup_printf(fabs(value) >= 1e5 && fabs(value) < 1e18 ? "%.0f" : "%.6g", value);
 }
 
-static void print_table(GpnpuProfile *profile, sqlite3_stmt *statement, GString *text) {
+/* Passes on what `text` holds. The stream remembers a failure. */
+static void flush(GString *text, FILE *stream) {
+    (void)fputs(text->str, stream);
+    g_string_truncate(text, 0);
+}
+
+/* Lays out the current row, if `more`, and those after it. Returns whether any are left over. */
+static bool append_table(GpnpuProfile *profile, sqlite3_stmt *statement, bool more, GString *text) {
     g_autoptr(GpnpuTable) table = gpnpu_table_new(NULL, NULL);
     int column_count = sqlite3_column_count(statement);
     for (int i = 0; i < column_count; i++)
         gpnpu_table_add_column(table, sqlite3_column_name(statement, i));
-    while (database_step(profile, statement))
+    for (int row = 0; more && row < MOST_TABLE_ROWS; row++) {
         for (int i = 0; i < column_count; i++) {
             g_autofree char *cell = sqlite3_column_type(statement, i) == SQLITE_FLOAT
                                         ? short_number(sqlite3_column_double(statement, i))
                                         : cell_text(statement, i);
             gpnpu_table_add(table, "%s", cell);
         }
+        more = database_step(profile, statement);
+    }
     g_autofree char *lines = gpnpu_table_text(table);
     g_string_append(text, lines);
+    return more;
+}
+
+static void print_tables(GpnpuProfile *profile, sqlite3_stmt *statement, GString *text,
+                         FILE *stream) {
+    bool more = database_step(profile, statement);
+    while (append_table(profile, statement, more, text) && !ferror(stream))
+        flush(g_string_append_c(text, '\n'), stream);
 }
 
 /* A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. */
@@ -181,12 +201,6 @@ static void append_csv_row(GString *line, sqlite3_stmt *statement, bool headings
             append_csv_text(line, cell);
     }
     g_string_append_c(line, '\n');
-}
-
-/* Passes on what `text` holds. The stream remembers a failure. */
-static void flush(GString *text, FILE *stream) {
-    (void)fputs(text->str, stream);
-    g_string_truncate(text, 0);
 }
 
 static void print_csv(GpnpuProfile *profile, sqlite3_stmt *statement, GString *text, FILE *stream) {
@@ -220,7 +234,7 @@ bool gpnpu_profile_query(GpnpuProfile *profile, const char *name_or_sql,
         switch (format) {
         case GPNPU_QUERY_CSV: print_csv(profile, statement, text, stream); break;
         case GPNPU_QUERY_JSON: print_json(profile, statement, text, stream); break;
-        default: print_table(profile, statement, text); break;
+        default: print_tables(profile, statement, text, stream); break;
         }
         sqlite3_reset(statement);
     }

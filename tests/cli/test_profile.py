@@ -65,7 +65,9 @@ class Reports(ProfileTest):
     def test_queries_print_the_same_rows_in_each_format(self):
         self.record("p.db", 0)
         as_json = json.loads(self.gpnpu("query", "p.db", "headroom", "--json").stdout)
-        as_csv = csv.DictReader(io.StringIO(self.gpnpu("query", "p.db", "headroom", "--csv").stdout))
+        as_csv = csv.DictReader(
+            io.StringIO(self.gpnpu("query", "p.db", "headroom", "--csv").stdout)
+        )
         as_table = self.gpnpu("query", "p.db", "headroom").stdout.splitlines()[1:]
         expected = [[row["region"], str(row["cycles"])] for row in as_json]
         self.assertEqual(len(expected), 3)
@@ -158,6 +160,22 @@ class Page(ProfileTest):
         self.assertIn("vdot v0", seen["detail"])
         self.assertIn(HOSTILE, seen["detail"])
         self.assertEqual(seen["images"], 0)
+
+    def test_the_page_shows_a_sweep_and_an_evaluation(self):
+        model, clip = (SAMPLE.parent / "fixtures" / name for name in ("tiny.ir", "tiny.npy"))
+        self.gpnpu("sweep", model, "--calibrate", clip, "--vary", "num_cores=1,2", "--db", "s.db")
+        marks = '[all("#study circle").length, all("#study path").length, all("canvas").length]'
+        self.assertEqual(self.browse("s.db", marks), [6, 3, 1])
+
+        self.write("first.ir", "x: 1x256 = input\nlogit: 1x1 = view x strides=0,0\noutput logit\n")
+        for name, score in {"a": 5, "b": -5, "c": -3, "d": -4}.items():
+            self.make_input(score, f"clips/{name}.npy")
+        keys = "s a - - bonafide\ns b - A1 spoof\ns c - - bonafide\ns d - A1 spoof\n"
+        self.gpnpu("compile", "first.ir", "--calibrate", "clips", "-o", "first.elf")
+        self.gpnpu(
+            "eval", "first.elf", "--protocol", self.write("keys", keys), "clips", "--db=e.db"
+        )
+        self.assertEqual(self.browse("e.db", 'texts("#study b")'), ["75.00%", "0.00%"])
 
 
 class NothingLost(ProfileTest):

@@ -34,7 +34,10 @@ def branch(operator: str) -> Any:
 
 # Operator, the shape of its first input, its constant inputs and its attributes.
 NODES: list[tuple[str, list[int], list[np.ndarray], dict[str, Any]]] = [
-    *[(name, IMAGE, [], {}) for name in ["Relu", "Erf", "Log", "Shape", "GlobalMaxPool", "Dropout"]],
+    *[
+        (name, IMAGE, [], {})
+        for name in ["Relu", "Erf", "Log", "Shape", "GlobalMaxPool", "Dropout"]
+    ],
     *[(name, IMAGE, [floats(6)], {}) for name in ["Add", "Pow", "PRelu", "Max", "Less", "MatMul"]],
     *[(name, IMAGE, [], {"axis": 1}) for name in ["Softmax", "ArgMax", "Flatten", "Split"]],
     ("Conv", IMAGE, [floats(2, 2, 3, 3), floats(2)], {"group": 2, "pads": [1] * 4}),

@@ -102,6 +102,16 @@ START_TEST(queries_take_parameters) {
 }
 END_TEST
 
+START_TEST(a_long_result_goes_on_in_further_tables) {
+    g_autoptr(GpnpuProfile) profile = sample_open(NULL);
+    g_autofree char *text = sample_query(
+        profile,
+        "WITH n(row) AS (SELECT 1 UNION SELECT row + 1 FROM n LIMIT 10001) SELECT * FROM n", NULL,
+        GPNPU_QUERY_TABLE, NULL);
+    ck_assert(g_str_has_suffix(text, " 9999\n10000\n\n  row\n10001\n"));
+}
+END_TEST
+
 START_TEST(bad_queries_are_refused) {
     g_autoptr(GpnpuProfile) profile = hostile_profile();
     static const char *const cases[][3] = {
@@ -233,6 +243,7 @@ Suite *reports_suite(void) {
     tcase_add_test(tests, names_stay_text_in_every_format);
     tcase_add_test(tests, every_query_file_is_a_named_query_that_runs);
     tcase_add_test(tests, queries_take_parameters);
+    tcase_add_test(tests, a_long_result_goes_on_in_further_tables);
     tcase_add_test(tests, bad_queries_are_refused);
     tcase_add_loop_test(tests, the_summary_adds_up_on_any_number_of_cores, 0, 2);
     tcase_add_test(tests, the_trace_has_the_regions_and_transfers_without_overlap);

@@ -12,7 +12,7 @@ const smallest = (values) => values.reduce((least, value) => Math.min(least, val
 
 function scaled(value, step, units) {
     let unit = 0;
-    for (; value >= step && unit < units.length - 1; unit++) value /= step;
+    for (; value >= step - 0.5 && unit < units.length - 1; unit++) value /= step;
     return Number(value.toPrecision(3)) + units[unit];
 }
 const short = (value) => scaled(value, 1000, ["", "k", "M", "G", "T"]);
