@@ -126,6 +126,9 @@ Value *value_fill(Importer *importer, const GpnpuShape *shape, OnnxType type, do
 }
 
 Value *value_count_up(Importer *importer, int64_t count) {
+    /* Both the list and its floats have to fit, which is quicker to learn before filling either. */
+    importer_reserve(importer, SHAPE(count), false);
+    check_memory(importer, count * (int64_t)(sizeof(int64_t) + sizeof(float)));
     int64_t *integers = importer_scratch(importer, count, sizeof(int64_t));
     for (int64_t index = 0; index < count; index++)
         integers[index] = index;

@@ -6,6 +6,9 @@ only weights, so this file restates the network. The switches choose among ways 
 arithmetic, since exports of one model differ in just such ways.
 """
 
+# PyTorch is optional, and without it mypy cannot see the base class.
+# mypy: allow-subclassing-any
+
 import argparse
 import math
 from collections.abc import Mapping
