@@ -32,6 +32,9 @@ typedef struct {
 
     bool dense;           /* the kernel needs it row-major with no gaps, as far as a piece has it */
     bool contiguous_rows; /* the kernel needs only the last axis so */
+    /* A constant of which the kernel needs little, and reads that from external memory itself. It
+     * ends with the read engine finished. */
+    bool stays_external;
 } Operand;
 
 /* The least that a task must do, summed over all PEs, for the profile's lower bounds. */

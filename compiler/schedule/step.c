@@ -142,13 +142,17 @@ static const Transfer *add_read(Step *step, Transfer *read, int64_t copy_bytes) 
     return &step->reads[step->read_count++];
 }
 
+static bool is_staged(const Operand *operand) {
+    return !operand->buffer->resident && !operand->stays_external;
+}
+
 static void stage_inputs(const Schedule *schedule, Step *step) {
     Task *piece = &step->piece;
     Transfer reads[TASK_MAX_OPERANDS] = {0};
     int64_t copy_bytes[TASK_MAX_OPERANDS] = {0}, starts[TASK_MAX_OPERANDS] = {0};
     for (int input = 0; input < piece->input_count; input++) {
         Operand *operand = &piece->inputs[input];
-        if (operand->buffer->resident)
+        if (!is_staged(operand))
             continue;
         /* The gaps of a buffer that this very job writes are not ours to read. */
         bool may_read_gaps = operand->buffer != piece->output.buffer && !operand->dense;
@@ -159,7 +163,7 @@ static void stage_inputs(const Schedule *schedule, Step *step) {
     join_overlapping(reads, piece);
     for (int input = 0; input < piece->input_count; input++) {
         Operand *operand = &piece->inputs[input];
-        if (operand->buffer->resident) {
+        if (!is_staged(operand)) {
             operand->address += operand->buffer->address;
             continue;
         }
@@ -172,7 +176,7 @@ static void stage_inputs(const Schedule *schedule, Step *step) {
 
 static void stage_output(const Schedule *schedule, Step *step) {
     Operand *output = &step->piece.output;
-    if (output->buffer->resident) {
+    if (!is_staged(output)) {
         output->address += output->buffer->address;
         return;
     }
@@ -243,7 +247,7 @@ bool step_emit(const Step *step, Builder *builder, int64_t staging_address, GErr
     Task piece = step->piece;
     for (int input = 0; input <= piece.input_count; input++) {
         Operand *operand = input < piece.input_count ? &piece.inputs[input] : &piece.output;
-        if (!operand->buffer->resident)
+        if (is_staged(operand))
             operand->address += staging_address;
     }
     builder->scratch_address = staging_address + step->scratch_offset;
@@ -280,7 +284,8 @@ bool step_measure(const Schedule *schedule, Step *step, GError **error) {
 }
 
 int64_t step_constant_bytes(const Step *step) {
-    return step->constants ? round_up((int64_t)g_bytes_get_size(step->constants), SPACE_ALIGNMENT) : 0;
+    return step->constants ? round_up((int64_t)g_bytes_get_size(step->constants), SPACE_ALIGNMENT)
+                           : 0;
 }
 
 void step_clear(Step *step) {
