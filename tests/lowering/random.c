@@ -44,12 +44,14 @@ static bool computes(const Graph *graph, const GPtrArray *expected) {
     return true;
 }
 
-/* Every other graph goes without one pass, so that the later ones meet what it would remove. */
+/* Every other graph goes without one pass, so that the later ones meet what it would remove, and
+ * every third has a pinned node in their way. */
 START_TEST(passes_keep_the_float_values) {
     g_autofree int *changes = g_new0(int, graph_pass_count);
     for (guint32 seed = 0; seed < graph_count(FLOAT_GRAPHS); seed++) {
         g_autoptr(Graph) graph = random_graph(seed, STAGES);
         g_autoptr(GPtrArray) expected = outputs_of(graph);
+        graph_node(graph, (int)(seed % graph->nodes->len))->pinned = seed % 3 == 0;
         for (int pass = 0; pass < graph_pass_count; pass++) {
             bool skipped = seed % 2 && (int)(seed / 2 % (guint32)graph_pass_count) == pass;
             if (skipped || !graph_passes[pass].run(graph))
