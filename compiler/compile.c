@@ -9,6 +9,7 @@
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/pins.h"
 #include "compiler/quantise/ranges.h"
+#include "compiler/quantise/runs.h"
 #include "compiler/quantise/weights.h"
 #include "compiler/quantised.h"
 #include "compiler/schedule/schedule.h"
@@ -98,12 +99,14 @@ static bool calibrate(GpnpuQuantised *quantised, Calibration *given,
     }
     const GPtrArray *runs = runs_of(options);
     *measured = runs || calibration_covers(ranges, graph);
-    g_autoptr(GPtrArray) invented = *measured ? NULL : calibration_invent_runs(graph, ranges);
+    g_autoptr(GPtrArray) invented = *measured ? NULL : runs_invent(graph, ranges);
     if (invented) {
         warn_of_invention(quantised, options);
         runs = invented;
     }
-    if (runs && !calibration_measure(quantised->calibration, graph, runs, options->observer, error))
+    g_autoptr(GPtrArray) steps = runs ? runs_continue_stream(graph, runs) : NULL;
+    if (steps &&
+        !calibration_measure(quantised->calibration, graph, steps, options->observer, error))
         return false;
     if (invented)
         calibration_forget_means(quantised->calibration);
@@ -134,7 +137,7 @@ GpnpuQuantised *gpnpu_quantise(const GpnpuModel *model, const GpnpuCompileOption
     g_autoptr(GpnpuQuantised) quantised = quantised_new(model, options);
     Graph *graph = quantised->graph;
     if (check_weights(graph, error) &&
-        calibration_check_runs(graph, runs_of(options), options->observer, error) &&
+        runs_check(graph, runs_of(options), options->observer, error) &&
         compile_optimise(graph, options, error) &&
         share_exponents(quantised, given, options, error) &&
         quantise(quantised, given, options, error))

@@ -6,12 +6,12 @@
 #include "compiler/graph/reference.h"
 #include "compiler/quantise/gradient.h"
 #include "compiler/quantise/nodes.h"
+#include "compiler/quantise/runs.h"
 
 #include <math.h>
 
 enum {
     MOST_PROBES = 16,
-    INVENTED_RUNS = 2,
     LARGE_ELEMENTS = 4096,
     /* The backward sweep holds every tensor of a run at once. */
     MOST_PROBED_ELEMENTS = 300 << 20,
@@ -22,8 +22,9 @@ enum {
 static const double PROBE_MACS = 9e9, ELEMENT_MACS = 50;
 /* The most that an 8-bit format adds at each end, as a share of the range. */
 static const double MOST_NARROW_MARGIN = 0.125;
-/* Values this far above all that matter are masks, such as the -1e9 before a softmax. */
-static const double MASK_RATIO = 4096;
+/* Values this far above all that matter are masks, such as the -1e9 before a softmax. They
+ * may saturate, at the second multiple. */
+static const double MASK_RATIO = 4096, MASK_KEPT = 256;
 
 typedef struct {
     Interval range;
@@ -72,92 +73,6 @@ static void forget_means(G_GNUC_UNUSED void *name, void *statistics, G_GNUC_UNUS
 
 void calibration_forget_means(Calibration *calibration) {
     g_hash_table_foreach(calibration, forget_means, NULL);
-}
-
-const GpnpuTensor *const *calibration_sample(const GPtrArray *runs, int index, int count) {
-    const GPtrArray *run = runs->pdata[(int64_t)index * runs->len / count];
-    return (const GpnpuTensor *const *)run->pdata;
-}
-
-Node *graph_state_output(const Graph *graph, const Node *input) {
-    if (input == graph->inputs->pdata[0] || input->integral || graph->outputs->len < 2)
-        return NULL;
-    for (guint i = 0; i < graph->outputs->len; i++) {
-        Node *output = g_array_index(graph->outputs, GraphOutput, i).node;
-        if (gpnpu_shape_equal(&output->shape, &input->shape))
-            return output;
-    }
-    return NULL;
-}
-
-static bool check_input(const Node *input, const GpnpuTensor *tensor, guint run, bool *varies,
-                        GError **error) {
-    int64_t count = node_elements(input);
-    if (gpnpu_shape_elements(&tensor->shape) != count) {
-        g_autofree char *given = gpnpu_shape_text(&tensor->shape);
-        g_autofree char *wanted = gpnpu_shape_text(&input->shape);
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                          "calibration input %u: '%s' is %s, but the model takes %s", run + 1,
-                          input->name, given, wanted);
-    }
-    for (int64_t i = 0; i < count; i++) {
-        if (!isfinite(tensor->data[i]))
-            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                              "calibration input %u: '%s' holds NaN or infinite values", run + 1,
-                              input->name);
-        *varies |= tensor->data[i] != 0;
-    }
-    return true;
-}
-
-bool calibration_check_runs(const Graph *graph, const GPtrArray *runs,
-                            const GpnpuObserver *observer, GError **error) {
-    bool varies = !runs || graph->inputs->len == 0;
-    for (guint r = 0; runs && r < runs->len; r++) {
-        const GPtrArray *run = runs->pdata[r];
-        if (run->len != graph->inputs->len)
-            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                              "calibration input %u has %u tensors, but the model takes %u", r + 1,
-                              run->len, graph->inputs->len);
-        for (guint i = 0; i < run->len; i++)
-            if (!check_input(graph->inputs->pdata[i], run->pdata[i], r, &varies, error))
-                return false;
-    }
-    if (!varies)
-        gpnpu_observer_warn(observer, "the calibration inputs are all zero, so the formats will "
-                                      "not suit any other input");
-    return true;
-}
-
-static GpnpuTensor *invent_input(const Node *input, const Statistics *known, GRand *random) {
-    Interval range = {input->integral ? 0 : -1, 1};
-    const GpnpuFormat *format = &input->format;
-    if (known && known->has_range)
-        range = known->range;
-    else if (input->pinned && format->scale > 0 && format->type != GPNPU_I32)
-        range = (Interval){gpnpu_format_decode(format, format->low),
-                           gpnpu_format_decode(format, format->high)};
-    GpnpuTensor *tensor = gpnpu_tensor_new(&input->shape);
-    for (int64_t i = node_elements(input); i-- > 0;) {
-        double value = g_rand_double_range(random, range.low, range.high);
-        tensor->data[i] = (float)(input->integral ? rint(value) : value);
-    }
-    return tensor;
-}
-
-GPtrArray *calibration_invent_runs(const Graph *graph, Calibration *known) {
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    GPtrArray *runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
-    for (int r = 0; r < INVENTED_RUNS; r++) {
-        GPtrArray *run = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
-        for (guint i = 0; i < graph->inputs->len; i++) {
-            const Node *input = graph->inputs->pdata[i];
-            g_ptr_array_add(run,
-                            invent_input(input, g_hash_table_lookup(known, input->name), random));
-        }
-        g_ptr_array_add(runs, run);
-    }
-    return runs;
 }
 
 static void tally_grids(Tally *tally, const float *values, int64_t count) {
@@ -254,6 +169,26 @@ static double input_grid(const Tally *tally) {
     return !tally->fractional && interval_peak(tally->range) > INT8_MAX / 2.0 ? 1 : 0;
 }
 
+static bool is_masked(const Tally *tally) {
+    return tally->mattering_peak > 0 &&
+           interval_peak(tally->range) > MASK_RATIO * tally->mattering_peak;
+}
+
+/* A mask itself holds only zeros and values that do not matter, so it goes by what it masks. */
+static void find_masks(const Graph *graph, Tally *tallies) {
+    for (int index = (int)graph->nodes->len; index-- > 0;) {
+        const Node *node = graph_node(graph, index);
+        if (!is_masked(&tallies[index]) ||
+            !(is_map(node, MAP_ADD) || is_map(node, MAP_SUB) || is_map(node, MAP_SELECT)))
+            continue;
+        for (int i = is_map(node, MAP_SELECT); i < node->input_count; i++) {
+            Tally *input = &tallies[node_base(node->inputs[i])->index];
+            input->mattering_peak = MAX(input->mattering_peak, 2 * tallies[index].mattering_peak);
+            input->probed = true;
+        }
+    }
+}
+
 /* A range file holds floats, and must give the same formats as the data. */
 static double as_saved(double value) {
     return (float)CLAMP(value, -1e38, 1e38);
@@ -266,9 +201,9 @@ static void record(Statistics *statistics, const Node *node, const Tally *tally,
     statistics->range = tally->range;
     statistics->narrow = narrow_range(tally, node);
     statistics->grid = node->operation == OP_INPUT ? input_grid(tally) : 0;
-    double peak = tally->mattering_peak;
-    if (peak > 0 && interval_peak(tally->range) > MASK_RATIO * peak && !node->integral) {
-        Interval mattering = {-MASK_RATIO * peak, MASK_RATIO * peak};
+    if (is_masked(tally)) {
+        Interval mattering = {-MASK_KEPT * tally->mattering_peak,
+                              MASK_KEPT * tally->mattering_peak};
         statistics->range = interval_clamp(statistics->range, mattering);
         statistics->narrow = interval_clamp(statistics->narrow, mattering);
     }
@@ -314,7 +249,7 @@ static bool sweep_ranges(const Graph *graph, const GPtrArray *runs, Tally *talli
         if (!gpnpu_observer_progress(observer, "calibrating", r, steps, error))
             return false;
         g_autoptr(GPtrArray) outputs =
-            reference_run(graph, calibration_sample(runs, r, (int)runs->len), &hooks, error);
+            reference_run(graph, runs_sample(runs, r, (int)runs->len), &hooks, error);
         if (!outputs)
             return false;
     }
@@ -325,14 +260,20 @@ static bool sweep_gradients(Calibration *calibration, const Graph *graph, const 
                             Tally *tallies, int probes, const GpnpuObserver *observer,
                             GError **error) {
     g_autofree double *mean_squares = g_new(double, graph->nodes->len);
-    GRAPH_EACH_NODE (node, graph)
-        mean_squares[node->index] = mean_square(&tallies[node_base(node)->index]);
+    GRAPH_EACH_NODE (node, graph) {
+        Tally tally = tallies[node_base(node)->index];
+        if (is_map(node_base(node), MAP_SIGMOID)) { /* a few scores near 0 do not set its scale */
+            tally.squares += 0.25;
+            tally.count++;
+        }
+        mean_squares[node->index] = mean_square(&tally);
+    }
     g_autoptr(Probe) probe = probe_new(graph, mean_squares, tally_gradient, tallies);
     int first_step = (int)runs->len;
     for (int p = 0; p < probes; p++)
         if (!gpnpu_observer_progress(observer, "calibrating", first_step + p, first_step + probes,
                                      error) ||
-            !probe_run(probe, calibration_sample(runs, p, probes), error))
+            !probe_run(probe, runs_sample(runs, p, probes), error))
             return false;
     GRAPH_EACH_NODE (node, graph) {
         const WeightFindings *findings = &probe->findings[node->index];
@@ -344,34 +285,18 @@ static bool sweep_gradients(Calibration *calibration, const Graph *graph, const 
                                    first_step + probes, error);
 }
 
-/* A state may have been all zeros in the data, but will be whatever the model makes of it. */
-static void widen_states(Calibration *calibration, const Graph *graph) {
-    for (guint i = 0; i < graph->inputs->len; i++) {
-        const Node *input = graph->inputs->pdata[i];
-        const Node *output = graph_state_output(graph, input);
-        if (!output)
-            continue;
-        Statistics *state = calibration_entry(calibration, input->name);
-        Interval next = calibration_entry(calibration, node_base(output)->name)->range;
-        state->range = interval_union(state->range, next);
-        state->narrow = interval_union(state->narrow, next);
-        state->grid = 0;
-    }
-}
-
 bool calibration_measure(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
                          const GpnpuObserver *observer, GError **error) {
     g_autofree Tally *tallies = g_new0(Tally, graph->nodes->len);
     int probes = count_probes(graph);
     bool measured = sweep_ranges(graph, runs, tallies, (int)runs->len + probes, observer, error) &&
                     sweep_gradients(calibration, graph, runs, tallies, probes, observer, error);
+    find_masks(graph, tallies);
     GRAPH_EACH_NODE (node, graph) {
         Tally *tally = &tallies[node->index];
         bool unseen_constant = node->operation == OP_CONSTANT && !tally->probed;
         if (measured && node->operation != OP_VIEW && !unseen_constant)
             record(calibration_entry(calibration, node->name), node, tally, probes);
     }
-    if (measured)
-        widen_states(calibration, graph);
     return measured;
 }

@@ -56,22 +56,11 @@ Statistics *calibration_entry(Calibration *calibration, const char *name);
 /* Whether every tensor that calibration_measure would measure has its statistics. */
 bool calibration_covers(Calibration *calibration, const Graph *graph);
 
-/* `runs` holds, for each run, a GPtrArray with a GpnpuTensor for each input. It may be NULL. */
-bool calibration_check_runs(const Graph *graph, const GPtrArray *runs,
-                            const GpnpuObserver *observer, GError **error);
-/* Seeded noise for a model with no data, within the inputs' ranges where `known` has them. */
-GPtrArray *calibration_invent_runs(const Graph *graph, Calibration *known);
-/* Measures every tensor but the views, which only show another's values. */
+/* Measures every tensor but the views, which only show another's values. See runs.h. */
 bool calibration_measure(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
                          const GpnpuObserver *observer, GError **error);
 
 /* The means of invented inputs are no guide to a bias. */
 void calibration_forget_means(Calibration *calibration);
-
-/* Run `index` of `count` that are spread evenly over `runs`, which repeat if they are too few. */
-const GpnpuTensor *const *calibration_sample(const GPtrArray *runs, int index, int count);
-
-/* The output that a streaming model's caller would feed back into `input`, or NULL. */
-Node *graph_state_output(const Graph *graph, const Node *input);
 
 #endif

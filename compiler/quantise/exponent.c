@@ -11,6 +11,7 @@
 #include "compiler/graph/reference.h"
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/rows.h"
+#include "compiler/quantise/runs.h"
 
 #include <math.h>
 
@@ -61,32 +62,35 @@ static bool all_zero(const float *values, int64_t count) {
     return true;
 }
 
-/* Whether all but its bias scales with its input. */
-static bool is_homogeneous_product(const Node *node) {
-    const Product *product = &node->product;
-    return node_is_product(node) && has_constant_weights(node) && !node->pinned &&
-           all_zero(product->offset, node->shape.extents[node->shape.rank - 1]) &&
-           (isinf(product->low) || product->low == 0) && isinf(product->high);
-}
-
 static bool has_bias(const Node *node) {
     return !all_zero(node->product.bias, product_channels(node));
 }
 
-/* A filterbank's epsilon may have been fused into it, and then can come out again. */
-static bool bias_is_last(const Node *node) {
+/* Whether anything that is fused behind a product fails to scale with its input. */
+static bool has_fixed_terms(const Node *node) {
     const Product *product = &node->product;
-    return product->members == 1 && !is_sum_of_squares(node) && !product->gain &&
-           isinf(product->low);
+    return has_bias(node) ||
+           !all_zero(product->offset, node->shape.extents[node->shape.rank - 1]) ||
+           (isfinite(product->low) && product->low != 0) || isfinite(product->high);
+}
+
+/* The degree of a product's result, or 0. The epsilon of a power may have been fused into it, and
+ * can come out again unless it is a bias with other steps behind it. */
+static int degree_of_product(const Node *node, int input_degree) {
+    if (!node_is_product(node) || !has_constant_weights(node) || node->pinned)
+        return 0;
+    const Product *product = &node->product;
+    int degree = input_degree * (is_sum_of_squares(node) ? 2 : 1);
+    bool buried =
+        has_bias(node) && (product->members > 1 || is_sum_of_squares(node) || product->gain);
+    return buried || (has_fixed_terms(node) && degree < 2) ? 0 : degree;
 }
 
 static Scaling scaling_of_product(const Node *node, Scaling input) {
     int axis = input.axis;
-    if (!is_homogeneous_product(node) || axis == node->shape.rank - 1 ||
-        node->shape.extents[axis] != node->inputs[0]->shape.extents[axis] ||
-        (has_bias(node) && !(input.degree > 1 && bias_is_last(node))))
-        return (Scaling){0};
-    return (Scaling){input.degree * (is_sum_of_squares(node) ? 2 : 1), axis};
+    bool keeps_rows = axis < node->shape.rank - 1 &&
+                      node->shape.extents[axis] == node->inputs[0]->shape.extents[axis];
+    return (Scaling){keeps_rows ? degree_of_product(node, input.degree) : 0, axis};
 }
 
 /* The scaling that all inputs but the zeros have, if they agree. */
@@ -197,7 +201,7 @@ static bool needs_small_values(const Family *family, const Node *node) {
 }
 
 static bool may_start_family(const Node *node, Windows *windows) {
-    return is_homogeneous_product(node) && !has_bias(node) && !node->weights.values &&
+    return degree_of_product(node, 1) > 0 && !node->weights.values &&
            !node_base(node->inputs[0])->pinned && !node_is_constant(node->inputs[0]) &&
            rows_find_windows(node, windows) && windows->rows > 1 && !node->inputs[0]->integral;
 }
@@ -222,8 +226,7 @@ static bool family_find(Family *family, Graph *graph, Node *first, GHashTable *t
         family->scalings[node->index] = scaling_of_node(family, node);
         if (!family->scalings[node->index].degree && may_start_family(node, &windows) &&
             rows_join_windows(&family->windows, &windows)) {
-            family->scalings[node->index] =
-                (Scaling){is_sum_of_squares(node) ? 2 : 1, row_axis(node)};
+            family->scalings[node->index] = (Scaling){degree_of_product(node, 1), row_axis(node)};
             g_ptr_array_add(family->products, node);
         }
     }
@@ -268,7 +271,7 @@ bool exponents_measure(Calibration *calibration, const Graph *graph, const GPtrA
     ReferenceHooks hooks = {.visit = collect_row_peaks, .user = peaks_by_product};
     int count = last ? MIN((int)runs->len, MEASURED_RUNS) : 0;
     for (int r = 0; r < count; r++) {
-        g_autoptr(Reference) run = reference_start(graph, calibration_sample(runs, r, count));
+        g_autoptr(Reference) run = reference_start(graph, runs_sample(runs, r, count));
         if (!reference_advance(run, graph_node(graph, last->index + 1), &hooks, error))
             return false;
     }
@@ -448,27 +451,32 @@ static void resolve_users(Family *family) {
     }
 }
 
-/* A name stands for the model's values, which mantissas are not. */
-static void hand_over_name(Graph *graph, Node *node, Node *heir, const char *suffix) {
-    g_autofree char *name = g_strdup(node->name);
-    g_autofree char *new_name = g_strconcat(name, suffix, NULL);
-    graph_rename(graph, node, new_name);
-    if (heir)
-        graph_rename(graph, heir, name);
+static Node *unfuse_terms(Graph *graph, Node *node, float **terms) {
+    g_autofree float *values = g_steal_pointer(terms);
+    const GpnpuShape *channels = SHAPE(node->shape.extents[node->shape.rank - 1]);
+    if (all_zero(values, channels->extents[0]))
+        return node;
+    return graph_binary(graph, MAP_ADD, node, graph_constant(graph, channels, values));
 }
 
-/* Moves the first bias that the rows meet into an add of its own. Returns whether there was one. */
-static bool unfuse_bias(const Family *family) {
+/* Moves the first fixed terms that the rows meet into maps. Returns whether there were any. */
+static bool unfuse_next(const Family *family) {
     Graph *graph = family->graph;
     GRAPH_EACH_NODE (node, graph) {
-        if (!scaling_of(family, node).degree || !node_is_product(node) || !has_bias(node))
+        if (!scaling_of(family, node).degree || !node_is_product(node) || !has_fixed_terms(node))
             continue;
-        work_beside(graph, node, "bias");
-        Node *bias = graph_constant(graph, SHAPE(product_channels(node)), node->product.bias);
-        g_clear_pointer(&node->product.bias, g_free);
-        Node *sum = graph_binary(graph, MAP_ADD, node, bias);
-        graph_replace_uses(graph, node, sum);
-        hand_over_name(graph, node, sum, ".unbiased");
+        Product *product = &node->product;
+        work_beside(graph, node, "terms");
+        Node *result =
+            unfuse_terms(graph, unfuse_terms(graph, node, &product->bias), &product->offset);
+        if (isfinite(product->low))
+            result = graph_with_scalar(graph, MAP_MAX, result, product->low);
+        if (isfinite(product->high))
+            result = graph_with_scalar(graph, MAP_MIN, result, product->high);
+        product->low = -INFINITY;
+        product->high = INFINITY;
+        graph_replace_uses(graph, node, result);
+        hand_over_name(graph, node, result, ".dots");
         return true;
     }
     return false;
@@ -503,7 +511,7 @@ static bool share_next(Graph *graph, Calibration *calibration, bool fills_rows,
         g_auto(Family) family;
         if (!family_find(&family, graph, node, taken) || rows_are_alike(calibration, node))
             continue;
-        if (unfuse_bias(&family))
+        if (unfuse_next(&family))
             return true;
         rewrite(&family, fills_rows);
         for (int index = 0; index < family.node_count; index++)

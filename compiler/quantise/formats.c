@@ -6,6 +6,7 @@
 #include "compiler/kernels/custom.h"
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/options.h"
+#include "compiler/quantise/runs.h"
 #include "compiler/quantise/weights.h"
 
 #include <math.h>
@@ -14,6 +15,8 @@
 static const double LEAST_RETURN = 4;
 /* All groups together may take this share of cycles for widths too cheap to argue about. */
 static const double PETTY_SHARE = 0.02, PETTY_CYCLES = 24;
+/* A short transfer over the external link takes this long whatever its width. */
+static const double LINK_CYCLES = 200;
 
 /* Nominal costs leave out start-up and instruction fills, which wider kernels add to. Those weigh
  * most in a small model, so one of this many cycles gets only half of the spare share. */
@@ -43,6 +46,7 @@ static const Policy POLICIES[] = {
 typedef struct {
     Option options[MOST_OPTIONS];
     int count, chosen;
+    bool is_port; /* an input or output that no MAC reads */
 } Menu;
 
 typedef struct {
@@ -68,13 +72,6 @@ bool formats_come_with_model(const Graph *graph) {
     return quantises;
 }
 
-static bool is_streaming(const Graph *graph) {
-    for (guint i = 0; i < graph->inputs->len; i++)
-        if (graph_state_output(graph, graph->inputs->pdata[i]))
-            return true;
-    return false;
-}
-
 static Policy policy_for(const Graph *graph, GpnpuPrecision precision, bool measured) {
     Policy policy = POLICIES[precision];
     policy.trusts_ranges = measured;
@@ -83,7 +80,7 @@ static Policy policy_for(const Graph *graph, GpnpuPrecision precision, bool meas
         /* Its makers chose where to round, so nothing else should. */
         policy.least_stored_bits = 32;
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
-    } else if (is_streaming(graph)) {
+    } else if (runs_form_stream(graph)) {
         /* Errors come round again, and a few short steps say little of a whole stream's range. */
         policy.least_stored_bits = 16;
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
@@ -149,7 +146,7 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
     g_autoptr(GArray) widenings = g_array_new(false, false, sizeof(Widening));
     for (Menu *menu = menus; menu < menus + count; menu++) {
         cycles -= menu->options[menu->chosen].cycles;
-        take_petty_widening(menu, petty_cycles);
+        take_petty_widening(menu, MAX(petty_cycles, menu->is_port ? LINK_CYCLES : 0));
         cycles += menu->options[menu->chosen].cycles;
         noise += menu->options[menu->chosen].noise;
         removable += list_widenings(menu, widenings);
@@ -200,9 +197,11 @@ void formats_choose(Graph *graph, Calibration *calibration, GpnpuPrecision preci
     groups_describe(groups, graph, calibration);
     int count = (int)groups->all->len;
     g_autofree Menu *menus = g_new0(Menu, count);
-    for (int i = 0; i < count; i++)
-        menus[i].count =
-            options_list(groups->all->pdata[i], &policy, calibration, menus[i].options);
+    for (int i = 0; i < count; i++) {
+        const Group *group = groups->all->pdata[i];
+        menus[i].count = options_list(group, &policy, calibration, menus[i].options);
+        menus[i].is_port = group->external_elements > 0 && !group->demands.multiplied;
+    }
     choose_options(menus, count, &policy, options_fixed_cycles(graph));
 
     GRAPH_EACH_NODE (node, graph)

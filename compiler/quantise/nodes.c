@@ -44,3 +44,11 @@ int64_t node_macs(const Node *node) {
     return node_elements(node) * product->members * product->pool[0] * product->pool[1] *
            node_weight_columns(node);
 }
+
+void hand_over_name(Graph *graph, Node *node, Node *heir, const char *suffix) {
+    g_autofree char *name = g_strdup(node->name);
+    g_autofree char *new_name = g_strconcat(name, suffix, NULL);
+    graph_rename(graph, node, new_name);
+    if (heir)
+        graph_rename(graph, heir, name);
+}

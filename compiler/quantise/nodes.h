@@ -36,4 +36,7 @@ bool can_correct_bias(const Node *node);
 /* The products of a conv, matmul or recurrent node, each counted once; 0 for any other. */
 int64_t node_macs(const Node *node);
 
+/* Gives the node's name to `heir`, unless that is NULL, and to the node the same with a suffix. */
+void hand_over_name(Graph *graph, Node *node, Node *heir, const char *suffix);
+
 #endif

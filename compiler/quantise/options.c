@@ -96,6 +96,9 @@ static GpnpuFormat wide_format(const Designer *designer, GpnpuType type, double 
     }
     double least = designer->policy->least_headroom;
     double scale = reach(designer, levels, least, MAX(least, MOST_HEADROOM_16)) / levels;
+    if (type == GPNPU_U16 && designer->group->range.low < 0 &&
+        !designer->group->demands.no_zero_point)
+        return (GpnpuFormat){type, 2 * scale, INT16_MAX + 1, 0, UINT16_MAX};
     return symmetric_format(type, multiplied ? scale : power_of_two_above(scale), levels);
 }
 
@@ -243,6 +246,8 @@ static bool holds_powers(const Designer *designer) {
 static int least_inexact_bits(const Designer *designer) {
     const Group *group = designer->group;
     const Node *first = group->members->pdata[0];
+    if (group->grid == PCM_STEP && !group->pinned) /* the next clip may be far louder or quieter */
+        return 16;
     if (group->demands.multiplied)
         return holds_powers(designer) ? 32 : designer->policy->least_mac_bits;
     if (group->is_fused || group->is_compared || group->integral)

@@ -97,7 +97,9 @@ static bool fixed_member_suits(const Node *member, Demands demands) {
     if (bits < demands.least_bits || bits > demands.most_bits ||
         (demands.has_type && format.type != demands.type))
         return false;
-    if (format.zero_point != 0 && (demands.no_zero_point || (demands.multiplied && bits > 8)))
+    bool may_get_one = format.scale == 0 && format.low == 0;
+    if ((format.zero_point != 0 || may_get_one) &&
+        (demands.no_zero_point || (demands.multiplied && bits > 8)))
         return false;
     if (format.type == GPNPU_U16 && (demands.multiplied || demands.is_signed))
         return false;
@@ -133,6 +135,7 @@ static void move_pin_to_copy(Graph *graph, Node *node) {
     copy->format = node->format;
     node->pinned = false;
     graph_replace_uses(graph, node, copy);
+    hand_over_name(graph, node, copy, ".unpinned");
 }
 
 void groups_separate(Graph *graph) {

@@ -1,0 +1,105 @@
+/* Shared exponents keep a graph's meaning, and keep quiet rows accurate. */
+#include "compiler/quantise/exponent.h"
+
+#include "compiler/graph/reference.h"
+#include "compiler/quantise/nodes.h"
+#include "tests/quantise/bench.h"
+
+enum { FADED_LENGTH = 64 };
+
+#define FRAMES "x: 1024 = input\nf: 1x63x32 = view x strides=0,16,1\n"
+#define POWER "w: 1x16x32 = constant random\np = matmul f w squares=2\n"
+#define BANK "b: 1x4x8 = constant random(0.1,1)\n"
+#define PARTS(shape) "c: " shape " = constant random\ns: " shape " = constant random\n"
+#define MODULUS "r2 = mul r r\ni2 = mul i i\np = add r2 i2\n"
+
+static const char *const GRAPHS[] = {
+    FRAMES POWER BANK "m = matmul p b\ne = add m 1e-9\ny = log e\n",
+    FRAMES POWER BANK "m = matmul p b bias=1e-9,1e-8,1e-7,1e-9\ny = log m\n",
+    FRAMES POWER "m = reduce_sum p\nh = div m 8\ne = max h 1e-9\ny = log e\n",
+    FRAMES POWER "m = reduce_sum p\nr = sqrt m\ne = add r 1e-5\ny = log e\n",
+    FRAMES POWER "e = add p 1e-9\nl = log e\ny = reduce_max l\n",
+    FRAMES POWER BANK "m = matmul p b\ne = max m 1e-9\ny = log e\n",
+    /* Folded, windowed and padded. */
+    "x: 1024 = input\nl: 1x63x16 = view x strides=0,16,1\nr: 1x63x16 = view x offset=31 "
+    "strides=0,16,-1\n"
+    "even = add l r\nodd = sub l r\nk: 16 = constant random(0.5,1)\no = mul odd k\nj = concat even "
+    "o\n"
+    "f = pad j before=0,0,0 after=0,0,4\nw: 1x16x36 = constant random\np = matmul f w squares=2\n"
+    "m = reduce_sum p\ne = add m 1e-9\ny = log e\n",
+    FRAMES PARTS("1x8x32") "r = matmul f c\ni = matmul f s\n" MODULUS
+                           "t = transpose p order=0,2,1\nu = transpose t order=0,2,1\nm = "
+                           "reduce_max u\ne = add m 1e-9\ny = log e\n",
+    /* Two channels, so that it stays a conv. */
+    "x: 1x1x512x2 = input\n" PARTS(
+        "8x1x16x2") "r = conv x c stride=1,8\ni = conv x s stride=1,8\n" MODULUS
+                    "m = reduce_sum p\ne = add m 1e-9\ny = log e\n",
+    /* The exponents return by a shift. */
+    FRAMES POWER "m = sqrt p\ny = tanh m\n",
+};
+
+static Bench *faded_bench(int index) {
+    g_autofree char *text = g_strconcat(GRAPHS[index], "output y\n", NULL);
+    Bench *bench = bench_new(text);
+    bench_fade_rows(bench, FADED_LENGTH);
+    memset(bench_input(bench, 1, 0)->data + 100, 0, 200 * sizeof(float)); /* digital silence */
+    return bench;
+}
+
+START_TEST(keeps_the_meaning) {
+    g_autoptr(Bench) bench = faded_bench(_i / 2);
+    g_autoptr(Graph) graph = graph_copy(bench->model->graph);
+    g_autoptr(GHashTable) calibration = calibration_new();
+    exponents_share(graph, calibration, _i % 2);
+    ck_assert(graph_verify(graph, NULL));
+    ck_assert_ptr_null(graph_find(graph, "p"));
+    ck_assert_ptr_nonnull(graph_find(graph, "p" MANTISSA_SUFFIX));
+
+    void *inputs = ((GPtrArray *)bench->runs->pdata[1])->pdata;
+    g_autoptr(GPtrArray) before = gpnpu_model_run(bench->model, inputs, NULL);
+    g_autoptr(GPtrArray) after = reference_run(graph, inputs, NULL, NULL);
+    const GpnpuTensor *expected = before->pdata[0];
+    for (int64_t i = gpnpu_shape_elements(&expected->shape); i-- > 0;)
+        ck_assert_float_eq_tol(((GpnpuTensor *)after->pdata[0])->data[i], expected->data[i], 1e-4);
+}
+END_TEST
+
+/* With one scale, 16 bits would leave the quietest rows a single step. */
+START_TEST(quiet_rows_stay_accurate) {
+    g_autoptr(Bench) bench = faded_bench(_i / 3);
+    bench->options.precision = _i % 3 == 2 ? GPNPU_PRECISION_INT8 : GPNPU_PRECISION_HIGH;
+    bench->options.unoptimised = _i % 3 == 1;
+    bench_quantise(bench);
+    ck_assert_int_eq(bench_count_maps(bench, MAP_EXPONENT), 1);
+    ck_assert_double_lt(bench_accuracy(bench).worst, _i % 3 == 2 ? 0.4 : 0.02);
+}
+END_TEST
+
+START_TEST(rows_that_are_alike_get_none) {
+    g_autoptr(Bench) bench = bench_new(FRAMES POWER "e = add p 1e-9\ny = log e\noutput y\n");
+    bench_quantise(bench);
+    ck_assert_int_eq(bench_count_maps(bench, MAP_EXPONENT), 0);
+    bench->options.calibration = NULL; /* with no data to say so, they may not be */
+    bench_quantise(bench);
+    ck_assert_int_eq(bench_count_maps(bench, MAP_EXPONENT), 1);
+}
+END_TEST
+
+START_TEST(nor_does_a_product_whose_small_results_do_not_count) {
+    g_autoptr(Bench) bench =
+        bench_new(FRAMES "w: 1x8x32 = constant random\nm = matmul f w\ny = tanh m\noutput y\n");
+    bench_fade_rows(bench, FADED_LENGTH);
+    bench_quantise(bench);
+    ck_assert_int_eq(bench_count_maps(bench, MAP_EXPONENT), 0);
+}
+END_TEST
+
+Suite *exponent_suite(void) {
+    TCase *tests = NULL;
+    Suite *suite = support_suite("exponent", &tests);
+    tcase_add_loop_test(tests, keeps_the_meaning, 0, 2 * G_N_ELEMENTS(GRAPHS));
+    tcase_add_loop_test(tests, quiet_rows_stay_accurate, 0, 3 * G_N_ELEMENTS(GRAPHS));
+    tcase_add_test(tests, rows_that_are_alike_get_none);
+    tcase_add_test(tests, nor_does_a_product_whose_small_results_do_not_count);
+    return suite;
+}
