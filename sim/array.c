@@ -12,16 +12,17 @@ typedef struct {
     const uint8_t *stream;
 } Claim;
 
-static uint32_t lrm_address(const Core *core, const IsaOperand *operand) {
-    return core->x[operand->number] + (operand->post_increment ? 0 : (uint32_t)operand->value);
+static int32_t lrm_address(const Core *core, const Operation *operation) {
+    return (int32_t)(core->x[operation->lrm.base] + operation->lrm.offset);
 }
 
-static inline bool claim_operands(Core *core, const Operation *operation, Claim *claim) {
+static inline __attribute__((always_inline)) bool
+claim_operands(Core *core, const Operation *operation, Claim *claim) {
     const IsaInstruction *instruction = &operation->instruction;
     *claim = (Claim){0};
-    if (operation->lrm) {
-        claim->lrm_offset = (int32_t)lrm_address(core, operation->lrm);
-        if (!guard_lrm(core, operation->lrm == &instruction->d, claim->lrm_offset,
+    if (operation->timing.lrm_bytes) {
+        claim->lrm_offset = lrm_address(core, operation);
+        if (!guard_lrm(core, instruction->d.kind == ISA_LRM, claim->lrm_offset,
                        operation->timing.lrm_bytes, instruction->predicated))
             return false;
     }
@@ -35,9 +36,7 @@ static inline bool claim_operands(Core *core, const Operation *operation, Claim 
 }
 
 static inline Outcome finish(Core *core, const Operation *operation) {
-    const IsaOperand *lrm = operation->lrm;
-    if (lrm && lrm->post_increment)
-        core_set_x(core, lrm->number, core->x[lrm->number] + (uint32_t)lrm->value);
+    core->x[operation->lrm.base] += operation->lrm.step;
     return OUTCOME_NEXT;
 }
 
@@ -95,7 +94,7 @@ static Outcome multiply_accumulate(Core *core, const Operation *operation) {
         return OUTCOME_FAULT;
     EACH_TILE (core, tile) {
         Dot dot = {
-            .a = operation->lrm ? tile->lrm : &tile->v[instruction->a.number],
+            .a = instruction->a.kind == ISA_LRM ? tile->lrm : &tile->v[instruction->a.number],
             .a_offset = claim.lrm_offset,
             .a_type = instruction->a.type,
             .b = &tile->v[instruction->b.number],
@@ -173,7 +172,7 @@ static Outcome load(Core *core, const Operation *operation) {
     if (!claim_operands(core, operation, &claim))
         return OUTCOME_FAULT;
     EACH_TILE (core, tile)
-        for (int i = 0; i < MAX(instruction->count, 1); i++) {
+        for (int i = 0; i < instruction->count; i++) {
             Row scratch;
             Row *d = &tile->v[instruction->d.number + i];
             core->backend->load(instruction->predicated ? &scratch : d, tile->lrm,
@@ -190,7 +189,7 @@ static Outcome store(Core *core, const Operation *operation) {
     if (!claim_operands(core, operation, &claim))
         return OUTCOME_FAULT;
     EACH_TILE (core, tile)
-        for (int i = 0; i < MAX(instruction->count, 1); i++)
+        for (int i = 0; i < instruction->count; i++)
             write_lrm(core, tile, instruction, claim.lrm_offset + 4 * i,
                       &tile->v[instruction->a.number + i]);
     return finish(core, operation);
@@ -198,7 +197,7 @@ static Outcome store(Core *core, const Operation *operation) {
 
 static inline void access_one_pe(Tile *tile, int lane, const IsaInstruction *instruction,
                                  int offset) {
-    for (int i = 0; i < MAX(instruction->count, 1); i++, offset += 4)
+    for (int i = 0; i < instruction->count; i++, offset += 4)
         if (instruction->opcode == ISA_VLOAD)
             tile->v[instruction->d.number + i].lane[lane] =
                 lane_load(tile->lrm, lane, offset, instruction->b.type);
@@ -211,9 +210,9 @@ static inline void access_one_pe(Tile *tile, int lane, const IsaInstruction *ins
 /* A load or store at each PE's own address. */
 static Outcome access_per_pe(Core *core, const Operation *operation) {
     const IsaInstruction *instruction = &operation->instruction;
-    const IsaOperand *lrm = operation->lrm;
-    int32_t base = (int32_t)lrm_address(core, lrm);
+    int32_t base = lrm_address(core, operation);
     bool writes = instruction->opcode == ISA_VSTORE;
+    const IsaOperand *lrm = writes ? &instruction->d : &instruction->b;
     int bytes = operation->timing.lrm_bytes;
     for (int pe = 0; pe < core->simulator->pe_count; pe++) {
         Tile *tile = core_tile(core, pe);
@@ -239,6 +238,33 @@ static Outcome deliver(Core *core, const IsaInstruction *instruction, const int3
         commit(core, tile, instruction, &(Claim){0}, result);
     }
     return OUTCOME_NEXT;
+}
+
+/* A table lookup by all PEs. Usually everything between their lowest and highest address is clear,
+ * and then none needs a check of its own. */
+static Outcome look_up(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    const IsaOperand *lrm = &instruction->b;
+    int pe_count = core->simulator->pe_count;
+    int32_t base = lrm_address(core, operation);
+    int32_t lowest = INT32_MAX;
+    int32_t highest = 0;
+    for (int pe = 0; pe < pe_count; pe++) {
+        int32_t offset = isa_add(base, core_tile(core, pe)->v[lrm->index].lane[pe % LANES]);
+        lowest = MIN(lowest, offset);
+        highest = MAX(highest, offset);
+    }
+    if (lowest < 0 || highest > MAX_LRM_BYTES ||
+        !guard_lrm_is_clear(core, false, lowest, highest - lowest + operation->timing.lrm_bytes))
+        return access_per_pe(core, operation);
+    EACH_TILE (core, tile) {
+        Row indices = tile->v[lrm->index];
+        for (int i = 0; i < instruction->count; i++)
+            lanes_look_up(&tile->v[instruction->d.number + i], tile->lrm + i, base, &indices,
+                          lrm->type, MIN(pe_count, LANES));
+        pe_count -= LANES;
+    }
+    return finish(core, operation);
 }
 
 /* In PE order, a move is a shift by one place or by one row, with zeros for the edge. Row 0 is
@@ -296,7 +322,10 @@ Execute array_executor(const IsaInstruction *instruction) {
     case ISA_VRQ:
     case ISA_VRQ_WIDE: return requantise;
     case ISA_VBOUNDS: return set_bounds;
-    case ISA_VLOAD: return instruction->b.per_pe ? access_per_pe : load;
+    case ISA_VLOAD:
+        if (!instruction->b.per_pe)
+            return load;
+        return instruction->predicated ? access_per_pe : look_up;
     case ISA_VSTORE: return instruction->d.per_pe ? access_per_pe : store;
     case ISA_VNORTH:
     case ISA_VSOUTH:

@@ -20,7 +20,7 @@ static int register_count(const IsaInstruction *instruction, const IsaOperand *o
                    ? 1
                    : (instruction->count * element_bytes(operand->type) + 3) / 4;
     case ISA_VLOAD:
-    case ISA_VSTORE: return MAX(instruction->count, 1);
+    case ISA_VSTORE: return instruction->count;
     case ISA_VRQ:
     case ISA_VRQ_WIDE: return operand == &instruction->b ? sizeof(IsaRequantiser) / 4 : 1;
     default: return 1;
@@ -53,7 +53,9 @@ static void note_operand(Operation *operation, const IsaOperand *operand, int pe
     } else if (operand->kind == ISA_LRM) {
         uint64_t index = operand->per_pe ? v_slots(operand->index, 1) : 0;
         operation->reads |= use(operation, x_slot(operand->number) | index, pe_count);
-        operation->lrm = operand;
+        operation->lrm.base = operand->number;
+        operation->lrm.offset = operand->post_increment ? 0 : operand->value;
+        operation->lrm.step = operand->post_increment && operand->number ? operand->value : 0;
     }
 }
 

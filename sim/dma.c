@@ -78,7 +78,7 @@ bool dma_queue(Core *core, IsaEngine engine, bool fill, uint32_t source, uint32_
         return false;
 
     dma->count++;
-    guard_refresh(core);
+    guard_note_queued(core, transfer);
     profile_transfer_queued(core, transfer);
     return true;
 }
@@ -90,5 +90,5 @@ void dma_retire(Core *core, IsaEngine engine, int count) {
     dma->first = (dma->first + count) & dma->ring_mask;
     dma->count -= count;
     dma->ended -= count;
-    guard_refresh(core);
+    guard_note_retired(core, engine);
 }

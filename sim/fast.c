@@ -178,18 +178,28 @@ void fast_forget_turn(Core *core) {
     core->profile.turn_has_begun = false;
 }
 
-/* The inner loop: ordinary instructions, decoded before and in the cache line used last. */
-static bool run_ordinary(Core *core, int64_t horizon) {
-    Operation *const *operations = core->simulator->operations;
-    uint32_t code_address = core->simulator->program->code_address;
-    Window line = core->clock.fetched;
-    while (core->now < horizon && core->pc - line.start < line.length) {
-        Operation *operation = operations[(core->pc - code_address) / 4];
-        if (!operation || !operation->is_ordinary)
-            break;
+/* The instruction at the pc, if it is ordinary, decoded before and in the cache line used last. */
+static inline Operation *ordinary_operation(const Core *core) {
+    const Simulator *simulator = core->simulator;
+    if (core->pc - core->clock.fetched.start >= core->clock.fetched.length)
+        return NULL;
+    Operation *operation = simulator->operations[(core->pc - simulator->program->code_address) / 4];
+    return operation && operation->is_ordinary ? operation : NULL;
+}
+
+/* The inner loop. Each instruction remembers which came after it last time, so that the host can
+ * start on that one before it has worked out the pc. */
+static __attribute__((noinline)) bool run_ordinary(Core *core, int64_t horizon) {
+    Operation *operation = ordinary_operation(core);
+    while (operation && core->now < horizon) {
         await_operands(core, operation);
         if (!issue(core, operation))
             return false;
+        if (G_UNLIKELY(!operation->successor || operation->successor_address != core->pc)) {
+            operation->successor = ordinary_operation(core);
+            operation->successor_address = core->pc;
+        }
+        operation = operation->successor;
     }
     return true;
 }

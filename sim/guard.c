@@ -10,7 +10,6 @@ typedef struct {
     Space space;
     bool writes;
     const Footprint *footprint;
-    uint64_t lrm_granules;
 } Access;
 
 static const char *const space_names[] = {"LRM", "OCM", "external memory"};
@@ -22,7 +21,8 @@ static const char *verb(bool writes) {
 bool guard_reset(Core *core, GError **error) {
     const Simulator *simulator = core->simulator;
     guard_release(core);
-    guard_refresh(core);
+    memset(core->guard.windows, 0, sizeof core->guard.windows);
+    guard_note_retired(core, ISA_ENGINE_LOAD);
     if (!simulator->options.check_unwritten)
         return true;
     core->guard.lrm_written = g_malloc0_n(simulator->pe_count + 1, simulator->machine.lrm_size);
@@ -34,16 +34,56 @@ void guard_release(Core *core) {
     g_clear_pointer(&core->guard.lrm_written, g_free);
 }
 
-void guard_refresh(Core *core) {
+static void add_offsets(Offsets *offsets, int low, int end) {
+    offsets->low = MIN(offsets->low, low);
+    offsets->end = MAX(offsets->end, end);
+    uint8_t *first = &offsets->bits[low / 8];
+    uint8_t *last = &offsets->bits[(end - 1) / 8];
+    uint8_t from_low = (uint8_t)(UINT8_MAX << low % 8);
+    uint8_t to_end = UINT8_MAX >> (7 - (end - 1) % 8);
+    if (first == last) {
+        *first |= from_low & to_end;
+        return;
+    }
+    *first |= from_low;
+    memset(first + 1, UINT8_MAX, (size_t)(last - first - 1));
+    *last |= to_end;
+}
+
+void guard_note_queued(Core *core, const Transfer *transfer) {
     Guard *guard = &core->guard;
-    uint64_t granules = core->simulator->options.check_unwritten ? UINT64_MAX : 0;
-    EACH_TRANSFER (core, ISA_ENGINE_LOAD, transfer)
-        granules |= transfer->lrm_granules;
-    guard->lrm_suspect[false] = granules;
-    EACH_TRANSFER (core, ISA_ENGINE_STORE, transfer)
-        granules |= transfer->lrm_granules;
-    guard->lrm_suspect[true] = granules;
     memset(guard->windows, 0, sizeof guard->windows);
+    bool loads = transfer->engine == ISA_ENGINE_LOAD;
+    bool stores = transfer->engine == ISA_ENGINE_STORE && !transfer->fill;
+    if (!transfer->bytes || !(loads || stores))
+        return;
+    const Footprint *lrm = loads ? &transfer->target : &transfer->source;
+    int64_t counts[DIMENSIONS];
+    for (int i = 0; i < DIMENSIONS; i++)
+        counts[i] = dma_offset_step(lrm->strides[i]) ? lrm->counts[i] : 1;
+    EACH_RUN (counts, i, j, k) {
+        int offset = (int)(footprint_run(lrm, i, j, k) % ISA_LRM_PE_STRIDE);
+        add_offsets(&guard->lrm_suspect[true], offset, offset + (int)lrm->bytes);
+        if (loads)
+            add_offsets(&guard->lrm_suspect[false], offset, offset + (int)lrm->bytes);
+    }
+}
+
+void guard_note_retired(Core *core, IsaEngine engine) {
+    int lrm_size = core->simulator->machine.lrm_size;
+    if (dma_is_external(engine))
+        return;
+    for (int writes = 0; writes < 2; writes++) {
+        Offsets *offsets = &core->guard.lrm_suspect[writes];
+        memset(offsets->bits, 0, (size_t)(offsets->end + 7) / 8);
+        offsets->low = lrm_size;
+        offsets->end = 0;
+        if (core->simulator->options.check_unwritten)
+            add_offsets(offsets, 0, lrm_size);
+    }
+    for (IsaEngine array = ISA_ENGINE_LOAD; array <= ISA_ENGINE_STORE; array++)
+        EACH_TRANSFER (core, array, transfer)
+            guard_note_queued(core, transfer);
 }
 
 /* Races. */
@@ -70,11 +110,7 @@ static bool check_races(Core *core, const Access *access, int own_engine) {
     for (int engine = 0; engine < ISA_ENGINE_COUNT; engine++)
         EACH_TRANSFER (core, engine, transfer) {
             const Footprint *side = rival_side(transfer, access->space, access->writes);
-            if (engine == own_engine || !side)
-                continue;
-            if (access->space == SPACE_LRM && !(access->lrm_granules & transfer->lrm_granules))
-                continue;
-            if (!footprint_overlaps(access->footprint, side))
+            if (engine == own_engine || !side || !footprint_overlaps(access->footprint, side))
                 continue;
             g_autofree char *place = place_text(access->space, access->footprint->start);
             return core_fault(core,
@@ -158,8 +194,8 @@ static bool check_lrm_offsets(Core *core, bool writes, int64_t low, int64_t end)
                       verb(writes), low < 0 ? low : end - 1, size);
 }
 
-/* Checks the offsets and the PEs of a transfer's LRM side apart, and finds its granules. */
-static bool check_lrm_side(Core *core, Access *access, int64_t run_bytes) {
+/* Checks the offsets and the PEs of a transfer's LRM side apart. */
+static bool check_lrm_side(Core *core, const Access *access, int64_t run_bytes) {
     const Footprint *footprint = access->footprint;
     int64_t low = footprint->start % ISA_LRM_PE_STRIDE;
     int64_t end = low + run_bytes;
@@ -174,19 +210,14 @@ static bool check_lrm_side(Core *core, Access *access, int64_t run_bytes) {
     if (footprint->low < 0 || last_pe >= core->simulator->pe_count)
         return core_fault(core, "address out of range: it %s a PE outside 0 to %d",
                           verb(access->writes), core->simulator->pe_count - 1);
-    access->lrm_granules = guard_granules(core->simulator, (int)low, (int)end);
     return true;
 }
 
-static bool check_side(Core *core, Transfer *transfer, Access *access) {
-    if (access->space == SPACE_LRM) {
-        if (!check_lrm_side(core, access, access->footprint->bytes))
-            return false;
-        transfer->lrm_granules = access->lrm_granules;
-    } else if (!check_range(core, access)) {
-        return false;
-    }
-    return check_races(core, access, (int)transfer->engine);
+static bool check_side(Core *core, const Transfer *transfer, const Access *access) {
+    bool is_in_range = access->space == SPACE_LRM
+                           ? check_lrm_side(core, access, access->footprint->bytes)
+                           : check_range(core, access);
+    return is_in_range && check_races(core, access, (int)transfer->engine);
 }
 
 static bool check_spares_code(Core *core, const Access *target) {
@@ -196,9 +227,9 @@ static bool check_spares_code(Core *core, const Access *target) {
            core_fault(core, "it writes over the program's code");
 }
 
-bool guard_transfer(Core *core, Transfer *transfer) {
-    Access source = {dma_source_space(transfer->engine), false, &transfer->source, 0};
-    Access target = {dma_target_space(transfer->engine), true, &transfer->target, 0};
+bool guard_transfer(Core *core, const Transfer *transfer) {
+    Access source = {dma_source_space(transfer->engine), false, &transfer->source};
+    Access target = {dma_target_space(transfer->engine), true, &transfer->target};
     /* A fill reads nothing, but on the store engine its source names the lanes that work. */
     bool source_is_good = transfer->fill
                               ? source.space != SPACE_LRM || check_lrm_side(core, &source, 1)
@@ -208,8 +239,8 @@ bool guard_transfer(Core *core, Transfer *transfer) {
 }
 
 bool guard_track_transfer(Core *core, const Transfer *transfer) {
-    Access source = {dma_source_space(transfer->engine), false, &transfer->source, 0};
-    Access target = {dma_target_space(transfer->engine), true, &transfer->target, 0};
+    Access source = {dma_source_space(transfer->engine), false, &transfer->source};
+    Access target = {dma_target_space(transfer->engine), true, &transfer->target};
     return (transfer->fill || track_written(core, &source, false)) &&
            track_written(core, &target, false);
 }
@@ -231,7 +262,7 @@ static Window safe_window(const Core *core, const Access *access) {
 
 bool guard_ocm_closely(Core *core, OcmAccess access, uint32_t address, int bytes) {
     Footprint footprint = footprint_range(address, bytes);
-    Access own = {SPACE_OCM, access == OCM_SCALAR_WRITE, &footprint, 0};
+    Access own = {SPACE_OCM, access == OCM_SCALAR_WRITE, &footprint};
     if (!check_range(core, &own) || !check_races(core, &own, -1) ||
         !track_written(core, &own, true))
         return false;
@@ -246,8 +277,7 @@ static bool check_pes(Core *core, int first_pe, int pe_count, bool writes, int o
     Footprint footprint =
         footprint_strided((int64_t)first_pe * ISA_LRM_PE_STRIDE + offset, bytes,
                           (uint32_t[]){pe_count, 1, 1}, (int32_t[]){ISA_LRM_PE_STRIDE, 0, 0});
-    Access own = {SPACE_LRM, writes, &footprint,
-                  guard_granules(core->simulator, offset, offset + bytes)};
+    Access own = {SPACE_LRM, writes, &footprint};
     return check_races(core, &own, -1) && track_written(core, &own, true);
 }
 

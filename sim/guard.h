@@ -2,9 +2,9 @@
  * request, whether what it reads was ever written.
  *
  * They are always on, so each starts with a test of a few host instructions that clears almost
- * every access. For OCM that is a window of addresses found safe before. For LRM it is a mask of 64
- * granules, equal parts of an LRM, that some transfer touches in some PE. Only an access that
- * fails this test is compared, exactly, with each transfer. All return false after a fault. */
+ * every access. For OCM that is a window of addresses found safe before. For LRM it is a bitmap
+ * of the offsets that some transfer touches in some PE. Only an access that fails this test is
+ * compared, exactly, with each transfer. All return false after a fault. */
 #ifndef SIM_GUARD_H
 #define SIM_GUARD_H
 
@@ -13,11 +13,12 @@
 /* Starts a run. */
 bool guard_reset(Core *core, GError **error);
 void guard_release(Core *core);
-/* To be called whenever a transfer has joined or left a queue. */
-void guard_refresh(Core *core);
+/* To be called when a transfer has joined a queue, and when some have left one. */
+void guard_note_queued(Core *core, const Transfer *transfer);
+void guard_note_retired(Core *core, IsaEngine engine);
 
-/* Checks a transfer that is about to be queued, and sets its lrm_granules. */
-bool guard_transfer(Core *core, Transfer *transfer);
+/* Checks a transfer that is about to be queued. */
+bool guard_transfer(Core *core, const Transfer *transfer);
 /* Then, with check_unwritten, checks its source and marks its target, a run at a time. */
 bool guard_track_transfer(Core *core, const Transfer *transfer);
 
@@ -34,16 +35,21 @@ static inline bool guard_ocm(Core *core, OcmAccess access, uint32_t address, int
            guard_ocm_closely(core, access, address, bytes);
 }
 
-/* The granules of offsets [low, end), which lie within an LRM. */
-static inline uint64_t guard_granules(const Simulator *simulator, int low, int end) {
-    int shift = simulator->lrm_granule_shift;
-    return (UINT64_C(2) << ((end - 1) >> shift)) - (UINT64_C(1) << (low >> shift));
-}
-
 static inline bool guard_lrm_is_clear(const Core *core, bool writes, int offset, int bytes) {
-    const Simulator *simulator = core->simulator;
-    return offset >= 0 && offset <= simulator->machine.lrm_size - bytes &&
-           !(guard_granules(simulator, offset, offset + bytes) & core->guard.lrm_suspect[writes]);
+    enum { WORD_BITS = 56 }; /* that one load is sure to bring, at any alignment */
+    if (offset < 0 || offset > core->simulator->machine.lrm_size - bytes)
+        return false;
+    const Offsets *offsets = &core->guard.lrm_suspect[writes];
+    if (offset >= offsets->end || offset + bytes <= offsets->low)
+        return true;
+    const uint8_t *suspect = offsets->bits + (offset >> 3);
+    for (; bytes > 0; bytes -= WORD_BITS, suspect += WORD_BITS / 8) {
+        uint64_t bits;
+        memcpy(&bits, suspect, sizeof bits);
+        if (bits >> (offset & 7) << (64 - MIN(bytes, WORD_BITS)))
+            return false;
+    }
+    return true;
 }
 
 /* An access at a common address, by all PEs or those whose predicate is set. */

@@ -81,7 +81,6 @@ GpnpuSimulator *gpnpu_simulator_new(const GpnpuProgram *program, const GpnpuMach
         .pe_count = gpnpu_machine_pes(machine),
         .core_count = gpnpu_machine_cores(machine),
         .region_count = MAX((int)program->regions->len, 1),
-        .lrm_granule_shift = (int)g_bit_storage((machine->lrm_size - 1) / 64),
         .cores = g_new0(Core, gpnpu_machine_cores(machine)),
         .operations = g_new0(Operation *, program->code->len / 4 + 1),
         .operation_blocks = g_ptr_array_new_with_free_func(g_free),

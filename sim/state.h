@@ -40,11 +40,17 @@ struct Operation {
     uint64_t accumulates;   /* read too, but a MAC's result there need not be awaited */
     uint64_t late_writes;   /* those of `writes` that the next instruction could not use yet */
     int64_t executions;     /* that the profile has not yet been given */
+    Operation *successor;   /* a guess, for the fast engine; may be NULL */
+    uint32_t successor_address;
     uint32_t address, size;
     bool is_ordinary; /* it waits for nothing but its operands, and the profile only counts it */
     IsaTiming timing;
     IsaInstruction instruction;
-    const IsaOperand *lrm; /* its operand there, or NULL */
+    /* Its operand in LRM, if timing.lrm_bytes: at x[base] + offset, after which x[base] += step. */
+    struct {
+        int base;
+        uint32_t offset, step;
+    } lrm;
     GpnpuMix mix;
     int register_bytes;                  /* over all PEs */
     int ocm_read_bytes, ocm_write_bytes; /* as a scalar load or store */
@@ -79,7 +85,6 @@ typedef struct {
     uint32_t pattern;
     int64_t runs, bytes; /* 0 for an empty transfer, which has no footprints */
     Footprint source, target;
-    uint64_t lrm_granules; /* those that it touches in any PE: see guard.h */
     bool delivered;
 
     int64_t unshared_cycles; /* its length, with the external link to itself */
@@ -113,11 +118,17 @@ typedef struct {
     uint32_t start, length;
 } Window;
 
+/* A set of LRM offsets, all within [low, end). */
+typedef struct {
+    int low, end;
+    uint8_t bits[MAX_LRM_BYTES / 8 + sizeof(uint64_t)];
+} Offsets;
+
 typedef enum { OCM_BUS_READ, OCM_SCALAR_READ, OCM_SCALAR_WRITE, OCM_ACCESS_COUNT } OcmAccess;
 
 typedef struct {
     Window windows[OCM_ACCESS_COUNT];
-    uint64_t lrm_suspect[2]; /* the granules whose reading, and writing, needs a closer look */
+    Offsets lrm_suspect[2]; /* where reading, and writing, needs a closer look */
     /* With check_unwritten, a flag for each byte of OCM, and of each PE's LRM and then any PE's. */
     Memory ocm_written;
     uint8_t *lrm_written;
@@ -189,7 +200,6 @@ struct GpnpuSimulator {
     const GpnpuProgram *program;
     GpnpuMachine machine;
     int pe_count, core_count, region_count;
-    int lrm_granule_shift;
     Core *cores;
     Memory external;
     Operation **operations; /* by word of code; NULL until first reached */

@@ -10,6 +10,11 @@
 
 #include "sim/lanes/vector.h"
 
+/* Even lanes from the first, and odd lanes from the second. */
+INLINE Vector interleave(Vector even, Vector odd) {
+    return (Vector)_mm256_blend_epi32((__m256i)even, (__m256i)odd, 0xaa);
+}
+
 INLINE Vector widen_bytes(const uint8_t *signed_bytes) {
     return (Vector)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)signed_bytes));
 }

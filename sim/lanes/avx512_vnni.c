@@ -15,6 +15,11 @@
 
 #include "sim/lanes/vector.h"
 
+/* Even lanes from the first, and odd lanes from the second. */
+INLINE Vector interleave(Vector even, Vector odd) {
+    return (Vector)_mm512_mask_blend_epi32(0xaaaa, (__m512i)even, (__m512i)odd);
+}
+
 INLINE Vector widen_bytes(const uint8_t *signed_bytes) {
     return (Vector)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i *)signed_bytes));
 }

@@ -46,6 +46,10 @@ void lane_read(const Row *memory, int lane, int offset, uint8_t *bytes, int leng
 void lane_write(Row *memory, int lane, int offset, const uint8_t *bytes, int length);
 int32_t lane_load(const Row *memory, int lane, int offset, GpnpuType type);
 
+/* A load for the first `lane_count` lanes, each at `base` plus its own index. */
+void lanes_look_up(Row *d, const Row *memory, int32_t base, const Row *indices, GpnpuType type,
+                   int lane_count);
+
 /* The operands of a MAC. The second is `stream`, common to all lanes, or else `b`. */
 typedef struct {
     const Row *a, *b;

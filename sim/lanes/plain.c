@@ -24,7 +24,7 @@ void lane_write(Row *memory, int lane, int offset, const uint8_t *bytes, int len
         to[lane_byte_index(lane, offset + i)] = bytes[i];
 }
 
-static inline int32_t element(const Row *memory, int lane, int offset, GpnpuType type) {
+static inline int32_t element(const Row *memory, int lane, unsigned offset, GpnpuType type) {
     const Row *row = &memory[offset / 4];
     int unused_bits = 32 - 8 * element_bytes(type);
     uint64_t words = (uint32_t)row[0].lane[lane];
@@ -37,6 +37,12 @@ static inline int32_t element(const Row *memory, int lane, int offset, GpnpuType
 
 int32_t lane_load(const Row *memory, int lane, int offset, GpnpuType type) {
     return element(memory, lane, offset, type);
+}
+
+void lanes_look_up(Row *d, const Row *memory, int32_t base, const Row *indices, GpnpuType type,
+                   int lane_count) {
+    for (int lane = 0; lane < lane_count; lane++)
+        d->lane[lane] = element(memory, lane, isa_add(base, indices->lane[lane]), type);
 }
 
 static void splat(Row *d, int32_t value) {

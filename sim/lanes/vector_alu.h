@@ -44,10 +44,6 @@ INLINE Vector odd_lanes(Vector a) {
     return (Vector)((UnsignedLong)a >> 32);
 }
 
-INLINE Vector interleave(Long even, Long odd) {
-    return (Vector)(((UnsignedLong)even & UINT32_MAX) | (UnsignedLong)odd << 32);
-}
-
 /* The even lanes of round(a * b / 2^shift) + offset, saturated to 32 bits. */
 INLINE Long scale_even_lanes(Vector a, Vector b, Vector shift, Vector offset) {
     UnsignedLong bits = (UnsignedLong)shift & 63;
@@ -63,47 +59,84 @@ INLINE Long scale_even_lanes(Vector a, Vector b, Vector shift, Vector offset) {
 }
 
 INLINE Vector scale(Vector a, Vector b, Vector shift, Vector offset) {
-    return interleave(
-        scale_even_lanes(a, b, shift, offset),
-        scale_even_lanes(odd_lanes(a), odd_lanes(b), odd_lanes(shift), odd_lanes(offset)));
+    Long odd = scale_even_lanes(odd_lanes(a), odd_lanes(b), odd_lanes(shift), odd_lanes(offset));
+    return interleave((Vector)scale_even_lanes(a, b, shift, offset),
+                      (Vector)((UnsignedLong)odd << 32));
 }
 
-/* round(a * b / 2^shift) for a shift of 33 to 63. Only the product's high word matters then, and
- * the result is within 2^29 of zero. */
-INLINE Vector scale_far_down(Vector a, Vector b, Vector shift) {
-    Vector odd = (Vector)even_products(odd_lanes(a), odd_lanes(b));
-    Vector high =
-        odd_lanes((Vector)even_products(a, b)) | (Vector)((Long)odd & ~(int64_t)UINT32_MAX);
-    return add(high >> (shift - 33), broadcast(1)) >> 1;
+/* That serves any shift and offset, and is slow. These two share out the usual ones, where the
+ * offset is within SMALL_OFFSET of zero and so cannot make a sum overflow. */
+enum { SMALL_OFFSET = (1 << 30) - 1 };
+
+/* For a shift of 33 to 63, only the product's high word matters, and nothing saturates. */
+INLINE Vector scale_far_down(Vector a, Vector b, Vector shift, Vector offset) {
+    Vector high = interleave(odd_lanes((Vector)even_products(a, b)),
+                             (Vector)even_products(odd_lanes(a), odd_lanes(b)));
+    return add(add(high >> (shift - 33), broadcast(1)) >> 1, offset);
+}
+
+/* For a shift of 1 to 32, the offset goes in with the rounding, and the high word tells whether
+ * the result fits. */
+INLINE Vector scale_down(Vector a, Vector b, int shift, int32_t offset) {
+    int64_t addend = (2 * (int64_t)offset + 1) * (INT64_C(1) << (shift - 1));
+    UnsignedLong even = (UnsignedLong)(even_products(a, b) + addend);
+    UnsignedLong odd = (UnsignedLong)(even_products(odd_lanes(a), odd_lanes(b)) + addend);
+    Vector value = interleave((Vector)(even >> shift), (Vector)(odd << (32 - shift)));
+    Vector high = interleave((Vector)(even >> 32), (Vector)odd);
+    return blend(high >> (shift - 1) == high >> 31, value, (high >> 31) ^ INT32_MAX);
 }
 
 INLINE Vector clamp(Vector value, int32_t low, int32_t high) {
     return minimum(maximum(value, broadcast(low)), broadcast(high));
 }
 
-enum { SMALL_OFFSET = 1 << 30 }; /* adding one to what scale_far_down gives cannot overflow */
-
 static TARGET void requantise(Row *d, const Row *a, const IsaRequantiser *by, int32_t low,
                               int32_t high) {
     Vector bias = broadcast(by->bias);
     Vector multiplier = broadcast(by->multiplier);
-    Vector shift = broadcast(by->shift & 63);
-    Vector offset = broadcast(by->offset);
-    if ((by->shift & 63) > 32 && by->offset > -SMALL_OFFSET && by->offset < SMALL_OFFSET) {
+    int shift = by->shift & 63;
+    int32_t offset = by->offset;
+    if (!shift || offset < -SMALL_OFFSET || offset > SMALL_OFFSET) {
+        for (int i = 0; i < ROW_VECTORS; i++)
+            AT(d, i) =
+                clamp(scale(add(AT(a, i), bias), multiplier, broadcast(shift), broadcast(offset)),
+                      low, high);
+    } else if (shift > 32) {
         EACH_VECTOR (i)
-            AT(d, i) = clamp(add(scale_far_down(add(AT(a, i), bias), multiplier, shift), offset),
+            AT(d, i) = clamp(scale_far_down(add(AT(a, i), bias), multiplier, broadcast(shift),
+                                            broadcast(offset)),
                              low, high);
-        return;
+    } else {
+        EACH_VECTOR (i)
+            AT(d, i) = clamp(scale_down(add(AT(a, i), bias), multiplier, shift, offset), low, high);
     }
-    for (int i = 0; i < ROW_VECTORS; i++)
-        AT(d, i) = clamp(scale(add(AT(a, i), bias), multiplier, shift, offset), low, high);
 }
 
 static TARGET void requantise_each(Row *d, const Row *a, const Row *by, int32_t low, int32_t high) {
-    for (int i = 0; i < ROW_VECTORS; i++)
-        AT(d, i) =
-            clamp(scale(add(AT(a, i), AT(by, i)), AT(by + 1, i), AT(by + 2, i), AT(by + 3, i)), low,
-                  high);
+    for (int i = 0; i < ROW_VECTORS; i++) {
+        Vector biased = add(AT(a, i), AT(by, i));
+        Vector shift = AT(by + 2, i) & 63;
+        Vector offset = AT(by + 3, i);
+        if (nonzero_words((shift < 33) | (offset < -SMALL_OFFSET) | (offset > SMALL_OFFSET)))
+            AT(d, i) = clamp(scale(biased, AT(by + 1, i), shift, offset), low, high);
+        else
+            AT(d, i) = clamp(scale_far_down(biased, AT(by + 1, i), shift, offset), low, high);
+    }
+}
+
+/* Kept out of `operate`, whose other cases would pay for its stack frame. */
+static TARGET __attribute__((noinline)) void fixed_multiply(Row *d, const Row *a, const Row *b,
+                                                            int shift) {
+    if (!shift) {
+        for (int i = 0; i < ROW_VECTORS; i++)
+            AT(d, i) = scale(AT(a, i), AT(b, i), broadcast(0), broadcast(0));
+    } else if (shift > 32) {
+        EACH_VECTOR (i)
+            AT(d, i) = scale_far_down(AT(a, i), AT(b, i), broadcast(shift), broadcast(0));
+    } else {
+        EACH_VECTOR (i)
+            AT(d, i) = scale_down(AT(a, i), AT(b, i), shift, 0);
+    }
 }
 
 /* Halves the range in which the first set bit lies, five times over. */
@@ -144,7 +177,7 @@ static TARGET void operate(IsaOpcode opcode, Row *d, const Row *a_row, const Row
     case ISA_VSEQ:
     case ISA_VPEQ: FOR_ROW((a == b) & 1);
     case ISA_VMUL: FOR_ROW(multiply(a, b));
-    case ISA_VFMUL: FOR_ROW(scale(a, b, broadcast(shift), broadcast(0)));
+    case ISA_VFMUL: fixed_multiply(d, a_row, b_row, shift); return;
     case ISA_VMOV: FOR_ROW(b);
     case ISA_VCLZ: FOR_ROW(count_leading_zeros(b));
     default: lanes_plain.operate(opcode, d, a_row, b_row, shift);

@@ -56,7 +56,7 @@ INLINE Vector prepare_weights(Weights *weights, const uint8_t *stream, GpnpuType
                               int end, Pairing pairing, int32_t flip, Vector total) {
     int bytes = pairing == BYTES_BY_BYTES ? 1 : 2;
     int vector_weights = VECTOR_BYTES / bytes;
-    weights->held_words = 0;
+    uint64_t held_words = 0;
     for (int i = 0, word = 0; i < end; i += vector_weights, word += VECTOR_WORDS) {
         Vector vector = load_weights(stream + (ptrdiff_t)i * element_bytes(type), type, pairing);
         vector = keep_bytes(vector, i ? 0 : first * bytes, MIN(end - i, vector_weights) * bytes);
@@ -67,11 +67,12 @@ INLINE Vector prepare_weights(Weights *weights, const uint8_t *stream, GpnpuType
         if (pairing == BYTES_BY_BYTES) {
             Vector held = vector & saturating_pairs(vector) & (int32_t)0xff00ff00;
             *(Vector *)&weights->held[word] = held;
-            weights->held_words |= nonzero_words(held) << word;
+            held_words |= nonzero_words(held) << word;
             vector ^= held;
         }
         *(Vector *)&weights->words[word] = vector;
     }
+    weights->held_words = held_words;
     return total;
 }
 
@@ -125,9 +126,10 @@ INLINE int32_t sum_of_lanes(Vector vector) {
 INLINE void dot_stream(Row *d, const Row *start, const Dot *dot, Pairing pairing, int32_t flip) {
     int row_elements = pairing == HALVES_BY_HALVES ? 2 : 4;
     int batch_elements = BATCH_WORDS * (pairing == BYTES_BY_BYTES ? 4 : 2);
+    GpnpuType type = pairing == BYTES_BY_BYTES ? GPNPU_I8 : dot->b_type;
     int first = (dot->a_offset & 3) * row_elements / 4;
     const Row *rows = &dot->a[dot->a_offset >> 2];
-    const uint8_t *stream = dot->stream - (ptrdiff_t)first * element_bytes(dot->b_type);
+    const uint8_t *stream = dot->stream - (ptrdiff_t)first * element_bytes(type);
 
     Vector sums[SUMS] = {{0}};
     Vector total = broadcast(0);
@@ -135,10 +137,10 @@ INLINE void dot_stream(Row *d, const Row *start, const Dot *dot, Pairing pairing
         int end = MIN(left, batch_elements);
         int row_count = (end + row_elements - 1) / row_elements;
         Weights weights;
-        total = prepare_weights(&weights, stream, dot->b_type, first, end, pairing, flip, total);
+        total = prepare_weights(&weights, stream, type, first, end, pairing, flip, total);
         add_batch(sums, rows, row_count, &weights, pairing, flip);
         rows += row_count;
-        stream += (ptrdiff_t)end * element_bytes(dot->b_type);
+        stream += (ptrdiff_t)end * element_bytes(type);
     }
 
     /* Flipping made each signed byte 128 too large, or each unsigned half 32768 too small. */
@@ -152,7 +154,8 @@ INLINE void dot_stream(Row *d, const Row *start, const Dot *dot, Pairing pairing
 }
 
 /* Any MAC, an element at a time. */
-static TARGET void dot_elements(Row *d, const Row *start, const Dot *dot) {
+static TARGET __attribute__((noinline)) void dot_elements(Row *d, const Row *start,
+                                                          const Dot *dot) {
     Vector sums[ROW_VECTORS];
     EACH_VECTOR (i)
         sums[i] = start ? AT(start, i) : broadcast(0);
@@ -174,25 +177,32 @@ static TARGET void dot_elements(Row *d, const Row *start, const Dot *dot) {
         AT(d, i) = sums[i];
 }
 
-static TARGET void dot_product(Row *d, const Row *start, const Dot *dot) {
-    const int32_t flip_bytes = (int32_t)0x80808080;
-    const int32_t flip_halves = (int32_t)0x80008000;
-    GpnpuType a = dot->a_type;
-    bool straddles_rows = element_bytes(a) == 2 && dot->a_offset % 2;
-    if (!dot->stream || dot->count == 1 || dot->b_type == GPNPU_U16 || straddles_rows)
+/* Each is a function of its own, so that the commonest does not pay for the others' registers. */
+#define DEFINE_DOT(name, pairing, flip) \
+    static TARGET __attribute__((noinline)) void name(Row *d, const Row *start, const Dot *dot) { \
+        dot_stream(d, start, dot, pairing, (int32_t)(flip)); \
+    }
+
+DEFINE_DOT(u8_by_bytes, BYTES_BY_BYTES, 0)
+DEFINE_DOT(i8_by_bytes, BYTES_BY_BYTES, 0x80808080)
+DEFINE_DOT(u8_by_halves, BYTES_BY_HALVES, 0)
+DEFINE_DOT(i8_by_halves, BYTES_BY_HALVES, 0x80808080)
+DEFINE_DOT(i16_by_halves, HALVES_BY_HALVES, 0)
+DEFINE_DOT(u16_by_halves, HALVES_BY_HALVES, 0x80008000)
+
+static void dot_product(Row *d, const Row *start, const Dot *dot) {
+    /* By the types of a and b. Weights of u8 are widened; those of u16 fit no host's instruction. */
+    static void (*const by_types[4][4])(Row *, const Row *, const Dot *) = {
+        [GPNPU_I8] = {i8_by_bytes, i8_by_halves, i8_by_halves, dot_elements},
+        [GPNPU_U8] = {u8_by_bytes, u8_by_halves, u8_by_halves, dot_elements},
+        [GPNPU_I16] = {i16_by_halves, i16_by_halves, i16_by_halves, dot_elements},
+        [GPNPU_U16] = {u16_by_halves, u16_by_halves, u16_by_halves, dot_elements},
+    };
+    bool straddles_rows = dot->a_offset & (element_bytes(dot->a_type) - 1);
+    if (!dot->stream || dot->count == 1 || straddles_rows)
         dot_elements(d, start, dot);
-    else if (a == GPNPU_I16)
-        dot_stream(d, start, dot, HALVES_BY_HALVES, 0);
-    else if (a == GPNPU_U16)
-        dot_stream(d, start, dot, HALVES_BY_HALVES, flip_halves);
-    else if (a == GPNPU_U8 && dot->b_type == GPNPU_I8)
-        dot_stream(d, start, dot, BYTES_BY_BYTES, 0);
-    else if (dot->b_type == GPNPU_I8)
-        dot_stream(d, start, dot, BYTES_BY_BYTES, flip_bytes);
-    else if (a == GPNPU_U8)
-        dot_stream(d, start, dot, BYTES_BY_HALVES, 0);
     else
-        dot_stream(d, start, dot, BYTES_BY_HALVES, flip_bytes);
+        by_types[dot->a_type][dot->b_type](d, start, dot);
 }
 
 #endif
