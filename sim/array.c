@@ -279,7 +279,8 @@ static Outcome move_from_neighbour(Core *core, const Operation *operation) {
         memcpy(values + (ptrdiff_t)i * LANES, &core->tiles[i]->v[instruction->a.number],
                sizeof(Row));
     memset(line, 0, MAX_COLUMNS * sizeof *line);
-    memset(values + pe_count, 0, MAX_COLUMNS * sizeof *line);
+    memset(values + pe_count, 0,
+           (core->tile_count * LANES - pe_count + MAX_COLUMNS) * sizeof *line);
 
     IsaOpcode opcode = instruction->opcode;
     if (opcode == ISA_VNORTH || opcode == ISA_VSOUTH)

@@ -3,7 +3,8 @@
  * PEs run in lockstep, so the host treats them as the lanes of its vectors. A Row is one 32-bit
  * word of each of 64 PEs: a register, or a word of LRM. Memory is an array of rows, so that an
  * access at a common address is a few aligned vector loads. A back end works on whole rows and
- * knows nothing of instructions, time or faults. Its destination may be one of its sources. */
+ * knows nothing of instructions, time or faults. A destination register may be one of the sources.
+ */
 #ifndef SIM_LANES_LANES_H
 #define SIM_LANES_LANES_H
 

@@ -24,15 +24,15 @@ void lane_write(Row *memory, int lane, int offset, const uint8_t *bytes, int len
         to[lane_byte_index(lane, offset + i)] = bytes[i];
 }
 
+/* Has no branch, so that compilers can vectorise a loop over lanes. */
 static inline int32_t element(const Row *memory, int lane, unsigned offset, GpnpuType type) {
     const Row *row = &memory[offset / 4];
-    int unused_bits = 32 - 8 * element_bytes(type);
-    uint64_t words = (uint32_t)row[0].lane[lane];
-    if (offset % 4 + element_bytes(type) > 4)
-        words |= (uint64_t)(uint32_t)row[1].lane[lane] << 32;
-    uint32_t raised = (uint32_t)(words >> (offset % 4 * 8)) << unused_bits;
-    return element_is_signed(type) ? (int32_t)raised >> unused_bits
-                                   : (int32_t)(raised >> unused_bits);
+    unsigned first_bit = offset % 4 * 8;
+    uint32_t mask = UINT32_MAX >> (32 - 8 * element_bytes(type));
+    uint32_t sign = (mask / 2 + 1) * element_is_signed(type);
+    uint32_t bits = (uint32_t)row[0].lane[lane] >> first_bit | (uint32_t)row[1].lane[lane]
+                                                                   << 1 << (31 - first_bit);
+    return (int32_t)(((bits & mask) ^ sign) - sign);
 }
 
 int32_t lane_load(const Row *memory, int lane, int offset, GpnpuType type) {
@@ -50,7 +50,7 @@ static void splat(Row *d, int32_t value) {
         d->lane[lane] = value;
 }
 
-static void load(Row *d, const Row *memory, int offset, GpnpuType type) {
+static void load(Row *restrict d, const Row *restrict memory, int offset, GpnpuType type) {
     for (int lane = 0; lane < LANES; lane++)
         d->lane[lane] = element(memory, lane, offset, type);
 }

@@ -178,9 +178,9 @@ static TARGET __attribute__((noinline)) void dot_elements(Row *d, const Row *sta
 }
 
 /* Each is a function of its own, so that the commonest does not pay for the others' registers. */
-#define DEFINE_DOT(name, pairing, flip) \
-    static TARGET __attribute__((noinline)) void name(Row *d, const Row *start, const Dot *dot) { \
-        dot_stream(d, start, dot, pairing, (int32_t)(flip)); \
+#define DEFINE_DOT(name, pairing, flip)                                                            \
+    static TARGET __attribute__((noinline)) void name(Row *d, const Row *start, const Dot *dot) {  \
+        dot_stream(d, start, dot, pairing, (int32_t)(flip));                                       \
     }
 
 DEFINE_DOT(u8_by_bytes, BYTES_BY_BYTES, 0)
@@ -191,7 +191,8 @@ DEFINE_DOT(i16_by_halves, HALVES_BY_HALVES, 0)
 DEFINE_DOT(u16_by_halves, HALVES_BY_HALVES, 0x80008000)
 
 static void dot_product(Row *d, const Row *start, const Dot *dot) {
-    /* By the types of a and b. Weights of u8 are widened; those of u16 fit no host's instruction. */
+    /* By the types of a and b. Weights of u8 are widened; those of u16 fit no host's instruction.
+     */
     static void (*const by_types[4][4])(Row *, const Row *, const Dot *) = {
         [GPNPU_I8] = {i8_by_bytes, i8_by_halves, i8_by_halves, dot_elements},
         [GPNPU_U8] = {u8_by_bytes, u8_by_halves, u8_by_halves, dot_elements},

@@ -11,13 +11,19 @@ void trial_free(Trial *trial) {
     g_free(trial);
 }
 
-GpnpuProgram *assemble(const char *settings, const char *source) {
+GpnpuMachine machine_with(const char *settings) {
     g_autoptr(GError) error = NULL;
     GpnpuMachine machine = gpnpu_machine_default();
     g_auto(GStrv) assignments = g_strsplit(settings, " ", 0);
     for (char **assignment = assignments; *assignment && !error; assignment++)
         gpnpu_machine_assign(&machine, *assignment, &error);
     ck_assert_no_error(error);
+    return machine;
+}
+
+GpnpuProgram *assemble(const char *settings, const char *source) {
+    g_autoptr(GError) error = NULL;
+    GpnpuMachine machine = machine_with(settings);
     g_autofree char *text = g_strdelimit(g_strdup(source), ";", '\n');
     GpnpuProgram *program = gpnpu_assemble(text, strlen(text), "test.s", &machine, &error);
     ck_assert_msg(program, "%s in: %.500s", error ? error->message : "", source);

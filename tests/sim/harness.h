@@ -18,8 +18,9 @@ typedef struct {
 void trial_free(Trial *trial);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trial, trial_free)
 
-/* Assembles lines that may also be parted by ';', for qc-n with "KEY=VALUE" settings parted by
- * spaces. */
+/* qc-n with "KEY=VALUE" settings, parted by spaces. */
+GpnpuMachine machine_with(const char *settings);
+/* Assembles lines, which may also be parted by ';', for such a machine. */
 GpnpuProgram *assemble(const char *settings, const char *source);
 
 /* Runs a program, which it takes, on the fast engine with the best back end. The test fails unless
@@ -44,6 +45,7 @@ Suite *cores_suite(void);
 Suite *debugger_suite(void);
 Suite *faults_suite(void);
 Suite *footprint_suite(void);
+Suite *models_suite(void);
 Suite *qemu_suite(void);
 Suite *random_suite(void);
 Suite *runs_suite(void);

@@ -2,5 +2,6 @@
 
 int main(void) {
     return SUPPORT_RUN(footprint_suite, backends_suite, timing_suite, array_suite, faults_suite,
-                       cores_suite, runs_suite, random_suite, qemu_suite, debugger_suite);
+                       cores_suite, runs_suite, random_suite, qemu_suite, debugger_suite,
+                       models_suite);
 }
