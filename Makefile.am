@@ -93,9 +93,9 @@ dist-hook:
 
 ## The files.
 
-pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/kernel.h \
-    isa/include/gpnpu/assembly.h isa/include/gpnpu/base.h isa/include/gpnpu/machine.h \
-    isa/include/gpnpu/program.h programs/jobs/include/gpnpu/jobs.h \
+pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/compose.h \
+    compiler/include/gpnpu/kernel.h isa/include/gpnpu/assembly.h isa/include/gpnpu/base.h \
+    isa/include/gpnpu/machine.h isa/include/gpnpu/program.h programs/jobs/include/gpnpu/jobs.h \
     programs/jobs/include/gpnpu/lowering.h sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h \
     traces/include/gpnpu/text.h
 
@@ -117,8 +117,8 @@ library_sources = \
     sim/lanes/avx2.c sim/lanes/avx512_vnni.c sim/lanes/choose.c sim/lanes/lanes.h \
     sim/lanes/plain.c sim/lanes/transpose_avx2.c sim/lanes/vector.h sim/lanes/vector_alu.h \
     sim/lanes/vector_backend.h sim/lanes/vector_dot.h \
-    compiler/compile.c compiler/model.c compiler/model.h compiler/quantised.c compiler/quantised.h \
-    compiler/switches.c compiler/switches.h \
+    compiler/compile.c compiler/compose.c compiler/model.c compiler/model.h compiler/quantised.c \
+    compiler/quantised.h compiler/switches.c compiler/switches.h \
     compiler/code/builder.c compiler/code/builder.h compiler/code/dma_fields.c \
     compiler/code/finish.c compiler/code/finish.h compiler/code/reorder.c compiler/code/reorder.h \
     compiler/code/repeats.c compiler/code/repeats.h compiler/code/transfer.c \
@@ -174,7 +174,8 @@ library_sources = \
     compiler/quantise/nodes.h compiler/quantise/options.c compiler/quantise/options.h \
     compiler/quantise/pins.c compiler/quantise/pins.h compiler/quantise/ranges.c \
     compiler/quantise/ranges.h compiler/quantise/rows.c compiler/quantise/rows.h \
-    compiler/quantise/separate.c compiler/quantise/weights.c compiler/quantise/weights.h \
+    compiler/quantise/runs.c compiler/quantise/runs.h compiler/quantise/separate.c \
+    compiler/quantise/weights.c compiler/quantise/weights.h \
     compiler/schedule/cores.c compiler/schedule/cut.c compiler/schedule/describe.c \
     compiler/schedule/fuse.c compiler/schedule/layout.c compiler/schedule/memory.c \
     compiler/schedule/plan.h compiler/schedule/schedule.c compiler/schedule/schedule.h \
@@ -195,12 +196,12 @@ library_sources = \
 
 command_sources = \
     programs/gpnpu/asm.c programs/gpnpu/audio.c programs/gpnpu/audio.h programs/gpnpu/command.h \
-    programs/gpnpu/compile.c programs/gpnpu/console.c programs/gpnpu/diff.c \
-    programs/gpnpu/disasm.c programs/gpnpu/eval.c programs/gpnpu/help.c programs/gpnpu/merge.c \
-    programs/gpnpu/options.c programs/gpnpu/options.h programs/gpnpu/query.c \
-    programs/gpnpu/report.c programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
-    programs/gpnpu/spread.c programs/gpnpu/spread.h programs/gpnpu/sweep.c programs/gpnpu/test.c \
-    programs/gpnpu/validate.c
+    programs/gpnpu/compile.c programs/gpnpu/console.c programs/gpnpu/decode.c \
+    programs/gpnpu/diff.c programs/gpnpu/disasm.c programs/gpnpu/eval.c programs/gpnpu/help.c \
+    programs/gpnpu/merge.c programs/gpnpu/options.c programs/gpnpu/options.h \
+    programs/gpnpu/query.c programs/gpnpu/report.c programs/gpnpu/results.c \
+    programs/gpnpu/results.h programs/gpnpu/run.c programs/gpnpu/spread.c programs/gpnpu/spread.h \
+    programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
 
 dist_presets_DATA = isa/presets/qc-n-slow.ini isa/presets/qc-n.ini isa/presets/qc-p.ini \
     isa/presets/qc-u.ini
@@ -221,17 +222,19 @@ dist_examples_DATA = programs/examples/matvec.c programs/examples/median.c \
     programs/examples/scale.s
 
 dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c programs/asvspoof/lfcc.c \
-    programs/asvspoof/onnx_writer.py programs/asvspoof/untrained.py
+    programs/asvspoof/onnx_writer.py programs/asvspoof/pipeline.ipynb \
+    programs/asvspoof/pipeline.py programs/asvspoof/untrained.py
 
 dist_doc_DATA = \
-    docs/architecture.md docs/assembly.md docs/back-end.md docs/commands.md \
+    docs/architecture.md docs/assembly.md docs/back-end.md docs/commands.md docs/debugging.md \
     docs/device-programs.md docs/evaluation.md docs/inputs.md docs/install.md docs/ir.md \
-    docs/isa.md docs/lowering-tests.md docs/machine.md docs/onnx.md docs/operators.md \
-    docs/performance.md docs/profile.md docs/program-file.md docs/reports.md docs/sweeps.md
+    docs/isa.md docs/kernels.md docs/lowering-tests.md docs/machine.md docs/models.md docs/onnx.md \
+    docs/operators.md docs/performance.md docs/profile.md docs/program-file.md docs/python.md \
+    docs/quantisation.md docs/reports.md docs/simulator.md docs/sweeps.md
 
 check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/isa/check \
-    tests/jobs/check tests/kernels/check tests/lowering/check tests/onnx/check tests/sim/check \
-    tests/traces/check
+    tests/jobs/check tests/kernels/check tests/lowering/check tests/onnx/check \
+    tests/quantise/check tests/sim/check tests/traces/check
 
 tests_backend_check_SOURCES = tests/backend/code.c tests/backend/exact.c tests/backend/exact.h \
     tests/backend/main.c tests/backend/product.c tests/backend/schedule.c
@@ -260,26 +263,32 @@ tests_onnx_check_SOURCES = tests/onnx/main.c tests/onnx/sketch.c tests/onnx/sket
     tests/onnx/suites.h tests/onnx/test_conformance.c tests/onnx/test_import.c \
     tests/onnx/test_reading.c
 
+tests_quantise_check_SOURCES = tests/quantise/bench.c tests/quantise/bench.h \
+    tests/quantise/exponent.c tests/quantise/formats.c tests/quantise/gradient.c \
+    tests/quantise/main.c tests/quantise/pipeline.c tests/quantise/ranges.c \
+    tests/quantise/weights.c
+
 tests_sim_check_SOURCES = \
     tests/sim/array.c tests/sim/backends.c tests/sim/cores.c tests/sim/debugger.c \
     tests/sim/emulated_vnni.c tests/sim/faults.c tests/sim/footprint.c tests/sim/harness.c \
-    tests/sim/harness.h tests/sim/main.c tests/sim/qemu.c tests/sim/random.c tests/sim/runs.c \
-    tests/sim/timing.c
+    tests/sim/harness.h tests/sim/main.c tests/sim/models.c tests/sim/qemu.c tests/sim/random.c \
+    tests/sim/runs.c tests/sim/timing.c
 
 tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/traces/safety.c \
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c
 
 python_tests = \
-    tests/cli/test_aarch64.py tests/cli/test_compile.py tests/cli/test_eval.py \
-    tests/cli/test_fixtures.py tests/cli/test_help.py tests/cli/test_inputs.py \
-    tests/cli/test_install.py tests/cli/test_layout.py tests/cli/test_lowering.py \
-    tests/cli/test_manual.py tests/cli/test_onnx_import.py tests/cli/test_profile.py \
-    tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_slurm.py \
-    tests/cli/test_streaming.py tests/cli/test_sweep.py
+    tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/test_compile.py \
+    tests/cli/test_eval.py tests/cli/test_fixtures.py tests/cli/test_help.py \
+    tests/cli/test_inputs.py tests/cli/test_install.py tests/cli/test_layout.py \
+    tests/cli/test_lowering.py tests/cli/test_manual.py tests/cli/test_onnx_import.py \
+    tests/cli/test_profile.py tests/cli/test_run.py tests/cli/test_scaling.py \
+    tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
+    tests/python/test_detector.py tests/python/test_package.py
 
 EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \
-    bootstrap tests/aarch64/digest.c tests/bench tests/cli/samples.py tests/cli/support.py \
-    tests/device/programs tests/fuzz tests/isa/fixtures tests/lowering/maps tests/lowering/moves \
-    tests/lowering/passes tests/lowering/products tests/lowering/recurrent \
-    tests/lowering/reductions tests/onnx/peer_cases.py tests/support/count \
-    tests/support/environment.sh tests/traces/fixtures/tiny.ir tests/traces/sample.s
+    bootstrap programs/python tests/aarch64/digest.c tests/bench tests/cli/samples.py \
+    tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures tests/lowering/maps \
+    tests/lowering/moves tests/lowering/passes tests/lowering/products tests/lowering/recurrent \
+    tests/lowering/reductions tests/onnx/peer_cases.py tests/python/installed.py \
+    tests/support/count tests/support/environment.sh tests/traces/fixtures tests/traces/sample.s

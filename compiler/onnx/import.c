@@ -132,8 +132,9 @@ static void pin_to_example(Node *input, const GpnpuTensor *example) {
 }
 
 static Value *frozen_input(Attempt *attempt, const OnnxDeclaration *input, const GpnpuShape *shape,
-                           const GpnpuTensor *example) {
+                           const OnnxBinding *binding) {
     Importer *importer = &attempt->walk.importer;
+    const GpnpuTensor *example = binding->example;
     int64_t elements = gpnpu_shape_elements(shape);
     if (!example || gpnpu_shape_elements(&example->shape) != elements)
         IMPORT_INVALID(importer, "input '%s' must be frozen, but has no example of %s",
@@ -141,11 +142,12 @@ static Value *frozen_input(Attempt *attempt, const OnnxDeclaration *input, const
     const char *numbers = "";
     for (int64_t index = 0; index < MIN(elements, MAX_SHOWN_NUMBERS); index++)
         numbers = arena_printf(importer->arena, "%s %.9g", numbers, example->data[index]);
-    g_ptr_array_add(attempt->warnings,
-                    arena_printf(importer->arena,
-                                 "input '%s' must be known when compiling, so it is fixed at%s%s",
-                                 input->port.name, numbers,
-                                 elements > MAX_SHOWN_NUMBERS ? " ..." : ""));
+    if (!binding->is_constant)
+        g_ptr_array_add(
+            attempt->warnings,
+            arena_printf(importer->arena,
+                         "input '%s' must be known when compiling, so it is fixed at%s%s",
+                         input->port.name, numbers, elements > MAX_SHOWN_NUMBERS ? " ..." : ""));
     Value *value = value_from_reals(importer, shape, example->data);
     value->type = input->type;
     return value;
@@ -186,7 +188,7 @@ static Value *add_input(Attempt *attempt, const OnnxDeclaration *input,
     }
     if (!binding || !binding->frozen)
         return value_new(importer, node, input->type);
-    Value *constant = frozen_input(attempt, input, &shape, binding->example);
+    Value *constant = frozen_input(attempt, input, &shape, binding);
     if (node->integral)
         pin_to_example(node, binding->example);
     return constant;

@@ -43,6 +43,7 @@ typedef struct {
      * is frozen at its example, with a warning. It stays an input of the graph, unread. */
     const GpnpuTensor *example;
     bool frozen; /* set by the caller to freeze it in any case, and by the import where it did */
+    bool is_constant; /* the caller knows that it never changes, so freezing needs no warning */
 } OnnxBinding;
 
 /* A node of a custom domain, for the hook that binds it to a kernel. */

@@ -9,7 +9,7 @@
 
 #include <stdio.h>
 
-enum { COMMAND_ANY_COUNT = G_MAXINT, COMMAND_MOST_SHARED = 5 };
+enum { COMMAND_ANY_COUNT = G_MAXINT, COMMAND_MOST_SHARED = 6 };
 
 /* Rows of an option table. Text is taken as a file name, which passes bytes through whatever the
  * locale, and is freed after `run`. A list whose `value` ends in "..." takes every word up to the

@@ -128,7 +128,7 @@ const Command command_compile = {
         "a float model still compiles, for a look at its cycles.",
     .example = "gpnpu compile lcnn_stft.onnx --calibrate calibration/ -o detector.elf",
     .options = options,
-    .shared_options = {compiler_options, machine_options, kernel_options},
+    .shared_options = {compiler_options, audio_options, machine_options, kernel_options},
     .most_arguments = 1,
     .run = run,
 };

@@ -44,6 +44,10 @@ const GOptionEntry compiler_options[] = {
     OPTION_LIST("enable-pass", given.enabled, "PASS", "Turn one pass on, after -O0"),
     OPTION_TEXT("cores", 0, given.cores, "latency|throughput",
                 "Share one input (default), or take one each"),
+    {0},
+};
+
+const GOptionEntry audio_options[] = {
     OPTION_TEXT("sample-rate", 0, given.sample_rate, "HZ", "The audio's rate (default 16000)"),
     OPTION_TEXT("fit", 0, given.fit, fits, "How to lengthen a short clip (default repeat)"),
     {0},
@@ -175,29 +179,33 @@ static bool add_shape(GArray *shapes, const char *text, GError **error) {
     return true;
 }
 
-static bool parse_source(const char *model_path, Compilation *compilation, GError **error) {
-    GArray *shapes = compilation->shapes = g_array_new(FALSE, FALSE, sizeof(GpnpuNamedShape));
-    g_array_set_clear_func(shapes, clear_named_shape);
-    for (char **text = given.shapes; text && *text; text++)
-        if (!add_shape(shapes, *text, error))
-            return false;
+bool options_audio(GpnpuModelSource *source, GError **error) {
     int64_t sample_rate_hz = 0;
     int fit = GPNPU_FIT_REPEAT;
     if (!options_integer("--sample-rate", given.sample_rate, 1000, 768000, &sample_rate_hz,
                          error) ||
         !options_choice("--fit", given.fit, fits, &fit, error))
         return false;
+    source->decoder = audio_decode;
+    source->sample_rate_hz = (int)sample_rate_hz;
+    source->fit = (GpnpuFit)fit;
+    source->load.observer = console_observer();
+    return true;
+}
+
+static bool parse_source(const char *model_path, Compilation *compilation, GError **error) {
+    GArray *shapes = compilation->shapes = g_array_new(FALSE, FALSE, sizeof(GpnpuNamedShape));
+    g_array_set_clear_func(shapes, clear_named_shape);
+    for (char **text = given.shapes; text && *text; text++)
+        if (!add_shape(shapes, *text, error))
+            return false;
     compilation->inputs = gpnpu_inputs_list((const char *const *)given.calibration);
     compilation->source = (GpnpuModelSource){.path = model_path,
                                              .load = {.shapes = (GpnpuNamedShape *)shapes->data,
                                                       .shape_count = (int)shapes->len,
-                                                      .kernel_files = options_kernel_files(),
-                                                      .observer = console_observer()},
-                                             .calibration = compilation->inputs,
-                                             .decoder = audio_decode,
-                                             .sample_rate_hz = (int)sample_rate_hz,
-                                             .fit = (GpnpuFit)fit};
-    return true;
+                                                      .kernel_files = options_kernel_files()},
+                                             .calibration = compilation->inputs};
+    return options_audio(&compilation->source, error);
 }
 
 bool options_compilation(const char *model_path, Compilation *compilation, GError **error) {

@@ -11,6 +11,7 @@
 extern const GOptionEntry machine_options[];   /* --machine, --set */
 extern const GOptionEntry kernel_options[];    /* --kernels */
 extern const GOptionEntry compiler_options[];  /* --calibrate, --precision and the like */
+extern const GOptionEntry audio_options[];     /* --sample-rate, --fit */
 extern const GOptionEntry simulator_options[]; /* -j, --backend and the like */
 extern const GOptionEntry stream_options[];    /* --feed, --input */
 
@@ -36,6 +37,9 @@ const char *const *options_machine_settings(void);
 const char *const *options_kernel_files(void);
 /* As given, or NULL. */
 const char *options_threads(void);
+
+/* Sets how `source` reads audio, and whom it tells. */
+bool options_audio(GpnpuModelSource *source, GError **error);
 
 typedef struct {
     GpnpuModelSource source;

@@ -49,8 +49,8 @@ const Command command_sweep = {
     .example = "gpnpu sweep lcnn_stft.onnx --calibrate calibration/ --db sweep.db \\\n"
                "    --vary pe_rows+pe_cols=4,8,16 --vary ocm_size=1MB,4MB",
     .options = options,
-    .shared_options = {spread_options, compiler_options, simulator_options, machine_options,
-                       kernel_options},
+    .shared_options = {spread_options, compiler_options, audio_options, simulator_options,
+                       machine_options, kernel_options},
     .least_arguments = 1,
     .most_arguments = 1,
     .run = run,

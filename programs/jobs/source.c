@@ -58,10 +58,9 @@ static GpnpuModel *load_with_example(const GpnpuModelSource *source, const Gpnpu
     return model;
 }
 
-static GPtrArray *read_calibration(const GpnpuModelSource *source, const GpnpuModel *model,
-                                   GError **error) {
+GPtrArray *gpnpu_source_read(const GpnpuModelSource *source, const GArray *shapes, GError **error) {
     const GpnpuObserver *observer = source->load.observer;
-    g_autoptr(Reader) reader = reader_for_model(gpnpu_model_inputs(model), source);
+    g_autoptr(Reader) reader = reader_for_model(shapes, source);
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     for (guint index = 0; index < source->calibration->len; index++) {
         const GpnpuInput *input = source->calibration->pdata[index];
@@ -82,7 +81,7 @@ GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibr
         return gpnpu_model_load(source->path, &source->load, error);
     g_autoptr(GpnpuModel) model = load_with_example(source, source->calibration->pdata[0], error);
     if (model)
-        *calibration = read_calibration(source, model, error);
+        *calibration = gpnpu_source_read(source, gpnpu_model_inputs(model), error);
     return *calibration ? g_steal_pointer(&model) : NULL;
 }
 

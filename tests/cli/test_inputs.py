@@ -65,6 +65,12 @@ class AudioTest(CommandTest):
         np.testing.assert_allclose(long, noise(50000)[:16000], atol=1e-8)
         np.testing.assert_allclose(short, np.resize(noise(7001), 16000), atol=1e-8)
 
+    def test_decode_writes_what_a_program_hears(self):
+        write_wav(self.folder / "clips/a.wav", noise(50000))
+        write_wav(self.folder / "clips/b.wav", noise(7001))
+        self.gpnpu("decode", "clips", "--samples", "16000", "-o", "x.npy")
+        np.testing.assert_allclose(np.load(self.folder / "x.npy"), self.heard("clips"), atol=1e-8)
+
     def test_each_change_is_said_once(self):
         for index in range(3):
             write_wav(self.folder / f"clips/a{index}.wav", noise(8000).reshape(-1, 2), 8000)

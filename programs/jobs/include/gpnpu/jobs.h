@@ -65,6 +65,8 @@ typedef struct {
 /* Loads the model. `calibration` gets what GpnpuCompileOptions takes, or NULL if there is none. */
 GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibration,
                               GError **error);
+/* Only reads the calibration inputs, for inputs of these GpnpuNamedShapes. */
+GPtrArray *gpnpu_source_read(const GpnpuModelSource *source, const GArray *shapes, GError **error);
 /* gpnpu_generate, for a program that takes audio as its calibration did. */
 GpnpuProgram *gpnpu_source_generate(const GpnpuModelSource *source, const GpnpuQuantised *quantised,
                                     const GpnpuMachine *machine, const GpnpuCompileOptions *options,

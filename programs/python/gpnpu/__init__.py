@@ -1,0 +1,27 @@
+"""Compose a pipeline of ONNX models, custom kernels and arithmetic; run it on the CPU, or compile it
+into one program for the simulated GPNPU. The manual's python.md is the guide."""
+
+from ._native import Error
+from .audio import read_audio
+from .pipelines import Pipeline, pipeline
+from .profiles import Profile, Table
+from .programs import Program, Result, load
+from .stages import Kernel, Model, kernel, op
+from .tracing import Tensor
+
+__all__ = [
+    "Error",
+    "Kernel",
+    "Model",
+    "Pipeline",
+    "Profile",
+    "Program",
+    "Result",
+    "Table",
+    "Tensor",
+    "kernel",
+    "load",
+    "op",
+    "pipeline",
+    "read_audio",
+]

@@ -1,0 +1,104 @@
+"""One function that runs on the CPU when it is called, and compiles into one device program."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._native import Array, Error, PathLike, library
+from .profiles import Table
+from .programs import Program, Sample, as_runs
+from .tracing import Tensor, Trace
+
+
+class Pipeline:
+    """See `pipeline`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.name = function, getattr(function, "__name__", "pipeline")
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        return self.function(*inputs, **named)
+
+    def _input_names(self, count: int) -> list[str]:
+        bound = inspect.signature(self.function).bind(*range(count)).arguments
+        names = {index: name for name, index in bound.items() if isinstance(index, int)}
+        return [names.get(index, f"input_{index}") for index in range(count)]
+
+    def _trace(self, shapes: Sequence[Sequence[int]]) -> tuple[Trace, dict[str, Tensor]]:
+        trace = Trace()
+        returned = self.function(*map(trace.input, self._input_names(len(shapes)), shapes))
+        if isinstance(returned, tuple | list):
+            returned = {f"output_{index}": value for index, value in enumerate(returned)}
+        elif not isinstance(returned, Mapping):
+            returned = {"output": returned}
+        if not returned or any(value is None for value in returned.values()):
+            raise Error(f"{self.name} must return an array, or a tuple or a dict of them")
+        return trace, {name: trace.tensor(value) for name, value in returned.items()}
+
+    def graph(self, *inputs: ArrayLike) -> Table:
+        """The stages for inputs of these shapes, with what each takes and makes."""
+        trace, _ = self._trace([np.shape(values) for values in inputs])
+        rows = [
+            (label, ", ".join(map(repr, taken)), ", ".join(map(repr, made)))
+            for label, taken, made in trace.stages
+        ]
+        return Table(["stage", "takes", "makes"], rows)
+
+    def _check_calibration(self, runs: Sequence[Sequence[Array]]) -> None:
+        wanted = [array.shape for array in runs[0]]
+        for index, run in enumerate(runs):
+            if (shapes := [array.shape for array in run]) != wanted:
+                raise Error(f"calibration input {index} has the shapes {shapes}, not {wanted}")
+            if not all(np.isfinite(array).all() for array in run):
+                raise Error(f"calibration input {index} holds NaN or infinity")
+
+    def compile(
+        self,
+        machine: PathLike,
+        calibration: Iterable[Sample],
+        *,
+        settings: Mapping[str, object] | None = None,
+        precision: str = "auto",
+        cores: str = "latency",
+        optimise: bool = True,
+        pins: Mapping[str, str] | None = None,
+    ) -> Program:
+        """Compiles for a preset or a machine file, at the shapes of the calibration inputs.
+
+        Each of those is an array or, for several inputs, a tuple of arrays. The other arguments
+        are the command's --set, --precision, --cores, -O0 and --pin.
+        """
+        runs = as_runs(calibration)
+        if not runs:
+            raise Error("compiling needs at least one calibration input")
+        self._check_calibration(runs)
+        trace, outputs = self._trace([array.shape for array in runs[0]])
+        program = _native.call_watched(
+            library.bridge_compile,
+            trace.model(self.name, outputs),
+            _native.as_tensors([array for run in runs for array in run]),
+            len(runs),
+            os.fsencode(machine),
+            _native.as_strings(f"{key}={value}" for key, value in (settings or {}).items()),
+            precision.encode(),
+            cores.encode(),
+            bool(optimise),
+            _native.as_strings(f"{name}={kind}" for name, kind in (pins or {}).items()),
+        )
+        return Program(program)
+
+
+def pipeline(function: Callable[..., Any]) -> Pipeline:
+    """Decorates a function of arrays that is made of Models, Kernels, `op` and NumPy arithmetic.
+
+    Its parameters name the program's inputs. It returns an array, a tuple, or a dict that names
+    the outputs. A Model may stand for the function.
+    """
+    return Pipeline(function)
