@@ -6,6 +6,7 @@
 #include "compiler/quantise/exponent.h"
 #include "compiler/quantise/formats.h"
 #include "compiler/quantise/groups.h"
+#include "compiler/quantise/modulus.h"
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/pins.h"
 #include "compiler/quantise/ranges.h"
@@ -21,7 +22,7 @@ static const GpnpuCompileOptions DEFAULTS = {0};
 
 static bool finish_pass(const Graph *graph, const char *pass, const GpnpuCompileOptions *options,
                         GError **error) {
-    if (switches_dump(options, pass)) {
+    if (options->dump && switches_dump(options, pass)) {
         g_autofree char *text = graph_print(graph, PRINT_BRIEF);
         options->dump(options->dump_user, pass, text);
     }
@@ -67,6 +68,7 @@ static bool share_exponents(GpnpuQuantised *quantised, Calibration *given,
             calibration_entry(calibration, node->name)->row_peaks = statistics->row_peaks;
     }
     exponents_share(quantised->graph, calibration, options->precision == GPNPU_PRECISION_INT8);
+    moduli_scale(quantised->graph);
     return finish_pass(quantised->graph, PASS_ROW_EXPONENTS, options, error);
 }
 
@@ -174,7 +176,7 @@ GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine
         return NULL;
     }
     label_program(program, quantised, options);
-    if (dumps) {
+    if (options->dump && dumps) {
         g_autofree char *text = gpnpu_disassemble(program, GPNPU_LISTING_CODE_ONLY);
         options->dump(options->dump_user, PASS_GENERATE, text);
     }

@@ -39,7 +39,7 @@ bool switches_enable(const GpnpuCompileOptions *options, const char *pass) {
 }
 
 bool switches_dump(const GpnpuCompileOptions *options, const char *pass) {
-    return options->dump && (lists(options->dump_after, pass) || lists(options->dump_after, "all"));
+    return lists(options->dump_after, pass) || lists(options->dump_after, "all");
 }
 
 static bool check_names(const char *const *names, bool to_dump, GError **error) {

@@ -287,16 +287,6 @@ bool exponents_measure(Calibration *calibration, const Graph *graph, const GPtrA
     return true;
 }
 
-static void work_beside(Graph *graph, const Node *node, const char *purpose) {
-    g_autofree char *stem = g_strconcat(node->name, ".", purpose, NULL);
-    graph_set_origin(graph, stem, node->source);
-}
-
-static void bound(Node *node, double low, double high) {
-    node->range[0] = (float)low;
-    node->range[1] = (float)high;
-}
-
 /* Of a view that only rearranges each row: the rows' axis in its input. Otherwise -1. */
 static int axis_below_view(const Node *node, int axis) {
     if (node->operation != OP_VIEW || node_elements(node) != node_elements(node->inputs[0]))
@@ -324,11 +314,11 @@ static Node *scale_rows(Family *family, Node *node, int axis) {
     } else {
         scaled = graph_binary(family->graph, MAP_LDEXP, node,
                               rows_spread(family->graph, family->shifts, &node->shape, axis));
-        bound(scaled, -family->windows.gain, family->windows.gain);
+        set_bounds(scaled, -family->windows.gain, family->windows.gain);
         if (family->factors) {
             scaled = graph_binary(family->graph, MAP_MUL, scaled,
                                   rows_spread(family->graph, family->factors, &node->shape, axis));
-            bound(scaled, -family->windows.gain, family->windows.gain);
+            set_bounds(scaled, -family->windows.gain, family->windows.gain);
         }
     }
     g_hash_table_insert(family->scaled, node, scaled);
@@ -427,11 +417,7 @@ static void resolve_log(Family *family, Node *log, Node *mantissas) {
         if (function == MAP_ADD)
             first = graph_unary(graph, MAP_SOFTPLUS, graph_binary(graph, MAP_SUB, first, second));
     }
-    log->function = function;
-    log->input_count = 2;
-    log->inputs = g_renew(Node *, log->inputs, 2);
-    log->inputs[0] = first;
-    log->inputs[1] = second;
+    become_binary(log, function, first, second);
 }
 
 static void resolve_users(Family *family) {

@@ -84,7 +84,7 @@ static Policy policy_for(const Graph *graph, GpnpuPrecision precision, bool meas
         /* Errors come round again, and a few short steps say little of a whole stream's range. */
         policy.least_stored_bits = 16;
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
-        policy.least_headroom = 8;
+        policy.least_headroom = 12;
         policy.tolerable_noise = MIN(policy.tolerable_noise, 1e-5);
     }
     return policy;

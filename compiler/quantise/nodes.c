@@ -1,4 +1,4 @@
-/* Questions about a node that several parts of the quantiser ask. */
+/* What several parts of the quantiser ask of a node, or do to one. */
 #include "compiler/quantise/nodes.h"
 
 enum { DEEPEST_POWER = 8 };
@@ -43,6 +43,24 @@ int64_t node_macs(const Node *node) {
     const Product *product = &node->product;
     return node_elements(node) * product->members * product->pool[0] * product->pool[1] *
            node_weight_columns(node);
+}
+
+void work_beside(Graph *graph, const Node *node, const char *purpose) {
+    g_autofree char *stem = g_strconcat(node->name, ".", purpose, NULL);
+    graph_set_origin(graph, stem, node->source);
+}
+
+void become_binary(Node *node, MapFunction function, Node *x, Node *y) {
+    node->function = function;
+    node->input_count = 2;
+    node->inputs = g_renew(Node *, node->inputs, 2);
+    node->inputs[0] = x;
+    node->inputs[1] = y;
+}
+
+void set_bounds(Node *node, double low, double high) {
+    node->range[0] = (float)low;
+    node->range[1] = (float)high;
 }
 
 void hand_over_name(Graph *graph, Node *node, Node *heir, const char *suffix) {

@@ -1,4 +1,4 @@
-/* Questions about a node that several parts of the quantiser ask. */
+/* What several parts of the quantiser ask of a node, or do to one. */
 #ifndef COMPILER_QUANTISE_NODES_H
 #define COMPILER_QUANTISE_NODES_H
 
@@ -36,6 +36,12 @@ bool can_correct_bias(const Node *node);
 /* The products of a conv, matmul or recurrent node, each counted once; 0 for any other. */
 int64_t node_macs(const Node *node);
 
+/* Names the nodes that are made from now on after `node`, and gives them its source. */
+void work_beside(Graph *graph, const Node *node, const char *purpose);
+/* Turns a map into another, in place, so that it keeps its name and its users. */
+void become_binary(Node *node, MapFunction function, Node *x, Node *y);
+/* States what interval arithmetic could not find out about a map. */
+void set_bounds(Node *node, double low, double high);
 /* Gives the node's name to `heir`, unless that is NULL, and to the node the same with a suffix. */
 void hand_over_name(Graph *graph, Node *node, Node *heir, const char *suffix);
 

@@ -87,14 +87,20 @@ static double power_of_two_above(double value) {
     return exp2(ceil(log2(value)));
 }
 
+static bool holds_squares(const Group *group) {
+    return is_power(group->members->pdata[0]);
+}
+
 static GpnpuFormat wide_format(const Designer *designer, GpnpuType type, double levels) {
     bool multiplied = designer->group->demands.multiplied;
+    double least = designer->policy->least_headroom;
     if (type == GPNPU_I32) {
-        double top = reach(designer, levels, LEAST_HEADROOM_32, MOST_HEADROOM_32);
+        least = MAX(least, LEAST_HEADROOM_32);
+        least *= holds_squares(designer->group) ? least : 1; /* to last as long as its roots do */
+        double top = reach(designer, levels, least, MAX(least, MOST_HEADROOM_32));
         return gpnpu_format_plain(type,
                                   multiplied ? top / levels : power_of_two_above(top / 0x1p30));
     }
-    double least = designer->policy->least_headroom;
     double scale = reach(designer, levels, least, MAX(least, MOST_HEADROOM_16)) / levels;
     if (type == GPNPU_U16 && designer->group->range.low < 0 &&
         !designer->group->demands.no_zero_point)
@@ -250,7 +256,7 @@ static int least_inexact_bits(const Designer *designer) {
         return 16;
     if (group->demands.multiplied)
         return holds_powers(designer) ? 32 : designer->policy->least_mac_bits;
-    if (group->is_fused || group->is_compared || group->integral)
+    if (group->is_fused || group->is_compared || group->integral || holds_squares(group))
         return 32;
     if (first->operation == OP_CONSTANT)
         return node_elements(first) > LARGE_CONSTANT_ELEMENTS

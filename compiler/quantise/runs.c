@@ -149,7 +149,9 @@ GPtrArray *runs_continue_stream(const Graph *graph, const GPtrArray *runs) {
     double macs = 1;
     GRAPH_EACH_NODE (node, graph)
         macs += (double)node_macs(node);
-    int steps = runs_form_stream(graph) ? (int)CLAMP(STREAM_MACS / macs, 1, STREAM_STEPS) : 0;
+    int steps = runs->len > 0 && runs_form_stream(graph)
+                    ? (int)CLAMP(STREAM_MACS / macs, 1, STREAM_STEPS)
+                    : 0;
     double limit = 0;
     for (int step = 0; step < steps; step++) {
         double peak = 0;

@@ -23,8 +23,7 @@ static bool is_committed(const Node *node) {
 
 /* A constant is duplicated instead, which costs no cycles. */
 static Node *copy_of(Graph *graph, Node *node) {
-    g_autofree char *stem = g_strconcat(node->name, ".copy", NULL);
-    graph_set_origin(graph, stem, node->source);
+    work_beside(graph, node, "copy");
     if (node_is_constant(node))
         return graph_constant_take(graph, &node->shape, node_values(node));
     Node *copy = graph_add(graph, OP_MAP, &node->shape, 1, &node);

@@ -94,6 +94,17 @@ START_TEST(nor_does_a_product_whose_small_results_do_not_count) {
 }
 END_TEST
 
+START_TEST(a_small_modulus_keeps_its_precision) {
+    g_autoptr(Bench) bench = bench_new(
+        "x: 16x2 = input\nr = slice x start=0 count=1\ni = slice x start=1 count=1\n" MODULUS
+        "e = add p 1e-12\nm = sqrt e\ny = log m\noutput y\n");
+    bench_fade_rows(bench, 2);
+    memset(bench_input(bench, 1, 0)->data, 0, 2 * sizeof(float));
+    bench_quantise(bench);
+    ck_assert_double_lt(bench_accuracy(bench).worst, 0.1);
+}
+END_TEST
+
 Suite *exponent_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("exponent", &tests);
@@ -101,5 +112,6 @@ Suite *exponent_suite(void) {
     tcase_add_loop_test(tests, quiet_rows_stay_accurate, 0, 3 * G_N_ELEMENTS(GRAPHS));
     tcase_add_test(tests, rows_that_are_alike_get_none);
     tcase_add_test(tests, nor_does_a_product_whose_small_results_do_not_count);
+    tcase_add_test(tests, a_small_modulus_keeps_its_precision);
     return suite;
 }
