@@ -168,14 +168,15 @@ library_sources = \
     compiler/quantise/bounds.c compiler/quantise/bounds.h compiler/quantise/calibration.c \
     compiler/quantise/calibration.h compiler/quantise/exponent.c compiler/quantise/exponent.h \
     compiler/quantise/formats.c compiler/quantise/formats.h compiler/quantise/gradient.c \
-    compiler/quantise/gradient.h compiler/quantise/gradient_product.c \
-    compiler/quantise/gradient_recurrent.c compiler/quantise/groups.c compiler/quantise/groups.h \
-    compiler/quantise/names.c compiler/quantise/names.h compiler/quantise/nodes.c \
-    compiler/quantise/nodes.h compiler/quantise/options.c compiler/quantise/options.h \
-    compiler/quantise/pins.c compiler/quantise/pins.h compiler/quantise/ranges.c \
-    compiler/quantise/ranges.h compiler/quantise/rows.c compiler/quantise/rows.h \
-    compiler/quantise/runs.c compiler/quantise/runs.h compiler/quantise/separate.c \
-    compiler/quantise/weights.c compiler/quantise/weights.h \
+    compiler/quantise/gradient.h compiler/quantise/gradient_custom.c \
+    compiler/quantise/gradient_product.c compiler/quantise/gradient_recurrent.c \
+    compiler/quantise/groups.c compiler/quantise/groups.h compiler/quantise/modulus.c \
+    compiler/quantise/modulus.h compiler/quantise/names.c compiler/quantise/names.h \
+    compiler/quantise/nodes.c compiler/quantise/nodes.h compiler/quantise/options.c \
+    compiler/quantise/options.h compiler/quantise/pins.c compiler/quantise/pins.h \
+    compiler/quantise/ranges.c compiler/quantise/ranges.h compiler/quantise/rows.c \
+    compiler/quantise/rows.h compiler/quantise/runs.c compiler/quantise/runs.h \
+    compiler/quantise/separate.c compiler/quantise/weights.c compiler/quantise/weights.h \
     compiler/schedule/cores.c compiler/schedule/cut.c compiler/schedule/describe.c \
     compiler/schedule/fuse.c compiler/schedule/layout.c compiler/schedule/memory.c \
     compiler/schedule/plan.h compiler/schedule/schedule.c compiler/schedule/schedule.h \
@@ -248,8 +249,8 @@ tests_isa_check_SOURCES = tests/isa/arithmetic.c tests/isa/assembly.c tests/isa/
     tests/isa/machine.c tests/isa/main.c tests/isa/manual.c tests/isa/program.c tests/isa/suites.h \
     tests/isa/timing.c
 
-tests_jobs_check_SOURCES = tests/jobs/job.c tests/jobs/main.c tests/jobs/npy.c \
-    tests/jobs/protocol.c tests/jobs/queue.c tests/jobs/suites.h
+tests_jobs_check_SOURCES = tests/jobs/compose.c tests/jobs/job.c tests/jobs/main.c \
+    tests/jobs/npy.c tests/jobs/protocol.c tests/jobs/queue.c tests/jobs/suites.h
 
 tests_kernels_check_SOURCES = tests/kernels/custom.c tests/kernels/examples.c \
     tests/kernels/gather.c tests/kernels/main.c tests/kernels/map.c tests/kernels/recurrent.c \

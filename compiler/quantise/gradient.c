@@ -1,6 +1,6 @@
 /* The backward sweep, and its rules for all but products and recurrent layers. Rounding passes the
  * gradient straight through. What has no gradient at all, such as a comparison, an argmax or a
- * custom kernel, has its inputs judged as if they were outputs. */
+ * large custom kernel, has its inputs judged as if they were outputs. */
 #include "compiler/quantise/gradient.h"
 
 #include "compiler/graph/functions.h"
@@ -13,6 +13,9 @@
 
 /* Most comparisons only pick between two branches that meet where they switch. */
 static const double COMPARISON_WEIGHT = 0.05;
+
+/* A kernel may hide a step that no nudge happened to cross. */
+static const double STEP_WEIGHT = 0.001;
 
 /* Even at its steepest, a sigmoid or softmax shrinks an error. */
 static const double LOGIT_WEIGHT = 0.1;
@@ -42,7 +45,9 @@ static void judge(Probe *probe, const Node *node, double weight, const double *m
 }
 
 static double weight_of_inputs(const Node *node) {
-    if (node->operation == OP_CUSTOM || is_reduce(node, REDUCE_ARGMAX))
+    if (node->operation == OP_CUSTOM)
+        return custom_has_gradient(node) ? STEP_WEIGHT : 1;
+    if (is_reduce(node, REDUCE_ARGMAX))
         return 1;
     return is_map(node, MAP_LESS) || is_map(node, MAP_EQUAL) ? COMPARISON_WEIGHT : 0;
 }
@@ -249,6 +254,7 @@ static void propagate(Probe *probe, const Node *node) {
     case OP_CONV:
     case OP_MATMUL: gradient_of_product(probe, node); break;
     case OP_GATHER: gradient_of_gather(probe, node); break;
+    case OP_CUSTOM: gradient_of_custom(probe, node); break;
     case OP_RECURRENT: gradient_of_recurrent(probe, node); break;
     default: break;
     }

@@ -48,5 +48,8 @@ void probe_weigh(Probe *probe, const Node *node, const float *weight_gradient);
 void gradient_of_product(Probe *probe, const Node *node);
 /* Also adds to the node's own gradient what each state does to the later ones. */
 void gradient_of_recurrent(Probe *probe, const Node *node);
+/* Does nothing for a kernel that has none. */
+void gradient_of_custom(Probe *probe, const Node *node);
+bool custom_has_gradient(const Node *node);
 
 #endif

@@ -2,5 +2,5 @@
 #include "tests/jobs/suites.h"
 
 int main(void) {
-    return SUPPORT_RUN(npy_suite, protocol_suite, queue_suite, job_suite);
+    return SUPPORT_RUN(npy_suite, protocol_suite, queue_suite, job_suite, compose_suite);
 }

@@ -9,5 +9,6 @@ Suite *npy_suite(void);
 Suite *protocol_suite(void);
 Suite *queue_suite(void);
 Suite *job_suite(void);
+Suite *compose_suite(void);
 
 #endif
