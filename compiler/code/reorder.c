@@ -182,14 +182,14 @@ static int64_t two_turns_cycles(const GpnpuMachine *machine, const Effects *run,
 }
 
 static void list_schedule(const GpnpuMachine *machine, const Effects *run, int count, int *order) {
-    bool precedes[WINDOW][WINDOW];
+    g_autofree bool *precedes = g_new0(bool, (size_t)count *(size_t)count);
     int waiting_for[WINDOW] = {0};
     int chain_cycles[WINDOW];
     for (int first = count - 1; first >= 0; first--) {
         chain_cycles[first] = run[first].timing.latency_cycles;
         for (int second = first + 1; second < count; second++) {
             int distance = distance_cycles(machine, &run[first], &run[second]);
-            precedes[first][second] = distance > 0;
+            precedes[first * count + second] = distance > 0;
             waiting_for[second] += distance > 0;
             if (distance)
                 chain_cycles[first] = MAX(chain_cycles[first], distance + chain_cycles[second]);
@@ -213,7 +213,7 @@ static void list_schedule(const GpnpuMachine *machine, const Effects *run, int c
         order[placed] = best;
         waiting_for[best] = -1;
         for (int second = best + 1; second < count; second++)
-            waiting_for[second] -= precedes[best][second];
+            waiting_for[second] -= precedes[best * count + second];
     }
 }
 
