@@ -90,7 +90,7 @@ static void warn_of_invention(GpnpuQuantised *quantised, const GpnpuCompileOptio
 
 /* Data comes first, ranges override it, and invented inputs make up for what neither has. */
 static bool calibrate(GpnpuQuantised *quantised, Calibration *given,
-                      const GpnpuCompileOptions *options, bool *measured, GError **error) {
+                      const GpnpuCompileOptions *options, GError **error) {
     const Graph *graph = quantised->graph;
     const GpnpuModel *model = quantised->model;
     g_autoptr(GHashTable) ranges =
@@ -100,10 +100,11 @@ static bool calibrate(GpnpuQuantised *quantised, Calibration *given,
         return false;
     }
     const GPtrArray *runs = runs_of(options);
-    *measured = runs || calibration_covers(ranges, graph);
-    g_autoptr(GPtrArray) invented = *measured ? NULL : runs_invent(graph, ranges);
+    g_autoptr(GPtrArray) invented =
+        runs || calibration_covers(ranges, graph) ? NULL : runs_invent(graph, ranges);
     if (invented) {
         warn_of_invention(quantised, options);
+        ranges_override(quantised->calibration, ranges);
         runs = invented;
     }
     g_autoptr(GPtrArray) steps = runs ? runs_continue_stream(graph, runs) : NULL;
@@ -118,11 +119,11 @@ static bool calibrate(GpnpuQuantised *quantised, Calibration *given,
 
 static bool quantise(GpnpuQuantised *quantised, Calibration *given,
                      const GpnpuCompileOptions *options, GError **error) {
-    bool measured = false;
     groups_separate(quantised->graph);
-    if (!calibrate(quantised, given, options, &measured, error))
+    if (!calibrate(quantised, given, options, error))
         return false;
-    formats_choose(quantised->graph, quantised->calibration, options->precision, measured);
+    formats_choose(quantised->graph, quantised->calibration, options->precision,
+                   quantised->uncalibrated);
     quantised_summarise(quantised);
     return finish_pass(quantised->graph, PASS_QUANTISE, options, error);
 }

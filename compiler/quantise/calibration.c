@@ -256,17 +256,24 @@ static bool sweep_ranges(const Graph *graph, const GPtrArray *runs, Tally *talli
     return true;
 }
 
+/* What an error in a judged tensor is measured against. */
+static double signal_power(const Node *node, Tally tally, const Statistics *known) {
+    if (is_map(node, MAP_SIGMOID)) { /* a few scores near 0 do not set its scale */
+        tally.squares += 0.25;
+        tally.count++;
+    }
+    double known_deviation = known && known->has_range ? interval_peak(known->range) / 3 : 0;
+    return MAX(mean_square(&tally), known_deviation * known_deviation);
+}
+
 static bool sweep_gradients(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
                             Tally *tallies, int probes, const GpnpuObserver *observer,
                             GError **error) {
     g_autofree double *mean_squares = g_new(double, graph->nodes->len);
     GRAPH_EACH_NODE (node, graph) {
-        Tally tally = tallies[node_base(node)->index];
-        if (is_map(node_base(node), MAP_SIGMOID)) { /* a few scores near 0 do not set its scale */
-            tally.squares += 0.25;
-            tally.count++;
-        }
-        mean_squares[node->index] = mean_square(&tally);
+        const Node *base = node_base(node);
+        mean_squares[node->index] =
+            signal_power(base, tallies[base->index], g_hash_table_lookup(calibration, base->name));
     }
     g_autoptr(Probe) probe = probe_new(graph, mean_squares, tally_gradient, tallies);
     int first_step = (int)runs->len;

@@ -56,7 +56,8 @@ Statistics *calibration_entry(Calibration *calibration, const char *name);
 /* Whether every tensor that calibration_measure would measure has its statistics. */
 bool calibration_covers(Calibration *calibration, const Graph *graph);
 
-/* Measures every tensor but the views, which only show another's values. See runs.h. */
+/* Measures every tensor but the views, which only show another's values. See runs.h. A range
+ * that is there already is replaced, but first tells how large an output can really be. */
 bool calibration_measure(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
                          const GpnpuObserver *observer, GError **error);
 

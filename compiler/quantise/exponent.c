@@ -299,7 +299,9 @@ static int axis_below_view(const Node *node, int axis) {
 
 /* Divides the rows by their powers of two, below any movers, so that it fuses with their maps. */
 static Node *scale_rows(Family *family, Node *node, int axis) {
-    Node *scaled = is_zero(node) ? node : g_hash_table_lookup(family->scaled, node);
+    if (is_zero(node))
+        return node;
+    Node *scaled = g_hash_table_lookup(family->scaled, node);
     if (scaled)
         return scaled;
     int below = axis_below_view(node, axis);

@@ -22,13 +22,17 @@ static const double LINK_CYCLES = 200;
  * most in a small model, so one of this many cycles gets only half of the spare share. */
 static const double SMALL_MODEL_CYCLES = 2e5;
 
+/* With no data only the cycles count, and random inputs would ask for widths that real ones do not.
+ */
+static const double UNCALIBRATED_NOISE = 0.1;
+
 static const Policy POLICIES[] = {
     [GPNPU_PRECISION_AUTO] = {.least_mac_bits = 8,
                               .most_mac_bits = 32,
                               .least_stored_bits = 8,
                               .trifling_noise = 1e-7,
                               .tolerable_noise = 3e-4,
-                              .spare_share = 0.3},
+                              .spare_share = 0.35},
     [GPNPU_PRECISION_INT8] = {.least_mac_bits = 8,
                               .most_mac_bits = 8,
                               .least_stored_bits = 8,
@@ -46,6 +50,7 @@ static const Policy POLICIES[] = {
 typedef struct {
     Option options[MOST_OPTIONS];
     int count, chosen;
+    bool is_multiplied;
     bool is_port; /* an input or output that no MAC reads */
 } Menu;
 
@@ -72,13 +77,13 @@ bool formats_come_with_model(const Graph *graph) {
     return quantises;
 }
 
-static Policy policy_for(const Graph *graph, GpnpuPrecision precision, bool measured) {
+static Policy policy_for(const Graph *graph, GpnpuPrecision precision, bool uncalibrated) {
     Policy policy = POLICIES[precision];
-    policy.trusts_ranges = measured;
     policy.least_headroom = 2;
     if (formats_come_with_model(graph)) {
         /* Its makers chose where to round, so nothing else should. */
         policy.least_stored_bits = 32;
+        policy.prefers_bounds = true;
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
     } else if (runs_form_stream(graph)) {
         /* Errors come round again, and a few short steps say little of a whole stream's range. */
@@ -87,6 +92,8 @@ static Policy policy_for(const Graph *graph, GpnpuPrecision precision, bool meas
         policy.least_headroom = 12;
         policy.tolerable_noise = MIN(policy.tolerable_noise, 1e-5);
     }
+    if (uncalibrated)
+        policy.tolerable_noise = UNCALIBRATED_NOISE;
     return policy;
 }
 
@@ -161,7 +168,8 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
                     cycles + widening->cycles <= budget;
         if (widening->menu->chosen != widening->from || !(pays || needed))
             continue;
-        budget += needed ? widening->cycles * allowance : 0;
+        /* The spare cycles are on top of a program that works, with 8-bit MACs. */
+        budget += needed && !widening->menu->is_multiplied ? widening->cycles * allowance : 0;
         widening->menu->chosen = widening->to;
         noise -= widening->noise;
         removable -= widening->noise;
@@ -191,8 +199,8 @@ static bool inherited_format(const Group *group, GpnpuFormat *format) {
 }
 
 void formats_choose(Graph *graph, Calibration *calibration, GpnpuPrecision precision,
-                    bool measured) {
-    Policy policy = policy_for(graph, precision, measured);
+                    bool uncalibrated) {
+    Policy policy = policy_for(graph, precision, uncalibrated);
     g_autoptr(Groups) groups = groups_find(graph);
     groups_describe(groups, graph, calibration);
     int count = (int)groups->all->len;
@@ -200,6 +208,7 @@ void formats_choose(Graph *graph, Calibration *calibration, GpnpuPrecision preci
     for (int i = 0; i < count; i++) {
         const Group *group = groups->all->pdata[i];
         menus[i].count = options_list(group, &policy, calibration, menus[i].options);
+        menus[i].is_multiplied = group->demands.multiplied;
         menus[i].is_port = group->external_elements > 0 && !group->demands.multiplied;
     }
     choose_options(menus, count, &policy, options_fixed_cycles(graph));

@@ -10,8 +10,8 @@
 bool formats_come_with_model(const Graph *graph);
 
 /* Gives every node its range and format, and every layer its weights. The graph has been through
- * groups_separate. Without `measured`, the calibration is of invented inputs. */
+ * groups_separate. */
 void formats_choose(Graph *graph, Calibration *calibration, GpnpuPrecision precision,
-                    bool measured);
+                    bool uncalibrated);
 
 #endif

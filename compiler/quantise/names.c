@@ -2,6 +2,7 @@
  * itself, the tensor behind it where it names a view, and the model's node that made it. */
 #include "compiler/quantise/names.h"
 
+#include "compiler/quantise/nodes.h"
 #include "isa/words.h"
 
 #include <string.h>
@@ -100,5 +101,10 @@ Node *names_find(const Names *names, const char *name, bool or_fused) {
         const char *newline = strrchr(original->source, '\n');
         name = newline ? newline + 1 : original->source;
     }
-    return g_hash_table_lookup(or_fused ? names->holders : names->enders, name);
+    if (or_fused)
+        return g_hash_table_lookup(names->holders, name);
+    found = g_hash_table_lookup(names->enders, name);
+    bool same = found && original && node_elements(found) == node_elements(original) &&
+                !g_str_has_suffix(found->name, MANTISSA_SUFFIX);
+    return same ? found : NULL;
 }

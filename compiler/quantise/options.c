@@ -51,7 +51,7 @@ static double reach(const Designer *designer, double levels, double least, doubl
     double noise = step_noise(group->sensitivity, peak / levels);
     double headroom = noise > 0 ? sqrt(designer->policy->trifling_noise / noise) : most;
     headroom = CLAMP(headroom, least, most);
-    if (!designer->policy->trusts_ranges && levels > INT16_MAX)
+    if (designer->policy->prefers_bounds && levels > INT16_MAX)
         headroom = bound <= UNCALIBRATED_HEADROOM * peak ? UNCALIBRATED_HEADROOM : most;
     return bound > 1e-30 ? MIN(peak * headroom, bound) : 1;
 }

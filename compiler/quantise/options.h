@@ -10,7 +10,7 @@ typedef struct {
     int least_stored_bits;
     double least_headroom; /* of a 16-bit format, as a multiple of the calibrated peak */
     double trifling_noise; /* what one tensor may add for the sake of more headroom */
-    bool trusts_ranges;    /* false where they come from invented inputs */
+    bool prefers_bounds;   /* to ranges, as it must be right without data */
 
     double tolerable_noise; /* reached at any cost */
     double spare_share;     /* the share of extra cycles that may go to widths that pay */

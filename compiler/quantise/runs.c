@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { INVENTED_RUNS = 2, STREAM_STEPS = 32 };
+enum { INVENTED_RUNS = 4, PASSAGES = 24, QUIETEST_OCTAVES = 12, STREAM_STEPS = 32 };
 /* A state that grows past this multiple of its first steps was probably no state. */
 static const double MOST_STATE_GROWTH = 8;
 static const double STREAM_MACS = 2e9;
@@ -56,7 +56,25 @@ bool runs_check(const Graph *graph, const GPtrArray *runs, const GpnpuObserver *
     return true;
 }
 
-static GpnpuTensor *invent_input(const Node *input, const Statistics *known, GRand *random) {
+/* Real signals are smoother than noise, and have loud and quiet passages. Both make them harder to
+ * quantise. Each passage here gets a smoothness and a level of its own. */
+static void shape_like_signal(float *values, int64_t count, Interval range, GRand *random) {
+    double centre = CLAMP(0, range.low, range.high);
+    double memory = 0;
+    double level = 1;
+    double state = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (i % (count / PASSAGES + 1) == 0) {
+            memory = 1 - exp2(-g_rand_double_range(random, 0, 6));
+            level = exp2(-g_rand_double_range(random, 0, QUIETEST_OCTAVES));
+        }
+        state = memory * state + (1 - memory) * (values[i] - centre);
+        values[i] = (float)(centre + level * state);
+    }
+}
+
+static GpnpuTensor *invent_input(const Node *input, const Statistics *known, bool plain,
+                                 GRand *random) {
     Interval range = {input->integral ? 0 : -1, 1};
     const GpnpuFormat *format = &input->format;
     if (known && known->has_range)
@@ -71,6 +89,8 @@ static GpnpuTensor *invent_input(const Node *input, const Statistics *known, GRa
         double value = g_rand_double_range(random, range.low, range.high);
         tensor->data[i] = (float)(input->integral ? rint(value) : value);
     }
+    if (!plain && !input->integral)
+        shape_like_signal(tensor->data, node_elements(input), range, random);
     return tensor;
 }
 
@@ -81,8 +101,8 @@ GPtrArray *runs_invent(const Graph *graph, Calibration *known) {
         GPtrArray *run = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
         for (guint i = 0; i < graph->inputs->len; i++) {
             const Node *input = graph->inputs->pdata[i];
-            g_ptr_array_add(run,
-                            invent_input(input, g_hash_table_lookup(known, input->name), random));
+            g_ptr_array_add(
+                run, invent_input(input, g_hash_table_lookup(known, input->name), r == 0, random));
         }
         g_ptr_array_add(runs, run);
     }

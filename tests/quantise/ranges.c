@@ -73,6 +73,18 @@ START_TEST(the_models_own_names_are_enough) {
 }
 END_TEST
 
+/* The model's range for a tensor says nothing of its mantissas. */
+START_TEST(a_range_does_not_reach_mantissas) {
+    g_autoptr(Bench) bench = bench_new(SPECTRUM);
+    GRAPH_EACH_NODE (node, bench->model->graph)
+        node_add_source(node, node->name);
+    g_autofree char *path = use_ranges(bench, "{\"p\": [0, 1e-3], \"e\": [0, 1e-3]}");
+    bench->options.calibration = NULL;
+    bench_quantise(bench);
+    ck_assert_double_gt(bench_accuracy(bench).decibels, 25);
+}
+END_TEST
+
 START_TEST(a_misspelt_name_is_refused_with_the_nearest) {
     g_autoptr(Bench) bench = bench_new(LAYERS);
     g_autofree char *path = use_ranges(bench, "{\"rellu\": [0, 1]}");
@@ -123,6 +135,7 @@ Suite *ranges_suite(void) {
     tcase_add_loop_test(tests, saved_ranges_give_the_same_program, 0, 9);
     tcase_add_test(tests, an_edited_range_sets_the_format);
     tcase_add_test(tests, the_models_own_names_are_enough);
+    tcase_add_test(tests, a_range_does_not_reach_mantissas);
     tcase_add_test(tests, a_misspelt_name_is_refused_with_the_nearest);
     tcase_add_test(tests, files_as_people_save_them);
     tcase_add_loop_test(tests, a_malformed_file_says_why, 0, G_N_ELEMENTS(MALFORMED));
