@@ -1,8 +1,9 @@
-/* The gather kernel, in one of two ways.
+/* The gather kernel.
  *
  * A table that fits the LRM is broadcast, and each PE looks up its own indices. Otherwise the array
  * turns the indices into byte offsets, and the control core goes through them: it copies a short
- * row itself, and sends a longer one through the LRMs by DMA. */
+ * row itself, and sends a longer one through the LRMs by DMA. A large constant table, such as an
+ * embedding, stays in external memory, and only the chosen rows are read. */
 #include "compiler/code/transfer.h"
 #include "compiler/kernels/fixed.h"
 #include "compiler/kernels/kernels.h"
@@ -11,7 +12,8 @@
 enum { INPUT_TABLE, INPUT_INDICES };
 enum {
     SCALAR_ROW_ELEMENTS = 8,
-    ROW_INSTRUCTIONS = 10, /* about, with their stalls */
+    READ_START_BYTES = 800, /* what the external link moves while a transfer starts */
+    ROW_INSTRUCTIONS = 10,  /* about, with their stalls */
 };
 
 typedef struct {
@@ -175,8 +177,24 @@ static int64_t copy_by_dma(const Gather *gather, int half) {
     return cycles;
 }
 
+static Transfer external_row(const Gather *gather) {
+    Transfer transfer = {.engine = ISA_ENGINE_READ,
+                         .near_base = gather->target,
+                         .far_base = gather->source,
+                         .far = gather->table->address,
+                         .bytes = gather->element_bytes};
+    transfer_add_axis(&transfer, gather->row_length,
+                      gather->output->stride_bytes[gather->output->shape.rank - 1],
+                      gather->table->stride_bytes[1]);
+    return transfer;
+}
+
 static int64_t row_cycles(const Gather *gather) {
     const int element_cycles = 5;
+    if (gather->table->stays_external) {
+        Transfer read = external_row(gather);
+        return transfer_cost(gather->builder->machine, &read).cycles;
+    }
     return gather->row_length <= SCALAR_ROW_ELEMENTS
                ? ROW_INSTRUCTIONS + element_cycles * gather->row_length
                : copy_by_dma(gather, 0);
@@ -189,7 +207,10 @@ static void copy_rows(const Gather *gather, int axis, int half) {
         builder_operate(builder, ISA_LW, isa_x(gather->source), isa_x(gather->offsets),
                         ISA_NO_OPERAND);
         builder_add(builder, gather->offsets, gather->offsets, WORD_BYTES);
-        if (half)
+        Transfer read = external_row(gather);
+        if (gather->table->stays_external)
+            builder_transfer(builder, &read);
+        else if (half)
             copy_by_dma(gather, half);
         else
             copy_by_core(gather);
@@ -214,12 +235,12 @@ static void gather_by_offsets(Gather *gather) {
     builder_add(builder, gather->offsets, 0, offsets);
     builder_add(builder, gather->target, 0, gather->output->address);
     int half = 0;
-    if (gather->row_length > SCALAR_ROW_ELEMENTS) {
+    if (gather->row_length > SCALAR_ROW_ELEMENTS && !gather->table->stays_external) {
         half = builder_take_x(builder);
         builder_add(builder, half, 0, builder_lrm(builder, builder->machine->lrm_size, "rows"));
     }
     copy_rows(gather, 0, half);
-    builder_wait(builder, ISA_ENGINE_STORE, 0);
+    builder_wait(builder, gather->table->stays_external ? ISA_ENGINE_READ : ISA_ENGINE_STORE, 0);
     builder->predicted_cycles += gpnpu_shape_elements(&gather->indices->shape) * row_cycles(gather);
 }
 
@@ -235,7 +256,8 @@ static bool gather_emit(Builder *builder, const Task *piece, GError **error) {
     int64_t span_bytes = gather.element_bytes;
     for (int axis = 0; axis < 2; axis++)
         span_bytes += (table->shape.extents[axis] - 1) * table->stride_bytes[axis];
-    bool whole = table->stride_bytes[0] >= 0 && table->stride_bytes[1] >= 0 &&
+    bool whole = !table->stays_external && table->stride_bytes[0] >= 0 &&
+                 table->stride_bytes[1] >= 0 &&
                  span_bytes == gpnpu_shape_elements(&table->shape) * gather.element_bytes;
 
     Tiles tiles = lookup_tiles(&gather);
@@ -263,7 +285,13 @@ Task *gather_task(const Node *node) {
     static const Kernel kernel = {"gather", gather_emit, gather_work, NULL};
     Task *task = task_new(&kernel, node);
     g_ptr_array_add(task->nodes, (Node *)node);
-    task_add_input(task, node->inputs[0], 0)->follows[1] = node->shape.rank - 1;
+    Operand *table = task_add_input(task, node->inputs[0], 0);
+    table->follows[1] = node->shape.rank - 1;
+    int64_t row_bytes = table->shape.extents[1] * gpnpu_type_bytes(node->format.type);
+    table->stays_external = table->node->operation == OP_CONSTANT &&
+                            node_elements(node->inputs[1]) * (row_bytes + READ_START_BYTES) <
+                                table->shape.extents[0] * row_bytes;
+    task->output.contiguous_rows = table->stays_external;
     task_add_input(task, node->inputs[1], node->shape.rank - 1);
     return task;
 }

@@ -218,6 +218,13 @@ static void place_pes(const GpnpuMachine *machine, const Tiles *tiles, Tiling *t
     }
 }
 
+/* The tiles along an axis, if each has runs of `length` on up to `pes` PEs and stays within it. */
+static int64_t steps_along(int64_t extent, int64_t length, int64_t pes) {
+    int64_t tile_length = length * MIN(pes, extent / length);
+    g_assert(tile_length > 0);
+    return divide_up(extent, tile_length);
+}
+
 /* Axis `first` has its pick of the PEs, and the others follow from the last one back. */
 static void deal_pes(const Search *search, Tiling *tiling, int first) {
     const Tiles *tiles = search->tiles;
@@ -230,7 +237,7 @@ static void deal_pes(const Search *search, Tiling *tiling, int first) {
         int64_t local = tiling->local[axis];
         int64_t spare_pes =
             split_axes < ISA_DMA_OUTER_DIMENSIONS ? search->pe_budget / tiling->pe_count : 1;
-        int64_t steps = divide_up(extent, local * MIN(spare_pes, extent / local));
+        int64_t steps = steps_along(extent, local, spare_pes);
         tiling->steps[axis] = steps;
         tiling->pes[axis] = divide_up(extent, local * steps);
         tiling->pe_count *= tiling->pes[axis];
@@ -292,7 +299,7 @@ static void list_lengths(int64_t *lengths, int64_t extent, int64_t longest, int 
         int64_t end = CLAMP((int64_t)(pow(growth, (double)range) + 0.01), start, longest);
         double least_waste = INFINITY;
         for (int64_t length = start; length <= end; length++) {
-            int64_t steps = divide_up(extent, length * MIN(pes, extent / length));
+            int64_t steps = steps_along(extent, length, pes);
             double waste = (double)(round_up(extent, length * steps)) / (double)extent +
                            (double)(round_up(length, WORD_BYTES) - length) / (double)length / 4;
             if (waste <= least_waste || length == extent) {

@@ -36,10 +36,29 @@ START_TEST(constant_indices) {
 }
 END_TEST
 
+/* With the sum, another task has the whole table in OCM as well. */
+START_TEST(only_the_chosen_rows_of_an_embedding_are_read) {
+    g_autoptr(Trial) trial = trial_new(1);
+    Node *table = trial_type(trial_constant(trial, SHAPE(3000, 64), 1), GPNPU_I16);
+    Node *indices = trial_integers(trial, SHAPE(2, 9), GPNPU_I32, -300, 3300);
+    Node *result = graph_gather(trial->graph, table, indices);
+    if (_i) {
+        Node *scaled = graph_binary(trial->graph, MAP_MUL, table,
+                                    trial_input(trial, SHAPE(64), GPNPU_I16, 0, 1e-3));
+        result = graph_binary(trial->graph, MAP_ADD, result,
+                              graph_reduce_axes(trial->graph, REDUCE_SUM, scaled, 1));
+    }
+    trial_check(trial, result, _i ? 1e-4 : 1e-7);
+    if (!_i)
+        ck_assert_int_lt(trial->run->counters.external_read_bytes, 3000);
+}
+END_TEST
+
 Suite *gather_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("gather", &tests);
     tcase_add_loop_test(tests, rows_of_any_length, 0, 2 * G_N_ELEMENTS(CASES));
     tcase_add_test(tests, constant_indices);
+    tcase_add_loop_test(tests, only_the_chosen_rows_of_an_embedding_are_read, 0, 2);
     return suite;
 }
