@@ -182,10 +182,8 @@ static Node *floor_of(const Node *sum) {
     return constant;
 }
 
-/* What a logarithm is of, without its floor; or NULL for any other node. */
+/* What a logarithm is of, without its floor. */
 static Node *argument_of_log(const Node *node) {
-    if (!is_map(node, MAP_LOG))
-        return NULL;
     Node *sum = node->inputs[0];
     const Node *floor = floor_of(sum);
     return floor ? sum->inputs[sum->inputs[0] == floor] : sum;
@@ -193,11 +191,18 @@ static Node *argument_of_log(const Node *node) {
 
 /* Exponents pay where small values will count as much as large ones. */
 static bool needs_small_values(const Family *family, const Node *node) {
-    const Node *argument = argument_of_log(node);
-    if (argument)
-        return scaling_of(family, argument).degree > 0;
+    if (is_map(node, MAP_LOG))
+        return scaling_of(family, argument_of_log(node)).degree > 0;
     return (node_is_product(node) || is_map(node, MAP_SQRT)) &&
            scaling_of(family, node->inputs[0]).degree > 1;
+}
+
+/* Whether it holds mantissas, or puts a floor under them that a logarithm may follow. */
+static bool leads_on(const Family *family, const Node *node) {
+    if (scaling_of(family, node).degree)
+        return true;
+    return floor_of(node) && (scaling_of(family, node->inputs[0]).degree ||
+                              scaling_of(family, node->inputs[1]).degree);
 }
 
 static bool may_start_family(const Node *node, Windows *windows) {
@@ -218,21 +223,26 @@ static bool family_find(Family *family, Graph *graph, Node *first, GHashTable *t
         return false;
     family->products = g_ptr_array_new();
     family->scalings = g_new0(Scaling, family->node_count);
-    for (Node *node = first; node; node = graph_node(graph, node->index + 1)) {
-        Windows windows;
+    int open_uses = 0; /* of mantissas; the search ends with them */
+    for (Node *node = first; node && (node == first || open_uses > 0);
+         node = graph_node(graph, node->index + 1)) {
+        for (int i = 0; i < node->input_count; i++)
+            open_uses -= leads_on(family, node->inputs[i]);
         if (g_hash_table_contains(taken, node))
             continue;
         family->pays |= needs_small_values(family, node);
-        family->scalings[node->index] = scaling_of_node(family, node);
-        if (!family->scalings[node->index].degree && may_start_family(node, &windows) &&
+        Scaling *scaling = &family->scalings[node->index];
+        *scaling = scaling_of_node(family, node);
+        Windows windows;
+        if (!scaling->degree && may_start_family(node, &windows) &&
             rows_join_windows(&family->windows, &windows)) {
-            family->scalings[node->index] = (Scaling){degree_of_product(node, 1), row_axis(node)};
+            *scaling = (Scaling){degree_of_product(node, 1), row_axis(node)};
             g_ptr_array_add(family->products, node);
         }
+        open_uses += leads_on(family, node) ? node->user_count : 0;
+        if (scaling->degree)
+            g_hash_table_add(taken, node);
     }
-    for (int i = 0; i < family->node_count && family->pays; i++)
-        if (family->scalings[i].degree)
-            g_hash_table_add(taken, graph_node(graph, i));
     return family->pays;
 }
 
@@ -426,10 +436,9 @@ static void resolve_users(Family *family) {
     Graph *graph = family->graph;
     for (int index = family->node_count; index-- > 0;) { /* a log before its floor */
         Node *node = graph_node(graph, index);
-        Node *argument = argument_of_log(node);
-        if (argument && scaling_of(family, argument).degree)
-            resolve_log(family, node, argument);
-        else if (!scaling_of(family, node).degree)
+        if (is_map(node, MAP_LOG) && scaling_of(family, argument_of_log(node)).degree)
+            resolve_log(family, node, argument_of_log(node));
+        else if (!family->scalings[index].degree)
             for (int i = 0; i < node->input_count; i++)
                 node->inputs[i] = resolve(family, node->inputs[i]);
     }

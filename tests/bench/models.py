@@ -50,7 +50,6 @@ class Measurement:
     macs: int
     utilisation_percent: float
     compile_seconds: float
-    compile_megabytes: float
 
     @property
     def least_decibels(self):
@@ -86,7 +85,7 @@ def measure(gpnpu, folder):
     for index, ours in enumerate(zip(*runs, strict=True)):
         theirs = np.stack([read_tensor(each / f"output_{index}.pb") for each in sets])
         pairs.append((theirs, np.reshape(ours, theirs.shape)))
-    return Measurement(pairs, *figures, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Measurement(pairs, *figures, usage.ru_utime + usage.ru_stime)
 
 
 def table_row(name, result):
@@ -94,7 +93,7 @@ def table_row(name, result):
     return (
         f"| `{name}` | {result.macs:,} | {result.cycles:,} | {round(result.lower_bound):,} "
         f"| {result.utilisation_percent:.1f}% | {error} "
-        f"| {result.compile_seconds:.1f} s | {result.compile_megabytes:.0f} MB |\n"
+        f"| {result.compile_seconds:.1f} s |\n"
     )
 
 

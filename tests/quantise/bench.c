@@ -50,6 +50,7 @@ void bench_free(Bench *bench) {
     g_ptr_array_unref(bench->runs);
     g_string_free(bench->warnings, true);
     g_free(bench->path);
+    g_free(bench->ranges_path);
     g_free(bench);
 }
 

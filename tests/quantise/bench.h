@@ -15,7 +15,7 @@ Suite *ranges_suite(void);
 Suite *pipeline_suite(void);
 
 typedef struct {
-    char *path;
+    char *path, *ranges_path;
     GpnpuModel *model;
     GPtrArray *runs; /* four, uniform within each input's `range` or else [-1, 1] */
     GpnpuCompileOptions options;

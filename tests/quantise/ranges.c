@@ -13,10 +13,8 @@
     "order=0,2,3,1\n"                                                                              \
     "v: 3x1x1x4 = constant random\ny = conv back v\noutput y\n"
 
-static char *use_ranges(Bench *bench, const char *text) {
-    char *path = support_scratch_file("ranges.json", text, -1);
-    bench->options.ranges_path = path;
-    return path;
+static void use_ranges(Bench *bench, const char *text) {
+    bench->options.ranges_path = bench->ranges_path = support_scratch_file("ranges.json", text, -1);
 }
 
 static GBytes *program_bytes(Bench *bench) {
@@ -32,7 +30,7 @@ START_TEST(saved_ranges_give_the_same_program) {
     bench->options.precision = _i / 3;
     g_autoptr(GBytes) calibrated = program_bytes(bench);
     g_autofree char *saved = gpnpu_quantised_ranges(bench->quantised);
-    g_autofree char *path = use_ranges(bench, saved);
+    use_ranges(bench, saved);
     bench->options.calibration = NULL;
     g_autoptr(GBytes) repeated = program_bytes(bench);
     ck_assert_str_eq(bench->warnings->str, "");
@@ -51,7 +49,7 @@ START_TEST(an_edited_range_sets_the_format) {
     g_autoptr(GRegex) line = g_regex_new("\"x\": \\[[^]]*]", 0, 0, NULL);
     g_autofree char *edited =
         g_regex_replace_literal(line, saved, -1, 0, "\"x\": [-2.55, 2.55]", 0, NULL);
-    g_autofree char *path = use_ranges(bench, edited);
+    use_ranges(bench, edited);
     bench->options.calibration = NULL;
     bench_quantise(bench);
     ck_assert_double_eq_tol(bench_node(bench, "x")->format.scale, 0.02, 1e-6);
@@ -61,8 +59,8 @@ END_TEST
 /* "raw" is fused away, and "relu" is a transpose that cancels. */
 START_TEST(the_models_own_names_are_enough) {
     g_autoptr(Bench) bench = bench_new(LAYERS);
-    g_autofree char *path = use_ranges(
-        bench, "{\"X\": [-1, 1], \"raw\": [-9, 9], \"relu\": [[0, 2], [0, 5.1]], \"y\": [-9, 9]}");
+    use_ranges(bench,
+               "{\"X\": [-1, 1], \"raw\": [-9, 9], \"relu\": [[0, 2], [0, 5.1]], \"y\": [-9, 9]}");
     bench->options.precision = GPNPU_PRECISION_INT8;
     bench->options.calibration = NULL;
     bench_quantise(bench);
@@ -78,7 +76,7 @@ START_TEST(a_range_does_not_reach_mantissas) {
     g_autoptr(Bench) bench = bench_new(SPECTRUM);
     GRAPH_EACH_NODE (node, bench->model->graph)
         node_add_source(node, node->name);
-    g_autofree char *path = use_ranges(bench, "{\"p\": [0, 1e-3], \"e\": [0, 1e-3]}");
+    use_ranges(bench, "{\"p\": [0, 1e-3], \"e\": [0, 1e-3]}");
     bench->options.calibration = NULL;
     bench_quantise(bench);
     ck_assert_double_gt(bench_accuracy(bench).decibels, 25);
@@ -87,7 +85,7 @@ END_TEST
 
 START_TEST(a_misspelt_name_is_refused_with_the_nearest) {
     g_autoptr(Bench) bench = bench_new(LAYERS);
-    g_autofree char *path = use_ranges(bench, "{\"rellu\": [0, 1]}");
+    use_ranges(bench, "{\"rellu\": [0, 1]}");
     bench_refuses(bench, "ranges.json: the model has no tensor 'rellu'; the nearest is 'relu'");
     bench->options.ranges_path = "missing.json";
     bench_refuses(bench, "missing.json");
