@@ -47,7 +47,10 @@ static inline const Row *source_row(const Core *core, const Tile *tile, const Is
     switch (operand->kind) {
     case ISA_V: return &tile->v[operand->number];
     case ISA_LRM: backend->load(scratch, tile->lrm, claim->lrm_offset, operand->type); break;
-    case ISA_BUS: backend->splat(scratch, isa_load_element(claim->stream, operand->type)); break;
+    case ISA_BUS:
+        g_assert(claim->stream);
+        backend->splat(scratch, isa_load_element(claim->stream, operand->type));
+        break;
     case ISA_IMMEDIATE: backend->splat(scratch, operand->value); break;
     default: backend->splat(scratch, (int32_t)core->x[operand->number]); break;
     }

@@ -50,6 +50,12 @@ static void add_offsets(Offsets *offsets, int low, int end) {
     *last |= to_end;
 }
 
+static void suspect(Guard *guard, bool reads_too, int low, int end) {
+    add_offsets(&guard->lrm_suspect[true], low, end);
+    if (reads_too)
+        add_offsets(&guard->lrm_suspect[false], low, end);
+}
+
 void guard_note_queued(Core *core, const Transfer *transfer) {
     Guard *guard = &core->guard;
     memset(guard->windows, 0, sizeof guard->windows);
@@ -61,11 +67,15 @@ void guard_note_queued(Core *core, const Transfer *transfer) {
     int64_t counts[DIMENSIONS];
     for (int i = 0; i < DIMENSIONS; i++)
         counts[i] = dma_offset_step(lrm->strides[i]) ? lrm->counts[i] : 1;
+    /* This is redone at every wait, so a transfer that goes over LRM many times just takes all. */
+    int lrm_size = core->simulator->machine.lrm_size;
+    if (counts[0] * counts[1] * counts[2] * lrm->bytes > lrm_size) {
+        suspect(guard, loads, 0, lrm_size);
+        return;
+    }
     EACH_RUN (counts, i, j, k) {
         int offset = (int)(footprint_run(lrm, i, j, k) % ISA_LRM_PE_STRIDE);
-        add_offsets(&guard->lrm_suspect[true], offset, offset + (int)lrm->bytes);
-        if (loads)
-            add_offsets(&guard->lrm_suspect[false], offset, offset + (int)lrm->bytes);
+        suspect(guard, loads, offset, offset + (int)lrm->bytes);
     }
 }
 

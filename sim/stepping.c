@@ -238,9 +238,8 @@ static void end_cycle(Pipeline *pipeline) {
     simulator_poll(core);
 }
 
-static void step(Simulator *simulator, Pipeline *pipelines) {
+static void step(Simulator *simulator, Pipeline *pipelines, int count) {
     const GpnpuMachine *machine = &simulator->machine;
-    int count = simulator->core_count;
     bool ready[MAX_CORES] = {false};
     for (int i = 0; i < count; i++) {
         for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++)
@@ -262,9 +261,10 @@ static void step(Simulator *simulator, Pipeline *pipelines) {
 }
 
 void stepping_run(Simulator *simulator) {
-    g_autofree Pipeline *pipelines = g_new0(Pipeline, simulator->core_count);
-    EACH_CORE (simulator, core)
-        pipelines[core->number].core = core;
+    int count = simulator->core_count;
+    g_autofree Pipeline *pipelines = g_new0(Pipeline, count);
+    for (int i = 0; i < count; i++)
+        pipelines[i].core = &simulator->cores[i];
     while (!simulator->error && !simulator_has_finished(simulator))
-        step(simulator, pipelines);
+        step(simulator, pipelines, count);
 }

@@ -6,6 +6,10 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
+/* SIMDe's own version overflows a signed sum, where the instruction wraps. */
+#undef _mm512_dpwssd_epi32
+#define _mm512_dpwssd_epi32(sum, a, b) _mm512_add_epi32(sum, simde_mm512_madd_epi16(a, b))
+
 #define TARGET
 #define BACKEND lanes_emulated_vnni
 #include "sim/lanes/avx512_vnni.c" /* NOLINT(bugprone-suspicious-include) */

@@ -72,6 +72,10 @@ static const Case cases[] = {
     {"dma.set load, bytes, 4; dma.start load, x5, x0; vslt v1, v0, 1; vpeq v1, 0;"
      "vload.p v1, i8[x0]", NULL},
     {"dma.set load, bytes, 4; dma.start load, x5, x0; vpeq v0, 0; vload.p v1, i8[x0]", "DMA race"},
+    {LOADING "dma.set load, count2, 300; dma.set load, target_stride2, 1; dma.start load, x5, x0;"
+             "vload v1, i8[x0+379]", NULL},
+    {LOADING "dma.set load, count2, 300; dma.set load, target_stride2, 1; dma.start load, x5, x0;"
+             "vload v1, i8[x0+378]", "DMA race"},
     {STORING "vload v1, i8[x0+64]; vstore i8[x0+80], v1", NULL},
     {STORING "vstore i8[x0+64], v1", "which reads some of the same bytes"},
     {STORING "bus.seek x5+1024; vmov v1, bus.i8; bus.seek x5+1023; vmov v1, bus.i8", "DMA race"},

@@ -6,7 +6,7 @@
 
 #include "isa/encode.h"
 
-enum { SEEDS = 40, PROPOSALS = 160, ROOM_BYTES = 8192 };
+enum { SEEDS = 32, SNIPPETS = 100, ROOM_BYTES = 8192 };
 
 /* x1 to x4 are scratch, x5 is OCM, x6 the core's own room, x7 common data, x8 an LRM pointer and
  * x9 the core's number. The rest of the set-up spreads the data over OCM and the registers. */
@@ -135,7 +135,7 @@ static void add_transfer(GString *text, GRand *random) {
                            sides[choice]);
 }
 
-static void add_snippet(GString *text, GRand *random, int label) {
+static void add_snippet(GString *text, GRand *random) {
     int small = between(random, 0, 3);
     int offset = between(random, 0, 2000);
     switch (between(random, 0, 15)) {
@@ -149,57 +149,61 @@ static void add_snippet(GString *text, GRand *random, int label) {
     case 5: g_string_append_printf(text, "bus.seek x5+%d;", offset * 4); break;
     case 6: g_string_append_printf(text, "lw x%d, %d(x5);", 1 + small, offset); break;
     case 7: g_string_append_printf(text, "sh x%d, %d(x5);", 1 + small, offset); break;
-    case 8: g_string_append_printf(text, small ? "region part%d;" : "barrier;", small); break;
-    case 9: g_string_append_printf(text, "loop x9+%d, .L%d;", small, label); break;
-    case 10: g_string_append_printf(text, "blt x%d, x2, .L%d;", small, label); break;
+    case 8: g_string_append_printf(text, small ? "region %d;" : "barrier;", small); break;
+    case 9: g_string_append_printf(text, "loop x9+%d, .Lend;", small); break;
+    case 10: g_string_append_printf(text, "blt x%d, x2, .Lend;", small); break;
     default: break;
     }
     add_work(text, random);
-    g_string_append_printf(text, ".L%d:;", label);
+    g_string_append(text, ".Lend:;");
 }
 
-static GpnpuProgram *finish(const char *settings, const char *body, const int32_t *data) {
-    g_autofree char *source = g_strconcat(body, EXIT ".data; common: .zero 57344", NULL);
-    GpnpuProgram *program = assemble(settings, source);
-    memcpy(program->data->data, data, ROOM_BYTES);
+/* The set-up, with room for the snippets and with random data. Its regions are the snippets'. */
+static GpnpuProgram *new_program(const char *settings, GRand *random) {
+    GpnpuProgram *program = assemble(settings, SET_UP "region a; region b; region c; region d;"
+                                                      ".zero 65536; .data; common: .zero 57344");
+    for (int i = 0; i < ROOM_BYTES / 4; i++)
+        isa_store_element(program->data->data + 4 * i, GPNPU_I32, random_word(random));
+    g_byte_array_set_size(program->code, program->code->len - 65536);
     return program;
 }
 
-static bool is_legal(const char *settings, const char *body, const int32_t *data) {
-    g_autoptr(GpnpuProgram) program = finish(settings, body, data);
-    g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, NULL);
+/* Snippets do not depend on their address, so they are assembled apart. */
+static void append(GpnpuProgram *program, const char *source) {
+    g_autoptr(GpnpuProgram) piece = assemble("", source);
+    g_byte_array_append(program->code, piece->code->data, piece->code->len);
+}
+
+/* Adds a snippet and says whether the program can then exit. The exit stays. */
+static bool try_snippet(GpnpuProgram *program, GRand *random) {
+    g_autoptr(GString) text = g_string_new("");
+    add_snippet(text, random);
+    append(program, g_string_append(text, EXIT)->str);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, &error);
+    ck_assert_no_error(error);
     g_autoptr(GpnpuRun) run = gpnpu_simulator_run(simulator, NULL, 0, NULL, NULL);
     return run != NULL;
 }
 
+/* Every fourth program ends with a snippet that faults. */
 START_TEST(the_engines_agree_on_random_programs) {
+    enum { EXIT_BYTES = 12 };
     g_autoptr(GRand) random = g_rand_new_with_seed(_i);
     g_autofree char *settings = random_machine(random);
-    int32_t data[ROOM_BYTES / 4];
-    for (size_t i = 0; i < G_N_ELEMENTS(data); i++)
-        data[i] = random_word(random);
-
-    g_autoptr(GString) body = g_string_new(SET_UP);
-    g_autofree char *illegal = NULL;
-    int kept = 0;
-    for (int label = 0; label < PROPOSALS; label++) {
-        size_t length = body->len;
-        add_snippet(body, random, label);
-        if (is_legal(settings, body->str, data)) {
-            kept++;
-            continue;
-        }
-        g_free(illegal);
-        illegal = g_strdup(body->str);
-        g_string_truncate(body, length);
+    GpnpuProgram *program = new_program(settings, random);
+    bool is_legal = false;
+    bool wants_legal = _i % 4 != 3;
+    guint kept_bytes = program->code->len;
+    for (int kept = 0; kept < SNIPPETS || is_legal != wants_legal; kept += is_legal) {
+        g_byte_array_set_size(program->code, kept_bytes);
+        is_legal = try_snippet(program, random);
+        if (is_legal)
+            kept_bytes = program->code->len - EXIT_BYTES;
     }
-    ck_assert_int_gt(kept, PROPOSALS / 4);
-
     GpnpuRunOptions options = {.record_instructions = _i % 2};
-    g_autoptr(Trial) legal = trial_of_program(finish(settings, body->str, data), NULL, 0, &options);
-    ck_assert_no_error(legal->error);
-    g_autoptr(Trial) faulty = trial_of_program(finish(settings, illegal, data), NULL, 0, &options);
-    ck_assert(faulty->error);
+    g_autoptr(Trial) trial = trial_of_program(program, NULL, 0, &options);
+    ck_assert_int_eq(trial->run != NULL, wants_legal);
 }
 
 Suite *random_suite(void) {
