@@ -62,7 +62,7 @@ void moduli_scale(Graph *graph) {
     for (int index = (int)graph->nodes->len; index-- > 0;) {
         Node *node = graph_node(graph, index);
         Terms terms = {0};
-        if (is_map(node, MAP_SQRT) && !g_str_has_suffix(node->name, MANTISSA_SUFFIX) &&
+        if (is_map(node, MAP_SQRT) && !holds_mantissas(node) &&
             collect_terms(node->inputs[0], &terms, MOST_TERMS + 1) && terms.count > 1)
             scale_modulus(graph, node, &terms);
     }

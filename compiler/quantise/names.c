@@ -105,6 +105,6 @@ Node *names_find(const Names *names, const char *name, bool or_fused) {
         return g_hash_table_lookup(names->holders, name);
     found = g_hash_table_lookup(names->enders, name);
     bool same = found && original && node_elements(found) == node_elements(original) &&
-                !g_str_has_suffix(found->name, MANTISSA_SUFFIX);
+                !holds_mantissas(found);
     return same ? found : NULL;
 }

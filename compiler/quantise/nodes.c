@@ -32,7 +32,7 @@ bool is_power(const Node *node) {
 bool can_correct_bias(const Node *node) {
     return node_is_product(node) && !node->integral && !is_sum_of_squares(node) &&
            node_weight_rows(node) == product_channels(node) && !is_power(node->inputs[0]) &&
-           !g_str_has_suffix(node->name, MANTISSA_SUFFIX);
+           !holds_mantissas(node);
 }
 
 int64_t node_macs(const Node *node) {

@@ -7,6 +7,10 @@
 /* Ends the name of a tensor whose rows lack their shared exponents. */
 #define MANTISSA_SUFFIX ".mantissa"
 
+static inline bool holds_mantissas(const Node *node) {
+    return g_str_has_suffix(node->name, MANTISSA_SUFFIX);
+}
+
 static inline bool is_map(const Node *node, MapFunction function) {
     return node->operation == OP_MAP && node->function == function;
 }

@@ -96,7 +96,9 @@ static GpnpuFormat wide_format(const Designer *designer, GpnpuType type, double 
     double least = designer->policy->least_headroom;
     if (type == GPNPU_I32) {
         least = MAX(least, LEAST_HEADROOM_32);
-        least *= holds_squares(designer->group) ? least : 1; /* to last as long as its roots do */
+        /* Squares must last as long as their roots do, but mantissas do not grow with the input. */
+        if (holds_squares(designer->group) && !holds_mantissas(designer->group->members->pdata[0]))
+            least *= least;
         double top = reach(designer, levels, least, MAX(least, MOST_HEADROOM_32));
         return gpnpu_format_plain(type,
                                   multiplied ? top / levels : power_of_two_above(top / 0x1p30));
