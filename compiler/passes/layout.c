@@ -114,30 +114,6 @@ static Node *reorder_reduce(Graph *graph, const Node *node) {
     return moved ? reorder(graph, node, &order) : NULL;
 }
 
-/* The map in the shape of `model`, if every input can be read so without a copy. */
-static Node *map_in_shape(Graph *graph, const Node *node, const Node *model) {
-    Node *inputs[3];
-    for (int i = 0; i < node->input_count; i++) {
-        Node *input = node->inputs[i];
-        if (input->operation != OP_VIEW && !node_is_constant(input))
-            return NULL; /* it is in the shape of this one already */
-        inputs[i] = graph_reshape(graph, input, &model->shape);
-        if (reading_of(inputs[i]).base == input && input->operation == OP_VIEW)
-            return NULL;
-    }
-    return graph_reshape(graph, rebuild(graph, node, inputs), &node->shape);
-}
-
-static Node *sink_reshape(Graph *graph, const Node *node) {
-    for (int i = 0; i < node->input_count; i++) {
-        Reading reading = reading_of(node->inputs[i]);
-        if (reading.base->operation != OP_VIEW && !node_is_constant(reading.base) &&
-            reading_is_reshape(&reading))
-            return map_in_shape(graph, node, reading.base);
-    }
-    return NULL;
-}
-
 /* The order of a dot product's terms is free, so long as the weights follow. */
 static Node *permute_columns(Graph *graph, const Node *node) {
     Reading rows = reading_of(node->inputs[0]);
@@ -163,7 +139,7 @@ static Node *sink(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
     case OP_MAP:
     case OP_QUANTISE: {
         Node *reordered = sink_transposes(graph, node);
-        return reordered ? reordered : sink_reshape(graph, node);
+        return reordered ? reordered : sink_reshape(graph, node, NULL);
     }
     case OP_PAD:
     case OP_CONCAT: return sink_transposes(graph, node);

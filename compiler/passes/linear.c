@@ -109,5 +109,9 @@ bool pass_linear(Graph *graph) {
     GRAPH_EACH_NODE (node, graph)
         if (node->operation == OP_MATMUL && is_layer(node))
             g_hash_table_insert(matmuls, reading_of(node->inputs[0]).base, node);
-    return rewrite_once(graph, sum_as_matmul, matmuls) || changed;
+    if (!rewrite_once(graph, sum_as_matmul, matmuls))
+        return changed;
+    /* A matmul has an axis more than the sum had, and a reshape would part it from its maps. */
+    rewrite(graph, sink_reshape);
+    return true;
 }

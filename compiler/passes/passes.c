@@ -13,6 +13,8 @@ const GraphPass graph_passes[] = {
     {"layout", "sink transposes and reshapes until they cancel", false, pass_layout},
     {"trim", "drop the rows, columns and pixels that nothing reads", false, pass_trim},
     {"linear", "fold chains of linear stages into one matrix", false, pass_linear},
+    {"split-long", "split reductions, dot products and sequences that are too long to tile", true,
+     pass_split_long},
     {"fuse-bias", "fold constant terms and factors into the product before them", false,
      pass_fuse_bias},
     {"siblings", "merge the matmuls of one input", false, pass_siblings},

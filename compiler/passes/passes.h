@@ -24,6 +24,7 @@ bool pass_simplify(Graph *graph);
 bool pass_layout(Graph *graph);
 bool pass_trim(Graph *graph);
 bool pass_linear(Graph *graph);
+bool pass_split_long(Graph *graph);
 bool pass_fuse_bias(Graph *graph);
 bool pass_siblings(Graph *graph);
 bool pass_fuse_squares(Graph *graph);

@@ -219,6 +219,32 @@ void concat_append(Graph *graph, GPtrArray *parts, Node *part, int axis) {
         g_ptr_array_add(parts, part);
 }
 
+/* The map in the shape of `model`, if every input can be read so without a copy. */
+static Node *map_in_shape(Graph *graph, const Node *node, const Node *model) {
+    Node *inputs[3];
+    for (int i = 0; i < node->input_count; i++) {
+        Node *input = node->inputs[i];
+        if (input->operation != OP_VIEW && !node_is_constant(input))
+            return NULL; /* it is in the shape of this one already */
+        inputs[i] = graph_reshape(graph, input, &model->shape);
+        if (reading_of(inputs[i]).base == input && input->operation == OP_VIEW)
+            return NULL;
+    }
+    return graph_reshape(graph, rebuild(graph, node, inputs), &node->shape);
+}
+
+Node *sink_reshape(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
+    if (node->operation != OP_MAP && node->operation != OP_QUANTISE)
+        return NULL;
+    for (int i = 0; i < node->input_count; i++) {
+        Reading reading = reading_of(node->inputs[i]);
+        if (reading.base->operation != OP_VIEW && !node_is_constant(reading.base) &&
+            reading_is_reshape(&reading))
+            return map_in_shape(graph, node, reading.base);
+    }
+    return NULL;
+}
+
 bool is_map(const Node *node, MapFunction function) {
     return node->operation == OP_MAP && node->function == function;
 }

@@ -47,6 +47,9 @@ bool reading_equal(const Reading *first, const Reading *second);
 /* Adds to the inputs of a concat that is being put together, joining views where it can. */
 void concat_append(Graph *graph, GPtrArray *parts, Node *part, int axis);
 
+/* The Rule that does a map of a reshape on the tensor underneath. */
+Node *sink_reshape(Graph *graph, Node *node, void *context);
+
 bool is_map(const Node *node, MapFunction function);
 /* Whether a node is this function of a tensor and one number, and which. */
 bool is_map_with_scalar(const Node *node, MapFunction function, float *scalar);

@@ -109,6 +109,27 @@ START_TEST(a_loop_that_feeds_itself_is_not) {
 }
 END_TEST
 
+static const char *const long_graphs[] = {
+    "x: 2x20011 = input\ny = reduce_sum x",
+    "x: 2x3x7x1009 = input\ny: 2 = reduce_min x",
+    "x: 3x5x4099 = input\ny: 3 = reduce_argmax x",
+    "x: 40000 = input\nties = min x 0.4999\ny = reduce_argmax ties",
+    "x: 2x2x33001 = input\nw: 2x3x33001 = constant random(-0.1,0.1)\ny = matmul x w bias=random",
+    "x: 1300x2x32 = input\nr: 32x8 = constant random(-0.3,0.3)\nh: 2x8 = input\n"
+    "y = lstm x r h h reverse=yes keeps_cell=yes",
+    "x: 3200x1x24 = input\nr: 24x8 = constant random(-0.3,0.3)\nh: 1x8 = input\n"
+    "b: 8 = constant random\ny = gru x r h b",
+};
+
+START_TEST(what_is_too_long_is_split) {
+    g_autofree char *text = g_strconcat(long_graphs[_i], "\noutput y", NULL);
+    g_autoptr(Graph) graph = parse(text);
+    Operation operation = graph_find(graph, "y")->operation;
+    optimise(graph);
+    ck_assert_int_gt(count(graph, operation), 1);
+}
+END_TEST
+
 START_TEST(a_fused_node_keeps_the_last_name_and_every_source) {
     g_autoptr(Graph) graph = parse("x: 1x3x3x2 = input\nw: 4x1x1x2 = constant random\n"
                                    "a = conv x w\nb = add a 1\nt = transpose b\n"
@@ -127,6 +148,7 @@ Suite *passes_suite(void) {
     tcase_add_loop_test(tests, both_exports_of_the_detector_end_alike, 0, 2);
     tcase_add_loop_test(tests, a_loop_over_a_cell_is_rolled_up, 0, 3);
     tcase_add_test(tests, a_loop_that_feeds_itself_is_not);
+    tcase_add_loop_test(tests, what_is_too_long_is_split, 0, G_N_ELEMENTS(long_graphs));
     tcase_add_test(tests, a_fused_node_keeps_the_last_name_and_every_source);
     return suite;
 }

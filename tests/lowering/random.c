@@ -63,10 +63,11 @@ START_TEST(passes_keep_the_float_values) {
                           error ? error->message : "other values");
         }
     }
-    /* Chance makes no symmetric matrix and no unrolled LSTM: those have their own cases. */
+    /* Chance makes nothing symmetric, unrolled or very long: those have their own cases. */
     for (int pass = 0; pass < graph_pass_count; pass++)
         ck_assert_msg(changes[pass] > 0 || graph_passes[pass].run == pass_symmetry ||
-                          graph_passes[pass].run == pass_reroll,
+                          graph_passes[pass].run == pass_reroll ||
+                          graph_passes[pass].run == pass_split_long,
                       "no graph gave %s anything to do", graph_passes[pass].name);
 }
 END_TEST
