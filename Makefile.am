@@ -8,7 +8,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/isa/include -I$(srcdir)/sim/
     $(SYSTEM_CFLAGS)
 ## Fused multiply-adds would make calibration, and so the compiled program, depend on the host.
 AM_CFLAGS = -std=c11 -pthread -ffp-contract=off -fno-semantic-interposition \
-    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat-security $(WERROR)
+    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat-security -Wno-psabi $(WERROR)
 
 ## The library. Tests link libinternal, which is the same code with nothing hidden.
 noinst_LTLIBRARIES = libinternal.la libcommand.la
@@ -84,6 +84,7 @@ bench: gpnpu$(EXEEXT)
 
 figures: gpnpu$(EXEEXT)
 	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/figures.py ./gpnpu "$$SHARED/asvspoof"
+	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/models.py ./gpnpu "$$SHARED/models"
 
 AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror CC='$(CC)' \
     CAPSTONE_CFLAGS='$(CAPSTONE_CFLAGS)' CAPSTONE_LIBS='$(CAPSTONE_LIBS)'

@@ -15,10 +15,9 @@ enum { ISA_LRM_PE_STRIDE = 1 << 16 };
 
 enum {
     ISA_REGISTERS = 32,
-    ISA_MAX_RUN = 4095,            /* elements of one MAC */
-    ISA_ARRAY_IMMEDIATE_BITS = 20, /* a signed immediate of an array ALU instruction */
-    ISA_DMA_OUTER_DIMENSIONS = 3,  /* around the contiguous run, which is the fourth */
-    ISA_LOG_FRACTION_BITS = 24,    /* of the result of vlog and the argument of vexp */
+    ISA_MAX_RUN = 4095,           /* elements of one MAC */
+    ISA_DMA_OUTER_DIMENSIONS = 3, /* around the contiguous run, which is the fourth */
+    ISA_LOG_FRACTION_BITS = 24,   /* of the result of vlog and the argument of vexp */
     ISA_TRIGONOMETRIC_FRACTION_BITS = 30,
 };
 
@@ -45,7 +44,7 @@ typedef enum {
     ISA_DMA_SET,   /* field `shift` (an IsaDmaField) = x[a] + immediate */
     ISA_DMA_START, /* queue a transfer from x[a] to x[b] with the fields as they are now; the
                     * addresses are offset by the SOURCE and TARGET fields */
-    ISA_DMA_FILL,  /* the same, but every byte comes from the FILL field. It takes as long as a
+    ISA_DMA_FILL,  /* the same, but every byte comes from the PATTERN field. It takes as long as a
                     * copy, so on the store engine the source still says which lanes work */
     ISA_DMA_WAIT,  /* until at most `immediate` transfers of the engine are unfinished */
     ISA_BUS_SEEK,  /* restart the broadcast stream at x[a] + immediate */
@@ -105,7 +104,7 @@ typedef enum {
     ISA_DMA_SOURCE,
     ISA_DMA_TARGET,
     ISA_DMA_BYTES,
-    ISA_DMA_PATTERN, /* the FILL field: byte i of a filled run is byte i % 4 of this word */
+    ISA_DMA_PATTERN, /* byte i of a filled run is byte i % 4 of this word */
     ISA_DMA_COUNT1,
     ISA_DMA_SOURCE_STRIDE1,
     ISA_DMA_TARGET_STRIDE1,
@@ -125,8 +124,8 @@ typedef struct {
 typedef enum { ISA_NONE, ISA_X, ISA_V, ISA_IMMEDIATE, ISA_LRM, ISA_BUS } IsaOperandKind;
 
 /* An LRM operand is at x[number] + value, plus v[index] where it is `per_pe`. With
- * `post_increment` it is at x[number], which then grows by `value`. There, value is 15 bits,
- * signed. */
+ * `post_increment` it is at x[number], which then grows by `value`. Either way, value is 16
+ * bits, signed. */
 typedef struct {
     uint8_t kind;   /* IsaOperandKind */
     uint8_t number; /* of the register */

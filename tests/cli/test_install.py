@@ -37,6 +37,7 @@ class InstallTest(unittest.TestCase):
         cls.shell(f"make -C '{GPNPU.parent}' install DESTDIR=$PWD/stage")
         (command,) = (cls.folder / "stage").glob("**/bin/gpnpu")
         command.parents[1].rename(cls.prefix)
+        cls.shell('sed -i "s|^prefix=.*|prefix=$PWD/prefix|" prefix/lib/pkgconfig/gpnpu.pc')
 
     @classmethod
     def shell(cls, script):
@@ -72,7 +73,7 @@ class InstallTest(unittest.TestCase):
         self.assertEqual(set(exported) - set(declared), set())
 
     def test_a_client_builds_with_pkg_config_and_each_header_stands_alone(self):
-        flags = "-Wall -Wextra -Werror $(pkg-config --define-prefix --cflags --libs gpnpu)"
+        flags = "-Wall -Wextra -Werror $(pkg-config --cflags --libs gpnpu)"
         self.shell(f"cc -std=c11 -fsyntax-only prefix/include/gpnpu/*.h {flags}")
         (self.folder / "client.c").write_text(CLIENT)
         self.assertEqual(self.shell(f"cc client.c -o client {flags} && ./client"), "42")

@@ -1,7 +1,6 @@
 """Holds the source tree to its rules: what each folder may include, and what the build lists."""
 
 import re
-import subprocess
 import unittest
 
 from support import ROOT
@@ -74,10 +73,8 @@ class LayoutTest(unittest.TestCase):
         self.assertEqual(missing, [], "add these to Makefile.am")
 
     def test_the_library_neither_prints_nor_exits(self):
-        calls = r"\b(printf|fprintf|puts|perror|g_print|g_printerr|g_warning|exit|_exit)\("
+        calls = re.compile(r"\b(f?printf|puts|perror|g_print|g_printerr|g_warning|_?exit)\(")
+        strings = re.compile(r'"(\\.|[^"\\\n])*"')
         library = [path for path in sources(*LIBRARY) if "device" not in path.parts]
-        found = subprocess.run(
-            ["grep", "-nE", calls, *library], cwd=ROOT, capture_output=True, text=True, check=False
-        )
-        lines = [line for line in found.stdout.splitlines() if "format(printf" not in line]
-        self.assertEqual((lines, found.stderr), ([], ""))
+        code = {path: strings.sub("", (ROOT / path).read_text()) for path in library}
+        self.assertEqual([path for path in library if calls.search(code[path])], [])
