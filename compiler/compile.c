@@ -59,6 +59,7 @@ static const GPtrArray *runs_of(const GpnpuCompileOptions *options) {
 static bool share_exponents(GpnpuQuantised *quantised, Calibration *given,
                             const GpnpuCompileOptions *options, GError **error) {
     Calibration *calibration = quantised->calibration;
+    exponents_prepare(quantised->graph);
     if (runs_of(options) &&
         !exponents_measure(calibration, quantised->graph, runs_of(options), error))
         return false;

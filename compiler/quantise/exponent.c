@@ -189,6 +189,25 @@ static Node *argument_of_log(const Node *node) {
     return floor ? sum->inputs[sum->inputs[0] == floor] : sum;
 }
 
+static Node *log_below_views(Graph *graph, Node *node) {
+    if (node->operation != OP_VIEW)
+        return graph_unary(graph, MAP_LOG, node);
+    return graph_view(graph, log_below_views(graph, node->inputs[0]), &node->shape, &node->view);
+}
+
+void exponents_prepare(Graph *graph) {
+    GRAPH_EACH_NODE (node, graph) {
+        if (!is_map(node, MAP_LOG) || node->pinned || node->inputs[0]->operation != OP_VIEW ||
+            !floor_of(node_base(node->inputs[0])))
+            continue;
+        work_beside(graph, node, "early");
+        Node *moved = log_below_views(graph, node->inputs[0]);
+        graph_replace_uses(graph, node, moved);
+        hand_over_name(graph, node, moved, ".late");
+    }
+    graph_tidy(graph);
+}
+
 /* Exponents pay where small values will count as much as large ones. */
 static bool needs_small_values(const Family *family, const Node *node) {
     if (is_map(node, MAP_LOG))

@@ -4,6 +4,10 @@
 
 #include "compiler/quantise/calibration.h"
 
+/* Moves each logarithm next to the epsilon that it has behind views. The two steps below need that.
+ */
+void exponents_prepare(Graph *graph);
+
 /* Fills in `row_peaks` for each product whose rows might get exponents. */
 bool exponents_measure(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
                        GError **error);

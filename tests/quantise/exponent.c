@@ -20,6 +20,8 @@ static const char *const GRAPHS[] = {
     FRAMES POWER "m = reduce_sum p\nr = sqrt m\ne = add r 1e-5\ny = log e\n",
     FRAMES POWER "e = add p 1e-9\nl = log e\ny = reduce_max l\n",
     FRAMES POWER BANK "m = matmul p b\ne = max m 1e-9\ny = log e\n",
+    FRAMES POWER "e = add p 1e-9\nt = transpose e order=0,2,1\nl = log t\ny = reduce_max l\n",
+    FRAMES POWER "m = reduce_sum p\ne = add m 1e-9\nt: 9x7 = reshape e\ny = log t\n",
     /* Folded, windowed and padded. */
     "x: 1024 = input\nl: 1x63x16 = view x strides=0,16,1\nr: 1x63x16 = view x offset=31 "
     "strides=0,16,-1\n"
@@ -50,6 +52,7 @@ START_TEST(keeps_the_meaning) {
     g_autoptr(Bench) bench = faded_bench(_i / 2);
     g_autoptr(Graph) graph = graph_copy(bench->model->graph);
     g_autoptr(GHashTable) calibration = calibration_new();
+    exponents_prepare(graph);
     exponents_share(graph, calibration, _i % 2);
     ck_assert(graph_verify(graph, NULL));
     ck_assert_ptr_null(graph_find(graph, "p"));
