@@ -8,7 +8,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/isa/include -I$(srcdir)/sim/
     $(SYSTEM_CFLAGS)
 ## Fused multiply-adds would make calibration, and so the compiled program, depend on the host.
 AM_CFLAGS = -std=c11 -pthread -ffp-contract=off -fno-semantic-interposition \
-    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat-security -Wno-psabi $(WERROR)
+    -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat-security -Wno-psabi $(WARNING_CFLAGS)
 
 ## The library. Tests link libinternal, which is the same code with nothing hidden.
 noinst_LTLIBRARIES = libinternal.la libcommand.la
@@ -165,7 +165,8 @@ library_sources = \
     compiler/passes/layer.h compiler/passes/layout.c compiler/passes/linear.c \
     compiler/passes/passes.c compiler/passes/passes.h compiler/passes/reroll.c \
     compiler/passes/rewrite.c compiler/passes/rewrite.h compiler/passes/siblings.c \
-    compiler/passes/simplify.c compiler/passes/symmetry.c compiler/passes/trim.c \
+    compiler/passes/simplify.c compiler/passes/split_long.c compiler/passes/symmetry.c \
+    compiler/passes/trim.c \
     compiler/quantise/bounds.c compiler/quantise/bounds.h compiler/quantise/calibration.c \
     compiler/quantise/calibration.h compiler/quantise/exponent.c compiler/quantise/exponent.h \
     compiler/quantise/formats.c compiler/quantise/formats.h compiler/quantise/gradient.c \
@@ -289,8 +290,9 @@ python_tests = \
     tests/python/test_detector.py tests/python/test_package.py
 
 EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \
-    bootstrap programs/python tests/aarch64/digest.c tests/bench tests/cli/samples.py \
-    tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures tests/lowering/maps \
-    tests/lowering/moves tests/lowering/passes tests/lowering/products tests/lowering/recurrent \
-    tests/lowering/reductions tests/onnx/peer_cases.py tests/python/installed.py \
-    tests/support/count tests/support/environment.sh tests/traces/fixtures tests/traces/sample.s
+    bootstrap programs/python tests/.clang-tidy tests/aarch64/digest.c tests/bench \
+    tests/cli/samples.py tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures \
+    tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
+    tests/lowering/recurrent tests/lowering/reductions tests/onnx/peer_cases.py \
+    tests/python/installed.py tests/support/count tests/support/environment.sh \
+    tests/traces/fixtures tests/traces/sample.s

@@ -11,8 +11,17 @@ AM_PROG_AR
 LT_INIT([disable-static])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
-AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
-AC_SUBST([WERROR])
+AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS=-Werror])
+
+# Older clangs call a variable unused even if it is there for its cleanup, as g_autoptr's often are.
+AC_MSG_CHECKING([whether $CC counts a cleanup as a use])
+usual_CFLAGS=$CFLAGS
+CFLAGS="$CFLAGS -Werror=unused-variable"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([void end(int *);], [__attribute__((cleanup(end))) int i = 0;])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_RESULT([no]); WARNING_CFLAGS="$WARNING_CFLAGS -Wno-unused-variable"])
+CFLAGS=$usual_CFLAGS
+AC_SUBST([WARNING_CFLAGS])
 
 PKG_CHECK_MODULES([LIBRARY],
     [glib-2.0 >= 2.70 gio-2.0 gmodule-no-export-2.0 sqlite3 libelf jansson inih openblas])

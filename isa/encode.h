@@ -14,7 +14,6 @@
 enum {
     ISA_MAX_INSTRUCTION_BYTES = 8,
     ISA_MAX_LOOP_COUNT = (1 << 19) - 1,
-    ISA_MAX_LOOP_BODY_BYTES = (1 << 20) - 4,
 };
 
 /* Writes the shortest encoding and returns its size, or 0 where there is none. */
