@@ -3,7 +3,12 @@
 
 #include <inttypes.h>
 
-enum { WORD_BYTES = 4, ADDI_BITS = 12 };
+enum {
+    WORD_BYTES = 4,
+    ADDI_BITS = 12,
+    /* What dma.wait can encode. No queue is that deep, so waiting for less never costs a cycle. */
+    MOST_UNFINISHED = 255,
+};
 
 Builder *builder_new(const GpnpuMachine *machine, unsigned tuning) {
     Builder *builder = g_new0(Builder, 1);
@@ -181,7 +186,7 @@ void builder_bounds(Builder *builder, int32_t low, int32_t high) {
 void builder_wait(Builder *builder, IsaEngine engine, int unfinished) {
     builder_emit(builder, (IsaInstruction){.opcode = ISA_DMA_WAIT,
                                            .count = (int32_t)engine,
-                                           .immediate = unfinished});
+                                           .immediate = MIN(unfinished, MOST_UNFINISHED)});
 }
 
 void builder_loop(Builder *builder, int64_t count) {

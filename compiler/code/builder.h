@@ -68,6 +68,7 @@ enum {
 };
 
 static inline int64_t divide_up(int64_t dividend, int64_t divisor) {
+    g_assert(divisor > 0);
     return (dividend + divisor - 1) / divisor;
 }
 

@@ -93,7 +93,7 @@ typedef struct {
 
 /* The constant weights of a conv, matmul or recurrent node, as the device multiplies by them. No
  * input within its format's bounds can overflow a 32-bit sum of products and bias. An i32 input is
- * multiplied as two 16-bit halves, so there the bound is that of a u16. */
+ * multiplied in digits of at most 16 bits, so there the bound is that of a u16. */
 typedef struct {
     GpnpuType type;  /* GPNPU_I8 or GPNPU_I16 */
     int16_t *values; /* in the order of the float weights */

@@ -203,8 +203,8 @@ static double layer_cycles(const Layer *layer, int input_bytes, int weight_bytes
     const Node *node = layer->node;
     double length =
         node->operation == OP_MATMUL ? layer->weights.span : (double)node_weight_columns(node);
-    double passes = input_bytes == 4 ? 2 : 1;
-    return passes * (mac_cycles(node, length * input_bytes / passes * weight_bytes) + TASK_CYCLES) +
+    double passes = input_bytes == 4 ? 4.0 / weight_bytes : 1;
+    return passes * (mac_cycles(node, length * input_bytes * weight_bytes) + TASK_CYCLES) +
            (double)node_weight_rows(node) * length * weight_bytes / EXTERNAL_BYTES;
 }
 
@@ -291,7 +291,7 @@ static bool allows_weights(const Designer *designer, GpnpuType type) {
         exact &= designer->layers[i].weights.inexactness == 0;
     if (type == GPNPU_I8)
         return exact || designer->policy->least_mac_bits == 8;
-    return holds_powers(designer) || (!exact && designer->policy->most_mac_bits > 8);
+    return designer->policy->most_mac_bits > 8 && (!exact || holds_powers(designer));
 }
 
 int options_list(const Group *group, const Policy *policy, Calibration *calibration,

@@ -69,7 +69,7 @@ static void price(const Cutter *cutter, Cut *cut) {
         refetch = MAX(fetch + cut->read_cycles - each, 0);
     unsigned constant_axes = schedule_job(schedule, cutter->job)->task->constant_axes;
     /* The first constants may well have come behind the job before. */
-    cut->cycles = (double)(serial + fetch / 2) +
+    cut->cycles = (double)serial + (double)fetch / 2 +
                   (double)(parts_along(cutter, cut, ~0U) - 1) * (double)each +
                   (double)(parts_along(cutter, cut, constant_axes) - 1) * (double)refetch;
 }
@@ -157,7 +157,8 @@ static bool shrink(const Cutter *cutter, Cut *cut, GError **error) {
 
 static bool keep_if_better(const Cutter *cutter, Cut *best, Cut other, GError **error) {
     /* The guess: another cut saves no more than a fifth of the kernel's time. */
-    double steps = (double)parts_along(cutter, best, ~0U) / (double)parts_along(cutter, &other, ~0U);
+    double steps =
+        (double)parts_along(cutter, best, ~0U) / (double)parts_along(cutter, &other, ~0U);
     other.kernel = (Measure){.cycles = (int64_t)((double)best->kernel.cycles * steps * 0.8)};
     double to_beat = best->cycles * 0.995;
     if (!evaluate(cutter, &other, to_beat, error))
@@ -257,9 +258,8 @@ static bool add_steps(const Cutter *cutter, const Cut *cut, GArray *steps, GErro
 /* False where the core has no share. */
 static bool cutter_for(const Schedule *schedule, int job, int core, Cutter *cutter) {
     int64_t room_bytes = schedule->machine->ocm_size - schedule->resident_bytes;
-    *cutter = (Cutter){.schedule = schedule,
-                       .job = job,
-                       .room_bytes = room_bytes - room_bytes % SPACE_ALIGNMENT};
+    *cutter = (Cutter){
+        .schedule = schedule, .job = job, .room_bytes = room_bytes - room_bytes % SPACE_ALIGNMENT};
     return job_share(schedule, schedule_job(schedule, job), core, &cutter->share);
 }
 

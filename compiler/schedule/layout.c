@@ -65,7 +65,8 @@ static void add_job(Planner *planner, Task *task, const Layout *inputs, const La
     Job job = {.task = task,
                .is_copy = is_copy,
                .parcels = g_array_new(FALSE, FALSE, sizeof(Parcel)),
-               .measures = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, g_free),
+               .measures = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+                                                 (GDestroyNotify)g_bytes_unref, g_free),
                .subregions = g_ptr_array_new_with_free_func(g_free)};
     g_array_append_val(jobs, job);
 }
@@ -236,8 +237,9 @@ static void assemble(Planner *planner, const Node *node) {
         Layout part = part_layout(planner, node, input, &along);
         copy_to(planner, node->inputs[input], &part);
     }
+    Layout whole = layout_of(planner, node);
     if (node->operation == OP_PAD)
-        fill_border(node, &planner->layouts[node->index]);
+        fill_border(node, &whole);
 }
 
 static bool suits(const Operand *operand, const Layout *layout) {

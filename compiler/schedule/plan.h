@@ -67,7 +67,7 @@ typedef struct {
     GArray *parcels; /* Parcel: to be exchanged before it */
     bool needs_barrier;
     GPtrArray *subregions; /* the names that its kernel gives them */
-    GHashTable *measures; /* cut.c's: what the kernel takes for pieces of each shape */
+    GHashTable *measures;  /* cut.c's: what the kernel takes for pieces of each shape */
     int region;
     int64_t resident_bytes; /* in use while it runs */
 } Job;

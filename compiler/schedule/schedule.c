@@ -81,7 +81,8 @@ static bool divide_ocm(Schedule *schedule, GError **error) {
     const int64_t ocm_bytes = schedule->machine->ocm_size;
     double cycles = 0, best_cycles = INFINITY;
     g_autoptr(GError) failure = NULL;
-    if (place_resident(schedule, ocm_bytes / 2) && plan_buffers(schedule, ocm_bytes / 2, &cycles, &failure))
+    if (place_resident(schedule, ocm_bytes / 2) &&
+        plan_buffers(schedule, ocm_bytes / 2, &cycles, &failure))
         return true;
     int64_t best_limit = 0, tried_bytes = INT64_MAX;
     for (int shares = SHARES - 1; shares >= 0; shares--) {

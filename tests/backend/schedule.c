@@ -111,6 +111,20 @@ START_TEST(what_cannot_fit_is_named_with_its_excess) {
 }
 END_TEST
 
+/* Once, hundreds of weights on their way at a time made a wait that had no encoding. */
+START_TEST(weights_may_be_fetched_far_ahead) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(Graph) graph = graph_new();
+    Node *rows = exact_input(graph, SHAPE(1, 300, 4), GPNPU_I8);
+    for (int layer = 0; layer < 600; layer++) {
+        Node *weights = exact_weights(graph, random, SHAPE(1, 4, 4));
+        rows = exact_product(graph_matmul(graph, rows, weights, NULL), GPNPU_I8, GPNPU_I8);
+    }
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_auto(Outcome) outcome = exact_check(graph, rows, &machine, TUNE_ALL & ~TUNE_KEEP_IN_LRM, 0);
+}
+END_TEST
+
 Suite *schedule_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("schedule", &tests);
@@ -119,5 +133,6 @@ Suite *schedule_suite(void) {
     tcase_add_test(tests, cores_exchange_only_edges);
     tcase_add_test(tests, weights_larger_than_ocm_are_streamed);
     tcase_add_test(tests, what_cannot_fit_is_named_with_its_excess);
+    tcase_add_test(tests, weights_may_be_fetched_far_ahead);
     return suite;
 }

@@ -21,6 +21,7 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
 CATEGORIES = ["compute", "mac", "data_array", "data_ocm", "data_external", "total_cycles"]
 QUADRIC_CYCLES = [1335857, 890246, 323981, 607672, 52823, 3220692]
 QUADRIC_UTILISATION = {1: 73.8, 3: 75.4, 5: 83.6, 7: 85.2}
+SHAPE = ("--shape", "waveform=1x63840")
 FAST_LINK = ("--set", "ext_rd_bw=32GBps", "--set", "ext_wr_bw=32GBps")
 SMALL = ("--set", "pe_rows=4", "--set", "pe_cols=4", "--set", "lrm_size=1kB", "--set",
          "ocm_size=512kB")  # fmt: skip
@@ -66,7 +67,7 @@ class Bench:
 
     def detector(self, *options, export="lcnn_stft"):
         model = self.data / f"{export}.onnx"
-        return self.build(model, self.data / "calibration", self.clip, *options)
+        return self.build(model, self.data / "calibration", self.clip, *SHAPE, *options)
 
     def logit_errors(self, program):
         with (self.data / "reference.csv").open() as file:

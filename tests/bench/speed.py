@@ -80,6 +80,7 @@ def show(what, figure):
 def measure_compiling(commands, data, folder, rounds):
     def timer(model):
         command = ["compile", data / f"{model}.onnx", "--calibrate", data / "calibration"]
+        command += ["--shape", f"waveform=1x{SAMPLES}"]
         return lambda: commands.seconds([*command, "-o", folder / f"{model}.elf"])
 
     timers = {model: timer(model) for model in ("lcnn_stft", "lcnn_conv")}
@@ -108,9 +109,13 @@ def measure_running(commands, data, folder, rounds):
     show(f"ONNX Runtime {version}, one thread", f"{best['peer'] / len(clips) * 1000:.1f} ms a clip")
     for backend in backends or ["plain"]:
         each, ratio = best[backend] / len(clips) * 1000, best[backend] / best["peer"]
-        show(f"gpnpu run -j 1, {backend}, with decoding", f"{each:.1f} ms a clip, {ratio:.2f} times")
+        show(
+            f"gpnpu run -j 1, {backend}, with decoding", f"{each:.1f} ms a clip, {ratio:.2f} times"
+        )
     show("the same with --db", f"{best['profiled'] / best['one'] - 1:+.1%}")
-    show("throughput of two threads over two processes", f"{best['processes'] / best['threads']:.2f}")
+    show(
+        "throughput of two threads over two processes", f"{best['processes'] / best['threads']:.2f}"
+    )
 
 
 def measure_sweep(commands, data, folder):

@@ -173,7 +173,7 @@ START_TEST(any_tensor_takes_any_pin) {
     static const char *const NAMES[] = {"x", "p", "j", "g", "r", "y"};
     g_autoptr(Bench) bench = bench_new(
         "x: 1x5x16 = input\n" WEIGHTS "p = matmul x w squares=2\nn = neg p\nj = concat p n\nv: "
-                                      "1x12x8 = constant random(-0.05,0.05)\n"
+        "1x12x8 = constant random(-0.05,0.05)\n"
         "g = matmul j v\ns: 5x1x12 = reshape g\nu: 12x3 = constant random\nh: 1x3 = constant 0\n"
         "r = lstm s u h h\nf: 1x5x3 = reshape r\ny = matmul f f\noutput y\n");
     GpnpuType type = _i % 5;

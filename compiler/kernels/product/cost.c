@@ -103,7 +103,7 @@ static double fetch_cycles(const Problem *problem, double bytes) {
 /* The ALU instructions of one output. */
 static int64_t alu_count(const Layer *layer, int64_t chunks) {
     int64_t pool = layer->pool[ROWS] * layer->pool[COLUMNS];
-    int64_t count = pool * layer->members * (layer->halves - 1) * 2 + pool * layer->members - 1 +
+    int64_t count = pool * layer->members * (layer->digits - 1) * 2 + pool * layer->members - 1 +
                     layer_record_count(layer);
     if (layer->node->product.combination == COMBINE_SQUARES)
         count += layer->members;

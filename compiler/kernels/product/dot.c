@@ -3,7 +3,7 @@
  * A MAC reads contiguous bytes, but the taps of a patch need not be contiguous. Where the gap
  * between two runs is short, one MAC spans both and the gap gets weights of zero: a 5 x 5 kernel on
  * one channel becomes a single run of 29 elements. The same trick multiplies an i32 input: read as
- * 16-bit elements, with every other weight zero, a run takes either all low or all high halves. */
+ * narrower elements, with zero weights between the real ones, a run takes one digit of each. */
 #include "compiler/kernels/product/product.h"
 #include "isa/timing.h"
 
@@ -36,10 +36,12 @@ int64_t patch_distance(const Problem *problem, const Layer *layer, Spread spread
            patch_pitches(layer, block).pixel[axis];
 }
 
-GpnpuType layer_input_type(const Layer *layer, int half) {
-    if (layer->halves == 1)
+GpnpuType layer_input_type(const Layer *layer, int digit) {
+    if (layer->digits == 1)
         return layer->node->inputs[0]->format.type;
-    return half == 0 ? GPNPU_U16 : GPNPU_I16;
+    if (digit + 1 == layer->digits)
+        return layer->weight_type;
+    return layer->weight_type == GPNPU_I8 ? GPNPU_U8 : GPNPU_U16;
 }
 
 typedef struct {
@@ -68,9 +70,9 @@ static int64_t joint_length(const Context *context, const Run *first, const Run 
 }
 
 static bool is_contiguous(const Context *context, const Run *first, const Run *second) {
-    /* An i32 run ends one half short of its last element. */
+    /* An i32 run ends with the lowest digit of its last element. */
     int64_t end =
-        first->input_offset + (first->length + context->layer->halves - 1) * context->element_bytes;
+        first->input_offset + (first->length + context->layer->digits - 1) * context->element_bytes;
     return second->input_offset == end;
 }
 
@@ -103,7 +105,7 @@ static GArray *runs_by_tap(const Context *context, Band band) {
         for (int64_t column = 0; column < context->block->taps[COLUMNS]; column++) {
             Run run = {.input_offset = row * distances[ROWS] + column * distances[COLUMNS] +
                                        band.first * layer->input_bytes,
-                       .length = (band.end - band.first - 1) * layer->halves + 1};
+                       .length = (band.end - band.first - 1) * layer->digits + 1};
             g_array_append_val(runs, run);
         }
     }
@@ -153,7 +155,7 @@ static Dot dot_new(const Context *context, Band band) {
 
 Dots dots_new(const Problem *problem, const Layer *layer, Spread spread, const Block *block,
               int64_t channel) {
-    Context context = {problem, layer, spread, block, layer->input_bytes / layer->halves};
+    Context context = {problem, layer, spread, block, layer->input_bytes / layer->digits};
     Dots dots = {.count = layer->members};
     for (int member = 0; member < layer->members; member++) {
         Band band = layer->bands[member];
@@ -164,8 +166,8 @@ Dots dots_new(const Problem *problem, const Layer *layer, Spread spread, const B
         Dot dot = dot_new(&context, band);
         dots.members[member] = dot;
         dots.bytes += dot.bytes;
-        dots.cycles += dot.cycles * layer->halves;
-        dots.instructions += (int64_t)dot.runs->len * layer->halves;
+        dots.cycles += dot.cycles * layer->digits;
+        dots.instructions += (int64_t)dot.runs->len * layer->digits;
     }
     return dots;
 }

@@ -41,7 +41,7 @@ static Sum sum_of(const Layer *layer, int64_t row) {
     const Node *node = layer->node;
     const GpnpuFormat *input = &node->inputs[0]->format;
     Sum sum = {.unit =
-                   input->scale * (layer->halves == 2 ? 65536 : 1) *
+                   input->scale * (layer->digits > 1 ? 65536 : 1) *
                    (layer->constant ? node->weights.scales[row] : node->inputs[1]->format.scale)};
     if (node->product.bias)
         sum.bias = node->product.bias[row % product_channels(node)] / sum.unit;
@@ -49,7 +49,7 @@ static Sum sum_of(const Layer *layer, int64_t row) {
         int64_t columns = node_weight_columns(node), total = 0;
         for (int64_t column = 0; column < columns; column++)
             total += node->weights.values[row * columns + column];
-        sum.bias -= (double)(total * input->zero_point) / (layer->halves == 2 ? 65536 : 1);
+        sum.bias -= (double)(total * input->zero_point) / (layer->digits > 1 ? 65536 : 1);
     }
     return sum;
 }
@@ -112,7 +112,7 @@ static void pack_dot(GByteArray *packed, const Layer *layer, const Dot *dot, con
             target[0] = (uint8_t)weights[channel];
             if (weight_bytes == 2)
                 target[1] = (uint8_t)((uint16_t)weights[channel] >> 8);
-            target += (ptrdiff_t)weight_bytes * layer->halves;
+            target += (ptrdiff_t)weight_bytes * layer->digits;
         }
     }
 }
@@ -135,7 +135,7 @@ static void pack_batch(GByteArray *packed, const Layer *layer, const Dots *dots,
     int64_t outputs = block->groups * block->channels;
     for (int64_t output = 0; output < outputs; output++) {
         for (int sum = 0; sum < layer_sums(layer); sum++) {
-            int member = sum / layer->halves;
+            int member = sum / layer->digits;
             pack_dot(packed, layer, &dots->members[member], batch,
                      layer_row(layer, batch->group + output / block->channels,
                                batch->channel + output % block->channels, member));

@@ -4,6 +4,7 @@
 int64_t layer_row(const Layer *layer, int64_t group, int64_t channel, int member) {
     int64_t row =
         (layer->first_group + group) * layer->all_channels + layer->first_channel + channel;
+    g_assert(layer->members > 0);
     int coarsest = 0;
     if (layer->members > 1 && layer->node->product.combination == COMBINE_MAX) {
         const double *scales = &layer->node->weights.scales[row];
@@ -65,8 +66,9 @@ static Layer whole_layer(const Node *node) {
     };
     g_assert(layer.members <= MAX_MEMBERS);
     layer.all_channels = layer.channels;
-    layer.halves = layer.input_bytes == WORD_BYTES ? 2 : 1;
     layer.weight_type = layer.constant ? node->weights.type : node->inputs[1]->format.type;
+    layer.digits =
+        layer.input_bytes == WORD_BYTES ? WORD_BYTES / gpnpu_type_bytes(layer.weight_type) : 1;
     for (int axis = 0; axis < IMAGE_AXES; axis++) {
         layer.taps[axis] = conv ? weights->extents[1 + axis] : 1;
         layer.stride[axis] = product->stride[axis];
@@ -199,7 +201,7 @@ Block layer_block(const Problem *problem, int index, const Block *block) {
 }
 
 int layer_sums(const Layer *layer) {
-    return layer->members * layer->halves;
+    return layer->members * layer->digits;
 }
 
 int64_t block_outputs(const Block *block) {

@@ -28,7 +28,8 @@ typedef struct {
     int64_t groups, channels; /* output channels of a group, members combined */
     int64_t first_group, first_channel, all_channels;
     int members;
-    int halves; /* 2 where an i32 input is multiplied as a low and a high half */
+    int digits; /* an i32 input is multiplied in this many parts, each as wide as a weight; else 1
+                 */
     int input_bytes, output_bytes;
     GpnpuType weight_type;
     bool constant; /* whether the weights are */
@@ -157,8 +158,8 @@ Dots dots_new(const Problem *problem, const Layer *layer, Spread spread, const B
               int64_t channel);
 void dots_clear(Dots *dots);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Dots, dots_clear)
-/* How a MAC reads one half of the input. */
-GpnpuType layer_input_type(const Layer *layer, int half);
+/* How a MAC reads one digit of the input, counted from the lowest. */
+GpnpuType layer_input_type(const Layer *layer, int digit);
 
 /* pack.c */
 

@@ -115,10 +115,10 @@ static void emit_dots(Writer *writer, const Batch *batch, int first, int64_t pix
                               : layer_record_count(layer) * (int64_t)sizeof(IsaRequantiser);
         for (int member = 0; member < layer->members; member++) {
             const Dot *dot = &batch->dots->members[member];
-            for (int half = 0; half < layer->halves; half++) {
+            for (int digit = 0; digit < layer->digits; digit++) {
                 Operands operands = {pixel_offset + output / batch->channels * group_pitch +
-                                         half * (int64_t)sizeof(int16_t),
-                                     weights, layer_input_type(layer, half)};
+                                         digit * layer->input_bytes / layer->digits,
+                                     weights, layer_input_type(layer, digit)};
                 emit_dot(writer, first++, dot, &operands);
             }
             weights += dot->bytes;
@@ -142,14 +142,22 @@ static void combine(Writer *writer, IsaOpcode opcode, int target, int source) {
     builder_operate(writer->builder, opcode, isa_v(target), isa_v(target), isa_v(source));
 }
 
+/* Joins the sums of an input's digits in the first of them, as the whole sum over 2^16. */
+static void join_digits(Writer *writer, int sum) {
+    int digits = writer->layer->digits, bits = 32 / digits;
+    for (int digit = 1; digit < digits; digit++) {
+        int excess_bits = digit * bits - 16;
+        int shifted = excess_bits > 0 ? sum + digit : sum;
+        builder_operate(writer->builder, excess_bits > 0 ? ISA_VSLL : ISA_VSRA, isa_v(shifted),
+                        isa_v(shifted), isa_immediate(excess_bits > 0 ? excess_bits : bits));
+        combine(writer, ISA_VADD, sum, sum + digit);
+    }
+}
+
 /* Leaves each member's whole sum in the first of its registers, and the greatest so far in best. */
 static void keep_greatest(Writer *writer, int first, int count) {
-    int halves = writer->layer->halves;
-    for (int sum = first; sum < first + count; sum += halves) {
-        if (halves == 2) {
-            builder_operate(writer->builder, ISA_VSRA, isa_v(sum), isa_v(sum), isa_immediate(16));
-            combine(writer, ISA_VADD, sum, sum + 1);
-        }
+    for (int sum = first; sum < first + count; sum += writer->layer->digits) {
+        join_digits(writer, sum);
         if (first != writer->best)
             combine(writer, ISA_VMAX, writer->best + sum - first, sum);
     }
@@ -191,11 +199,11 @@ static void emit_outputs(Writer *writer, const Batch *batch) {
     bool squares = layer->node->product.combination == COMBINE_SQUARES;
     for (int record = 0; record < last; record++) {
         int member = squares ? record : record + 1;
-        for (int sum = writer->best + member * layer->halves; sum < end; sum += pitch)
+        for (int sum = writer->best + member * layer->digits; sum < end; sum += pitch)
             builder_operate(writer->builder, ISA_VRQ_WIDE, isa_v(sum), isa_v(sum),
                             record_operand(writer, record));
     }
-    for (int sum = writer->best; squares && sum < end; sum += layer->halves)
+    for (int sum = writer->best; squares && sum < end; sum += layer->digits)
         builder_emit(writer->builder,
                      (IsaInstruction){.opcode = ISA_VFMUL,
                                       .d = isa_v(sum),
@@ -204,7 +212,7 @@ static void emit_outputs(Writer *writer, const Batch *batch) {
                                       .shift = (uint8_t)layer_square_shift(layer)});
     for (int member = 1; member < layer->members; member++) {
         for (int sum = writer->best; sum < end; sum += pitch)
-            combine(writer, squares ? ISA_VADD : ISA_VMAX, sum, sum + member * layer->halves);
+            combine(writer, squares ? ISA_VADD : ISA_VMAX, sum, sum + member * layer->digits);
     }
     IsaOperand output =
         isa_lrm_advancing(layer->node->format.type, writer->output, writer->output_step);
@@ -216,7 +224,7 @@ static int64_t stream_bytes(const Writer *writer, const Batch *batch) {
     const Layer *layer = writer->layer;
     int64_t records = writer->block->suspends ? 0 : layer_record_count(layer);
     return batch->groups * batch->channels *
-           (batch->dots->bytes * layer->halves + records * (int64_t)sizeof(IsaRequantiser));
+           (batch->dots->bytes * layer->digits + records * (int64_t)sizeof(IsaRequantiser));
 }
 
 /* Returns how far it reads the stream of constants. */
