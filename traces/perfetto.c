@@ -17,7 +17,7 @@ typedef struct {
 static void add_event(Trace *trace, int64_t core, int thread, json_t *event) {
     json_object_set_new(event, "pid", json_integer(core + 1));
     json_object_set_new(event, "tid", json_integer(core * 10 + thread));
-    g_autofree char *line = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(13));
+    g_autofree char *line = json_dumps(event, JSON_COMPACT);
     bool is_first = trace->text->str[trace->text->len - 1] == '[';
     g_string_append_printf(trace->text, "%s\n%s", is_first ? "" : ",", line);
     json_decref(event);
@@ -40,22 +40,29 @@ static void add_names(Trace *trace, int64_t core) {
 }
 
 /* Perfetto holds whole nanoseconds. Rounding both ends here keeps neighbours from overlapping. */
-static double time_of(const Trace *trace, const json_t *row, const char *column) {
-    return round(1000 * row_number(row, column) * trace->microseconds_a_cycle) / 1000;
+static double nanoseconds_of(const Trace *trace, const json_t *row, const char *column) {
+    return round(1000 * row_number(row, column) * trace->microseconds_a_cycle);
+}
+
+/* Perfetto multiplies by 1000 and truncates, so a quotient that is a hair short would start a slice
+ * a nanosecond early, inside the one before it. */
+static double microseconds(double nanoseconds) {
+    double quotient = nanoseconds / 1000;
+    return quotient * 1000 < nanoseconds ? nextafter(quotient, INFINITY) : quotient;
 }
 
 static void add_slice(Trace *trace, int thread, const char *category, json_t *row) {
-    double start = time_of(trace, row, "start_cycle");
+    double start = nanoseconds_of(trace, row, "start_cycle");
+    double end = nanoseconds_of(trace, row, "end_cycle");
     add_event(trace, row_integer(row, "core"), thread,
               json_pack("{ss ss ss sf sf sO}", "ph", "X", "cat", category, "name",
-                        row_text(row, "region"), "ts", start, "dur",
-                        time_of(trace, row, "end_cycle") - start, "args", row));
+                        row_text(row, "region"), "ts", microseconds(start), "dur", microseconds(end - start), "args", row));
 }
 
 static void add_counter(Trace *trace, const json_t *span, const char *name, const char *column) {
     add_event(trace, row_integer(span, "core"), PIPELINE_THREAD,
               json_pack("{ss ss sf s{sI}}", "ph", "C", "name", name, "ts",
-                        time_of(trace, span, "start_cycle"), "args", "bytes",
+                        microseconds(nanoseconds_of(trace, span, "start_cycle")), "args", "bytes",
                         (json_int_t)row_integer(span, column)));
 }
 

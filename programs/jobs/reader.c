@@ -16,7 +16,11 @@ enum {
     MOST_TENSOR_FILE_BYTES = 1 << 29,
     /* What makes an input far outside its range: see docs/inputs.md. */
     FAR_RATIO = 4,
-    MOST_SATURATED_PERCENT = 5,
+    ELEMENTS_A_SATURATION = 1000,
+    /* A vector this long is taken for a signal, and is silent if it stays within one such part of
+     * its range, which for audio is two steps of 16 bits. */
+    LEAST_SIGNAL_SAMPLES = 4000,
+    SILENT_RATIO = 16384,
 };
 
 GpnpuTensor *reader_copy_tensor(const GpnpuTensor *tensor) {
@@ -167,11 +171,15 @@ static bool check_values(const ReaderPort *port, const GpnpuTensor *tensor, Read
         most = MAX(most, value);
     }
     bool is_far = MAX(-least, most) > FAR_RATIO * reach ||
-                  saturated * 100 > elements * MOST_SATURATED_PERCENT;
+                  saturated > 1 + elements / ELEMENTS_A_SATURATION;
     if (reach > 0 && is_far && port->fed_by < 0 && !reading->notes[NOTE_OUT_OF_RANGE])
         reading->notes[NOTE_OUT_OF_RANGE] = g_strdup_printf(
             "input '%s' spans %.4g to %.4g, far outside its calibrated range of %.4g to %.4g",
             port->name, least, most, port->range_low, port->range_high);
+    bool is_signal = elements >= LEAST_SIGNAL_SAMPLES && squeezed(&tensor->shape).rank == 1 &&
+                     !port->fixed && port->fed_by < 0;
+    if (is_signal && most - least < reach / SILENT_RATIO && !reading->notes[NOTE_SILENT])
+        reading->notes[NOTE_SILENT] = g_strdup_printf("input '%s' is silent", port->name);
     return true;
 }
 

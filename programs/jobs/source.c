@@ -34,7 +34,8 @@ static void tell_settled_axes(const Reader *reader, const GpnpuModel *model, con
         g_autofree char *text = gpnpu_shape_text(settled);
         if (surprising)
             gpnpu_observer_warn(observer,
-                                "input '%s' has a free axis, and takes its shape %s from %s",
+                                "input '%s' has a free axis, and takes its shape %s from %s; the "
+                                "program will take only that shape, and --shape sets another",
                                 reader->ports[port].name, text, example);
     }
 }

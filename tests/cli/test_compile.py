@@ -93,7 +93,7 @@ class CompileTest(CommandTest):
 
     def test_free_axes_sample_rate_and_fit(self):
         self.write("model.onnx", FREE_LENGTH)
-        self.assertIn("takes its shape 1x64", self.compile().stderr)
+        self.assertRegex(self.compile().stderr, "takes its shape 1x64 .* --shape sets another")
         self.compile("--shape", "x=1x100", "--sample-rate", "8000", "--fit", "pad")
         (run,) = self.run_json("p.elf", write_wav(self.folder / "a.wav", noise(60) / 2, 8000))
         expected = np.pad(np.maximum(noise(60) / 2, 0), (0, 40))

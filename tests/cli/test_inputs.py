@@ -185,6 +185,19 @@ class TensorTest(CommandTest):
         said = self.gpnpu("run", "program.elf", "in").stderr
         self.assertEqual(re.findall(r"in/(\w+).npy: .* far outside", said), ["loud", "spike"])
 
+    def test_a_signal_that_clips_or_is_silent_is_warned_of_as_a_tensor_too(self):
+        self.assemble(copy_source(4000, kept=4))
+        for name, count in [("clipped", 6), ("fine", 5)]:
+            values = np.where(np.arange(4000) < count, 2, noise(4000))
+            np.save(self.write(f"in/{name}.npy", b""), values)
+        np.save(self.write("in/quiet.npy", b""), noise(4000) / 1000)
+        np.save(self.write("in/zeros.npy", b""), np.zeros(4000))
+        said = self.gpnpu("run", "program.elf", "in").stderr
+        self.assertEqual(
+            re.findall(r"in/(\w+).npy: .* (far outside|silent)", said),
+            [("clipped", "far outside"), ("zeros", "silent")],
+        )
+
     def test_names_stay_text(self):
         self.assemble(copy_source(4, output="../\\u001b[2J"))
         name = os.fsdecode(b'"\x1b[31m\n\xff.wav')

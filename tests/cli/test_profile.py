@@ -38,6 +38,16 @@ class ProfileTest(CommandTest):
 
 
 class Reports(ProfileTest):
+    def test_trace_times_survive_perfettos_truncation_to_nanoseconds(self):
+        for repeats in range(80, 90):
+            self.record("p.db", repeats, "--detail")
+            self.gpnpu("report", "p.db", "--perfetto", "trace.json")
+            events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+            for event in (event for event in events if event["ph"] == "X"):
+                start, cycles = int(event["ts"] * 1000), event["args"]
+                self.assertEqual(start, cycles["start_cycle"])
+                self.assertEqual(start + int(event["dur"] * 1000), cycles["end_cycle"])
+
     def test_the_terminal_report_and_the_summary_give_the_run(self):
         self.record("p.db", 0)
         self.record("p.db", 100)
