@@ -229,6 +229,7 @@ dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c progra
     programs/asvspoof/pipeline.py programs/asvspoof/untrained.py
 
 dist_doc_DATA = \
+    README \
     docs/architecture.md docs/assembly.md docs/back-end.md docs/commands.md docs/debugging.md \
     docs/device-programs.md docs/evaluation.md docs/inputs.md docs/install.md docs/ir.md \
     docs/isa.md docs/kernels.md docs/lowering-tests.md docs/machine.md docs/models.md docs/onnx.md \
