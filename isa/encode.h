@@ -31,10 +31,6 @@ static inline int isa_size(const IsaInstruction *instruction) {
     return isa_encode(instruction, bytes);
 }
 
-static inline bool isa_encodable(const IsaInstruction *instruction) {
-    return isa_size(instruction) != 0;
-}
-
 /* Assembly text, with targets as offsets, even where it is not encodable. The caller frees it. */
 char *isa_instruction_text(const IsaInstruction *instruction);
 

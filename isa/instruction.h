@@ -18,7 +18,6 @@ enum {
     ISA_MAX_RUN = 4095,           /* elements of one MAC */
     ISA_DMA_OUTER_DIMENSIONS = 3, /* around the contiguous run, which is the fourth */
     ISA_LOG_FRACTION_BITS = 24,   /* of the result of vlog and the argument of vexp */
-    ISA_TRIGONOMETRIC_FRACTION_BITS = 30,
 };
 
 /* clang-format off */

@@ -95,11 +95,6 @@ int64_t isa_external_dma_cycles(const GpnpuMachine *machine, IsaEngine engine, i
            isa_external_link_cycles(machine, engine, charged_bytes, sharers);
 }
 
-int64_t isa_instruction_fill_cycles(const GpnpuMachine *machine, int sharers) {
-    return machine->icache_miss_cycles +
-           isa_external_link_cycles(machine, ISA_ENGINE_READ, machine->icache_line_size, sharers);
-}
-
 /* Counts the runs of the row that has most. A dimension that stays within one PE's LRM only
  * multiplies the count, so just the others are walked. */
 static int64_t busiest_lane_runs(const GpnpuMachine *machine, uint32_t start,

@@ -57,7 +57,4 @@ int64_t isa_external_dma_cycles(const GpnpuMachine *machine, IsaEngine engine, i
 int64_t isa_external_link_cycles(const GpnpuMachine *machine, IsaEngine engine, int64_t bytes,
                                  int sharers);
 
-/* The stall of one instruction cache miss. */
-int64_t isa_instruction_fill_cycles(const GpnpuMachine *machine, int sharers);
-
 #endif

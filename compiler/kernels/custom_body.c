@@ -7,7 +7,8 @@
 
 static const int32_t VARIABLE_STEPS = 1 << 30;
 
-bool code_in_body(GpnpuCode *code) {
+/* Whether a body is being written, and nothing has gone wrong. */
+static bool code_in_body(GpnpuCode *code) {
     if (!code->draft)
         code_fail(code, "values and buffers belong inside the body of a gpnpu_for_each");
     return !code->error;

@@ -64,8 +64,6 @@ struct GpnpuCode {
 
 /* Keeps the first mistake. */
 void code_fail(GpnpuCode *code, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Whether a body is being written, and nothing has gone wrong. */
-bool code_in_body(GpnpuCode *code);
 /* These return NULL, or a constant, after a mistake. */
 const CodeArray *code_array(GpnpuCode *code, GpnpuArray array);
 Fixed code_fixed(GpnpuCode *code, GpnpuValue value);

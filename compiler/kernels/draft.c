@@ -22,7 +22,7 @@ void draft_absorb_items(Draft *draft) {
     g_array_set_size(items, draft->first_item);
 }
 
-bool opcode_commutes(IsaOpcode opcode) {
+static bool opcode_commutes(IsaOpcode opcode) {
     return opcode == ISA_VADD || (opcode >= ISA_VAND && opcode <= ISA_VMAX) || opcode == ISA_VSEQ ||
            opcode == ISA_VMUL || opcode == ISA_VFMUL;
 }

@@ -37,7 +37,6 @@ struct Draft {
 
 /* Turns what the builder has been given since the last call into steps. */
 void draft_absorb_items(Draft *draft);
-bool opcode_commutes(IsaOpcode opcode);
 
 static inline ValueKind *draft_value_kind(const Draft *draft, Value value) {
     return &g_array_index(draft->values, ValueKind, value.id);

@@ -58,8 +58,6 @@ typedef struct {
 } Cursor;
 
 IsaOperand cursor_at(const Cursor *cursor, GpnpuType type, int64_t offset_bytes);
-/* The element at the cursor, which then moves on. */
-IsaOperand cursor_next(Cursor *cursor, GpnpuType type, int64_t step_bytes);
 void cursor_catch_up(Builder *builder, Cursor *cursor);
 
 /* Where a body is in a tile. */

@@ -10,7 +10,8 @@ IsaOperand cursor_at(const Cursor *cursor, GpnpuType type, int64_t offset_bytes)
     return isa_lrm(type, cursor->pointer, (int32_t)(offset_bytes + cursor->lag_bytes));
 }
 
-IsaOperand cursor_next(Cursor *cursor, GpnpuType type, int64_t step_bytes) {
+/* The element at the cursor, which then moves on. */
+static IsaOperand cursor_next(Cursor *cursor, GpnpuType type, int64_t step_bytes) {
     const int64_t longest_step_bytes = 8191;
     if (step_bytes && !cursor->lag_bytes && ABS(step_bytes) <= longest_step_bytes)
         return isa_lrm_advancing(type, cursor->pointer, (int32_t)step_bytes);

@@ -104,8 +104,9 @@ bool options_integer(const char *option, const char *text, int64_t least, int64_
     return true;
 }
 
-bool options_choice(const char *option, const char *text, const char *choices, int *value,
-                    GError **error) {
+/* The index of `text` in `choices`, which is written "a|b|c". */
+static bool parse_choice(const char *option, const char *text, const char *choices, int *value,
+                         GError **error) {
     if (!text)
         return true;
     g_auto(GStrv) words = g_strsplit(choices, "|", -1);
@@ -184,7 +185,7 @@ bool options_audio(GpnpuModelSource *source, GError **error) {
     int fit = GPNPU_FIT_REPEAT;
     if (!options_integer("--sample-rate", given.sample_rate, 1000, 768000, &sample_rate_hz,
                          error) ||
-        !options_choice("--fit", given.fit, fits, &fit, error))
+        !parse_choice("--fit", given.fit, fits, &fit, error))
         return false;
     source->decoder = audio_decode;
     source->sample_rate_hz = (int)sample_rate_hz;
@@ -210,7 +211,7 @@ static bool parse_source(const char *model_path, Compilation *compilation, GErro
 
 bool options_compilation(const char *model_path, Compilation *compilation, GError **error) {
     int level = 1;
-    if (!options_choice("-O", given.level, levels, &level, error))
+    if (!parse_choice("-O", given.level, levels, &level, error))
         return false;
     GpnpuCompileOptions *options = &compilation->options;
     *options = (GpnpuCompileOptions){.ranges_path = given.ranges,
@@ -249,7 +250,7 @@ static bool parse_simulator(GpnpuJob *job, GError **error) {
     if (!options_integer("-j", given.threads, 1, GPNPU_MOST_THREADS, &threads, error) ||
         !options_integer("--cycle-limit", given.cycle_limit, 1, OPTIONS_MOST_CYCLES,
                          &job->options.cycle_limit, error) ||
-        !options_choice("--engine", given.engine, engines, &engine, error))
+        !parse_choice("--engine", given.engine, engines, &engine, error))
         return false;
     job->threads = (int)threads;
     job->options.engine = (GpnpuEngine)engine;

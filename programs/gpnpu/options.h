@@ -22,9 +22,6 @@ bool options_misused(GError **error);
 bool options_integer(const char *option, const char *text, int64_t least, int64_t most,
                      int64_t *value, GError **error);
 bool options_real(const char *option, const char *text, double *value, GError **error);
-/* The index of `text` in `choices`, which is written "a|b|c". */
-bool options_choice(const char *option, const char *text, const char *choices, int *value,
-                    GError **error);
 
 /* Fails, before any work is done, where the file `path` could not be written or is one of the files
  * in `precious`. `path` and the entries may be NULL. */

@@ -100,9 +100,10 @@ START_TEST(common_cases_are_short_and_limits_are_reached) {
 END_TEST
 
 START_TEST(a_missing_x_operand_is_x0) {
-    ck_assert(isa_encodable(&(IsaInstruction){.opcode = ISA_LOOP, .count = 3, .immediate = 4}));
-    ck_assert(isa_encodable(&(IsaInstruction){.opcode = ISA_DMA_START}));
-    ck_assert(!isa_encodable(&(IsaInstruction){.opcode = ISA_VMOV, .d = isa_v(1)}));
+    ck_assert_int_ne(isa_size(&(IsaInstruction){.opcode = ISA_LOOP, .count = 3, .immediate = 4}),
+                     0);
+    ck_assert_int_ne(isa_size(&(IsaInstruction){.opcode = ISA_DMA_START}), 0);
+    ck_assert_int_eq(isa_size(&(IsaInstruction){.opcode = ISA_VMOV, .d = isa_v(1)}), 0);
 }
 END_TEST
 

@@ -46,7 +46,9 @@ START_TEST(external_transfers_pay_for_a_least_run_and_share_the_link) {
     transfer.counts[2] = 0;
     ck_assert_int_eq(isa_transfer_cycles(&machine, ISA_ENGINE_READ, &transfer, 1), 100);
     ck_assert_int_eq(isa_transfer_cycles(&machine, ISA_ENGINE_LOAD, &transfer, 1), 16);
-    ck_assert_int_eq(isa_instruction_fill_cycles(&machine, 1), 100 + 4096 / 8);
+    ck_assert_int_eq(machine.icache_miss_cycles, 100);
+    ck_assert_int_eq(
+        isa_external_link_cycles(&machine, ISA_ENGINE_READ, machine.icache_line_size, 1), 4096 / 8);
 }
 END_TEST
 
