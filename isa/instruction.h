@@ -143,6 +143,10 @@ typedef struct {
     bool predicated; /* only PEs whose predicate is set write; not for MACs */
 } IsaInstruction;
 
+static inline bool isa_is_mac(IsaOpcode opcode) {
+    return opcode == ISA_VMAC || opcode == ISA_VDOT;
+}
+
 static inline IsaOperand isa_x(int number) {
     return (IsaOperand){.kind = ISA_X, .number = (uint8_t)number};
 }

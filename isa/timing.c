@@ -2,15 +2,13 @@
  * that every host counts the same cycles. */
 #include "isa/timing.h"
 
+#include "isa/integer.h"
+
 #include <math.h>
 
 enum { MAX_LANES = 64 };
 
 __extension__ typedef unsigned __int128 Wide;
-
-static int64_t divide_up(int64_t dividend, int64_t divisor) {
-    return (dividend + divisor - 1) / divisor;
-}
 
 /* The bytes that `instruction` moves through its operands of one kind. */
 static int operand_bytes(const IsaInstruction *instruction, IsaOperandKind kind) {

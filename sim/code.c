@@ -7,10 +7,6 @@
 
 enum { BLOCK_OPERATIONS = 256 };
 
-static bool is_mac(IsaOpcode opcode) {
-    return opcode == ISA_VMAC || opcode == ISA_VDOT;
-}
-
 /* How many consecutive v registers an operand names. */
 static int register_count(const IsaInstruction *instruction, const IsaOperand *operand) {
     switch (instruction->opcode) {
@@ -82,7 +78,7 @@ static void note_registers(Operation *operation, int pe_count) {
 
 static GpnpuMix mix_of(IsaOpcode opcode) {
     IsaClass timing_class = isa_table[opcode].timing_class;
-    if (is_mac(opcode))
+    if (isa_is_mac(opcode))
         return GPNPU_MIX_MAC;
     if (timing_class == ISA_CLASS_LRM)
         return GPNPU_MIX_LRM;

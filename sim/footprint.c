@@ -7,6 +7,8 @@
  * Strides that leave too many are settled by marking one footprint's bytes in a bitmap. */
 #include "sim/footprint.h"
 
+#include "isa/integer.h"
+
 enum { MAX_TERMS = 2 * DIMENSIONS, SEARCH_STEPS = 4096 };
 
 /* Reaches further than this are out of any memory, and are cut so that their sum cannot overflow.
@@ -62,15 +64,6 @@ static void add_dimensions(Sum *sum, const Footprint *footprint) {
             add_term(sum, ABS(footprint->strides[i]), footprint->counts[i] - 1);
 }
 
-static int64_t greatest_common_divisor(int64_t first, int64_t second) {
-    while (second) {
-        int64_t rest = first % second;
-        first = second;
-        second = rest;
-    }
-    return first;
-}
-
 /* Whether the terms from `term` on can add up to something in [low, high]. */
 static bool can_reach(Sum *sum, int term, int64_t low, int64_t high) {
     if (high < 0 || low > sum->reaches[term])
@@ -82,7 +75,7 @@ static bool can_reach(Sum *sum, int term, int64_t low, int64_t high) {
     int64_t stride = sum->strides[term];
     int64_t shortfall = MAX(low - sum->reaches[term + 1], 0);
     int64_t last = MIN(high / stride, sum->lasts[term]);
-    for (int64_t i = (shortfall + stride - 1) / stride; i <= last && sum->steps_left; i++) {
+    for (int64_t i = divide_up(shortfall, stride); i <= last && sum->steps_left; i++) {
         sum->steps_left--;
         if (can_reach(sum, term + 1, low - i * stride, high - i * stride))
             return true;

@@ -1,5 +1,6 @@
 /* A simulator's life: building the machine, making it cold for each run, and gathering the result.
  * sim/state.h is the map of the rest. */
+#include "isa/integer.h"
 #include "sim/engine.h"
 #include "sim/guard.h"
 #include "sim/ports.h"
@@ -28,7 +29,7 @@ static bool build_core(Simulator *simulator, Core *core, GError **error) {
         dma->ring_mask = (1 << g_bit_storage(machine->dma_queue_depth - 1)) - 1;
         dma->queue = g_new(Transfer, dma->ring_mask + 1);
     }
-    core->tile_count = (simulator->pe_count + LANES - 1) / LANES;
+    core->tile_count = (int)divide_up(simulator->pe_count, LANES);
     size_t bytes = core->tile_count * tile_bytes(machine);
     if (!memory_init(&core->ocm, ISA_OCM_BASE, machine->ocm_size, error) ||
         !memory_init(&core->array, 0, (int64_t)bytes, error))

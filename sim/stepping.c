@@ -2,6 +2,7 @@
  * cycle, each pipeline issues or stalls, each lane and link moves what it can, and each countdown
  * goes down by one. A transfer's bytes move only in its last cycle, where the fast engine moves
  * them at once, so a race that the checks missed would show as a difference. */
+#include "isa/integer.h"
 #include "sim/code.h"
 #include "sim/dma.h"
 #include "sim/engine.h"
@@ -58,7 +59,7 @@ static void begin_transfer(const Core *core, const Transfer *transfer, Mover *mo
     EACH_RUN (lrm->counts, i, j, k) {
         int64_t row = footprint_run(lrm, i, j, k) / ISA_LRM_PE_STRIDE / machine->pe_cols;
         mover->lane_cycles_left[row] +=
-            (lrm->bytes + piece_bytes - 1) / piece_bytes * machine->array_dma_piece_cycles;
+            divide_up(lrm->bytes, piece_bytes) * machine->array_dma_piece_cycles;
     }
 }
 
