@@ -76,15 +76,8 @@ static void reduce_box(Walk *walk, void *user) {
             walk_write(walk, output - word, stage.totals[word]);
 }
 
-static int64_t extents_product(const Tiles *tiles, int first, int end) {
-    int64_t product = 1;
-    for (int axis = first; axis < end; axis++)
-        product *= tiles->extents[axis];
-    return product;
-}
-
 static int64_t parts_of(const Tiles *whole, Cut cut) {
-    return extents_product(whole, whole->item_rank, cut.axis) *
+    return tiles_span(whole, whole->item_rank, cut.axis) *
            divide_up(whole->extents[cut.axis], cut.length);
 }
 
@@ -93,7 +86,7 @@ static Stream totals_stream(const Tiles *whole, Cut cut, int64_t address, int wo
     int64_t word_bytes = parts_of(whole, cut) * tiles_items(whole) * WORD_BYTES;
     Stream stream = {"partial totals", GPNPU_I32, false, address + word * word_bytes, {0}, 0};
     for (int axis = 0; axis < whole->item_rank; axis++)
-        stream.stride_bytes[axis] = extents_product(whole, axis + 1, whole->item_rank) * WORD_BYTES;
+        stream.stride_bytes[axis] = tiles_span(whole, axis + 1, whole->item_rank) * WORD_BYTES;
     return stream;
 }
 
@@ -199,12 +192,12 @@ static Cut choose_cut(const Builder *builder, const Tiles *whole) {
     Cut best = {0};
     int64_t best_cycles = tiles_cycles(builder, whole);
     int64_t plenty = (int64_t)PLENTY_ITEMS_PER_PE * gpnpu_machine_pes(builder->machine);
-    int64_t box = extents_product(whole, whole->item_rank, whole->rank);
+    int64_t box = tiles_span(whole, whole->item_rank, whole->rank);
     bool roomy = box * WORD_BYTES * whole->stream_count < builder->machine->lrm_size;
     if (best_cycles < 2 * (int64_t)STAGE_CYCLES || (roomy && tiles_items(whole) >= plenty))
         return best;
     for (int axis = whole->item_rank; axis < whole->rank; axis++) {
-        int64_t behind = extents_product(whole, axis + 1, whole->rank);
+        int64_t behind = tiles_span(whole, axis + 1, whole->rank);
         int64_t longest = MIN(whole->extents[axis] / 2, builder->machine->lrm_size / behind);
         for (int64_t length = longest; length >= 1 && length * behind > 1;
              length = length * 2 / 3) {
@@ -225,7 +218,7 @@ static int64_t add_first_indices(Builder *builder, const Tiles *whole, Cut cut) 
     int64_t parts = parts_of(whole, cut);
     int64_t extent = whole->extents[cut.axis];
     int64_t along = divide_up(extent, cut.length);
-    int64_t behind = extents_product(whole, cut.axis + 1, whole->rank);
+    int64_t behind = tiles_span(whole, cut.axis + 1, whole->rank);
     g_autofree int32_t *indices = g_new(int32_t, (size_t)parts);
     for (int64_t part = 0; part < parts; part++)
         indices[part] = (int32_t)((part / along * extent + part % along * cut.length) * behind);

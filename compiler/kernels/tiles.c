@@ -14,11 +14,15 @@ Stream *tiles_add_operand(Tiles *tiles, const char *name, const Operand *operand
     return stream;
 }
 
+int64_t tiles_span(const Tiles *tiles, int first, int end) {
+    int64_t product = 1;
+    for (int axis = first; axis < end; axis++)
+        product *= tiles->extents[axis];
+    return product;
+}
+
 int64_t tiles_items(const Tiles *tiles) {
-    int64_t items = 1;
-    for (int axis = 0; axis < tiles->item_rank; axis++)
-        items *= tiles->extents[axis];
-    return items;
+    return tiles_span(tiles, 0, tiles->item_rank);
 }
 
 /* Appends an axis of `from`, or merges it into the last one from `first` on if it continues it. */

@@ -44,6 +44,8 @@ Stream *tiles_add_operand(Tiles *tiles, const char *name, const Operand *operand
 /* Drops axes of one index, puts the item axes in the order of the last stream's memory, and merges
  * neighbours. The inner axes keep their order. */
 void tiles_simplify(Tiles *tiles);
+/* How many indices the axes from `first` up to `end` have together. */
+int64_t tiles_span(const Tiles *tiles, int first, int end);
 int64_t tiles_items(const Tiles *tiles);
 /* What tiles_emit would take, or TILES_NEVER if one item overflows the LRM that is left. */
 int64_t tiles_cycles(const Builder *builder, const Tiles *tiles);

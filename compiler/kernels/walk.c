@@ -141,16 +141,10 @@ void walk_items(Walk *walk, const int64_t *local) {
     walk_from(walk, &nest, 0);
 }
 
-static int64_t box_elements(const Tiles *tiles) {
-    int64_t elements = 1;
-    for (int axis = tiles->item_rank; axis < tiles->rank; axis++)
-        elements *= tiles->extents[axis];
-    return elements;
-}
-
 bool walk_unrolls_inner_axes(const Walk *walk, int lanes) {
     return walk->tiles->rank - walk->tiles->item_rank > 1 &&
-           box_elements(walk->tiles) <= (int64_t)UNROLLED_TURNS * lanes;
+           tiles_span(walk->tiles, walk->tiles->item_rank, walk->tiles->rank) <=
+               (int64_t)UNROLLED_TURNS * lanes;
 }
 
 static void unroll_from(Walk *walk, const Nest *nest, int axis) {
