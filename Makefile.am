@@ -105,10 +105,10 @@ dist_device_DATA = isa/device/gpnpu.ld isa/device/gpnpu_device.h isa/device/star
 library_sources = \
     isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c isa/disassemble.c isa/elf_read.c \
     isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h isa/file.c isa/form.h isa/instruction.h \
-    isa/integer.h isa/machine.c isa/machine_file.c isa/machine_file.h isa/metadata.c \
-    isa/metadata.h isa/mnemonics.c isa/operands.c isa/parser.c isa/parser.h isa/program.c \
-    isa/program.h isa/table.c isa/table.h isa/text.c isa/text.h isa/timing.c isa/timing.h \
-    isa/words.c isa/words.h \
+    isa/integer.h isa/machine.c isa/machine.h isa/machine_file.c isa/metadata.c isa/metadata.h \
+    isa/mnemonics.c isa/operands.c isa/parser.c isa/parser.h isa/program.c isa/program.h \
+    isa/table.c isa/table.h isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c \
+    isa/words.h \
     sim/array.c sim/code.c sim/code.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h sim/engine.h \
     sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c \
     sim/link.h sim/memory.c sim/memory.h sim/ports.c sim/ports.h sim/profile.c sim/profile.h \

@@ -3,7 +3,7 @@
 #include <gpnpu/assembly.h>
 
 #include "isa/assemble.h"
-#include "isa/machine_file.h"
+#include "isa/machine.h"
 #include "isa/program.h"
 #include "isa/words.h"
 

@@ -1,7 +1,7 @@
 /* The keys of a machine description. One table gives each key's field, unit and limits, and drives
  * setting, printing, checking and comparing. Every value passes through a double, which holds all
  * of them exactly. */
-#include <gpnpu/machine.h>
+#include "isa/machine.h"
 
 #include "isa/words.h"
 
@@ -100,11 +100,11 @@ const char *gpnpu_machine_key_name(int key) {
     return keys[key].name;
 }
 
-const char *gpnpu_machine_key_meaning(int key) {
+const char *machine_key_meaning(int key) {
     return keys[key].meaning;
 }
 
-bool gpnpu_machine_key_is_structural(int key) {
+bool machine_key_is_structural(int key) {
     return keys[key].structural;
 }
 
@@ -215,7 +215,7 @@ bool gpnpu_machine_set(GpnpuMachine *machine, const char *key, const char *value
     if (!changed.bus_width_is_set)
         changed.bus_width = MAX(LEAST_AUTOMATIC_WIDTH, changed.macs_per_pe);
     /* No report may pass a changed machine off as the preset. */
-    if (!gpnpu_machine_equal(machine, &changed) && !g_str_has_suffix(changed.name, " (modified)"))
+    if (!machine_equal(machine, &changed) && !g_str_has_suffix(changed.name, " (modified)"))
         g_strlcat(changed.name, " (modified)", sizeof changed.name);
     *machine = changed;
     return true;
@@ -243,7 +243,7 @@ bool gpnpu_machine_check(const GpnpuMachine *machine, GError **error) {
     return true;
 }
 
-bool gpnpu_machine_equal(const GpnpuMachine *first, const GpnpuMachine *second) {
+bool machine_equal(const GpnpuMachine *first, const GpnpuMachine *second) {
     for (int key = 0; key < KEY_COUNT; key++)
         if (gpnpu_machine_value(first, key) != gpnpu_machine_value(second, key))
             return false;

@@ -1,6 +1,6 @@
 /* Machine files, and the presets, which are machine files built into the library. Reading gathers
  * the settings first, so that their order does not matter and a repeated key is noticed. */
-#include "isa/machine_file.h"
+#include "isa/machine.h"
 
 #include "isa/embed.h"
 #include "isa/words.h"
@@ -107,7 +107,7 @@ GpnpuMachine gpnpu_machine_default(void) {
     return preset(0);
 }
 
-const char *gpnpu_machine_preset_name(int index) {
+const char *machine_preset_name(int index) {
     return index >= 0 && index < PRESET_COUNT ? presets[index].name : NULL;
 }
 
@@ -147,7 +147,7 @@ static bool apply_setting(GpnpuMachine *machine, const Setting *settings, size_t
     if (!machine_file_apply(machine, setting->key, setting->value, error))
         return false;
     for (size_t i = 0; i < index; i++)
-        if (strcmp(settings[i].key, setting->key) == 0 && !gpnpu_machine_equal(&before, machine))
+        if (strcmp(settings[i].key, setting->key) == 0 && !machine_equal(&before, machine))
             return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s has another value on line %d",
                               setting->key, settings[i].line);
     return true;
@@ -185,7 +185,7 @@ bool gpnpu_machine_parse(GpnpuMachine *machine, const char *text, size_t size, c
     /* An edited copy of a preset's file still has the preset's name. */
     int namesake = find_preset(result.name);
     GpnpuMachine original = namesake < 0 ? result : preset(namesake);
-    if (!gpnpu_machine_equal(&result, &original))
+    if (!machine_equal(&result, &original))
         g_strlcat(result.name, " (modified)", sizeof result.name);
     *machine = result;
     return true;

@@ -15,12 +15,6 @@ const char *gpnpu_stall_name(GpnpuStall stall) {
     return names[stall];
 }
 
-const char *gpnpu_mix_name(GpnpuMix mix) {
-    static const char *const names[GPNPU_MIX_COUNT] = {"scalar", "control", "dma",      "mac",
-                                                       "alu",    "lrm",     "neighbour"};
-    return names[mix];
-}
-
 const char *gpnpu_dma_engine_name(GpnpuDmaEngine engine) {
     return isa_engine_name((IsaEngine)engine);
 }

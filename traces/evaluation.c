@@ -117,7 +117,7 @@ static void append_share(GString *text, const char *label, int64_t part, int64_t
 static void append_attacks(GString *text, const json_t *attacks, bool with_float) {
     g_autoptr(GpnpuTable) table = gpnpu_table_new("attack", "spoofs", "accepted", "EER", NULL);
     if (with_float)
-        gpnpu_table_add_column(table, "float EER");
+        terminal_add_column(table, "float EER");
     for (size_t i = 0; i < json_array_size(attacks); i++) {
         const json_t *attack = json_array_get(attacks, i);
         gpnpu_table_add(table, "%s", row_text(attack, "attack"));

@@ -156,7 +156,7 @@ static bool append_table(GpnpuProfile *profile, sqlite3_stmt *statement, bool mo
     g_autoptr(GpnpuTable) table = gpnpu_table_new(NULL, NULL);
     int column_count = sqlite3_column_count(statement);
     for (int i = 0; i < column_count; i++)
-        gpnpu_table_add_column(table, sqlite3_column_name(statement, i));
+        terminal_add_column(table, sqlite3_column_name(statement, i));
     for (int row = 0; more && row < MOST_TABLE_ROWS; row++) {
         for (int i = 0; i < column_count; i++) {
             g_autofree char *cell = sqlite3_column_type(statement, i) == SQLITE_FLOAT

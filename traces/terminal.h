@@ -9,4 +9,7 @@ void terminal_line(GString *text, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Appends a blank line and the table. */
 void terminal_table(GString *text, const GpnpuTable *table);
 
+/* Only before the first cell. */
+void terminal_add_column(GpnpuTable *table, const char *heading);
+
 #endif

@@ -56,12 +56,12 @@ GpnpuTable *gpnpu_table_new(const char *heading, ...) {
     va_list headings;
     va_start(headings, heading);
     for (; heading; heading = va_arg(headings, const char *))
-        gpnpu_table_add_column(table, heading);
+        terminal_add_column(table, heading);
     va_end(headings);
     return table;
 }
 
-void gpnpu_table_add_column(GpnpuTable *table, const char *heading) {
+void terminal_add_column(GpnpuTable *table, const char *heading) {
     g_assert(table->cells->len == table->column_count);
     g_ptr_array_add(table->cells, gpnpu_text_escape(heading));
     table->column_count++;

@@ -9,8 +9,6 @@
  * since a trial that was silently dropped or mislabelled would bend the error rate. */
 #include "programs/jobs/protocol.h"
 
-#include <gpnpu/jobs.h>
-
 #include <inttypes.h>
 
 enum { MOST_COLUMNS = 32, COLUMNS_OF_2019 = 5 };
@@ -129,7 +127,7 @@ bool protocol_next(ProtocolReader *reader, GpnpuTrial *trial, GError **error) {
     return false;
 }
 
-int64_t gpnpu_protocol_count(const char *bytes, size_t length, GError **error) {
+int64_t protocol_count(const char *bytes, size_t length, GError **error) {
     ProtocolReader reader;
     protocol_begin(&reader, bytes, length);
     g_autoptr(GError) cause = NULL;

@@ -19,4 +19,7 @@ void protocol_begin(ProtocolReader *reader, const char *bytes, size_t length);
  * Returns false at the end, or with `error` set at a line that cannot be read. */
 bool protocol_next(ProtocolReader *reader, GpnpuTrial *trial, GError **error);
 
+/* Returns the number of trials in the bytes of a protocol, or -1. */
+int64_t protocol_count(const char *bytes, size_t length, GError **error);
+
 #endif

@@ -37,6 +37,9 @@ void gdb_resume(GpnpuDebugger *debugger, Core *stepped);
 /* Whether GDB has asked to stop, or has gone. */
 bool gdb_is_interrupted(GpnpuDebugger *debugger);
 
+/* The protocol without a socket: takes any bytes from GDB, in any pieces, and appends the answer
+ * to `reply`. Returns false once the conversation is over. */
+bool gdb_receive(GpnpuDebugger *debugger, const uint8_t *bytes, size_t length, GString *reply);
 /* Carries out one request, and appends the packets of its answer to `reply`. */
 void gdb_command(GpnpuDebugger *debugger, const char *text, GString *reply);
 void gdb_monitor(const Core *core, const char *command, GString *output);

@@ -99,8 +99,7 @@ static void receive_byte(GpnpuDebugger *debugger, char byte, GString *reply) {
     }
 }
 
-bool gpnpu_debugger_receive(GpnpuDebugger *debugger, const uint8_t *bytes, size_t length,
-                            GString *reply) {
+bool gdb_receive(GpnpuDebugger *debugger, const uint8_t *bytes, size_t length, GString *reply) {
     for (size_t i = 0; i < length && !debugger->is_over; i++)
         receive_byte(debugger, (char)bytes[i], reply);
     return !debugger->is_over;

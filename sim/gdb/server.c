@@ -58,7 +58,7 @@ static bool converse(GpnpuDebugger *debugger) {
     if (length <= 0)
         return false;
     g_autoptr(GString) reply = g_string_new("");
-    bool goes_on = gpnpu_debugger_receive(debugger, (uint8_t *)bytes, (size_t)length, reply);
+    bool goes_on = gdb_receive(debugger, (uint8_t *)bytes, (size_t)length, reply);
     return send_all(debugger->connection, reply) && goes_on;
 }
 

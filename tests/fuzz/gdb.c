@@ -1,5 +1,6 @@
 /* GDB's packets, given to the debugger without a socket. A fuzzer would never hit on a checksum, so
  * each line of the input is framed as a packet, unless it starts with a "!", which sends it raw. */
+#include "sim/gdb/debugger.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <gpnpu/assembly.h>
@@ -38,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         g_autoptr(GString) packet = g_string_new(NULL);
         g_autoptr(GString) reply = g_string_new(NULL);
         frame(packet, data + at, length);
-        if (!gpnpu_debugger_receive(debugger, (const uint8_t *)packet->str, packet->len, reply))
+        if (!gdb_receive(debugger, (const uint8_t *)packet->str, packet->len, reply))
             break;
         at += length + 1;
     }

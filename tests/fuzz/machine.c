@@ -1,4 +1,5 @@
 /* Machine files. What parses must be the same machine once printed. */
+#include "isa/machine.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <gpnpu/machine.h>
@@ -14,6 +15,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     GpnpuMachine again;
     gpnpu_machine_parse(&again, text, strlen(text), "printed", &error);
     g_assert_no_error(error);
-    g_assert(gpnpu_machine_equal(&machine, &again));
+    g_assert(machine_equal(&machine, &again));
     return 0;
 }

@@ -1,4 +1,5 @@
 /* Machine descriptions: the presets, and files as people write them. */
+#include "isa/machine.h"
 #include "tests/isa/suites.h"
 
 static GpnpuMachine parse(const char *text) {
@@ -48,14 +49,14 @@ START_TEST(qc_n_has_the_published_resources) {
                                    .energy_ocm = 70,
                                    .energy_external = 225};
     GpnpuMachine machine = gpnpu_machine_default();
-    ck_assert(gpnpu_machine_equal(&machine, &expected));
+    ck_assert(machine_equal(&machine, &expected));
     ck_assert_str_eq(machine.name, "qc-n");
 }
 END_TEST
 
 START_TEST(each_preset_equals_its_file_and_its_own_text) {
-    for (int i = 0; gpnpu_machine_preset_name(i); i++) {
-        const char *name = gpnpu_machine_preset_name(i);
+    for (int i = 0; machine_preset_name(i); i++) {
+        const char *name = machine_preset_name(i);
         g_autofree char *relative = g_strdup_printf("isa/presets/%s.ini", name);
         g_autofree char *path = support_source_path(relative);
         GpnpuMachine preset;
@@ -63,7 +64,7 @@ START_TEST(each_preset_equals_its_file_and_its_own_text) {
         ck_assert(gpnpu_machine_load(&preset, name, NULL) && gpnpu_machine_load(&file, path, NULL));
         g_autofree char *text = gpnpu_machine_text(&preset);
         GpnpuMachine again = parse(text);
-        ck_assert(gpnpu_machine_equal(&preset, &file) && gpnpu_machine_equal(&preset, &again));
+        ck_assert(machine_equal(&preset, &file) && machine_equal(&preset, &again));
         ck_assert_str_eq(again.name, name);
     }
 }
@@ -81,7 +82,7 @@ START_TEST(a_file_as_people_save_it_means_the_same) {
     ck_assert_int_eq(clean.ocm_size, 524288);
     ck_assert_int_eq(clean.ext_rd_bw, 12800000000);
     GpnpuMachine typed = parse(spellings[_i]);
-    ck_assert(gpnpu_machine_equal(&clean, &typed));
+    ck_assert(machine_equal(&clean, &typed));
     ck_assert_str_eq(typed.name, "qc-n (modified)");
 }
 END_TEST

@@ -1,4 +1,5 @@
 /* Writes the manual's tables from the code's own, and holds the pages to them. */
+#include "isa/machine.h"
 #include "tests/isa/suites.h"
 
 static const char *operand_words(char letter) {
@@ -81,10 +82,10 @@ static char *key_table(void) {
         g_autofree char *value = gpnpu_machine_value_text(&machine, key);
         g_autoptr(GError) error = NULL;
         gpnpu_machine_set(&machine, name, "-1", &error);
-        const char *mark = gpnpu_machine_key_is_structural(key) ? "**" : "";
+        const char *mark = machine_key_is_structural(key) ? "**" : "";
         g_string_append_printf(text, "| %s`%s`%s | %s | %s | %s |\n", mark, name, mark, value,
                                strstr(error->message, "from ") + strlen("from "),
-                               gpnpu_machine_key_meaning(key));
+                               machine_key_meaning(key));
     }
     return g_string_free(text, FALSE);
 }

@@ -32,14 +32,13 @@ START_TEST(a_protocol_is_read) {
     }
     ck_assert_no_error(error);
     ck_assert_str_eq(trials->str, readable[_i].trials);
-    ck_assert_int_eq(gpnpu_protocol_count(readable[_i].text, strlen(readable[_i].text), NULL),
-                     count);
+    ck_assert_int_eq(protocol_count(readable[_i].text, strlen(readable[_i].text), NULL), count);
 }
 END_TEST
 
 static void check_refused(const char *bytes, size_t length, const char *cause) {
     g_autoptr(GError) error = NULL;
-    ck_assert_int_eq(gpnpu_protocol_count(bytes, length, &error), -1);
+    ck_assert_int_eq(protocol_count(bytes, length, &error), -1);
     ck_assert_contains(error->message, cause);
 }
 
@@ -49,7 +48,7 @@ START_TEST(a_line_that_fits_no_form_is_refused_by_number) {
     check_refused("T\0001\0\n\0", 6, "line 1: not UTF-8");
     g_autofree char *long_line = g_strnfill(PROTOCOL_MOST_LINE_BYTES + 1, 'x');
     check_refused(long_line, PROTOCOL_MOST_LINE_BYTES + 1, "line 1: longer");
-    ck_assert_int_eq(gpnpu_protocol_count(long_line, PROTOCOL_MOST_LINE_BYTES, NULL), 1);
+    ck_assert_int_eq(protocol_count(long_line, PROTOCOL_MOST_LINE_BYTES, NULL), 1);
 }
 END_TEST
 

@@ -33,7 +33,7 @@ static Debugged debug(const char *settings, const char *source) {
 static const char *send_bytes(Debugged *debugged, const char *bytes) {
     g_string_truncate(debugged->reply, 0);
     for (; *bytes; bytes++)
-        gpnpu_debugger_receive(debugged->debugger, (const uint8_t *)bytes, 1, debugged->reply);
+        gdb_receive(debugged->debugger, (const uint8_t *)bytes, 1, debugged->reply);
     return debugged->reply->str;
 }
 

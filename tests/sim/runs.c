@@ -242,7 +242,6 @@ START_TEST(the_observer_can_cancel) {
 START_TEST(counters_have_names) {
     ck_assert_str_eq(gpnpu_category_name(GPNPU_CATEGORY_DATA_EXTERNAL), "data_external");
     ck_assert_str_eq(gpnpu_stall_name(GPNPU_STALL_BARRIER), "barrier");
-    ck_assert_str_eq(gpnpu_mix_name(GPNPU_MIX_NEIGHBOUR), "neighbour");
 }
 
 Suite *runs_suite(void) {

@@ -41,8 +41,6 @@ typedef struct {
 
 /* The qc-n preset. */
 GpnpuMachine gpnpu_machine_default(void);
-/* The name of preset `index`, or NULL past the last. */
-const char *gpnpu_machine_preset_name(int index);
 
 /* Loads a preset by name, or else an INI file by path. */
 bool gpnpu_machine_load(GpnpuMachine *machine, const char *preset_or_path, GError **error);
@@ -60,7 +58,6 @@ bool gpnpu_machine_assign(GpnpuMachine *machine, const char *assignment, GError 
 /* Checks every limit, and the rules that tie keys together. Call it after the last change. */
 bool gpnpu_machine_check(const GpnpuMachine *machine, GError **error);
 
-bool gpnpu_machine_equal(const GpnpuMachine *first, const GpnpuMachine *second); /* names aside */
 /* Whether a program compiled for one machine may run on the other. The error names each structural
  * key that differs. */
 bool gpnpu_machine_compatible(const GpnpuMachine *compiled_for, const GpnpuMachine *run_on,
@@ -71,8 +68,6 @@ int gpnpu_machine_key_count(void);
 /* The key's number, or -1 with an error that suggests the nearest right one. */
 int gpnpu_machine_key_find(const char *name, GError **error);
 const char *gpnpu_machine_key_name(int key);
-const char *gpnpu_machine_key_meaning(int key);
-bool gpnpu_machine_key_is_structural(int key);
 /* In bytes, bytes a second, cycles or GHz. */
 double gpnpu_machine_value(const GpnpuMachine *machine, int key);
 /* As people type it. The caller frees it. */

@@ -52,10 +52,9 @@ typedef enum {
     GPNPU_DMA_COUNT
 } GpnpuDmaEngine;
 
-/* Lower-case identifiers, such as "data_ocm", "array_dma", "neighbour" and "load". */
+/* Lower-case identifiers, such as "data_ocm", "array_dma" and "load". */
 const char *gpnpu_category_name(GpnpuCategory category);
 const char *gpnpu_stall_name(GpnpuStall stall);
-const char *gpnpu_mix_name(GpnpuMix mix);
 const char *gpnpu_dma_engine_name(GpnpuDmaEngine engine);
 
 /* Sums over some stretch of a run. A transfer counts where it was started. */
@@ -247,10 +246,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuDebugger, gpnpu_debugger_free)
 int gpnpu_debugger_listen(GpnpuDebugger *debugger, int port, GError **error);
 /* Serves one connection until GDB detaches, kills the program or goes away. */
 bool gpnpu_debugger_serve(GpnpuDebugger *debugger, GError **error);
-/* The protocol without a socket: takes any bytes from GDB, in any pieces, and appends the answer
- * to `reply`. Returns false once the conversation is over. */
-bool gpnpu_debugger_receive(GpnpuDebugger *debugger, const uint8_t *bytes, size_t length,
-                            GString *reply);
 /* Runs whatever is left of the program. Fails if it faulted, or with GPNPU_ERROR_CANCELLED if GDB
  * killed it. */
 GpnpuRun *gpnpu_debugger_finish(GpnpuDebugger *debugger, GError **error);

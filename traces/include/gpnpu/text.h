@@ -15,7 +15,6 @@ typedef struct GpnpuTable GpnpuTable;
 
 /* The headings end with NULL. */
 GpnpuTable *gpnpu_table_new(const char *heading, ...) G_GNUC_NULL_TERMINATED;
-void gpnpu_table_add_column(GpnpuTable *table, const char *heading);
 /* Each adds one cell. Cells fill the table row by row. */
 void gpnpu_table_add(GpnpuTable *table, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void gpnpu_table_add_count(GpnpuTable *table, int64_t count);

@@ -167,9 +167,6 @@ typedef struct {
     GpnpuShard shard;
 } GpnpuEvaluation;
 
-/* Returns the number of trials in the bytes of a protocol, or -1. */
-int64_t gpnpu_protocol_count(const char *bytes, size_t length, GError **error);
-
 /* Scores the trials that the job's profile lacks. Returns the study's id there, or 0. Without a
  * profile it only checks that it could start, and returns -1. */
 int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluation, GError **error);
