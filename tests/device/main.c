@@ -106,8 +106,7 @@ START_TEST(each_macro_gives_the_instruction_that_its_comment_names) {
     g_autofree char *listing = gpnpu_disassemble(program, GPNPU_LISTING_CODE_ONLY);
     g_auto(GStrv) lines = g_strsplit(strstr(listing, "\nmain:"), "\n", -1);
     g_autofree char *path = support_source_path(relative);
-    g_autofree char *source = NULL;
-    ck_assert(g_file_get_contents(path, &source, NULL, NULL));
+    g_autofree char *source = support_read(path, NULL);
     char **line = lines;
     int matched = 0;
     for (const char *comment = source; (comment = strstr(comment, "); /* ")); matched++) {

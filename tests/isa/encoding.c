@@ -188,9 +188,8 @@ START_TEST(clang_assembles_our_text_to_the_same_words) {
                                             "-mno-relax", "-c", source, "-o", object, NULL},
                            NULL));
     g_free(support_command((const char *[]){objcopy, "-O", "binary", object, NULL}, NULL));
-    g_autofree char *bytes = NULL;
     size_t size = 0;
-    ck_assert(g_file_get_contents(object, &bytes, &size, NULL));
+    g_autofree char *bytes = support_read(object, &size);
     ck_assert_uint_eq(size, words->len);
     ck_assert(memcmp(bytes, words->data, size) == 0);
 }

@@ -93,8 +93,7 @@ static char *key_table(void) {
 /* The table stands after the comment that names it, up to a blank line. */
 static void hold(const char *page, const char *name, const char *table) {
     g_autofree char *path = support_source_path(page);
-    g_autofree char *text = NULL;
-    ck_assert(g_file_get_contents(path, &text, NULL, NULL));
+    g_autofree char *text = support_read(path, NULL);
     g_autofree char *marker = g_strdup_printf("<!-- generated: %s -->\n", name);
     ck_assert_contains(text, marker);
     const char *start = strstr(text, marker) + strlen(marker);

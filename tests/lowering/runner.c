@@ -15,12 +15,6 @@ static char *write_case(const char *directives) {
     return support_scratch_file("trial.case", text, -1);
 }
 
-static char *read_case(const char *path) {
-    char *text = NULL;
-    ck_assert(g_file_get_contents(path, &text, NULL, NULL));
-    return text;
-}
-
 /* What is wrong with the case or with its file, or "". */
 static char *complaint(const char *path, bool refresh) {
     g_autoptr(GError) error = NULL;
@@ -71,7 +65,7 @@ END_TEST
 START_TEST(a_refreshed_case_passes_and_then_shows_what_moved) {
     g_autofree char *path = write_case("# AFTER: symmetry\n# IR:\n# A comment.\n# CYCLES:\n");
     g_autofree char *refreshing = complaint(path, true);
-    g_autofree char *refreshed = read_case(path);
+    g_autofree char *refreshed = support_read(path, NULL);
     g_autofree char *checking = complaint(path, false);
     ck_assert_str_eq(refreshing, "");
     ck_assert_str_eq(checking, "");
@@ -93,7 +87,7 @@ END_TEST
 START_TEST(a_wrong_result_is_not_recorded) {
     g_autofree char *path = write_case("# SNR: exact\n# CYCLES:\n");
     g_autofree char *said = complaint(path, true);
-    g_autofree char *text = read_case(path);
+    g_autofree char *text = support_read(path, NULL);
     ck_assert_contains(said, "above its error");
     ck_assert(g_str_has_suffix(text, "# CYCLES:\n"));
 }

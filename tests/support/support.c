@@ -81,6 +81,14 @@ char *support_scratch_file(const char *name, const void *contents, gssize size) 
     return path;
 }
 
+char *support_read(const char *path, size_t *size) {
+    g_autoptr(GError) error = NULL;
+    char *contents = NULL;
+    g_file_get_contents(path, &contents, size, &error);
+    ck_assert_no_error(error);
+    return contents;
+}
+
 char *support_command(const char *const *arguments, size_t *size) {
     g_autoptr(GError) error = NULL;
     g_autoptr(GSubprocess) process =

@@ -27,6 +27,8 @@ char *support_tool(const char *name);
 char *support_scratch_folder(void);
 /* Writes a file into a new scratch folder and returns its path. A `size` of -1 means a string. */
 char *support_scratch_file(const char *name, const void *contents, gssize size);
+/* The test fails where the file cannot be read. `size` may be NULL. */
+char *support_read(const char *path, size_t *size);
 
 /* Runs a command, whose last argument is NULL, and returns its standard output. The test fails
  * unless it exits with 0. `size` may be NULL. */

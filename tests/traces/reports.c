@@ -55,9 +55,8 @@ START_TEST(names_stay_text_in_every_format) {
     ck_assert_ptr_null(strstr(printed, "\xe2\x80\x8f"));
 
     g_autofree char *path = sample_path("page.html");
-    g_autofree char *page = NULL;
     ck_assert(gpnpu_profile_write_html(profile, 0, path, NULL));
-    ck_assert(g_file_get_contents(path, &page, NULL, NULL));
+    g_autofree char *page = support_read(path, NULL);
     ck_assert_contains(page, "--\\u003c/script>\\u003c!--");
     ck_assert_ptr_null(strstr(page, "<!--"));
 }

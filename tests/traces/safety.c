@@ -8,9 +8,8 @@
 #include <unistd.h>
 
 static GBytes *contents_of(const char *path) {
-    char *contents = NULL;
     gsize size = 0;
-    ck_assert(g_file_get_contents(path, &contents, &size, NULL));
+    char *contents = support_read(path, &size);
     return g_bytes_new_take(contents, size);
 }
 

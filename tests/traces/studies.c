@@ -107,9 +107,8 @@ START_TEST(resuming_replaces_failures_and_keeps_results) {
     ck_assert_sql(path, "SELECT score, failure, run_id FROM trials", "7.0|NULL|2 -1.25|NULL|1");
 
     g_autofree char *scores_path = sample_path("scores.txt");
-    g_autofree char *scores = NULL;
     ck_assert(gpnpu_profile_write_scores(profile, 0, scores_path, NULL));
-    ck_assert(g_file_get_contents(scores_path, &scores, NULL, NULL));
+    g_autofree char *scores = support_read(scores_path, NULL);
     ck_assert_str_eq(scores, "genuine 7\nA -1.25\n");
 }
 END_TEST

@@ -177,8 +177,7 @@ static char *manual_section(const char *manual, const char *name) {
 
 START_TEST(the_manual_explains_every_column) {
     g_autofree char *manual_path = support_source_path("docs/profile.md");
-    g_autofree char *manual = NULL;
-    ck_assert(g_file_get_contents(manual_path, &manual, NULL, NULL));
+    g_autofree char *manual = support_read(manual_path, NULL);
     g_autofree char *common = manual_section(manual, "Common columns");
     g_autofree char *path = sample_profile(0, NULL, false);
     g_autofree char *listing =
