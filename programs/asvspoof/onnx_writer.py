@@ -84,8 +84,10 @@ class Model:
     def output(self, name: str, shape: Shape, kind: int = FLOAT) -> None:
         self.graph.append(encode(12, declaration(name, shape, kind)))
 
-    def constant(self, shape: Sequence[int], values: Sequence[float], kind: int = FLOAT) -> str:
-        name = f"constant_{len(self.graph)}"
+    def constant(
+        self, shape: Sequence[int], values: Sequence[float], kind: int = FLOAT, name: str = ""
+    ) -> str:
+        name = name or f"constant_{len(self.graph)}"
         self.graph.append(encode(5, tensor(name, shape, values, kind)))
         return name
 

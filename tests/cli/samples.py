@@ -1,50 +1,32 @@
 """Small models, programs and clips that the tests make for themselves."""
 
+import sys
 import wave
 
 import numpy as np
+from support import ASVSPOOF_SCRIPTS
 
-
-def varint(number):
-    number &= (1 << 64) - 1
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def message(*fields):
-    """A protobuf message from pairs of a field's number and its integer, text or bytes."""
-    encoded = b""
-    for number, value in fields:
-        if isinstance(value, int):
-            encoded += varint(number << 3) + varint(value)
-        else:
-            value = value.encode() if isinstance(value, str) else value
-            encoded += varint(number << 3 | 2) + varint(len(value)) + value
-    return encoded
+sys.path.insert(0, str(ASVSPOOF_SCRIPTS))
+import onnx_writer  # noqa: E402
 
 
 def tensor_proto(values, name=""):
-    values = np.asarray(values, "<f4")
-    return message(*((1, n) for n in values.shape), (2, 1), (8, name), (9, values.tobytes()))
+    values = np.asarray(values, "f4")
+    return onnx_writer.tensor(name, values.shape, values.ravel())
 
 
 def onnx_model(inputs, nodes, outputs, weights):
     """Inputs and outputs map names to shapes; a node is (operator, input names, output name)."""
-
-    def value(name, shape):
-        axes = message(*((1, message((2 if isinstance(n, str) else 1, n))) for n in shape))
-        return message((1, name), (2, message((1, message((1, 1), (2, axes))))))
-
-    graph = message(
-        *(
-            (1, message(*((1, n) for n in ins), (2, out), (3, out), (4, op)))
-            for op, ins, out in nodes
-        ),
-        (2, "sample"),
-        *((5, tensor_proto(values, name)) for name, values in weights.items()),
-        *((11, value(*port)) for port in inputs.items()),
-        *((12, value(*port)) for port in outputs.items()),
-    )
-    return message((1, 8), (7, graph), (8, message((1, ""), (2, 13))))
+    model = onnx_writer.Model(opset=13)
+    for name, shape in inputs.items():
+        model.input(name, shape)
+    for name, values in weights.items():
+        model.constant(np.shape(values), np.ravel(values), name=name)
+    for operator, operands, name in nodes:
+        model.node(operator, *operands, name=name)
+    for name, shape in outputs.items():
+        model.output(name, shape)
+    return model.to_bytes()
 
 
 FIRST = np.random.default_rng(1).normal(0, 0.2, (64, 32)).astype("f4")

@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 GPNPU = Path(os.environ.get("GPNPU", ROOT / "build" / "gpnpu")).resolve()
 SHARED = Path(os.environ.get("SHARED", ROOT.parent / "shared")).resolve()
 ASVSPOOF = SHARED / "asvspoof"
+ASVSPOOF_SCRIPTS = ROOT / "programs" / "asvspoof"
 
 
 def require(present, what):

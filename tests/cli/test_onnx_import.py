@@ -3,10 +3,9 @@
 import subprocess
 import sys
 
-from support import ROOT, CommandTest
+from support import ASVSPOOF_SCRIPTS, CommandTest
 
-SCRIPTS = ROOT / "programs" / "asvspoof"
-sys.path.insert(0, str(SCRIPTS))
+sys.path.insert(0, str(ASVSPOOF_SCRIPTS))
 from onnx_writer import INT64, Model, tensor  # noqa: E402
 
 
@@ -27,7 +26,7 @@ class ImportTest(CommandTest):
         self.assertIn("range", self.gpnpu("run", "m.elf", "test_data_set_2").stderr)
 
     def test_the_untrained_detector_has_the_trained_ones_layers(self):
-        script = [sys.executable, "-B", SCRIPTS / "untrained.py", self.folder, "--clips", "1"]
+        script = [sys.executable, "-B", ASVSPOOF_SCRIPTS / "untrained.py", self.folder, "--clips", "1"]
         subprocess.run(script, check=True)
         compiled = self.gpnpu(
             "compile", "untrained.onnx", "--calibrate", "calibration", "-o", "u.elf"
