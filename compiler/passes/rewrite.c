@@ -39,9 +39,15 @@ void take_over(Graph *graph, Node *heir, Node *old) {
 }
 
 static void inherit_sources(Node *heir, const GPtrArray *dead) {
-    /* The furthest from `old` come first, as they did in the model. */
+    /* The furthest from `old` come first, as they did in the model. But the first names the region,
+     * so a product goes before a factor that was folded into it. */
     g_autofree char *own = heir->source;
     heir->source = g_strdup("");
+    for (guint i = dead->len; i-- > 0;) {
+        const Node *node = dead->pdata[i];
+        if (node_is_product(heir) && node_is_product(node))
+            node_add_source(heir, node->source);
+    }
     for (guint i = dead->len; i-- > 0;) {
         const Node *node = dead->pdata[i];
         if (node->operation != OP_VIEW && node->operation != OP_CONSTANT)

@@ -6,11 +6,12 @@ static const Node *job_node(const Job *job, guint index) {
                                          : job->task->output.node;
 }
 
-/* The first of the model's nodes that it stands for, as exporters name it but for the slash. */
+/* The first of the model's nodes that it stands for, as exporters name it but for the slash.
+ * TensorFlow's converters join the names of all that they fused with semicolons. */
 static void append_node_name(GString *name, const Node *node) {
     const char *source = node->source && node->source[0] ? node->source : node->name;
     source += source[0] == '/' && source[1] != '\0';
-    g_string_append_len(name, source, (gssize)strcspn(source, "\n"));
+    g_string_append_len(name, source, (gssize)strcspn(source, source[0] == ';' ? "\n" : "\n;"));
 }
 
 char *job_name(const Job *job) {

@@ -24,6 +24,15 @@ static void print_dump(void *user G_GNUC_UNUSED, const char *pass, const char *t
     console_print("# after %s\n%s\n", pass, text);
 }
 
+/* People know a layer by its node in the model; its tensor may have a name that a pass made up. */
+static void add_layer_name(GpnpuTable *table, const GpnpuLayerSummary *layer) {
+    int length = (int)strcspn(layer->source, "\n;");
+    if (length > 0)
+        gpnpu_table_add(table, "%.*s", length, layer->source);
+    else
+        gpnpu_table_add(table, "%s", layer->name);
+}
+
 static void print_layers(const GArray *layers) {
     g_autoptr(GpnpuTable) table =
         gpnpu_table_new("layer", "operation", "shape", "operands", "MACs", NULL);
@@ -31,7 +40,7 @@ static void print_layers(const GArray *layers) {
     for (guint index = 0; index < layers->len; index++) {
         const GpnpuLayerSummary *layer = &g_array_index(layers, GpnpuLayerSummary, index);
         g_autofree char *shape = gpnpu_shape_text(&layer->shape);
-        gpnpu_table_add(table, "%s", layer->name);
+        add_layer_name(table, layer);
         gpnpu_table_add(table, "%s", layer->operation);
         gpnpu_table_add(table, "%s", shape);
         gpnpu_table_add(table, "%s x %s", gpnpu_type_name(layer->input_type),

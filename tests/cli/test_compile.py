@@ -36,6 +36,20 @@ class CompileTest(CommandTest):
             self.assertIn("2,080 MACs in all", self.compile(option).stdout)
             np.testing.assert_allclose(self.simulated(), self.logits, atol=tolerance)
 
+    def test_a_layer_is_named_after_its_node_whatever_is_fused_behind_it(self):
+        self.assertRegex(self.compile().stdout, r"\nproduct +matmul .* 2,048\n")
+
+    def test_a_region_has_the_short_name_of_its_product(self):
+        nodes = [("Mul", ["x", "half"], "scaled"), ("MatMul", ["scaled", "w"], "dense;bias;relu")]
+        weights = {"half": [0.5], "w": FIRST}
+        self.write(
+            "model.onnx", onnx_model({"x": [1, 64]}, nodes, {"dense;bias;relu": [1, 32]}, weights)
+        )
+        self.assertRegex(self.compile().stdout, r"\ndense +matmul")
+        self.gpnpu("run", "p.elf", "clips/0.wav", "--db", "p.db")
+        found = self.sql("p.db", "SELECT node FROM node_cycles WHERE region = 'dense' ORDER BY 1")
+        self.assertEqual(found, [("dense;bias;relu",), ("scaled",)])
+
     def test_the_same_inputs_give_the_same_bytes_however_they_are_named(self):
         self.compile()
         clips = sorted(self.folder.glob("clips/*"))

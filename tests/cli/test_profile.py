@@ -39,8 +39,9 @@ class ProfileTest(CommandTest):
 
 class Reports(ProfileTest):
     def test_trace_times_survive_perfettos_truncation_to_nanoseconds(self):
-        for repeats in range(80, 90):
-            self.record("p.db", repeats, "--detail")
+        # Some slices then start at 1,001 to 1,023 ns, where the odd ones divide badly by 1,000.
+        for start_cycles in range(140, 144):
+            self.record("p.db", 0, "--detail", "--set", f"ext_start_cycles={start_cycles}")
             self.gpnpu("report", "p.db", "--perfetto", "trace.json")
             events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
             for event in (event for event in events if event["ph"] == "X"):
