@@ -16,6 +16,7 @@ enum {
     MOST_TENSOR_FILE_BYTES = 1 << 29,
     /* What makes an input far outside its range: see docs/inputs.md. */
     FAR_RATIO = 4,
+    MOST_SATURATED_PERCENT = 5,
     ELEMENTS_A_SATURATION = 1000,
     /* A vector this long is taken for a signal, and is silent if it stays within one such part of
      * its range, which for audio is two steps of 16 bits. */
@@ -171,6 +172,7 @@ static bool check_values(const ReaderPort *port, const GpnpuTensor *tensor, Read
         most = MAX(most, value);
     }
     bool is_far = MAX(-least, most) > FAR_RATIO * reach ||
+                  saturated * 100 > elements * MOST_SATURATED_PERCENT ||
                   saturated > 1 + elements / ELEMENTS_A_SATURATION;
     if (reach > 0 && is_far && port->fed_by < 0 && !reading->notes[NOTE_OUT_OF_RANGE])
         reading->notes[NOTE_OUT_OF_RANGE] = g_strdup_printf(
