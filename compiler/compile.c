@@ -158,6 +158,8 @@ static void label_program(GpnpuProgram *program, const GpnpuQuantised *quantised
     program->options = switches_print(&used);
     program->source = g_filename_display_basename(quantised->model->name);
     program->uncalibrated = quantised->uncalibrated;
+    for (guint i = 0; i < program->inputs->len; i++)
+        gpnpu_program_input(program, i)->frozen = g_strdup(quantised->model->frozen->pdata[i]);
 }
 
 GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine *machine,

@@ -29,7 +29,9 @@ static void add_named_shape(GArray *shapes, const char *name, const GpnpuShape *
 GpnpuModel *model_from_graph(Graph *graph, const char *name) {
     GpnpuModel *model = g_new(GpnpuModel, 1);
     *model = (GpnpuModel){g_strdup(name), graph, .inputs = named_shapes_new(),
-                          .outputs = named_shapes_new()};
+                          .outputs = named_shapes_new(),
+                          .frozen = g_ptr_array_new_with_free_func(g_free)};
+    g_ptr_array_set_size(model->frozen, (int)graph->inputs->len);
     for (guint i = 0; i < graph->inputs->len; i++) {
         const Node *input = graph->inputs->pdata[i];
         add_named_shape(model->inputs, input->name, &input->shape);
@@ -48,6 +50,7 @@ void gpnpu_model_free(GpnpuModel *model) {
     g_clear_pointer(&model->optimised, graph_free);
     g_array_unref(model->inputs);
     g_array_unref(model->outputs);
+    g_ptr_array_unref(model->frozen);
     g_clear_pointer(&model->tensor_names, g_ptr_array_unref);
     g_free(model->name);
     g_free(model);
@@ -119,6 +122,9 @@ static GpnpuModel *load_onnx(const char *path, const GpnpuLoadOptions *options, 
         return NULL;
     GpnpuModel *model = model_from_graph(graph, path);
     model->tensor_names = onnx_tensor_names(file);
+    for (int i = 0; i < count; i++)
+        if (bindings[i].frozen)
+            model->frozen->pdata[i] = gpnpu_frozen_text(bindings[i].example);
     return model;
 }
 

@@ -36,7 +36,8 @@ static const Member program_members[] = {
     MEMBER(GpnpuProgram, external_bytes, UINT32), MEMBER(GpnpuProgram, entry, UINT32), {0}};
 
 static const Member port_members[] = {
-    DESCRIPTION(GpnpuPort), MEMBER(GpnpuPort, core_stride_bytes, UINT32), {0}};
+    DESCRIPTION(GpnpuPort), MEMBER(GpnpuPort, core_stride_bytes, UINT32),
+    MEMBER(GpnpuPort, frozen, TEXT), {0}};
 
 static const Member tensor_members[] = {
     DESCRIPTION(GpnpuProgramTensor), MEMBER(GpnpuProgramTensor, stride_bytes, STRIDES),

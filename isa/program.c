@@ -8,6 +8,7 @@
 
 static void clear_port(void *port) {
     g_free(((GpnpuPort *)port)->name);
+    g_free(((GpnpuPort *)port)->frozen);
 }
 
 static void clear_region(void *pointer) {

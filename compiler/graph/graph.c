@@ -237,24 +237,20 @@ static void mark_ancestors(Node *root, bool *marked, GPtrArray *order) {
     }
 }
 
-static void redirect(Node **use, Node *old, Node *replacement) {
-    if (*use != old)
-        return;
-    *use = replacement;
-    old->user_count--;
-    replacement->user_count++;
+static void redirect(Node **use, GHashTable *heirs) {
+    Node *heir = g_hash_table_lookup(heirs, *use);
+    if (heir)
+        *use = heir;
 }
 
-void graph_replace_uses(Graph *graph, Node *old, Node *replacement) {
-    g_autofree bool *spared = g_new0(bool, graph->nodes->len);
-    g_autoptr(GPtrArray) ancestors = g_ptr_array_new();
-    spared[old->index] = true; /* nothing above it can read it */
-    mark_ancestors(replacement, spared, ancestors);
-    GRAPH_EACH_NODE (node, graph)
-        for (int i = 0; i < node->input_count && !spared[node->index]; i++)
-            redirect(&node->inputs[i], old, replacement);
+void graph_replace_uses(Graph *graph, GHashTable *heirs, int first, int end) {
+    for (int index = first; index < end; index++) {
+        Node *node = graph_node(graph, index);
+        for (int i = 0; i < node->input_count; i++)
+            redirect(&node->inputs[i], heirs);
+    }
     for (guint i = 0; i < graph->outputs->len; i++)
-        redirect(&g_array_index(graph->outputs, GraphOutput, i).node, old, replacement);
+        redirect(&g_array_index(graph->outputs, GraphOutput, i).node, heirs);
 }
 
 static bool *find_live_nodes(const Graph *graph) {

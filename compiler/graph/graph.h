@@ -189,9 +189,10 @@ Node *graph_clone(Graph *graph, const Node *node, Node *const *inputs);
 void graph_add_output(Graph *graph, const char *name, Node *node);
 bool graph_is_output(const Graph *graph, const Node *node);
 
-/* Makes the outputs and nodes that read `old` read `replacement`, except for those that
- * `replacement` is itself computed from. Call graph_tidy when the edits are done. */
-void graph_replace_uses(Graph *graph, Node *old, Node *replacement);
+/* `heirs` maps nodes to their replacements. The outputs, and the nodes from index `first` to before
+ * `end`, come to read those instead. Call graph_tidy when the edits are done. Both take time in
+ * proportion to the nodes, so gather many edits for each call. */
+void graph_replace_uses(Graph *graph, GHashTable *heirs, int first, int end);
 /* Frees the nodes that no output needs, inputs aside, moves each of the rest behind its inputs, and
  * refreshes `index` and `user_count`. */
 void graph_tidy(Graph *graph);

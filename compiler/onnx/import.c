@@ -2,10 +2,12 @@
  * the walk finds that an input has to be frozen, it all starts again with that input a constant. */
 #include "compiler/onnx/walk.h"
 
+#include <gpnpu/compile.h>
+
 #include <inttypes.h>
 #include <math.h>
 
-enum { MAX_LISTED_REFUSALS = 200, MAX_SHOWN_NUMBERS = 8, MAX_ATTEMPTS = 32 };
+enum { MAX_LISTED_REFUSALS = 200, MAX_ATTEMPTS = 32 };
 
 typedef struct {
     Walk walk;
@@ -117,20 +119,6 @@ static GpnpuShape input_shape(Attempt *attempt, const OnnxDeclaration *input,
     return shape;
 }
 
-/* Gives a frozen setting a format that holds only the example's range. A run that brings another
- * value is then told that its input is out of range, instead of having it ignored in silence. */
-static void pin_to_example(Node *input, const GpnpuTensor *example) {
-    GpnpuFormat any = gpnpu_format_plain(GPNPU_I32, 0.25);
-    input->format =
-        (GpnpuFormat){.type = any.type, .scale = any.scale, .low = any.high, .high = any.low};
-    for (int64_t index = 0; index < node_elements(input); index++) {
-        int32_t stored = gpnpu_format_encode(&any, example->data[index]);
-        input->format.low = MIN(input->format.low, stored);
-        input->format.high = MAX(input->format.high, stored);
-    }
-    input->pinned = true;
-}
-
 static Value *frozen_input(Attempt *attempt, const OnnxDeclaration *input, const GpnpuShape *shape,
                            const OnnxBinding *binding) {
     Importer *importer = &attempt->walk.importer;
@@ -139,15 +127,13 @@ static Value *frozen_input(Attempt *attempt, const OnnxDeclaration *input, const
     if (!example || gpnpu_shape_elements(&example->shape) != elements)
         IMPORT_INVALID(importer, "input '%s' must be frozen, but has no example of %s",
                        input->port.name, importer_shape_text(importer, shape));
-    const char *numbers = "";
-    for (int64_t index = 0; index < MIN(elements, MAX_SHOWN_NUMBERS); index++)
-        numbers = arena_printf(importer->arena, "%s %.9g", numbers, example->data[index]);
+    const char *numbers = arena_keep(importer->arena, gpnpu_frozen_text(example), g_free);
     if (!binding->is_constant)
         g_ptr_array_add(
             attempt->warnings,
             arena_printf(importer->arena,
-                         "input '%s' must be known when compiling, so it is fixed at%s%s",
-                         input->port.name, numbers, elements > MAX_SHOWN_NUMBERS ? " ..." : ""));
+                         "input '%s' must be known when compiling, so it is fixed at %s",
+                         input->port.name, numbers));
     Value *value = value_from_reals(importer, shape, example->data);
     value->type = input->type;
     return value;
@@ -188,10 +174,7 @@ static Value *add_input(Attempt *attempt, const OnnxDeclaration *input,
     }
     if (!binding || !binding->frozen)
         return value_new(importer, node, input->type);
-    Value *constant = frozen_input(attempt, input, &shape, binding);
-    if (node->integral)
-        pin_to_example(node, binding->example);
-    return constant;
+    return frozen_input(attempt, input, &shape, binding);
 }
 
 static GHashTable *add_inputs(Attempt *attempt) {

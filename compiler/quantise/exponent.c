@@ -29,8 +29,8 @@ typedef struct {
     Graph *graph;
     Windows windows;
     GPtrArray *products;
-    Scaling *scalings; /* by index, of the nodes that there were before the rewrite */
-    int node_count;
+    int first, end;   /* the indices that its mantissas and all their users lie between */
+    GArray *scalings; /* a Scaling for each of those */
     bool pays;
 
     Node *shifts;  /* minus each row's exponent */
@@ -40,14 +40,16 @@ typedef struct {
 
 static void family_clear(Family *family) {
     g_clear_pointer(&family->products, g_ptr_array_unref);
-    g_clear_pointer(&family->scalings, g_free);
+    g_clear_pointer(&family->scalings, g_array_unref);
     g_clear_pointer(&family->scaled, g_hash_table_unref);
     g_clear_pointer(&family->resolved, g_hash_table_unref);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Family, family_clear)
 
 static Scaling scaling_of(const Family *family, const Node *node) {
-    return node->index < family->node_count ? family->scalings[node->index] : (Scaling){0};
+    if (node->index < family->first || node->index >= family->end)
+        return (Scaling){0};
+    return g_array_index(family->scalings, Scaling, node->index - family->first);
 }
 
 static bool is_zero(const Node *node) {
@@ -196,15 +198,18 @@ static Node *log_below_views(Graph *graph, Node *node) {
 }
 
 void exponents_prepare(Graph *graph) {
+    g_autoptr(GHashTable) heirs = g_hash_table_new(NULL, NULL);
+    int count = (int)graph->nodes->len;
     GRAPH_EACH_NODE (node, graph) {
         if (!is_map(node, MAP_LOG) || node->pinned || node->inputs[0]->operation != OP_VIEW ||
             !floor_of(node_base(node->inputs[0])))
             continue;
         work_beside(graph, node, "early");
         Node *moved = log_below_views(graph, node->inputs[0]);
-        graph_replace_uses(graph, node, moved);
+        g_hash_table_insert(heirs, node, moved);
         hand_over_name(graph, node, moved, ".late");
     }
+    graph_replace_uses(graph, heirs, 0, count);
     graph_tidy(graph);
 }
 
@@ -237,20 +242,21 @@ static int row_axis(const Node *product) {
 /* Finds the family that `first` starts and follows its rows. `taken` has the nodes of earlier ones.
  */
 static bool family_find(Family *family, Graph *graph, Node *first, GHashTable *taken) {
-    *family = (Family){.graph = graph, .node_count = (int)graph->nodes->len};
+    *family = (Family){.graph = graph, .first = first->index, .end = first->index};
     if (g_hash_table_contains(taken, first) || !may_start_family(first, &family->windows))
         return false;
     family->products = g_ptr_array_new();
-    family->scalings = g_new0(Scaling, family->node_count);
+    family->scalings = g_array_new(false, true, sizeof(Scaling));
     int open_uses = 0; /* of mantissas; the search ends with them */
     for (Node *node = first; node && (node == first || open_uses > 0);
          node = graph_node(graph, node->index + 1)) {
+        g_array_set_size(family->scalings, ++family->end - family->first);
         for (int i = 0; i < node->input_count; i++)
             open_uses -= leads_on(family, node->inputs[i]);
         if (g_hash_table_contains(taken, node))
             continue;
         family->pays |= needs_small_values(family, node);
-        Scaling *scaling = &family->scalings[node->index];
+        Scaling *scaling = &g_array_index(family->scalings, Scaling, node->index - family->first);
         *scaling = scaling_of_node(family, node);
         Windows windows;
         if (!scaling->degree && may_start_family(node, &windows) &&
@@ -453,11 +459,11 @@ static void resolve_log(Family *family, Node *log, Node *mantissas) {
 
 static void resolve_users(Family *family) {
     Graph *graph = family->graph;
-    for (int index = family->node_count; index-- > 0;) { /* a log before its floor */
+    for (int index = family->end; index-- > family->first;) { /* a log before its floor */
         Node *node = graph_node(graph, index);
         if (is_map(node, MAP_LOG) && scaling_of(family, argument_of_log(node)).degree)
             resolve_log(family, node, argument_of_log(node));
-        else if (!family->scalings[index].degree)
+        else if (!scaling_of(family, node).degree)
             for (int i = 0; i < node->input_count; i++)
                 node->inputs[i] = resolve(family, node->inputs[i]);
     }
@@ -478,7 +484,8 @@ static Node *unfuse_terms(Graph *graph, Node *node, float **terms) {
 /* Moves the first fixed terms that the rows meet into maps. Returns whether there were any. */
 static bool unfuse_next(const Family *family) {
     Graph *graph = family->graph;
-    GRAPH_EACH_NODE (node, graph) {
+    for (int index = family->first; index < family->end; index++) {
+        Node *node = graph_node(graph, index);
         if (!scaling_of(family, node).degree || !node_is_product(node) || !has_fixed_terms(node))
             continue;
         Product *product = &node->product;
@@ -491,23 +498,27 @@ static bool unfuse_next(const Family *family) {
             result = graph_with_scalar(graph, MAP_MIN, result, product->high);
         product->low = -INFINITY;
         product->high = INFINITY;
-        graph_replace_uses(graph, node, result);
+        g_autoptr(GHashTable) heirs = g_hash_table_new(NULL, NULL);
+        g_hash_table_insert(heirs, node, result);
+        graph_replace_uses(graph, heirs, family->first, family->end);
         hand_over_name(graph, node, result, ".dots");
         return true;
     }
     return false;
 }
 
-static void rewrite(Family *family, bool fills_rows) {
+static void rewrite(Family *family, bool fills_rows, GHashTable *settled) {
     family->scaled = g_hash_table_new(NULL, NULL);
     family->resolved = g_hash_table_new(NULL, NULL);
     scale_products(family, fills_rows);
     resolve_users(family);
-    for (int index = 0; index < family->node_count; index++) {
+    for (int index = family->first; index < family->end; index++) {
         Node *node = graph_node(family->graph, index);
-        if (family->scalings[index].degree)
-            hand_over_name(family->graph, node, g_hash_table_lookup(family->resolved, node),
-                           MANTISSA_SUFFIX);
+        if (!scaling_of(family, node).degree)
+            continue;
+        hand_over_name(family->graph, node, g_hash_table_lookup(family->resolved, node),
+                       MANTISSA_SUFFIX);
+        g_hash_table_add(settled, g_strdup(node->name));
     }
 }
 
@@ -516,30 +527,32 @@ static bool rows_are_alike(Calibration *calibration, const Node *product) {
     return statistics && statistics->row_peaks.high < LEAST_SPREAD * statistics->row_peaks.low;
 }
 
-/* Makes one change, if there is any left to make. `settled` holds nodes that have exponents. */
-static bool share_next(Graph *graph, Calibration *calibration, bool fills_rows,
-                       GHashTable *settled) {
+/* Makes one change to each family, and returns whether there was any left to make. It stops at a
+ * family that starts among the nodes of a changed one, whose user counts are out of date. `settled`
+ * names the nodes that have exponents. */
+static bool share_sweep(Graph *graph, Calibration *calibration, bool fills_rows,
+                        GHashTable *settled) {
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     GRAPH_EACH_NODE (node, graph)
         if (g_hash_table_contains(settled, node->name))
             g_hash_table_add(taken, node);
+    int changed_end = 0;
     GRAPH_EACH_NODE (node, graph) {
         g_auto(Family) family;
-        if (!family_find(&family, graph, node, taken) || rows_are_alike(calibration, node))
+        bool pays = family_find(&family, graph, node, taken);
+        if (family.products && family.first < changed_end)
+            break;
+        if (!pays || rows_are_alike(calibration, node))
             continue;
-        if (unfuse_next(&family))
-            return true;
-        rewrite(&family, fills_rows);
-        for (int index = 0; index < family.node_count; index++)
-            if (family.scalings[index].degree)
-                g_hash_table_add(settled, g_strdup(graph_node(graph, index)->name));
-        return true;
+        if (!unfuse_next(&family))
+            rewrite(&family, fills_rows, settled);
+        changed_end = family.end;
     }
-    return false;
+    return changed_end > 0;
 }
 
 void exponents_share(Graph *graph, Calibration *calibration, bool fills_rows) {
     g_autoptr(GHashTable) settled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    while (share_next(graph, calibration, fills_rows, settled))
+    while (share_sweep(graph, calibration, fills_rows, settled))
         graph_tidy(graph);
 }

@@ -121,7 +121,7 @@ static bool needs_own_format(const Group *group, const Node *user, int slot) {
 }
 
 /* Some nodes can write only certain formats. */
-static void move_pin_to_copy(Graph *graph, Node *node) {
+static void move_pin_to_copy(Graph *graph, Node *node, GHashTable *heirs) {
     const GpnpuFormat *format = &node->format;
     bool recurs =
         node->operation == OP_RECURRENT &&
@@ -133,13 +133,20 @@ static void move_pin_to_copy(Graph *graph, Node *node) {
     copy->pinned = true;
     copy->format = node->format;
     node->pinned = false;
-    graph_replace_uses(graph, node, copy);
+    g_hash_table_insert(heirs, node, copy);
     hand_over_name(graph, node, copy, ".unpinned");
 }
 
+static void move_pins_to_copies(Graph *graph) {
+    g_autoptr(GHashTable) heirs = g_hash_table_new(NULL, NULL);
+    int count = (int)graph->nodes->len;
+    for (int index = 0; index < count; index++)
+        move_pin_to_copy(graph, graph_node(graph, index), heirs);
+    graph_replace_uses(graph, heirs, 0, count);
+}
+
 void groups_separate(Graph *graph) {
-    GRAPH_EACH_NODE (node, graph)
-        move_pin_to_copy(graph, node);
+    move_pins_to_copies(graph);
     graph_tidy(graph);
     separate_movers(graph);
     graph_tidy(graph);

@@ -4,12 +4,19 @@
  * Reading takes booleans, integers and floats of either byte order, in C or Fortran layout, and
  * gives row-major floats. The shape is checked against the file's length before anything is
  * allocated. Writing always gives float32. */
-#include <gpnpu/jobs.h>
+#include "programs/jobs/reader.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
-enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 65536, HEADER_ALIGNMENT = 64 };
+enum {
+    MAGIC_BYTES = 6,
+    PREAMBLE_BYTES = 12,
+    MOST_FILE_BYTES = 1 << 29,
+    MOST_HEADER_BYTES = 65536,
+    HEADER_ALIGNMENT = 64
+};
 
 static const char magic[] = "\x93NUMPY";
 
@@ -113,7 +120,7 @@ static int64_t column_major_index(const GpnpuShape *shape, int64_t index) {
 
 /* Returns where the elements start, or 0. */
 static size_t read_layout(const uint8_t *bytes, size_t length, Layout *layout, GError **error) {
-    if (length < MAGIC_BYTES + 6 || memcmp(bytes, magic, MAGIC_BYTES) != 0)
+    if (length < PREAMBLE_BYTES || memcmp(bytes, magic, MAGIC_BYTES) != 0)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "not a .npy file");
     int version = bytes[MAGIC_BYTES];
     if (version < 1 || version > 3)
@@ -145,6 +152,30 @@ GpnpuTensor *gpnpu_npy_parse(const uint8_t *bytes, size_t length, GError **error
         tensor->data[index] =
             read_element(&layout, bytes + start + position * layout.element_bytes);
     }
+    return tensor;
+}
+
+/* Refuses a shape past the limit without reading the data. A pipe can be read only once. */
+static bool check_header(const char *path, GError **error) {
+    FILE *file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "rbe") : NULL;
+    if (!file)
+        return true;
+    g_autofree uint8_t *start = g_malloc(PREAMBLE_BYTES + MOST_HEADER_BYTES);
+    size_t length = fread(start, 1, PREAMBLE_BYTES + MOST_HEADER_BYTES, file);
+    (void)fclose(file);
+    return read_layout(start, length, &(Layout){0}, error) != 0;
+}
+
+GpnpuTensor *npy_load(const char *path, GError **error) {
+    GpnpuTensor *tensor = NULL;
+    if (check_header(path, error)) {
+        g_autoptr(GBytes) bytes = gpnpu_file_load(path, MOST_FILE_BYTES, error);
+        if (!bytes)
+            return NULL;
+        tensor = gpnpu_npy_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error);
+    }
+    if (!tensor)
+        g_prefix_error(error, "%s: ", path);
     return tensor;
 }
 

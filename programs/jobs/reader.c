@@ -13,7 +13,6 @@
 #include <sys/stat.h>
 
 enum {
-    MOST_TENSOR_FILE_BYTES = 1 << 29,
     /* What makes an input far outside its range: see docs/inputs.md. */
     FAR_RATIO = 4,
     MOST_SATURATED_PERCENT = 5,
@@ -48,14 +47,7 @@ static bool is_tensor_file(const char *path) {
 static GpnpuTensor *load_tensor(const char *path, char **name, GError **error) {
     if (listing_has_suffix(path, ".pb"))
         return gpnpu_tensor_load_pb(path, name, error);
-    g_autoptr(GBytes) bytes = gpnpu_file_load(path, MOST_TENSOR_FILE_BYTES, error);
-    if (!bytes)
-        return NULL;
-    GpnpuTensor *tensor =
-        gpnpu_npy_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error);
-    if (!tensor)
-        g_prefix_error(error, "%s: ", path);
-    return tensor;
+    return npy_load(path, error);
 }
 
 static char *data_set_member(const char *folder, int index) {
@@ -185,6 +177,15 @@ static bool check_values(const ReaderPort *port, const GpnpuTensor *tensor, Read
     return true;
 }
 
+static bool check_frozen(const ReaderPort *port, const GpnpuTensor *tensor, GError **error) {
+    g_autofree char *given = port->frozen ? gpnpu_frozen_text(tensor) : NULL;
+    return g_strcmp0(given, port->frozen) == 0 ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "input '%s' is %s, but the program was compiled for %s; compile it again "
+                      "for this value",
+                      port->name, given, port->frozen);
+}
+
 static bool complete_port(const ReaderPort *port, void **tensor, Reading *reading, GError **error) {
     if (port->fixed) {
         gpnpu_tensor_free(*tensor);
@@ -198,7 +199,8 @@ static bool complete_port(const ReaderPort *port, void **tensor, Reading *readin
             "nothing for input '%s'; a test_data_set_N folder holds all the inputs of "
             "a run",
             port->name);
-    return fit_shape(port, *tensor, error) && check_values(port, *tensor, reading, error);
+    return fit_shape(port, *tensor, error) && check_frozen(port, *tensor, error) &&
+           check_values(port, *tensor, reading, error);
 }
 
 static bool gather(const Reader *reader, const GpnpuInput *input, Reading *reading,
@@ -329,6 +331,7 @@ static ReaderPort describe_port(const GpnpuPort *input) {
                        .shape = input->shape,
                        .held_low = gpnpu_format_decode(&input->format, input->format.low),
                        .held_high = gpnpu_format_decode(&input->format, input->format.high),
+                       .frozen = input->frozen,
                        .fed_by = -1};
     bool is_calibrated = input->range_low != 0 || input->range_high != 0;
     port.range_low = is_calibrated ? input->range_low : port.held_low;

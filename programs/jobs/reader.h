@@ -10,6 +10,7 @@ typedef struct {
     GpnpuShape shape;             /* a free axis has the extent -1 */
     double range_low, range_high; /* that it is meant for; both 0 where unknown */
     double held_low, held_high;   /* that its format can hold */
+    const char *frozen;           /* the only values that the program is right for, or NULL */
     GpnpuTensor *fixed;           /* its value in every run, or NULL */
     int fed_by;                   /* the output that it takes from the run before, or -1 */
 } ReaderPort;
@@ -65,6 +66,10 @@ GPtrArray *reader_new_tensors(void);
 /* The index of the GpnpuPort called `name`, or -1 with an error that lists the names. `kind` is
  * "input" or "output". */
 int reader_find_port(const GArray *ports, const char *name, const char *kind, GError **error);
+
+/* npy.c */
+
+GpnpuTensor *npy_load(const char *path, GError **error);
 
 /* clip.c */
 

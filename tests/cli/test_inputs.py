@@ -177,6 +177,11 @@ class TensorTest(CommandTest):
             self.write(f"test_data_set_0/input_{index}.pb", tensor_proto(np.zeros((2, 3))))
         self.refused("run", "program.elf", "test_data_set_0", naming="input_1.pb")
 
+    def test_a_shape_past_the_limit_is_refused_by_its_header_alone(self):
+        self.assemble(copy_source(4))
+        np.lib.format.open_memmap(self.folder / "x.npy", "w+", np.uint8, (600 << 20,))  # sparse
+        self.refused("run", "program.elf", "x.npy", naming="its shape is past the limit")
+
     def test_an_input_far_outside_the_range_is_warned_of(self):
         self.assemble(copy_source(64))
         spike = np.eye(64)[0]

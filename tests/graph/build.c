@@ -46,9 +46,12 @@ START_TEST(a_node_can_be_put_behind_another) {
     g_autoptr(Graph) graph = parse("x: 4 = input\nunused: 2 = input\na = abs x\nb = exp a\n"
                                    "c = add a b\noutput c\noutput a\n");
     Node *a = graph_find(graph, "a");
+    int count = (int)graph->nodes->len;
     Node *negated = graph_unary(graph, MAP_NEG, graph_unary(graph, MAP_SQRT, a));
     graph_unary(graph, MAP_LOG, a);
-    graph_replace_uses(graph, a, negated);
+    g_autoptr(GHashTable) heirs = g_hash_table_new(NULL, NULL);
+    g_hash_table_insert(heirs, a, negated);
+    graph_replace_uses(graph, heirs, 0, count);
     g_autoptr(GError) error = NULL;
     ck_assert(!graph_verify(graph, &error));
     ck_assert_contains(error->message, "b comes before its input");

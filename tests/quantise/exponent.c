@@ -5,7 +5,7 @@
 #include "compiler/quantise/nodes.h"
 #include "tests/quantise/bench.h"
 
-enum { FADED_LENGTH = 64 };
+enum { FADED_LENGTH = 64, TWO_FAMILY_GRAPHS = 2 /* the last ones */ };
 
 #define FRAMES "x: 1024 = input\nf: 1x63x32 = view x strides=0,16,1\n"
 #define POWER "w: 1x16x32 = constant random\np = matmul f w squares=2\n"
@@ -38,6 +38,13 @@ static const char *const GRAPHS[] = {
                     "m = reduce_sum p\ne = add m 1e-9\ny = log e\n",
     /* The exponents return by a shift. */
     FRAMES POWER "m = sqrt p\ny = tanh m\n",
+    /* A second family after one that gives up its bias first, and two whose nodes alternate. */
+    FRAMES "w: 1x16x32 = constant random\nq = matmul f w squares=2\n"
+           "b: 1x4x8 = constant random(0.1,1)\nm = matmul q b bias=1e-9,1e-8,1e-7,1e-9\nl = log m\n"
+           "t = sin l\nv: 1x4x4 = constant random\np = matmul t v squares=2\ne = add p 0.1\n"
+           "y = log e\n",
+    FRAMES "g = tanh f\nw: 1x16x32 = constant random\nq = matmul g w squares=2\n"
+           "p = matmul f w squares=2\nr = sqrt q\ns = sqrt p\ny = add r s\n",
 };
 
 static Bench *faded_bench(int index) {
@@ -112,7 +119,8 @@ Suite *exponent_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("exponent", &tests);
     tcase_add_loop_test(tests, keeps_the_meaning, 0, 2 * G_N_ELEMENTS(GRAPHS));
-    tcase_add_loop_test(tests, quiet_rows_stay_accurate, 0, 3 * G_N_ELEMENTS(GRAPHS));
+    tcase_add_loop_test(tests, quiet_rows_stay_accurate, 0,
+                        3 * (G_N_ELEMENTS(GRAPHS) - TWO_FAMILY_GRAPHS));
     tcase_add_test(tests, rows_that_are_alike_get_none);
     tcase_add_test(tests, nor_does_a_product_whose_small_results_do_not_count);
     tcase_add_test(tests, a_small_modulus_keeps_its_precision);

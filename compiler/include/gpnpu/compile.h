@@ -45,6 +45,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuModel, gpnpu_model_free)
 /* Reads an ONNX TensorProto. `name`, unless NULL, receives its name, for the caller to free. */
 GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error);
 
+/* Values as the `frozen` of a program's input has them: equal tensors give equal text. The caller
+ * frees it. */
+char *gpnpu_frozen_text(const GpnpuTensor *tensor);
+
 /* Arrays of GpnpuNamedShape, in the model's order, that belong to the model. */
 const GArray *gpnpu_model_inputs(const GpnpuModel *model);
 const GArray *gpnpu_model_outputs(const GpnpuModel *model);

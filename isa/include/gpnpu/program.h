@@ -22,6 +22,7 @@ typedef struct {
     double range_low, range_high; /* what calibration saw; both 0 where unknown */
     uint32_t address;
     uint32_t core_stride_bytes; /* with GPNPU_CORES_BATCH, core c's is c strides further on */
+    char *frozen; /* of an input that was compiled in: its values, as text; otherwise NULL */
 } GpnpuPort;
 
 /* A part of the program that the profile counts apart. Its index is the immediate of the `region`
