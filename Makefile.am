@@ -199,12 +199,13 @@ library_sources = \
 
 command_sources = \
     programs/gpnpu/asm.c programs/gpnpu/audio.c programs/gpnpu/audio.h programs/gpnpu/command.h \
-    programs/gpnpu/compile.c programs/gpnpu/console.c programs/gpnpu/decode.c \
-    programs/gpnpu/diff.c programs/gpnpu/disasm.c programs/gpnpu/eval.c programs/gpnpu/help.c \
-    programs/gpnpu/merge.c programs/gpnpu/options.c programs/gpnpu/options.h \
-    programs/gpnpu/query.c programs/gpnpu/report.c programs/gpnpu/results.c \
-    programs/gpnpu/results.h programs/gpnpu/run.c programs/gpnpu/spread.c programs/gpnpu/spread.h \
-    programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
+    programs/gpnpu/compilation.c programs/gpnpu/compilation.h programs/gpnpu/compile.c \
+    programs/gpnpu/console.c programs/gpnpu/decode.c programs/gpnpu/diff.c programs/gpnpu/disasm.c \
+    programs/gpnpu/eval.c programs/gpnpu/help.c programs/gpnpu/merge.c programs/gpnpu/options.c \
+    programs/gpnpu/options.h programs/gpnpu/query.c programs/gpnpu/report.c \
+    programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
+    programs/gpnpu/session.c programs/gpnpu/session.h programs/gpnpu/spread.c \
+    programs/gpnpu/spread.h programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
 
 dist_presets_DATA = isa/presets/qc-n-slow.ini isa/presets/qc-n.ini isa/presets/qc-p.ini \
     isa/presets/qc-u.ini

@@ -27,7 +27,7 @@ typedef struct {
     const char *summary;     /* one line, for the list of subcommands */
     const char *description; /* a paragraph, broken into lines of at most 80 columns */
     const char *example;     /* one command a line */
-    /* Each table ends with an empty entry, or is NULL. options.h has the shared ones. */
+    /* Each table ends with an empty entry, or is NULL. Shared ones are named *_options. */
     const GOptionEntry *options, *shared_options[COMMAND_MOST_SHARED];
     int least_arguments, most_arguments;
     /* `arguments` ends with NULL. Returning false makes the exit status 1, or 2 after

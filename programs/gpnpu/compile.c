@@ -1,5 +1,5 @@
 /* gpnpu compile: from an ONNX file to a program file, with tables of what the compiler found. */
-#include "options.h"
+#include "compilation.h"
 
 #include <gpnpu/text.h>
 

@@ -1,5 +1,5 @@
 /* gpnpu decode: clips as the tensor that a program would be given, for NumPy to read. */
-#include "options.h"
+#include "compilation.h"
 
 static struct { char *output, *samples; } given;
 

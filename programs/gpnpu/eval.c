@@ -1,4 +1,5 @@
 /* gpnpu eval: a detector's accuracy and equal error rate on an ASVspoof protocol. */
+#include "session.h"
 #include "spread.h"
 
 #include <inttypes.h>

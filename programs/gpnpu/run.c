@@ -1,6 +1,6 @@
 /* gpnpu run: simulates a program on its inputs, with the switches for looking inside a run. */
-#include "options.h"
 #include "results.h"
+#include "session.h"
 
 #include <gpnpu/text.h>
 

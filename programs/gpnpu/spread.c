@@ -7,6 +7,8 @@
  */
 #include "spread.h"
 
+#include "session.h"
+
 #include <gio/gio.h>
 
 enum { DEFAULT_TASKS = 8, MOST_TASKS = 1000 };

@@ -1,4 +1,6 @@
 /* gpnpu sweep: compiles and runs a model over a grid of machines and compiler options. */
+#include "compilation.h"
+#include "session.h"
 #include "spread.h"
 
 extern const Command command_sweep;

@@ -1,6 +1,6 @@
 /* gpnpu validate: the simulated outputs beside the float model's, and where the error arose. */
-#include "options.h"
 #include "results.h"
+#include "session.h"
 
 #include <gpnpu/text.h>
 

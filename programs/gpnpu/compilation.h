@@ -1,0 +1,25 @@
+/* What to compile and how, as the options say. */
+#ifndef GPNPU_COMPILATION_H
+#define GPNPU_COMPILATION_H
+
+#include "options.h"
+
+extern const GOptionEntry compiler_options[]; /* --calibrate, --precision and the like */
+extern const GOptionEntry audio_options[];    /* --sample-rate, --fit */
+
+/* Sets how `source` reads audio, and whom it tells. */
+bool options_audio(GpnpuModelSource *source, GError **error);
+
+typedef struct {
+    GpnpuModelSource source;
+    GpnpuCompileOptions options;
+    GPtrArray *inputs; /* behind `source` */
+    GArray *shapes;
+} Compilation;
+
+/* `compilation` starts as zeros, and must be cleared even after a failure. */
+bool options_compilation(const char *model_path, Compilation *compilation, GError **error);
+void compilation_clear(Compilation *compilation);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Compilation, compilation_clear)
+
+#endif
