@@ -222,10 +222,8 @@ static bool refresh(const Trial *trial, GBytes *old, GpnpuCaseResult *result, GE
     g_autofree char *text =
         case_refreshed(trial->lowering, trial->listings, result->cycles, trial->regions);
     g_autoptr(GBytes) new = g_bytes_new_static(text, strlen(text));
-    g_autoptr(GError) unwritten = NULL;
     result->refreshed = !g_bytes_equal(old, new);
-    return !result->refreshed || g_file_set_contents(trial->lowering->path, text, -1, &unwritten) ||
-           gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", unwritten->message);
+    return !result->refreshed || gpnpu_file_save(trial->lowering->path, text, strlen(text), error);
 }
 
 GpnpuCaseResult *gpnpu_case_run(const char *path, const GpnpuCaseOptions *options, GError **error) {
