@@ -1,3 +1,4 @@
+/* The suites of the jobs' tests. */
 #ifndef TESTS_JOBS_SUITES_H
 #define TESTS_JOBS_SUITES_H
 

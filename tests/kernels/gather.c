@@ -1,3 +1,4 @@
+/* The gather kernel: its rows against the float reference, and how little it reads. */
 #include "tests/kernels/trial.h"
 
 static const struct {

@@ -1,3 +1,4 @@
+/* The tests of compiler/kernels/. */
 #include "tests/kernels/trial.h"
 
 int main(void) {

@@ -1,3 +1,4 @@
+/* The map kernel: each function, type and layout against the float reference, and its speed. */
 #include "tests/kernels/trial.h"
 
 #include "compiler/graph/functions.h"

@@ -1,3 +1,4 @@
+/* The recurrent kernel: each cell against the float reference, and the cost of a step. */
 #include "tests/kernels/trial.h"
 
 #include <math.h>

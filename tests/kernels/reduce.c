@@ -1,3 +1,4 @@
+/* The reduction kernel: each reduction and layout against the float reference, and its speed. */
 #include "tests/kernels/trial.h"
 
 /* Bit a of `axes` reduces axis a. */

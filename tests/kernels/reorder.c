@@ -1,3 +1,4 @@
+/* Instruction scheduling: what may move, what may not, and the estimate of its cycles. */
 #include "tests/kernels/trial.h"
 
 #include "compiler/code/reorder.h"

@@ -1,3 +1,4 @@
+/* Random inputs, formats from the reference, and runs on several machines: see trial.h. */
 #include "tests/kernels/trial.h"
 
 #include "compiler/graph/reference.h"

@@ -1,3 +1,4 @@
+/* The lowering cases, their runner, and random graphs. */
 #include "suites.h"
 
 int main(void) {

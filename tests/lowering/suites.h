@@ -1,3 +1,4 @@
+/* The suites of the lowering tests. */
 #ifndef TESTS_LOWERING_SUITES_H
 #define TESTS_LOWERING_SUITES_H
 

@@ -1,3 +1,4 @@
+/* The tests of sim/. */
 #include "tests/sim/harness.h"
 
 int main(void) {
