@@ -285,8 +285,11 @@ static bool sweep_gradients(Calibration *calibration, const Graph *graph, const 
     GRAPH_EACH_NODE (node, graph) {
         const WeightFindings *findings = &probe->findings[node->index];
         tallies[node->index].weight_sensitivity = findings->sensitivity;
-        if (findings->means)
-            calibration_entry(calibration, node->name)->means = g_array_ref(findings->means);
+        if (findings->means) {
+            Statistics *statistics = calibration_entry(calibration, node->name);
+            g_clear_pointer(&statistics->means, g_array_unref);
+            statistics->means = g_array_ref(findings->means);
+        }
     }
     return gpnpu_observer_progress(observer, "calibrating", first_step + probes,
                                    first_step + probes, error);
