@@ -47,8 +47,8 @@ class ImportTest(CommandTest):
             self.assertRegex(refused.stderr, "input 'settings' is .* compiled for 0 ")
 
     def test_the_untrained_detector_has_the_trained_ones_layers(self):
-        script = [sys.executable, "-B", ASVSPOOF_SCRIPTS / "untrained.py", self.folder, "--clips", "1"]
-        subprocess.run(script, check=True)
+        script = ASVSPOOF_SCRIPTS / "untrained.py"
+        subprocess.run([sys.executable, "-B", script, self.folder, "--clips", "1"], check=True)
         compiled = self.gpnpu(
             "compile", "untrained.onnx", "--calibrate", "calibration", "-o", "u.elf"
         )
