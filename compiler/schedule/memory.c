@@ -60,7 +60,8 @@ void place_external(Schedule *schedule) {
     place_activations(schedule, &space, false);
     schedule->core_stride_bytes = space.highest_end - ISA_EXTERNAL_BASE;
     schedule->external_bytes =
-        schedule->core_stride_bytes * (gpnpu_machine_cores(schedule->machine) / schedule->cores);
+        schedule->core_stride_bytes *
+        (schedule->options.input_per_core ? gpnpu_machine_cores(schedule->machine) : 1);
 }
 
 int64_t place_constant(Schedule *schedule, GBytes *contents) {

@@ -93,7 +93,9 @@ typedef struct {
     const Graph *graph;
     const GpnpuMachine *machine;
     ScheduleOptions options;
-    int cores; /* that share one inference */
+    int cores;   /* that share one inference; any others only attend the barriers */
+    int sharers; /* the cores at work on one external link */
+    int64_t predicted_cycles;
 
     GPtrArray *buffers; /* Buffer */
     GArray *jobs;       /* Job */
@@ -173,6 +175,7 @@ bool cut_job(const Schedule *schedule, int job, int core, GArray *steps, GError 
 
 /* stream.c */
 
+void write_exit(Builder *builder);
 bool write_stream(Schedule *schedule, int core, const GArray *steps, GByteArray *code,
                   GError **error);
 

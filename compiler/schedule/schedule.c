@@ -118,7 +118,8 @@ static GPtrArray *plan_steps(const Schedule *schedule, GError **error) {
     return g_steal_pointer(&cores);
 }
 
-/* The code at the entry, which sends each core to its own or tells it where its input is. */
+/* The code at the entry, which sends each working core to its stream, and is all that an idle core
+ * runs. */
 static bool write_entry(const Schedule *schedule, const int64_t *starts, GByteArray *code,
                         GError **error) {
     g_autoptr(Builder) builder = builder_new(schedule->machine, 0);
@@ -130,12 +131,18 @@ static bool write_entry(const Schedule *schedule, const int64_t *starts, GByteAr
     }
     for (int number = 0; number < schedule->cores; number++) {
         builder_add(builder, other, 0, starts[number]);
-        /* The last stream is for all the cores that are left. */
-        builder_skip_if(builder, ISA_BNE, number + 1 < schedule->cores ? core : 0, 0);
+        builder_skip_if(builder, ISA_BNE, schedule->options.input_per_core ? 0 : core, 0);
         builder_operate(builder, ISA_JALR, isa_x(0), isa_x(other), ISA_NO_OPERAND);
         builder_end(builder);
         builder_add(builder, core, core, -1);
     }
+    int barriers = 0;
+    for (int job = 0; job < (int)schedule->jobs->len; job++)
+        barriers += schedule_job(schedule, job)->needs_barrier;
+    builder_loop(builder, barriers);
+    builder_emit(builder, (IsaInstruction){.opcode = ISA_BARRIER});
+    builder_end(builder);
+    write_exit(builder);
     DmaFields fields = dma_fields_at_reset();
     return builder_finish(builder, &fields, code, error);
 }
@@ -163,13 +170,16 @@ static bool write_code(Schedule *schedule, const GPtrArray *cores, GError **erro
     return check_external_size(code_offset + program->code->len, error);
 }
 
-GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
-                               const ScheduleOptions *options, GError **error) {
+static GpnpuProgram *schedule_on(const Graph *graph, const GpnpuMachine *machine,
+                                 const ScheduleOptions *options, int working_cores,
+                                 int64_t *predicted_cycles, GError **error) {
     g_auto(Schedule) schedule = {
         .graph = graph,
         .machine = machine,
         .options = *options,
-        .cores = options->input_per_core ? 1 : gpnpu_machine_cores(machine),
+        .cores = working_cores,
+        .sharers =
+            options->input_per_core ? machine->num_cores : MIN(working_cores, machine->num_cores),
         .buffers = g_ptr_array_new_with_free_func((GDestroyNotify)buffer_free),
         .jobs = g_array_new(FALSE, FALSE, sizeof(Job)),
         .input_buffers = g_new0(Buffer *, graph->inputs->len + 1),
@@ -190,5 +200,31 @@ GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
         return NULL;
     describe_regions(&schedule);
     describe_tensors(&schedule);
-    return write_code(&schedule, cores, error) ? g_steal_pointer(&schedule.program) : NULL;
+    if (!write_code(&schedule, cores, error))
+        return NULL;
+    *predicted_cycles = schedule.predicted_cycles;
+    return g_steal_pointer(&schedule.program);
+}
+
+/* Every working core fetches its own code and weights over a shared link, so a small model is
+ * faster on fewer. Halves their number until that is predicted to be clearly worse. */
+GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
+                               const ScheduleOptions *options, GError **error) {
+    g_autoptr(GpnpuProgram) best = NULL;
+    int64_t best_cycles = INT64_MAX, cycles = 0;
+    for (int cores = options->input_per_core ? 1 : gpnpu_machine_cores(machine); cores > 0;
+         cores /= 2) {
+        g_autoptr(GpnpuProgram) program =
+            schedule_on(graph, machine, options, cores, &cycles, error);
+        if (!program)
+            return NULL;
+        if (cycles - cycles / 20 > best_cycles)
+            break;
+        if (cycles < best_cycles) {
+            gpnpu_program_free(best);
+            best = g_steal_pointer(&program);
+            best_cycles = cycles;
+        }
+    }
+    return g_steal_pointer(&best);
 }

@@ -190,12 +190,11 @@ static void stage_output(const Schedule *schedule, Step *step) {
 int64_t shared_link_cycles(const Schedule *schedule, const Transfer *transfer) {
     TransferCost cost = transfer_cost(schedule->machine, transfer);
     int64_t starting = cost.queued * schedule->machine->ext_start_cycles;
-    return starting + (cost.cycles - starting) * schedule->machine->num_cores;
+    return starting + (cost.cycles - starting) * schedule->sharers;
 }
 
 int64_t fetch_cycles_of(const Schedule *schedule, int64_t bytes) {
-    return isa_external_link_cycles(schedule->machine, ISA_ENGINE_READ, bytes,
-                                    schedule->machine->num_cores);
+    return isa_external_link_cycles(schedule->machine, ISA_ENGINE_READ, bytes, schedule->sharers);
 }
 
 int64_t step_read_cycles(const Schedule *schedule, const Step *step) {

@@ -218,12 +218,16 @@ static void prefetch(Stream *stream, int index) {
 static void exchange(Stream *stream, const Job *job) {
     for (guint index = 0; index < job->parcels->len; index++) {
         const Parcel *parcel = &g_array_index(job->parcels, Parcel, index);
-        if (parcel->sender == stream->core)
+        if (parcel->sender == stream->core) {
             stream->writes += builder_transfer(stream->builder, &parcel->transfer);
+            stream->now += shared_link_cycles(stream->schedule, &parcel->transfer);
+        }
     }
     await_writes(stream, stream->writes);
-    if (job->needs_barrier)
+    if (job->needs_barrier) {
         builder_emit(stream->builder, (IsaInstruction){.opcode = ISA_BARRIER});
+        stream->now += stream->schedule->machine->barrier_cycles;
+    }
     int64_t before = stream->reads;
     for (guint index = 0; index < job->parcels->len; index++) {
         const Parcel *parcel = &g_array_index(job->parcels, Parcel, index);
@@ -314,12 +318,11 @@ static bool write_step(Stream *stream, int index, GError **error) {
     return true;
 }
 
-static void write_exit(Stream *stream) {
+void write_exit(Builder *builder) {
     enum { STATUS = 10, CALL = 17, EXIT = 93 };
-    await_writes(stream, stream->writes);
-    builder_add(stream->builder, STATUS, 0, 0);
-    builder_add(stream->builder, CALL, 0, EXIT);
-    builder_emit(stream->builder, (IsaInstruction){.opcode = ISA_ECALL});
+    builder_add(builder, STATUS, 0, 0);
+    builder_add(builder, CALL, 0, EXIT);
+    builder_emit(builder, (IsaInstruction){.opcode = ISA_ECALL});
 }
 
 bool write_stream(Schedule *schedule, int core, const GArray *steps, GByteArray *code,
@@ -341,16 +344,21 @@ bool write_stream(Schedule *schedule, int core, const GArray *steps, GByteArray 
         index = list_job_requests(&stream, index);
 
     DmaFields fields = dma_fields_at_reset();
+    int64_t code_start = code->len;
     bool written = true;
     for (int index = 0; written && index <= (int)steps->len; index++) {
         g_autoptr(Builder) builder = builder_new(schedule->machine, schedule->options.tuning);
         stream.builder = builder;
-        if (index < (int)steps->len)
+        if (index < (int)steps->len) {
             written = write_step(&stream, index, error);
-        else
-            write_exit(&stream);
+        } else {
+            await_writes(&stream, stream.writes);
+            write_exit(builder);
+        }
         written = written && builder_finish(builder, &fields, code, error);
     }
+    int64_t cycles = stream.now + fetch_cycles_of(schedule, code->len - code_start);
+    schedule->predicted_cycles = MAX(schedule->predicted_cycles, cycles);
     g_queue_clear(&stream.writing);
     space_drop(&stream.space);
     return written;

@@ -80,6 +80,18 @@ START_TEST(cores_exchange_only_edges) {
 }
 END_TEST
 
+START_TEST(a_small_model_leaves_cores_idle) {
+    g_autoptr(Graph) graph = graph_new();
+    Node *result = three_layers(graph, 6);
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_auto(Outcome) one = exact_check(graph, result, &machine, TUNE_ALL, 0);
+    machine.num_cores = 8;
+    g_auto(Outcome) eight = exact_check(graph, result, &machine, TUNE_ALL, 0);
+    ck_assert_int_eq(eight.run->counters.external_read_bytes,
+                     one.run->counters.external_read_bytes);
+}
+END_TEST
+
 START_TEST(weights_larger_than_ocm_are_streamed) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autoptr(Graph) graph = graph_new();
@@ -134,5 +146,6 @@ Suite *schedule_suite(void) {
     tcase_add_test(tests, weights_larger_than_ocm_are_streamed);
     tcase_add_test(tests, what_cannot_fit_is_named_with_its_excess);
     tcase_add_test(tests, weights_may_be_fetched_far_ahead);
+    tcase_add_test(tests, a_small_model_leaves_cores_idle);
     return suite;
 }

@@ -60,10 +60,19 @@ class Bench:
         """Compiles and runs once. Returns the program, whose profile lies beside it."""
         if (model, options) not in self.built:
             program = self.folder / f"{len(self.built)}.elf"
-            self.gpnpu("compile", model, "--calibrate", calibration, "-o", program, *options)
+            words = ["-o", program, *options, *self.ranges(model, calibration, options)]
+            self.gpnpu("compile", model, *words)
             self.gpnpu("run", program, example, "--db", program.with_suffix(".db"))
             self.built[model, options] = program
         return self.built[model, options]
+
+    def ranges(self, model, calibration, options):
+        """Formats do not depend on the machine, so each model and setting is calibrated once."""
+        setting = re.sub(r" ?--(machine|set) \S+", "", " ".join(options))
+        saved = self.folder / f"{model.stem} {setting}.json"
+        if saved.exists():
+            return "--ranges", saved
+        return "--calibrate", calibration, "--save-ranges", saved
 
     def detector(self, *options, export="lcnn_stft"):
         model = self.data / f"{export}.onnx"
