@@ -1,7 +1,7 @@
 /* The float reference's walk over a graph; evaluate.c has the arithmetic.
  *
  * A tensor is a layout over a counted block of floats. A view is only another layout over its
- * input's block, a fork only another set of references, and a block is freed with its last reader.
+ * input's block, and a block is freed with its last reader.
  */
 #include "compiler/graph/reference.h"
 
@@ -123,14 +123,6 @@ Reference *reference_start(const Graph *graph, const GpnpuTensor *const *inputs)
     for (guint i = 0; i < graph->outputs->len; i++)
         reference->tensors[g_array_index(graph->outputs, GraphOutput, i).node->index].uses_left++;
     return reference;
-}
-
-Reference *reference_fork(const Reference *reference) {
-    Reference *fork = g_memdup2(reference, sizeof *reference);
-    fork->tensors = g_new0(Tensor, reference->graph->nodes->len + 1);
-    for (guint i = 0; i < reference->graph->nodes->len; i++)
-        fork->tensors[i] = tensor_share(&reference->tensors[i]);
-    return fork;
 }
 
 void reference_free(Reference *reference) {

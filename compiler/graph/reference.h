@@ -24,13 +24,11 @@ typedef struct {
 GPtrArray *reference_run(const Graph *graph, const GpnpuTensor *const *inputs,
                          const ReferenceHooks *hooks, GError **error);
 
-/* A run that can be paused and forked, to try several changes from one node on. It holds only the
+/* A run that can be paused. It holds only the
  * tensors that later nodes need. The graph and the inputs must outlive it. */
 typedef struct Reference Reference;
 
 Reference *reference_start(const Graph *graph, const GpnpuTensor *const *inputs);
-/* Shares the tensors so far, and so is cheap. */
-Reference *reference_fork(const Reference *reference);
 void reference_free(Reference *reference);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reference, reference_free)
 /* Runs the remaining nodes before `stop`, or all of them where that is NULL. */

@@ -82,7 +82,8 @@ bool product_clamps(const Product *product) {
     return isfinite(product->low) || isfinite(product->high);
 }
 
-bool product_reshapes(const Product *product) {
+/* Whether it pools, combines members or has a gain or an offset: steps 2 to 4. */
+static bool product_reshapes(const Product *product) {
     return product->members * product->pool[0] * product->pool[1] > 1 || product->gain ||
            product->offset;
 }

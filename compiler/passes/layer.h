@@ -31,8 +31,6 @@ void layer_crop_channels(Layer *layer, int64_t first, int64_t count);
 float *layer_bias(Layer *layer);
 
 bool product_clamps(const Product *product);
-/* Whether it pools, combines members or has a gain or an offset: steps 2 to 4. */
-bool product_reshapes(const Product *product);
 /* Whether it is just dot products and a bias. */
 bool product_is_linear(const Product *product);
 /* A copy of a product, quantised weights and all, with another image and Product. */

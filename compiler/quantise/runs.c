@@ -37,9 +37,33 @@ static bool check_input(const Node *input, const GpnpuTensor *tensor, guint run,
     return true;
 }
 
+/* A state may well be all zeros, but not every real input: there would be no range to go by. */
+static bool check_variety(const Graph *graph, const bool *varies, const GpnpuObserver *observer,
+                          GError **error) {
+    const Node *silent = NULL;
+    bool any_varies = graph->inputs->len == 0;
+    for (guint i = graph->inputs->len; i-- > 0;) {
+        const Node *input = graph->inputs->pdata[i];
+        any_varies |= varies[i];
+        if (input->integral || input->user_count == 0)
+            continue;
+        if (varies[i])
+            return true;
+        silent = input;
+    }
+    if (silent)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "'%s' is all zero in every calibration input; calibrate on typical data",
+                          silent->name);
+    if (!any_varies)
+        gpnpu_observer_warn(observer, "the calibration inputs are all zero, so the formats will "
+                                      "not suit any other input");
+    return true;
+}
+
 bool runs_check(const Graph *graph, const GPtrArray *runs, const GpnpuObserver *observer,
                 GError **error) {
-    bool varies = !runs || graph->inputs->len == 0;
+    g_autofree bool *varies = g_new0(bool, graph->inputs->len + 1);
     for (guint r = 0; runs && r < runs->len; r++) {
         const GPtrArray *run = runs->pdata[r];
         if (run->len != graph->inputs->len)
@@ -47,13 +71,10 @@ bool runs_check(const Graph *graph, const GPtrArray *runs, const GpnpuObserver *
                               "calibration input %u has %u tensors, but the model takes %u", r + 1,
                               run->len, graph->inputs->len);
         for (guint i = 0; i < run->len; i++)
-            if (!check_input(graph->inputs->pdata[i], run->pdata[i], r, &varies, error))
+            if (!check_input(graph->inputs->pdata[i], run->pdata[i], r, &varies[i], error))
                 return false;
     }
-    if (!varies)
-        gpnpu_observer_warn(observer, "the calibration inputs are all zero, so the formats will "
-                                      "not suit any other input");
-    return true;
+    return !runs || check_variety(graph, varies, observer, error);
 }
 
 /* Real signals are smoother than noise, and have loud and quiet passages. Both make them harder to

@@ -88,13 +88,11 @@ START_TEST(with_no_data_the_program_says_so) {
 }
 END_TEST
 
-START_TEST(bad_data_is_refused_and_silence_warned_of) {
+START_TEST(bad_data_and_silence_are_refused) {
     g_autoptr(Bench) bench = bench_new(CONV);
     for (int r = 0; r < 4; r++)
         memset(bench_input(bench, r, 0)->data, 0, 72 * sizeof(float));
-    bench_quantise(bench);
-    ck_assert_contains(bench->warnings->str, "all zero");
-    ck_assert_double_eq(bench_accuracy(bench).worst, 0);
+    bench_refuses(bench, "'x' is all zero in every calibration input");
 
     bench_input(bench, 3, 0)->data[5] = NAN;
     bench_refuses(bench, "calibration input 4: 'x' holds NaN");
@@ -133,7 +131,7 @@ Suite *pipeline_suite(void) {
     tcase_add_loop_test(tests, a_trace_has_the_programs_tensors, 0, 3);
     tcase_add_test(tests, layers_and_ports_are_listed);
     tcase_add_test(tests, with_no_data_the_program_says_so);
-    tcase_add_test(tests, bad_data_is_refused_and_silence_warned_of);
+    tcase_add_test(tests, bad_data_and_silence_are_refused);
     tcase_add_test(tests, calibration_can_be_cancelled);
     return suite;
 }
