@@ -2,9 +2,11 @@
 #ifndef ISA_INTEGER_H
 #define ISA_INTEGER_H
 
+#include <glib.h>
 #include <stdint.h>
 
 static inline int64_t divide_up(int64_t dividend, int64_t divisor) {
+    g_assert(divisor > 0);
     return (dividend + divisor - 1) / divisor;
 }
 

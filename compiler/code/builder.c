@@ -74,10 +74,6 @@ void builder_release_x(Builder *builder, int number) {
     builder->taken_x &= ~register_mask(number, 1);
 }
 
-void builder_release_v(Builder *builder, int first, int count) {
-    builder->taken_v &= ~register_mask(first, count);
-}
-
 int32_t builder_lrm(Builder *builder, int64_t bytes, const char *name) {
     int64_t offset = builder->lrm_bytes;
     int64_t end = offset + round_up(bytes, WORD_BYTES);

@@ -8,6 +8,7 @@
 #define COMPILER_CODE_BUILDER_H
 
 #include "isa/instruction.h"
+#include "isa/integer.h"
 
 #include <gpnpu/machine.h>
 
@@ -67,15 +68,6 @@ enum {
     BUILDER_COUNTERS = 26, /* 26 to 31 count the loops that the hardware cannot */
 };
 
-static inline int64_t divide_up(int64_t dividend, int64_t divisor) {
-    g_assert(divisor > 0);
-    return (dividend + divisor - 1) / divisor;
-}
-
-static inline int64_t round_up(int64_t value, int64_t multiple) {
-    return divide_up(value, multiple) * multiple;
-}
-
 /* The one or two instructions that make x[target] = value. Returns how many. */
 int instructions_for_constant(int target, int32_t value, IsaInstruction instructions[2]);
 
@@ -90,7 +82,6 @@ int builder_take_x(Builder *builder);
 /* The first of `count` consecutive v registers. */
 int builder_take_v(Builder *builder, int count);
 void builder_release_x(Builder *builder, int number);
-void builder_release_v(Builder *builder, int first, int count);
 
 /* The offset of a new word-aligned buffer in every PE's LRM. An overflow names `name`. */
 int32_t builder_lrm(Builder *builder, int64_t bytes, const char *name);

@@ -38,10 +38,6 @@ typedef struct {
     uint64_t from_mac; /* registers whose latest writer was a MAC */
 } Pipeline;
 
-static bool is_mac(IsaOpcode opcode) {
-    return opcode == ISA_VMAC || opcode == ISA_VDOT;
-}
-
 static uint64_t register_mask(const IsaOperand *operand, int count) {
     if (operand->kind == ISA_X)
         return operand->number ? UINT64_C(1) << operand->number : 0;
@@ -53,7 +49,7 @@ static uint64_t register_mask(const IsaOperand *operand, int count) {
 /* How many consecutive registers an operand stands for. */
 static int operand_width(const IsaInstruction *instruction, const IsaOperand *operand) {
     IsaOpcode opcode = instruction->opcode;
-    if (is_mac(opcode) && operand != &instruction->d)
+    if (isa_is_mac(opcode) && operand != &instruction->d)
         return (instruction->count * gpnpu_type_bytes(operand->type) + 3) / 4;
     if (opcode == ISA_VLOAD || opcode == ISA_VSTORE)
         return MAX(instruction->count, 1);
@@ -164,7 +160,7 @@ static void issue(const GpnpuMachine *machine, Pipeline *pipeline, const Effects
     for (uint64_t results = effects->results; results; results &= results - 1)
         pipeline->ready[__builtin_ctzll(results)] = cycle + effects->timing.latency_cycles;
     pipeline->from_mac &= ~effects->results;
-    pipeline->from_mac |= is_mac(effects->instruction.opcode) ? effects->results : 0;
+    pipeline->from_mac |= isa_is_mac(effects->instruction.opcode) ? effects->results : 0;
     if (effects->state_writes & STATE_PREDICATE)
         pipeline->predicate_ready = cycle + effects->timing.latency_cycles;
     if (effects->instruction.opcode == ISA_BUS_SEEK)

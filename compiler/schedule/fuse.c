@@ -19,12 +19,8 @@ static bool is_elementwise(const Node *node) {
     return (node->operation == OP_MAP || node->operation == OP_QUANTISE) && !node_is_alias(node);
 }
 
-static bool is_product(const Node *node) {
-    return node->operation == OP_CONV || node->operation == OP_MATMUL;
-}
-
 static bool needs_task(const Node *node) {
-    return is_elementwise(node) || is_product(node) || node->operation == OP_REDUCE ||
+    return is_elementwise(node) || node_is_product(node) || node->operation == OP_REDUCE ||
            node->operation == OP_GATHER || node->operation == OP_RECURRENT ||
            node->operation == OP_CUSTOM;
 }
@@ -90,7 +86,7 @@ static const Node *sole_source(const Node *node) {
 
 static void chain_product(const Schedule *schedule, GPtrArray *groups, Node *node) {
     const Node *source = sole_source(node);
-    if (!source || !is_product(source))
+    if (!source || !node_is_product(source))
         return;
     GPtrArray *chain = g_ptr_array_index(groups, source->index);
     g_ptr_array_add(chain, node);
@@ -114,7 +110,7 @@ GPtrArray *fuse_nodes(const Schedule *schedule) {
     g_ptr_array_set_size(groups, (int)schedule->graph->nodes->len);
     grow_trees(schedule, groups);
     GRAPH_EACH_NODE (node, schedule->graph) {
-        if (is_product(node) && (schedule->options.tuning & TUNE_KEEP_IN_LRM))
+        if (node_is_product(node) && (schedule->options.tuning & TUNE_KEEP_IN_LRM))
             chain_product(schedule, groups, node);
     }
     return groups;

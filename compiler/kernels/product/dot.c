@@ -7,10 +7,6 @@
 #include "compiler/kernels/product/product.h"
 #include "isa/timing.h"
 
-static int64_t greatest_common_divisor(int64_t first, int64_t second) {
-    return second ? greatest_common_divisor(second, first % second) : first;
-}
-
 Reach patch_reach(const Layer *layer, const Block *block, int axis) {
     int64_t by_pixels = (block->tile[axis] * layer->pool[axis] - 1) * layer->stride[axis];
     int64_t by_taps = (block->taps[axis] - 1) * layer->dilation[axis];
