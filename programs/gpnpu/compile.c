@@ -114,6 +114,8 @@ static bool run(char **arguments, GError **error) {
     const char *precious[] = {arguments[0], compilation.options.ranges_path, given.saved_ranges};
     return options_check_output(given.output, precious, G_N_ELEMENTS(precious), error) &&
            options_check_output(given.saved_ranges, precious, 1, error) &&
+           options_spare_inputs(given.output, compilation.inputs, error) &&
+           options_spare_inputs(given.saved_ranges, compilation.inputs, error) &&
            options_machine(&machine, error) && compile(&compilation, &machine, error);
 }
 

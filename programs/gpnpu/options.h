@@ -20,10 +20,12 @@ bool options_real(const char *option, const char *text, double *value, GError **
 bool options_choice(const char *option, const char *text, const char *choices, int *value,
                     GError **error);
 
-/* Fails, before any work is done, where the file `path` could not be written or is one of the files
- * in `precious`. `path` and the entries may be NULL. */
+/* Fails, before any work is done, where the file `path` could not be written, or is a database, the
+ * machine file, a library of kernels or one of `precious`. `path` and the entries may be NULL. */
 bool options_check_output(const char *path, const char *const *precious, size_t count,
                           GError **error);
+/* Fails where `path` is a file of one of these GpnpuInputs. */
+bool options_spare_inputs(const char *path, const GPtrArray *inputs, GError **error);
 
 /* Changes `machine` as the options say. */
 bool options_machine(GpnpuMachine *machine, GError **error);

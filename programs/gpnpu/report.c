@@ -10,7 +10,10 @@ static struct {
 
 static bool run(char **arguments, GError **error) {
     int64_t id = 0;
-    if (!options_integer("--run", given.run, 1, G_MAXINT32, &id, error))
+    if (!options_integer("--run", given.run, 1, G_MAXINT32, &id, error) ||
+        !options_check_output(given.html, NULL, 0, error) ||
+        !options_check_output(given.perfetto, NULL, 0, error) ||
+        !options_check_output(given.scores, NULL, 0, error))
         return false;
     g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(arguments[0], GPNPU_PROFILE_READ, error);
     if (!profile || (given.html && !gpnpu_profile_write_html(profile, id, given.html, error)) ||
