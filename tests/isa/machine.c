@@ -72,8 +72,7 @@ END_TEST
 
 static const char *const spellings[] = {
     "\xEF\xBB\xBF[Machine]\r\nOCM_SIZE=512KB\r\n\r\n\tExt_Rd_Bw\t=\t12.8 GB/s\r\nclock_freq_ghz=.8",
-    "# a comment\r  ocm-size: 0.5MiB ; another\r  ext_rd_bw = 12800MBps# "
-    "here\rclock_freq_ghz=800MHz",
+    "# note\r  ocm-size: 0.5MiB ; note\r  ext_rd_bw = 12800MBps# note\rclock_freq_ghz=800MHz",
     "[a]\nocm_size = \"524288\"\n[b]\next_rd_bw = 12.8e9\nclock_freq_ghz = 0.8 GHz\nocm_size=512k",
 };
 
