@@ -202,6 +202,11 @@ int64_t node_elements(const Node *node);
 Node *node_base(const Node *node);
 /* A conv or a matmul. */
 bool node_is_product(const Node *node);
+
+static inline bool node_is_map(const Node *node, MapFunction function) {
+    return node->operation == OP_MAP && node->function == function;
+}
+
 /* A view, concat, pad or gather: one that has the format of its data. */
 bool node_only_moves(const Node *node);
 /* What `integral` should be, going by the node's inputs and values. */

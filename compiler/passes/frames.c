@@ -58,7 +58,7 @@ static Node *conv_as_matmul(Graph *graph, Node *node) {
 static Node *absorb_window(Graph *graph, Node *node) {
     Reading rows = reading_of(node->inputs[0]);
     Node *windowed = rows.base;
-    if (!is_layer(node) || !is_map(windowed, MAP_MUL) || windowed->pinned ||
+    if (!is_layer(node) || !node_is_map(windowed, MAP_MUL) || windowed->pinned ||
         !reading_is_reshape(&rows) || last_extent(windowed) != last_extent(node->inputs[0]))
         return NULL;
     Node *frames = windowed->inputs[0];

@@ -15,7 +15,7 @@ typedef struct {
 } Members;
 
 static bool is_square(const Node *node) {
-    return is_map(node, MAP_MUL) && node->inputs[0] == node->inputs[1];
+    return node_is_map(node, MAP_MUL) && node->inputs[0] == node->inputs[1];
 }
 
 static bool add_member(Members *members, Reading reading) {
@@ -32,7 +32,7 @@ static bool add_member(Members *members, Reading reading) {
 static bool add_operands(Members *members, const Node *node, int depth) {
     for (int i = 0; i < 2; i++) {
         Node *operand = node->inputs[i];
-        bool nested = is_map(operand, node->function) && depth < LAYER_MAX_MEMBERS;
+        bool nested = node_is_map(operand, node->function) && depth < LAYER_MAX_MEMBERS;
         if (!(nested ? add_operands(members, operand, depth + 1)
                      : add_member(members, reading_of(operand))))
             return false;
@@ -108,7 +108,7 @@ static Node *fuse(Graph *graph, Node *node, Combination combination) {
     bool squares = combination == COMBINE_SQUARES;
     Members members = {.combination = combination};
     bool found = false;
-    if (is_map(node, squares ? MAP_ADD : MAP_MAX))
+    if (node_is_map(node, squares ? MAP_ADD : MAP_MAX))
         found = add_operands(&members, node, 1);
     else if (node->operation == OP_REDUCE && node->reduction == (squares ? REDUCE_SUM : REDUCE_MAX))
         found = add_reduced(&members, node);

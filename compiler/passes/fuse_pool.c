@@ -14,7 +14,7 @@ static bool is_rising(const Node *node) {
         return true;
     if (node->pinned)
         return false;
-    return is_map(node, MAP_TANH) || is_map(node, MAP_SIGMOID) ||
+    return node_is_map(node, MAP_TANH) || node_is_map(node, MAP_SIGMOID) ||
            is_map_with_scalar(node, MAP_MAX, &scalar) || is_map_with_scalar(node, MAP_MIN, &scalar);
 }
 

@@ -38,7 +38,7 @@ static void step_free(void *step) {
 
 static bool operand(const Reading *reading, MapFunction function, int index, Reading *result) {
     *result = *reading;
-    return is_map(reading->base, function) && !reading->base->pinned &&
+    return node_is_map(reading->base, function) && !reading->base->pinned &&
            reading_descend(result, reading->base->inputs[index]);
 }
 
@@ -121,7 +121,7 @@ static bool find_gates(Step *step, Reading *gates) {
 static Step *parse_step(Node *node) {
     Step step = {.hidden = node, .units = last_extent(node)};
     Reading gates[GATES];
-    if (!is_map(node, MAP_MUL))
+    if (!node_is_map(node, MAP_MUL))
         return NULL;
     step.batch = node_elements(node) / step.units;
     if (!find_gates(&step, gates))

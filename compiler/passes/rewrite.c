@@ -251,12 +251,8 @@ Node *sink_reshape(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
     return NULL;
 }
 
-bool is_map(const Node *node, MapFunction function) {
-    return node->operation == OP_MAP && node->function == function;
-}
-
 bool is_map_with_scalar(const Node *node, MapFunction function, float *scalar) {
-    return is_map(node, function) && node_is_uniform(node->inputs[1], scalar);
+    return node_is_map(node, function) && node_is_uniform(node->inputs[1], scalar);
 }
 
 int64_t last_extent(const Node *node) {

@@ -50,7 +50,6 @@ void concat_append(Graph *graph, GPtrArray *parts, Node *part, int axis);
 /* The Rule that does a map of a reshape on the tensor underneath. */
 Node *sink_reshape(Graph *graph, Node *node, void *context);
 
-bool is_map(const Node *node, MapFunction function);
 /* Whether a node is this function of a tensor and one number, and which. */
 bool is_map_with_scalar(const Node *node, MapFunction function, float *scalar);
 /* The values along the last axis of a constant that varies along no other, or NULL. The caller

@@ -179,9 +179,10 @@ static void find_masks(const Graph *graph, Tally *tallies) {
     for (int index = (int)graph->nodes->len; index-- > 0;) {
         const Node *node = graph_node(graph, index);
         if (!is_masked(&tallies[index]) ||
-            !(is_map(node, MAP_ADD) || is_map(node, MAP_SUB) || is_map(node, MAP_SELECT)))
+            !(node_is_map(node, MAP_ADD) || node_is_map(node, MAP_SUB) ||
+              node_is_map(node, MAP_SELECT)))
             continue;
-        for (int i = is_map(node, MAP_SELECT); i < node->input_count; i++) {
+        for (int i = node_is_map(node, MAP_SELECT); i < node->input_count; i++) {
             Tally *input = &tallies[node_base(node->inputs[i])->index];
             input->mattering_peak = MAX(input->mattering_peak, 2 * tallies[index].mattering_peak);
             input->probed = true;
@@ -258,7 +259,7 @@ static bool sweep_ranges(const Graph *graph, const GPtrArray *runs, Tally *talli
 
 /* What an error in a judged tensor is measured against. */
 static double signal_power(const Node *node, Tally tally, const Statistics *known) {
-    if (is_map(node, MAP_SIGMOID)) { /* a few scores near 0 do not set its scale */
+    if (node_is_map(node, MAP_SIGMOID)) { /* a few scores near 0 do not set its scale */
         tally.squares += 0.25;
         tally.count++;
     }

@@ -172,7 +172,7 @@ static Scaling scaling_of_node(const Family *family, const Node *node) {
 
 /* The positive constant in log(x + c) or log(max(x, c)), or NULL. */
 static Node *floor_of(const Node *sum) {
-    if (sum->pinned || !(is_map(sum, MAP_ADD) || is_map(sum, MAP_MAX)))
+    if (sum->pinned || !(node_is_map(sum, MAP_ADD) || node_is_map(sum, MAP_MAX)))
         return NULL;
     Node *constant = sum->inputs[node_is_constant(sum->inputs[0]) ? 0 : 1];
     if (!node_is_constant(constant))
@@ -201,7 +201,7 @@ void exponents_prepare(Graph *graph) {
     g_autoptr(GHashTable) heirs = g_hash_table_new(NULL, NULL);
     int count = (int)graph->nodes->len;
     GRAPH_EACH_NODE (node, graph) {
-        if (!is_map(node, MAP_LOG) || node->pinned || node->inputs[0]->operation != OP_VIEW ||
+        if (!node_is_map(node, MAP_LOG) || node->pinned || node->inputs[0]->operation != OP_VIEW ||
             !floor_of(node_base(node->inputs[0])))
             continue;
         work_beside(graph, node, "early");
@@ -215,9 +215,9 @@ void exponents_prepare(Graph *graph) {
 
 /* Exponents pay where small values will count as much as large ones. */
 static bool needs_small_values(const Family *family, const Node *node) {
-    if (is_map(node, MAP_LOG))
+    if (node_is_map(node, MAP_LOG))
         return scaling_of(family, argument_of_log(node)).degree > 0;
-    return (node_is_product(node) || is_map(node, MAP_SQRT)) &&
+    return (node_is_product(node) || node_is_map(node, MAP_SQRT)) &&
            scaling_of(family, node->inputs[0]).degree > 1;
 }
 
@@ -461,7 +461,7 @@ static void resolve_users(Family *family) {
     Graph *graph = family->graph;
     for (int index = family->end; index-- > family->first;) { /* a log before its floor */
         Node *node = graph_node(graph, index);
-        if (is_map(node, MAP_LOG) && scaling_of(family, argument_of_log(node)).degree)
+        if (node_is_map(node, MAP_LOG) && scaling_of(family, argument_of_log(node)).degree)
             resolve_log(family, node, argument_of_log(node));
         else if (!scaling_of(family, node).degree)
             for (int i = 0; i < node->input_count; i++)

@@ -68,7 +68,7 @@ bool formats_come_with_model(const Graph *graph) {
             return false;
         for (int i = 0; node_is_product(node) && i < node->input_count; i++) {
             const Node *source = node->inputs[i];
-            while (!source->pinned && (node_only_moves(source) || is_map(source, MAP_COPY)))
+            while (!source->pinned && (node_only_moves(source) || node_is_map(source, MAP_COPY)))
                 source = source->inputs[0];
             if (!has_pinned_scale(source) && !source->integral && !node_is_constant(source))
                 return false;

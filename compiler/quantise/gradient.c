@@ -25,13 +25,14 @@ static const double LEAST_JUDGED_SQUARE = 1e-24;
 /* The input of a final sigmoid or softmax, or NULL. Those hide errors on confident inputs, which
  * may be all that calibration has, and show them on the doubtful ones that count. */
 static const Node *before_saturation(const Node *node) {
-    while (node->operation == OP_VIEW || node->operation == OP_QUANTISE || is_map(node, MAP_COPY))
+    while (node->operation == OP_VIEW || node->operation == OP_QUANTISE ||
+           node_is_map(node, MAP_COPY))
         node = node->inputs[0];
-    if (is_map(node, MAP_SIGMOID))
+    if (node_is_map(node, MAP_SIGMOID))
         return node->inputs[0];
-    if (is_map(node, MAP_DIV) || is_map(node, MAP_MUL)) {
+    if (node_is_map(node, MAP_DIV) || node_is_map(node, MAP_MUL)) {
         const Node *numerator = node_base(node->inputs[0]);
-        if (is_map(numerator, MAP_EXP))
+        if (node_is_map(numerator, MAP_EXP))
             return numerator->inputs[0];
     }
     return NULL;
@@ -49,7 +50,7 @@ static double weight_of_inputs(const Node *node) {
         return custom_has_gradient(node) ? STEP_WEIGHT : 1;
     if (is_reduce(node, REDUCE_ARGMAX))
         return 1;
-    return is_map(node, MAP_LESS) || is_map(node, MAP_EQUAL) ? COMPARISON_WEIGHT : 0;
+    return node_is_map(node, MAP_LESS) || node_is_map(node, MAP_EQUAL) ? COMPARISON_WEIGHT : 0;
 }
 
 Probe *probe_new(const Graph *graph, const double *mean_squares, GradientVisitor *visit,

@@ -143,7 +143,7 @@ static void note_use(Group *group, Node *user, int slot) {
         g_ptr_array_add(group->layers, user);
         group->moved_elements += (double)node_elements(input);
     } else if (slot >= data_input_count(user)) {
-        group->is_residual &= is_map(user, MAP_ADD) || is_reduce(user, REDUCE_SUM);
+        group->is_residual &= node_is_map(user, MAP_ADD) || is_reduce(user, REDUCE_SUM);
         group->moved_elements +=
             (double)MIN(node_elements(input), 2 * node_elements(node_base(input)));
     }
@@ -223,7 +223,7 @@ static Statistics statistics_of(const Node *node, Calibration *calibration) {
     }
     if (node->integral)
         statistics.grid = 1;
-    else if (is_map(node, MAP_COPY) && has_pinned_scale(node_base(node->inputs[0])))
+    else if (node_is_map(node, MAP_COPY) && has_pinned_scale(node_base(node->inputs[0])))
         statistics.grid = node_base(node->inputs[0])->format.scale;
     return statistics;
 }

@@ -24,10 +24,11 @@ static bool collect_terms(Node *node, Terms *terms, int depth) {
     }
     if (node->pinned || depth == 0)
         return false;
-    if (is_map(node, MAP_ADD))
+    if (node_is_map(node, MAP_ADD))
         return collect_terms(node->inputs[0], terms, depth - 1) &&
                collect_terms(node->inputs[1], terms, depth - 1);
-    if (!is_map(node, MAP_MUL) || node->inputs[0] != node->inputs[1] || terms->count == MOST_TERMS)
+    if (!node_is_map(node, MAP_MUL) || node->inputs[0] != node->inputs[1] ||
+        terms->count == MOST_TERMS)
         return false;
     terms->roots[terms->count++] = node->inputs[0];
     return true;
@@ -62,7 +63,7 @@ void moduli_scale(Graph *graph) {
     for (int index = (int)graph->nodes->len; index-- > 0;) {
         Node *node = graph_node(graph, index);
         Terms terms = {0};
-        if (is_map(node, MAP_SQRT) && !holds_mantissas(node) &&
+        if (node_is_map(node, MAP_SQRT) && !holds_mantissas(node) &&
             collect_terms(node->inputs[0], &terms, MOST_TERMS + 1) && terms.count > 1)
             scale_modulus(graph, node, &terms);
     }

@@ -5,12 +5,14 @@ enum { DEEPEST_POWER = 8 };
 
 static bool is_power_within(const Node *node, int depth) {
     float exponent = 0;
-    if (is_sum_of_squares(node) || (is_map(node, MAP_MUL) && node->inputs[0] == node->inputs[1]) ||
-        (is_map(node, MAP_POW) && node_is_uniform(node->inputs[1], &exponent) && exponent == 2))
+    if (is_sum_of_squares(node) ||
+        (node_is_map(node, MAP_MUL) && node->inputs[0] == node->inputs[1]) ||
+        (node_is_map(node, MAP_POW) && node_is_uniform(node->inputs[1], &exponent) &&
+         exponent == 2))
         return true;
-    bool keeps_powers = node_only_moves(node) || is_map(node, MAP_COPY) || is_map(node, MAP_ADD) ||
-                        is_map(node, MAP_MUL) || is_map(node, MAP_DIV) ||
-                        is_reduce(node, REDUCE_SUM);
+    bool keeps_powers = node_only_moves(node) || node_is_map(node, MAP_COPY) ||
+                        node_is_map(node, MAP_ADD) || node_is_map(node, MAP_MUL) ||
+                        node_is_map(node, MAP_DIV) || is_reduce(node, REDUCE_SUM);
     if (!keeps_powers || depth == 0)
         return false;
     int powers = 0;

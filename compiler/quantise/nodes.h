@@ -11,10 +11,6 @@ static inline bool holds_mantissas(const Node *node) {
     return g_str_has_suffix(node->name, MANTISSA_SUFFIX);
 }
 
-static inline bool is_map(const Node *node, MapFunction function) {
-    return node->operation == OP_MAP && node->function == function;
-}
-
 static inline bool is_reduce(const Node *node, Reduction reduction) {
     return node->operation == OP_REDUCE && node->reduction == reduction;
 }

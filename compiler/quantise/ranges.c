@@ -254,7 +254,7 @@ static const Node *holder_of(const Node *node) {
 /* A copy that we made has no name in other people's files. */
 static void extend_to_copies(Calibration *matched, const Graph *graph) {
     GRAPH_EACH_NODE (node, graph) {
-        if (!is_map(node, MAP_COPY) || g_hash_table_contains(matched, node->name))
+        if (!node_is_map(node, MAP_COPY) || g_hash_table_contains(matched, node->name))
             continue;
         const Statistics *source = g_hash_table_lookup(matched, node_base(node->inputs[0])->name);
         if (source && source->has_range)

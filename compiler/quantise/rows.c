@@ -67,17 +67,17 @@ static Windows windows_of_inputs(const Node *node, int axis, int depth) {
     for (int i = 0; i < node->input_count; i++) {
         if (node_is_constant(node->inputs[i])) {
             factor = constant_peak(node->inputs[i]);
-            if (factor != 0 && !is_map(node, MAP_MUL))
+            if (factor != 0 && !node_is_map(node, MAP_MUL))
                 return (Windows){0};
             continue;
         }
         Windows part = windows_behind(node->inputs[i], axis, depth - 1);
-        if (!rows_join_windows(&all, &part) || (sum > 0 && is_map(node, MAP_MUL)))
+        if (!rows_join_windows(&all, &part) || (sum > 0 && node_is_map(node, MAP_MUL)))
             return (Windows){0};
         sum += part.gain;
     }
     if (node->operation == OP_MAP)
-        all.gain = is_map(node, MAP_MUL) ? sum * factor : sum;
+        all.gain = node_is_map(node, MAP_MUL) ? sum * factor : sum;
     return all;
 }
 
@@ -87,8 +87,8 @@ static bool is_linear_in_rows(const Node *node, int axis) {
     if (node->operation == OP_CONCAT || node->operation == OP_PAD)
         return node->shape.extents[axis] == node->inputs[0]->shape.extents[axis] &&
                (node->operation == OP_CONCAT || node->padding.value == 0);
-    return is_map(node, MAP_ADD) || is_map(node, MAP_SUB) || is_map(node, MAP_MUL) ||
-           is_map(node, MAP_NEG) || is_map(node, MAP_COPY);
+    return node_is_map(node, MAP_ADD) || node_is_map(node, MAP_SUB) || node_is_map(node, MAP_MUL) ||
+           node_is_map(node, MAP_NEG) || node_is_map(node, MAP_COPY);
 }
 
 static Windows windows_behind(Node *node, int axis, int depth) {

@@ -94,7 +94,7 @@ Node *bench_node(const Bench *bench, const char *name) {
 int bench_count_maps(const Bench *bench, MapFunction function) {
     int count = 0;
     GRAPH_EACH_NODE (node, bench->quantised->graph)
-        count += is_map(node, function);
+        count += node_is_map(node, function);
     return count;
 }
 
