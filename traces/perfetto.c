@@ -56,7 +56,8 @@ static void add_slice(Trace *trace, int thread, const char *category, json_t *ro
     double end = nanoseconds_of(trace, row, "end_cycle");
     add_event(trace, row_integer(row, "core"), thread,
               json_pack("{ss ss ss sf sf sO}", "ph", "X", "cat", category, "name",
-                        row_text(row, "region"), "ts", microseconds(start), "dur", microseconds(end - start), "args", row));
+                        row_text(row, "region"), "ts", microseconds(start), "dur",
+                        microseconds(end - start), "args", row));
 }
 
 static void add_counter(Trace *trace, const json_t *span, const char *name, const char *column) {
