@@ -130,7 +130,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gpnpu", help="the command to measure")
     parser.add_argument("data", type=Path, help="the folder with the detector and its clips")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     if not (arguments.data / "lcnn_conv.onnx").exists():
         sys.exit(f"{arguments.data}: no lcnn_conv.onnx here; the benchmark needs the detector")
