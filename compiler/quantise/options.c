@@ -48,6 +48,10 @@ static double reach(const Designer *designer, double levels, double least, doubl
     const Group *group = designer->group;
     double peak = calibrated_peak(group);
     double bound = interval_peak(group->bounds);
+    /* A score that calibration saw only near 0 may be near 1 for the next input. */
+    if (node_is_map(group->members->pdata[0], MAP_SIGMOID) &&
+        (group->is_output || levels > UINT16_MAX))
+        return 1;
     double noise = step_noise(group->sensitivity, peak / levels);
     double headroom = noise > 0 ? sqrt(designer->policy->trifling_noise / noise) : most;
     headroom = CLAMP(headroom, least, most);

@@ -6,6 +6,7 @@ some minutes.
 
 import csv
 import os
+import re
 import sys
 import unittest
 from pathlib import Path
@@ -50,6 +51,25 @@ class DetectorTest(CommandTest):
         self.compile("stft", "--ranges", "ranges.json", "-o", "again.elf")
         programs = [(self.folder / name).read_bytes() for name in ["p.elf", "again.elf"]]
         self.assertTrue(programs[0] == programs[1], "the ranges gave another program")
+
+    def test_a_score_calibrated_on_one_spoof_still_reaches_one(self):
+        spoof = ASVSPOOF / "calibration" / "LA_T_1251151.flac"
+        self.compile("conv", "--calibrate", spoof, "-o", "p.elf")
+        (run,) = self.run_json("p.elf", ASVSPOOF / "clips" / "LA_E_1340697.flac")
+        self.assertGreater(run["outputs"]["score"][0], 0.99)
+
+    def test_the_float_reference_gives_the_organisers_logits(self):
+        require_shared()
+        model = ASVSPOOF / "lcnn_conv.onnx"
+        with open(ASVSPOOF / "reference.csv") as file:
+            rows = [row for row in csv.DictReader(file) if row["organisers_logit"]]
+        self.assertEqual(len(rows), 16)
+        for row in rows:
+            clip = ASVSPOOF / "clips" / f"{row['clip']}.flac"
+            self.gpnpu("compile", model, "--shape", f"waveform=1x{row['samples']}", "-o", "p.elf")
+            table = self.gpnpu("validate", model, "p.elf", clip).stdout
+            logit = float(re.search(r" logit +(\S+)", table)[1])
+            self.assertAlmostEqual(logit, float(row["organisers_logit"]), delta=0.001)
 
     def test_int8(self):
         self.check("conv", "int8")
