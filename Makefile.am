@@ -81,6 +81,7 @@ AM_TESTS_ENVIRONMENT = export GPNPU='$(abs_builddir)/gpnpu' GPNPU_SOURCE='$(abs_
 bench: gpnpu$(EXEEXT)
 	$(AM_TESTS_ENVIRONMENT) "$${GPNPU_PEER_PYTHON:?run ./bootstrap tools}" \
 	    $(srcdir)/tests/bench/speed.py ./gpnpu "$$SHARED/asvspoof"
+	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/growth.py ./gpnpu "$$SHARED/asvspoof"
 
 figures: gpnpu$(EXEEXT)
 	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/figures.py ./gpnpu "$$SHARED/asvspoof"

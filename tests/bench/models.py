@@ -5,7 +5,6 @@ tests/cli/test_accuracy.py holds the same measurements to their targets.
 
 import argparse
 import json
-import os
 import re
 import sqlite3
 import subprocess
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import usage
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "models.md"
 # The element types of a TensorProto that the test sets use.
@@ -60,20 +60,14 @@ class Measurement:
 def compile_model(gpnpu, folder, program):
     """Returns what the compiler used. A model that is already quantised gets no calibration."""
     calibration = [] if folder.name.endswith("_int8") else ["--calibrate", folder]
-    command = [gpnpu, "compile", folder / "model.onnx", *calibration, "-q", "-o", program]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as process:
-        messages = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(messages)
-    return usage
+    return usage.measure(gpnpu, "compile", folder / "model.onnx", *calibration, "-o", program)
 
 
 def measure(gpnpu, folder):
     sets = sorted(folder.glob("test_data_set_*"))
     with tempfile.TemporaryDirectory() as scratch:
         program, database = Path(scratch, "model.elf"), Path(scratch, "runs.db")
-        usage = compile_model(gpnpu, folder, program)
+        compiling = compile_model(gpnpu, folder, program)
         lines = subprocess.check_output([gpnpu, "run", program, *sets, "--json", "--db", database])
         with closing(sqlite3.connect(database)) as connection:
             figures = connection.execute(
@@ -85,7 +79,7 @@ def measure(gpnpu, folder):
     for index, ours in enumerate(zip(*runs, strict=True)):
         theirs = np.stack([read_tensor(each / f"output_{index}.pb") for each in sets])
         pairs.append((theirs, np.reshape(ours, theirs.shape)))
-    return Measurement(pairs, *figures, usage.ru_utime + usage.ru_stime)
+    return Measurement(pairs, *figures, compiling.processor_seconds)
 
 
 def table_row(name, result):

@@ -5,15 +5,16 @@ that a busy host slows both alike.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import usage
 
 SAMPLES = 63840
 SWEEP = ["pe_rows+pe_cols=4,8,16", "macs_per_pe=8,16", "lrm_size=2kB,4kB", "ocm_size=1MB,4MB",
@@ -30,20 +31,9 @@ class Commands:
     def seconds(self, *commands):
         """How long the commands take, all at once."""
         start = time.perf_counter()
-        running = [
-            subprocess.Popen(
-                [self.gpnpu, *map(str, command)],
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-            for command in commands
-        ]
-        for process in running:
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode != 0:
-                sys.exit(f"failed: {' '.join(process.args)}")
-            self.peak_megabytes = max(self.peak_megabytes, usage.ru_maxrss / 1024)
+        with ThreadPoolExecutor(len(commands)) as pool:
+            used = list(pool.map(lambda words: usage.measure(self.gpnpu, *words), commands))
+        self.peak_megabytes = max(self.peak_megabytes, *(each.megabytes for each in used))
         return time.perf_counter() - start
 
     def has_backend(self, name, program, clip):
