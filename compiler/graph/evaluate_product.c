@@ -194,10 +194,6 @@ void evaluate_product(const Node *node, const Strided *inputs, float *output) {
         evaluate_conv(&block, dense_values(&inputs[0]), dense_values(&inputs[1]), output);
 }
 
-static float sigmoid(float x) {
-    return 1 / (1 + expf(-x));
-}
-
 /* One unit's next hidden state. Its gates lie `units` apart in `fed`, the input's share, and in
  * `recurred`. `extra` is the cell state of an LSTM, or the recurrent bias of a GRU. */
 static float step_unit(Cell cell, const float *fed, const float *recurred, int64_t units,
@@ -208,12 +204,12 @@ static float step_unit(Cell cell, const float *fed, const float *recurred, int64
     if (cell == CELL_RNN)
         return tanhf(gates[0]);
     if (cell == CELL_GRU) {
-        float update = sigmoid(gates[0]), reset = sigmoid(gates[1]);
+        float update = map_sigmoid(gates[0]), reset = map_sigmoid(gates[1]);
         float candidate = tanhf(fed[2 * units] + reset * (recurred[2 * units] + *extra));
         return (1 - update) * candidate + update * hidden;
     }
-    *extra = sigmoid(gates[2]) * *extra + sigmoid(gates[0]) * tanhf(gates[3]);
-    return sigmoid(gates[1]) * tanhf(*extra);
+    *extra = map_sigmoid(gates[2]) * *extra + map_sigmoid(gates[0]) * tanhf(gates[3]);
+    return map_sigmoid(gates[1]) * tanhf(*extra);
 }
 
 void evaluate_recurrent(const Node *node, const Strided *inputs, float *output) {

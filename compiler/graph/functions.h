@@ -4,6 +4,8 @@
 
 #include "compiler/graph/graph.h"
 
+#include <math.h>
+
 enum { MAP_MAX_ARITY = 3 };
 
 const char *operation_name(Operation operation);
@@ -26,5 +28,10 @@ enum { MAP_EXPONENT_OF_ZERO = -100 };
 /* The same on `count` consecutive floats of each input. */
 void map_evaluate_run(MapFunction function, const float *const *inputs, float *output,
                       int64_t count);
+
+/* MAP_SIGMOID of one float, for the gates of recurrent layers. */
+static inline float map_sigmoid(float x) {
+    return 1 / (1 + expf(-x));
+}
 
 #endif

@@ -69,6 +69,7 @@ typedef struct {
 } Padding;
 
 typedef enum { COMBINE_MAX, COMBINE_SQUARES } Combination;
+enum { PRODUCT_MAX_MEMBERS = 4 }; /* the most that the product kernel combines */
 
 /* A conv or matmul, and what is fused behind its dot products, in this order:
  * 1. add `bias`;
@@ -213,7 +214,7 @@ bool node_only_moves(const Node *node);
 bool node_is_integral(const Node *node);
 /* A constant, or a view of one. */
 bool node_is_constant(const Node *node);
-/* Whether it is constant with one value throughout, and which. */
+/* Whether it is constant with one value throughout, and which, unless `value` is NULL. */
 bool node_is_uniform(const Node *node, float *value);
 /* The row-major values of a node that node_is_constant. The caller frees them. */
 float *node_values(const Node *node);

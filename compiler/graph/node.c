@@ -74,7 +74,8 @@ bool node_is_uniform(const Node *node, float *value) {
     for (int64_t i = 1; i < count; i++)
         if (base->data[i] != base->data[0])
             return false;
-    *value = base->data[0];
+    if (value)
+        *value = base->data[0];
     return true;
 }
 

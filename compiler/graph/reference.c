@@ -28,11 +28,24 @@ struct Reference {
     int next_node;
 };
 
-static Tensor tensor_new(const GpnpuShape *shape) {
-    Storage *storage =
-        g_malloc(sizeof(Storage) + (size_t)gpnpu_shape_elements(shape) * sizeof(float));
+static bool lacks_memory(const Node *node, GError **error) {
+    g_autofree char *shape = gpnpu_shape_text(&node->shape);
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "the host has too little memory for tensor '%s', of %s", node->name, shape);
+}
+
+GpnpuTensor *reference_tensor_new(const Node *node, GError **error) {
+    GpnpuTensor tensor = {node->shape, g_try_new0(float, MAX(node_elements(node), 1))};
+    return tensor.data || lacks_memory(node, error) ? g_memdup2(&tensor, sizeof tensor) : NULL;
+}
+
+static bool tensor_new(const Node *node, Tensor *tensor, GError **error) {
+    Storage *storage = g_try_malloc(sizeof(Storage) + (size_t)node_elements(node) * sizeof(float));
+    if (!storage)
+        return lacks_memory(node, error);
     g_atomic_ref_count_init(&storage->references);
-    return (Tensor){.values = {storage->values, view_dense(shape)}, .storage = storage};
+    *tensor = (Tensor){.values = {storage->values, view_dense(&node->shape)}, .storage = storage};
+    return true;
 }
 
 static Tensor tensor_share(const Tensor *tensor) {
@@ -52,63 +65,65 @@ static void write_dense(const Tensor *tensor, const GpnpuShape *shape, float *ou
     view_copy(shape, output, &dense, tensor->values.data, &tensor->values.layout);
 }
 
-static Tensor tensor_dense(const Tensor *tensor, const GpnpuShape *shape) {
-    if (view_is_dense(shape, &tensor->values.layout))
-        return tensor_share(tensor);
-    Tensor dense = tensor_new(shape);
-    write_dense(tensor, shape, dense.storage->values);
-    return dense;
+/* Puts the tensor of `node` in row-major order, by a copy if need be. */
+static bool make_dense(const Node *node, Tensor *tensor, GError **error) {
+    if (view_is_dense(&node->shape, &tensor->values.layout))
+        return true;
+    Tensor dense;
+    if (!tensor_new(node, &dense, error))
+        return false;
+    write_dense(tensor, &node->shape, dense.storage->values);
+    tensor_release(tensor);
+    *tensor = dense;
+    return true;
 }
 
-static Tensor tensor_view(const Node *node, const Tensor *input) {
-    const GpnpuShape *source = &node->inputs[0]->shape;
-    View layout;
-    if (view_compose(&node->shape, &node->view, source, &input->values.layout, &layout)) {
-        Tensor view = tensor_share(input);
-        view.values.layout = layout;
-        return view;
-    }
-    Tensor view = tensor_dense(input, source);
-    view.values.layout = node->view;
-    return view;
+/* Turns the tensor of a view's input into that of the view. */
+static bool apply_view(const Node *node, Tensor *tensor, GError **error) {
+    const Node *input = node->inputs[0];
+    View *layout = &tensor->values.layout;
+    if (view_compose(&node->shape, &node->view, &input->shape, layout, layout))
+        return true;
+    if (!make_dense(input, tensor, error))
+        return false;
+    *layout = node->view;
+    return true;
 }
 
-static Tensor constant_tensor(const Node *node) {
-    if (node->operation == OP_CONSTANT)
-        return (Tensor){.values = {node->data, view_dense(&node->shape)}};
-    Tensor input = constant_tensor(node->inputs[0]), view = tensor_view(node, &input);
-    tensor_release(&input);
-    return view;
+static bool constant_tensor(const Node *node, Tensor *tensor, GError **error) {
+    if (node->operation == OP_VIEW)
+        return constant_tensor(node->inputs[0], tensor, error) && apply_view(node, tensor, error);
+    *tensor = (Tensor){.values = {node->data, view_dense(&node->shape)}};
+    return true;
 }
 
-/* `inputs` are released. `weights` stands in for the second of them, unless it is NULL. */
-static bool compute(const Node *node, Tensor *inputs, const float *weights, float *output,
-                    GError **error) {
-    g_autofree Strided *values = g_new0(Strided, node->input_count + 2);
+static bool compute(const Node *node, Tensor *inputs, float *output, GError **error) {
+    g_autofree Strided *values = g_new0(Strided, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
-        if (evaluate_needs_dense(node, i)) {
-            Tensor dense = tensor_dense(&inputs[i], &node->inputs[i]->shape);
-            tensor_release(&inputs[i]);
-            inputs[i] = dense;
-        }
+        if (evaluate_needs_dense(node, i) && !make_dense(node->inputs[i], &inputs[i], error))
+            return false;
         values[i] = inputs[i].values;
     }
-    if (weights)
-        values[1] = (Strided){weights, view_dense(&node->inputs[1]->shape)};
-    bool done = evaluate_node(node, values, output, error);
+    return evaluate_node(node, values, output, error);
+}
+
+static void release_inputs(const Node *node, Tensor *inputs) {
     for (int i = 0; i < node->input_count; i++)
         tensor_release(&inputs[i]);
-    return done;
 }
 
 float *reference_fold(const Node *node) {
     if (node->operation == OP_VIEW)
         return node_values(node);
     g_autofree Tensor *inputs = g_new0(Tensor, node->input_count);
-    for (int i = 0; i < node->input_count; i++)
-        inputs[i] = constant_tensor(node->inputs[i]);
     float *output = g_new(float, node_elements(node));
-    compute(node, inputs, NULL, output, NULL);
+    GError *error = NULL;
+    for (int i = 0; i < node->input_count && !error; i++)
+        constant_tensor(node->inputs[i], &inputs[i], &error);
+    /* Both readers of models limit their constants, so this is as fatal as a failed g_new. */
+    if (error || !compute(node, inputs, output, &error))
+        g_error("%s", error->message);
+    release_inputs(node, inputs);
     return output;
 }
 
@@ -143,14 +158,17 @@ static Tensor use(Reference *reference, const Node *node) {
 }
 
 /* A map overwrites an input that nothing else will read. */
-static Tensor make_room(const Node *node, const Tensor *inputs) {
+static bool make_room(const Node *node, const Tensor *inputs, Tensor *result, GError **error) {
     for (int i = 0; i < node->input_count && node->operation == OP_MAP; i++) {
         const Tensor *input = &inputs[i];
         if (input->storage && g_atomic_ref_count_compare(&input->storage->references, 1) &&
-            input->values.layout.offset == 0 && view_is_dense(&node->shape, &input->values.layout))
-            return tensor_share(input);
+            input->values.layout.offset == 0 &&
+            view_is_dense(&node->shape, &input->values.layout)) {
+            *result = tensor_share(input);
+            return true;
+        }
     }
-    return tensor_new(&node->shape);
+    return tensor_new(node, result, error);
 }
 
 static bool read_input(const Reference *reference, const Node *node, Tensor *result,
@@ -163,34 +181,28 @@ static bool read_input(const Reference *reference, const Node *node, Tensor *res
         return gpnpu_fail(error, GPNPU_ERROR_INPUT,
                           "input %s needs %" PRId64 " values, and was given %" PRId64, node->name,
                           node_elements(node), elements);
-    *result = tensor_new(&node->shape);
+    if (!tensor_new(node, result, error))
+        return false;
     memcpy(result->storage->values, given->data, (size_t)elements * sizeof(float));
     return true;
 }
 
-static bool run_node(Reference *reference, const Node *node, const ReferenceHooks *hooks,
-                     Tensor *result, GError **error) {
+static bool run_node(Reference *reference, const Node *node, Tensor *result, GError **error) {
     if (node->operation == OP_INPUT)
         return read_input(reference, node, result, error);
-    if (node->operation == OP_CONSTANT) {
-        *result = constant_tensor(node);
-        return true;
-    }
+    if (node->operation == OP_CONSTANT)
+        return constant_tensor(node, result, error);
     if (node->operation == OP_VIEW) {
-        Tensor input = use(reference, node->inputs[0]);
-        *result = tensor_view(node, &input);
-        tensor_release(&input);
-        return true;
+        *result = use(reference, node->inputs[0]);
+        return apply_view(node, result, error);
     }
     g_autofree Tensor *inputs = g_new0(Tensor, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = use(reference, node->inputs[i]);
-    bool has_weights = (node_is_product(node) || node->operation == OP_RECURRENT) &&
-                       node_is_constant(node->inputs[1]);
-    const float *weights =
-        has_weights && hooks && hooks->weights ? hooks->weights(hooks->user, node) : NULL;
-    *result = make_room(node, inputs);
-    return compute(node, inputs, weights, result->storage->values, error);
+    bool done = make_room(node, inputs, result, error) &&
+                compute(node, inputs, result->storage->values, error);
+    release_inputs(node, inputs);
+    return done;
 }
 
 bool reference_advance(Reference *reference, const Node *stop, const ReferenceHooks *hooks,
@@ -199,12 +211,12 @@ bool reference_advance(Reference *reference, const Node *stop, const ReferenceHo
     while (reference->next_node < end) {
         const Node *node = graph_node(reference->graph, reference->next_node++);
         Tensor *tensor = &reference->tensors[node->index], result = {0};
-        bool done = run_node(reference, node, hooks, &result, error);
+        bool done = run_node(reference, node, &result, error);
         result.uses_left = tensor->uses_left;
         *tensor = result;
         if (!done)
             return false;
-        if (hooks && hooks->visit && node->operation != OP_VIEW && tensor->storage)
+        if (hooks && node->operation != OP_VIEW && tensor->storage)
             hooks->visit(hooks->user, node, tensor->storage->values);
         if (tensor->uses_left == 0)
             tensor_release(tensor);
@@ -212,21 +224,20 @@ bool reference_advance(Reference *reference, const Node *stop, const ReferenceHo
     return true;
 }
 
-GPtrArray *reference_finish(Reference *reference, const ReferenceHooks *hooks, GError **error) {
-    if (!reference_advance(reference, NULL, hooks, error))
-        return NULL;
-    GPtrArray *outputs = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
-    for (guint i = 0; i < reference->graph->outputs->len; i++) {
-        const Node *node = g_array_index(reference->graph->outputs, GraphOutput, i).node;
-        GpnpuTensor *output = gpnpu_tensor_new(&node->shape);
-        write_dense(&reference->tensors[node->index], &node->shape, output->data);
-        g_ptr_array_add(outputs, output);
-    }
-    return outputs;
-}
-
 GPtrArray *reference_run(const Graph *graph, const GpnpuTensor *const *inputs,
                          const ReferenceHooks *hooks, GError **error) {
     g_autoptr(Reference) reference = reference_start(graph, inputs);
-    return reference_finish(reference, hooks, error);
+    if (!reference_advance(reference, NULL, hooks, error))
+        return NULL;
+    g_autoptr(GPtrArray) outputs =
+        g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        const Node *node = g_array_index(graph->outputs, GraphOutput, i).node;
+        GpnpuTensor *output = reference_tensor_new(node, error);
+        if (!output)
+            return NULL;
+        write_dense(&reference->tensors[node->index], &node->shape, output->data);
+        g_ptr_array_add(outputs, output);
+    }
+    return g_steal_pointer(&outputs);
 }

@@ -8,24 +8,22 @@
 
 #include "compiler/graph/graph.h"
 
-/* Either hook, or the whole structure, may be NULL. */
+/* Where a function takes these, they may be NULL. */
 typedef struct {
     /* Sees the row-major values of each input and computed tensor, before their users do, and may
      * change them. Views and constants are not computed. */
     void (*visit)(void *user, const Node *node, float *values);
-    /* Other values for the constant weights of this conv, matmul or recurrent node, or NULL. */
-    const float *(*weights)(void *user, const Node *node);
     void *user;
 } ReferenceHooks;
 
 /* Takes a tensor for each of the graph's inputs, with that input's number of elements. Returns a
- * GpnpuTensor for each output, in an array that owns them. Only a custom kernel or an input of the
- * wrong size can make it fail. */
+ * GpnpuTensor for each output, in an array that owns them. Only a custom kernel, an input of the
+ * wrong size or a tensor too large for the host's memory can make it fail. */
 GPtrArray *reference_run(const Graph *graph, const GpnpuTensor *const *inputs,
                          const ReferenceHooks *hooks, GError **error);
 
-/* A run that can be paused. It holds only the
- * tensors that later nodes need. The graph and the inputs must outlive it. */
+/* A run that may stop short of the outputs. It holds only the tensors that later nodes need. The
+ * graph and the inputs must outlive it. */
 typedef struct Reference Reference;
 
 Reference *reference_start(const Graph *graph, const GpnpuTensor *const *inputs);
@@ -34,8 +32,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reference, reference_free)
 /* Runs the remaining nodes before `stop`, or all of them where that is NULL. */
 bool reference_advance(Reference *reference, const Node *stop, const ReferenceHooks *hooks,
                        GError **error);
-/* Runs the rest, and returns what reference_run does. */
-GPtrArray *reference_finish(Reference *reference, const ReferenceHooks *hooks, GError **error);
+
+/* Zeros in the node's shape. A small model can ask for any size, so unlike gpnpu_tensor_new this
+ * fails where the host lacks the memory. */
+GpnpuTensor *reference_tensor_new(const Node *node, GError **error);
 
 /* The values of a node whose inputs are all constant. The caller frees them. */
 float *reference_fold(const Node *node);

@@ -117,6 +117,8 @@ const char *product_check(Operation operation, const Node *image, const Node *we
         if (!conv && i > 0 && counts[i] != 1)
             return "a matmul has no stride, dilation, groups or pool";
     }
+    if (product->members > PRODUCT_MAX_MEMBERS)
+        return "it combines too many members";
     if (in[rank - 1] != kernel[rank - 1] * product->groups || (!conv && in[0] != kernel[0]))
         return "its weights do not match its input";
     if (kernel[!conv] % (product->groups * product->members))

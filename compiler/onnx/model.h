@@ -107,8 +107,9 @@ struct OnnxModel {
     const char *name;
     int64_t opset;
     const OnnxGraph *graph;
-    GHashTable *functions; /* a set of OnnxFunction, by domain, name and overload */
-    GPtrArray *inputs;     /* the graph's, less its weights */
+    GHashTable *functions;      /* a set of OnnxFunction, by domain, name and overload */
+    GPtrArray *inputs;          /* the graph's, less its weights */
+    GHashTable *external_files; /* GBytes, by real path */
 };
 
 #endif

@@ -33,6 +33,8 @@ const OnnxPort *onnx_output(const OnnxModel *model, int index);
 
 /* Copies of the names of all inputs, weights and results, those inside branches too. */
 GPtrArray *onnx_tensor_names(const OnnxModel *model);
+/* Copies of the real paths of the files that hold its external weights, in strcmp's order. */
+GPtrArray *onnx_external_files(const OnnxModel *model);
 
 /* What the caller knows of one input. */
 typedef struct {

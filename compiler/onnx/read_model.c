@@ -321,10 +321,9 @@ OnnxModel *onnx_model_parse(GBytes *bytes, const char *name, const char *folder,
     model->arena = arena;
     model->name = arena_printf(arena, "%s", name);
     model->functions = arena_table(arena, function_hash, function_equal);
+    model->external_files = arena_table(arena, g_str_hash, g_str_equal);
     ModelFile file = {
-        .reader = {.arena = arena,
-                   .folder = folder,
-                   .external_files = arena_table(arena, g_str_hash, g_str_equal)},
+        .reader = {.arena = arena, .folder = folder, .external_files = model->external_files},
         .bytes = arena_keep(arena, g_bytes_ref(bytes), (GDestroyNotify)g_bytes_unref),
         .model = model,
     };
@@ -385,4 +384,13 @@ GPtrArray *onnx_tensor_names(const OnnxModel *model) {
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
     collect_names(model->graph, names);
     return names;
+}
+
+GPtrArray *onnx_external_files(const OnnxModel *model) {
+    g_autoptr(GList) sorted =
+        g_list_sort(g_hash_table_get_keys(model->external_files), (GCompareFunc)strcmp);
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    for (const GList *link = sorted; link; link = link->next)
+        g_ptr_array_add(paths, g_strdup(link->data));
+    return paths;
 }

@@ -11,7 +11,7 @@
 typedef struct {
     Combination combination;
     int count;
-    Reading readings[LAYER_MAX_MEMBERS];
+    Reading readings[PRODUCT_MAX_MEMBERS];
 } Members;
 
 static bool is_square(const Node *node) {
@@ -22,7 +22,7 @@ static bool add_member(Members *members, Reading reading) {
     if (members->combination == COMBINE_SQUARES &&
         !(is_square(reading.base) && reading_descend(&reading, reading.base->inputs[0])))
         return false;
-    if (members->count == LAYER_MAX_MEMBERS)
+    if (members->count == PRODUCT_MAX_MEMBERS)
         return false;
     members->readings[members->count++] = reading;
     return true;
@@ -32,7 +32,7 @@ static bool add_member(Members *members, Reading reading) {
 static bool add_operands(Members *members, const Node *node, int depth) {
     for (int i = 0; i < 2; i++) {
         Node *operand = node->inputs[i];
-        bool nested = node_is_map(operand, node->function) && depth < LAYER_MAX_MEMBERS;
+        bool nested = node_is_map(operand, node->function) && depth < PRODUCT_MAX_MEMBERS;
         if (!(nested ? add_operands(members, operand, depth + 1)
                      : add_member(members, reading_of(operand))))
             return false;
@@ -74,7 +74,7 @@ static Node *combine(Graph *graph, Node *node, const Members *members) {
         !commutes)
         return NULL;
 
-    int64_t channels = last_extent(inner), starts[LAYER_MAX_MEMBERS];
+    int64_t channels = last_extent(inner), starts[PRODUCT_MAX_MEMBERS];
     GpnpuShape table = {2, {node_elements(inner) / channels, channels}};
     View indices[2] = {0}; /* of the pixel and of the channel */
     for (int i = members->count - 1; i >= 0; i--) {

@@ -6,16 +6,18 @@
 
 #include "compiler/passes/layer.h"
 
-enum { MAX_STAGES = 4 };
+enum {
+    MAX_STAGES = 4,         /* rising functions between the convolution and the pool */
+    MAX_POOLED_PIXELS = 16, /* the most that the product kernel fuses */
+};
 
 static bool is_rising(const Node *node) {
-    float scalar;
     if (node->operation == OP_QUANTISE)
         return true;
     if (node->pinned)
         return false;
     return node_is_map(node, MAP_TANH) || node_is_map(node, MAP_SIGMOID) ||
-           is_map_with_scalar(node, MAP_MAX, &scalar) || is_map_with_scalar(node, MAP_MIN, &scalar);
+           is_map_with_scalar(node, MAP_MAX, NULL) || is_map_with_scalar(node, MAP_MIN, NULL);
 }
 
 static bool can_pool(const Node *node) {
@@ -82,7 +84,7 @@ static Node *fuse_pool(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
     Product product = conv->product;
     product.pool[0] *= pool[0];
     product.pool[1] *= pool[1];
-    if (product.pool[0] * product.pool[1] > LAYER_MAX_POOLED)
+    if (product.pool[0] * product.pool[1] > MAX_POOLED_PIXELS)
         return NULL;
 
     Node *pooled = product_variant(graph, conv, conv->inputs[0], &product);

@@ -4,9 +4,6 @@
 
 #include "compiler/passes/rewrite.h"
 
-/* The most that the product kernel fuses. */
-enum { LAYER_MAX_MEMBERS = 4, LAYER_MAX_POOLED = 16 };
-
 typedef struct {
     Operation operation;
     Node *image;

@@ -72,21 +72,15 @@ static void negate_a(G_GNUC_UNUSED void *user, const Node *node, float *values) 
         values[i] = -values[i];
 }
 
-static const float *other_weights(void *weights, G_GNUC_UNUSED const Node *node) {
-    return weights;
-}
-
-START_TEST(hooks_disturb_the_rest_of_a_paused_run) {
-    g_autoptr(Graph) graph = parse("x: 1x1x6 = input\ns = add x 1\na = mul s 2\n"
-                                   "w: 1x1x6 = constant 1\ny = matmul a w\noutput y");
+START_TEST(a_hook_changes_what_later_nodes_read) {
+    g_autoptr(Graph) graph =
+        parse("x: 6 = input\ns = add x 1\na = mul s 2\ny = reduce_sum a\noutput y");
     g_autoptr(GpnpuTensor) x = counting();
     const GpnpuTensor *inputs[] = {x};
-    g_autoptr(Reference) paused = reference_start(graph, inputs);
-    ck_assert(reference_advance(paused, graph_find(graph, "a"), NULL, NULL));
-    ReferenceHooks hooks = {negate_a, other_weights, (float[]){1, 0, 0, 0, 0, 1}};
-    g_autoptr(GPtrArray) disturbed = reference_finish(paused, &hooks, NULL);
+    g_autoptr(GPtrArray) disturbed =
+        reference_run(graph, inputs, &(ReferenceHooks){.visit = negate_a}, NULL);
     g_autoptr(GPtrArray) plain = reference_run(graph, inputs, NULL, NULL);
-    ck_assert_float_eq(*first_output(disturbed), -18);
+    ck_assert_float_eq(*first_output(disturbed), -54);
     ck_assert_float_eq(*first_output(plain), 54);
     ck_assert_float_eq(x->data[0], 1);
 }
@@ -126,7 +120,7 @@ Suite *reference_suite(void) {
     Suite *suite = support_suite("reference", &tests);
     tcase_add_loop_test(tests, values_are_those_worked_by_hand, 0, G_N_ELEMENTS(sums));
     tcase_add_test(tests, runs_of_floats_agree_with_doubles);
-    tcase_add_test(tests, hooks_disturb_the_rest_of_a_paused_run);
+    tcase_add_test(tests, a_hook_changes_what_later_nodes_read);
     tcase_add_test(tests, an_input_of_the_wrong_size_is_refused);
     tcase_add_test(tests, a_custom_kernel_gets_row_major_inputs);
     return suite;

@@ -89,6 +89,7 @@ static const char *const mistakes[][2] = {
     {"y = conv image image low=1 high=0", "above its high"},
     {"y = matmul rows rows max=2", "do not divide"},
     {"y = matmul rows rows max=3", "one group and one batch"},
+    {"y = matmul rows rows max=5", "too many members"},
     {"y = matmul rows rows stride=2,2", "a matmul has no stride"},
     {"y = gather image x", "a table of 2 axes"},
     {"y = rnn x x x", "has 3 axes"},

@@ -156,6 +156,8 @@ START_TEST(external_weights_come_only_from_the_models_folder) {
     g_autoptr(Graph) graph = onnx_import(model, NULL, NULL);
     const float *weights = graph_find(graph, "w")->data;
     ck_assert(weights[0] == 2 && weights[1] == 3);
+    g_autoptr(GPtrArray) files = onnx_external_files(model);
+    ck_assert(files->len == 1 && g_str_has_suffix(files->pdata[0], "/model/w.bin"));
 }
 END_TEST
 
