@@ -203,10 +203,11 @@ command_sources = \
     programs/gpnpu/compilation.c programs/gpnpu/compilation.h programs/gpnpu/compile.c \
     programs/gpnpu/console.c programs/gpnpu/decode.c programs/gpnpu/diff.c programs/gpnpu/disasm.c \
     programs/gpnpu/eval.c programs/gpnpu/help.c programs/gpnpu/merge.c programs/gpnpu/options.c \
-    programs/gpnpu/options.h programs/gpnpu/query.c programs/gpnpu/report.c \
-    programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
-    programs/gpnpu/session.c programs/gpnpu/session.h programs/gpnpu/spread.c \
-    programs/gpnpu/spread.h programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
+    programs/gpnpu/options.h programs/gpnpu/outputs.c programs/gpnpu/outputs.h \
+    programs/gpnpu/query.c programs/gpnpu/report.c programs/gpnpu/results.c \
+    programs/gpnpu/results.h programs/gpnpu/run.c programs/gpnpu/session.c \
+    programs/gpnpu/session.h programs/gpnpu/spread.c programs/gpnpu/spread.h \
+    programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
 
 dist_presets_DATA = isa/presets/qc-n-slow.ini isa/presets/qc-n.ini isa/presets/qc-p.ini \
     isa/presets/qc-u.ini
@@ -287,9 +288,10 @@ python_tests = \
     tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/test_compile.py \
     tests/cli/test_eval.py tests/cli/test_fixtures.py tests/cli/test_help.py \
     tests/cli/test_inputs.py tests/cli/test_install.py tests/cli/test_layout.py \
-    tests/cli/test_lowering.py tests/cli/test_manual.py tests/cli/test_onnx_import.py \
-    tests/cli/test_profile.py tests/cli/test_run.py tests/cli/test_scaling.py \
-    tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
+    tests/cli/test_lowering.py tests/cli/test_manual.py tests/cli/test_nothing_lost.py \
+    tests/cli/test_onnx_import.py tests/cli/test_profile.py tests/cli/test_run.py \
+    tests/cli/test_scaling.py tests/cli/test_slurm.py tests/cli/test_streaming.py \
+    tests/cli/test_sweep.py \
     tests/python/test_detector.py tests/python/test_package.py
 
 EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \

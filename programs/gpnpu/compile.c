@@ -100,6 +100,13 @@ static bool compile(const Compilation *compilation, const GpnpuMachine *machine,
     return true;
 }
 
+static bool check_outputs(const Compilation *compilation, GError **error) {
+    return outputs_claim(given.output, error) && outputs_claim(given.saved_ranges, error) &&
+           outputs_spare(compilation->source.path, error) &&
+           outputs_spare(compilation->options.ranges_path, error) &&
+           outputs_spare_inputs(compilation->inputs, error) && options_spare_files(error);
+}
+
 static bool run(char **arguments, GError **error) {
     if (given.list_passes) {
         print_passes();
@@ -109,14 +116,9 @@ static bool run(char **arguments, GError **error) {
         return command_misuse(error, "compile takes a model first, and -o PROGRAM.elf");
     GpnpuMachine machine = gpnpu_machine_default();
     g_auto(Compilation) compilation = {0};
-    if (!options_compilation(arguments[0], &compilation, error))
-        return false;
-    const char *precious[] = {arguments[0], compilation.options.ranges_path, given.saved_ranges};
-    return options_check_output(given.output, precious, G_N_ELEMENTS(precious), error) &&
-           options_check_output(given.saved_ranges, precious, 1, error) &&
-           options_spare_inputs(given.output, compilation.inputs, error) &&
-           options_spare_inputs(given.saved_ranges, compilation.inputs, error) &&
-           options_machine(&machine, error) && compile(&compilation, &machine, error);
+    return options_compilation(arguments[0], &compilation, error) &&
+           check_outputs(&compilation, error) && options_machine(&machine, error) &&
+           compile(&compilation, &machine, error);
 }
 
 static const GOptionEntry options[] = {

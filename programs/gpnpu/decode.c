@@ -20,8 +20,8 @@ static bool run(char **arguments, GError **error) {
     int64_t samples = 0;
     if (!options_integer("--samples", given.samples, 1, GPNPU_MOST_INPUT_ELEMENTS / inputs->len,
                          &samples, error) ||
-        !options_audio(&source, error) || !options_check_output(given.output, NULL, 0, error) ||
-        !options_spare_inputs(given.output, inputs, error))
+        !options_audio(&source, error) || !outputs_claim(given.output, error) ||
+        !outputs_spare_inputs(inputs, error))
         return false;
     g_autoptr(GArray) shapes = g_array_new(FALSE, FALSE, sizeof(GpnpuNamedShape));
     g_array_append_vals(shapes, &(GpnpuNamedShape){"samples", {2, {1, samples}}}, 1);

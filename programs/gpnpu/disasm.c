@@ -9,7 +9,7 @@ static struct {
 } given;
 
 static bool run(char **arguments, GError **error) {
-    if (!options_check_output(given.output, (const char *const *)arguments, 1, error))
+    if (!outputs_claim(given.output, error) || !outputs_spare(arguments[0], error))
         return false;
     g_autoptr(GpnpuProgram) program = gpnpu_program_load(arguments[0], error);
     if (!program)

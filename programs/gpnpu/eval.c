@@ -22,6 +22,15 @@ static bool report(const Session *session, int64_t study, GError **error) {
                       session->failures);
 }
 
+/* Only the library knows which files are the trials' clips, so it asks about each. */
+static bool check_outputs(const Session *session, GpnpuEvaluation *evaluation, GError **error) {
+    if (!outputs_claim(given.scores, error))
+        return false;
+    evaluation->check_clip = outputs_replace_any() ? outputs_spare : NULL;
+    return outputs_spare(given.protocol, error) && outputs_spare(given.model, error) &&
+           outputs_spare_database(given.database, error) && session_spare_files(session, error);
+}
+
 static bool run(char **arguments, GError **error) {
     if (!given.protocol)
         return command_misuse(error, "eval needs --protocol FILE");
@@ -32,12 +41,11 @@ static bool run(char **arguments, GError **error) {
                                   .threshold = given.threshold ? &threshold : NULL,
                                   .model_path = given.model,
                                   .kernel_files = options_kernel_files()};
-    const char *precious[] = {arguments[0], given.protocol, given.model, given.database};
     g_auto(Session) session = {0};
     if (!options_real("--threshold", given.threshold, &threshold, error) ||
         !spread_parse(given.database, &evaluation.shard, error) ||
-        !options_check_output(given.scores, precious, G_N_ELEMENTS(precious), error) ||
-        !options_session(arguments[0], &session, error))
+        !options_session(arguments[0], &session, error) ||
+        !check_outputs(&session, &evaluation, error))
         return false;
 
     if (spread_wants_slurm())

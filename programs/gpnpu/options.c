@@ -1,11 +1,8 @@
 /* The options for the machine and custom kernels, and the checks of what people type as a value. */
 #include "options.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static struct { char *machine, **settings, **kernels; } given;
 
@@ -64,67 +61,8 @@ bool options_choice(const char *option, const char *text, const char *choices, i
     return command_misuse(error, "%s takes %s, not '%s'", option, choices, text);
 }
 
-static bool is_same_file(const char *first, const char *second) {
-    struct stat one, other;
-    if (stat(first, &one) != 0 || stat(second, &other) != 0)
-        return g_str_equal(first, second);
-    return S_ISREG(one.st_mode) && one.st_dev == other.st_dev && one.st_ino == other.st_ino;
-}
-
-static bool spares(const char *path, const char *precious, GError **error) {
-    return !precious || !is_same_file(path, precious) ||
-           command_misuse(error, "writing %s would destroy %s", path, precious);
-}
-
-static bool is_database(const char *path) {
-    static const char magic[] = "SQLite format 3";
-    char start[sizeof magic];
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return false;
-    size_t size = fread(start, 1, sizeof start, file);
-    (void)fclose(file);
-    return size == sizeof magic && memcmp(start, magic, size) == 0;
-}
-
-static bool may_replace(const char *path, GError **error) {
-    for (char **kernels = given.kernels; kernels && *kernels; kernels++)
-        if (!spares(path, *kernels, error))
-            return false;
-    return spares(path, given.machine, error) &&
-           (!is_database(path) ||
-            command_misuse(error, "writing %s would destroy the database in it", path));
-}
-
-bool options_spare_inputs(const char *path, const GPtrArray *inputs, GError **error) {
-    if (!path || !g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        return true;
-    g_autofree char *name = g_path_get_basename(path);
-    bool may_be_in_data_set = g_str_has_prefix(name, "input_") || g_str_has_prefix(name, "output_");
-    for (guint index = 0; index < inputs->len; index++) {
-        const GpnpuInput *input = inputs->pdata[index];
-        g_autofree char *member =
-            may_be_in_data_set ? g_build_filename(input->name, name, NULL) : NULL;
-        if (!spares(path, input->name, error) || !spares(path, member, error))
-            return false;
-    }
-    return true;
-}
-
-bool options_check_output(const char *path, const char *const *precious, size_t count,
-                          GError **error) {
-    if (!path)
-        return true;
-    for (size_t index = 0; index < count; index++)
-        if (!spares(path, precious[index], error))
-            return false;
-    if (g_file_test(path, G_FILE_TEST_IS_REGULAR) && !may_replace(path, error))
-        return false;
-    if (g_file_test(path, G_FILE_TEST_IS_DIR))
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", path, g_strerror(EISDIR));
-    g_autofree char *folder = g_path_get_dirname(path);
-    return access(path, W_OK) == 0 || access(folder, W_OK) == 0 ||
-           gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", path, g_strerror(errno));
+bool options_spare_files(GError **error) {
+    return outputs_spare(given.machine, error) && outputs_spare_all(options_kernel_files(), error);
 }
 
 bool options_machine(GpnpuMachine *machine, GError **error) {

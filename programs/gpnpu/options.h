@@ -3,8 +3,7 @@
 #define GPNPU_OPTIONS_H
 
 #include "command.h"
-
-#include <gpnpu/jobs.h>
+#include "outputs.h"
 
 extern const GOptionEntry machine_options[]; /* --machine, --set */
 extern const GOptionEntry kernel_options[];  /* --kernels */
@@ -20,12 +19,8 @@ bool options_real(const char *option, const char *text, double *value, GError **
 bool options_choice(const char *option, const char *text, const char *choices, int *value,
                     GError **error);
 
-/* Fails, before any work is done, where the file `path` could not be written, or is a database, the
- * machine file, a library of kernels or one of `precious`. `path` and the entries may be NULL. */
-bool options_check_output(const char *path, const char *const *precious, size_t count,
-                          GError **error);
-/* Fails where `path` is a file of one of these GpnpuInputs. */
-bool options_spare_inputs(const char *path, const GPtrArray *inputs, GError **error);
+/* outputs_spare for the machine file and the libraries of kernels. */
+bool options_spare_files(GError **error);
 
 /* Changes `machine` as the options say. */
 bool options_machine(GpnpuMachine *machine, GError **error);

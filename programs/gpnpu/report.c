@@ -8,25 +8,37 @@ static struct {
     gboolean json;
 } given;
 
+/* The scores come first, as the one file that a profile with the run may still be unable to give.
+ */
+static bool write_files(GpnpuProfile *profile, int64_t run_id, GError **error) {
+    return (!given.scores || gpnpu_profile_write_scores(profile, 0, given.scores, error)) &&
+           (!given.html || gpnpu_profile_write_html(profile, run_id, given.html, error)) &&
+           (!given.perfetto ||
+            gpnpu_profile_write_perfetto(profile, run_id, given.perfetto, error));
+}
+
+static bool report(GpnpuProfile *profile, int64_t run_id, GError **error) {
+    bool wants_summary = given.json || given.html || given.perfetto;
+    if (given.scores && !wants_summary)
+        return write_files(profile, run_id, error);
+    /* Beside a page or a trace, the summary shows that the run is there before any file is made. */
+    g_autofree char *text = wants_summary ? gpnpu_profile_summary_json(profile, run_id, error)
+                                          : gpnpu_profile_report(profile, run_id, error);
+    if (!text || !write_files(profile, run_id, error))
+        return false;
+    if (given.json || !wants_summary)
+        console_print("%s", text);
+    return true;
+}
+
 static bool run(char **arguments, GError **error) {
-    int64_t id = 0;
-    if (!options_integer("--run", given.run, 1, G_MAXINT32, &id, error) ||
-        !options_check_output(given.html, NULL, 0, error) ||
-        !options_check_output(given.perfetto, NULL, 0, error) ||
-        !options_check_output(given.scores, NULL, 0, error))
+    int64_t run_id = 0;
+    if (!options_integer("--run", given.run, 1, G_MAXINT32, &run_id, error) ||
+        !outputs_claim(given.html, error) || !outputs_claim(given.perfetto, error) ||
+        !outputs_claim(given.scores, error))
         return false;
     g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(arguments[0], GPNPU_PROFILE_READ, error);
-    if (!profile || (given.html && !gpnpu_profile_write_html(profile, id, given.html, error)) ||
-        (given.perfetto && !gpnpu_profile_write_perfetto(profile, id, given.perfetto, error)) ||
-        (given.scores && !gpnpu_profile_write_scores(profile, 0, given.scores, error)))
-        return false;
-    if (!given.json && (given.html || given.perfetto || given.scores))
-        return true;
-    g_autofree char *text = given.json ? gpnpu_profile_summary_json(profile, id, error)
-                                       : gpnpu_profile_report(profile, id, error);
-    if (text)
-        console_print("%s", text);
-    return text != NULL;
+    return profile && report(profile, run_id, error);
 }
 
 static const GOptionEntry options[] = {

@@ -1,10 +1,8 @@
-/* Prints and saves what a run computed. Each line is flushed, so a pipe sees results as they come.
- */
+/* Prints and saves what a run computed. */
 #include "results.h"
 
 #include "command.h"
-
-#include <gpnpu/text.h>
+#include "outputs.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -42,7 +40,6 @@ void results_print_text(const GpnpuProgram *program, const GpnpuResult *result) 
     }
     g_autofree char *safe = gpnpu_text_escape(line->str);
     console_print("%s\n", safe);
-    fflush(stdout);
 }
 
 json_t *results_json_string(const char *text) {
@@ -55,7 +52,6 @@ void results_print_line(json_t *value) {
     json_dumpf(value, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(FLOAT_DIGITS));
     json_decref(value);
     putchar('\n');
-    fflush(stdout);
 }
 
 static json_t *outputs_json(const GpnpuProgram *program, GpnpuTensor *const *outputs) {
@@ -86,21 +82,62 @@ void results_print_json(const GpnpuProgram *program, const GpnpuResult *result) 
     results_print_line(line);
 }
 
+/* "FOLDER/0007-STEM". The caller frees it. */
+static char *run_folder(const char *folder, int64_t position, const char *input) {
+    g_autofree char *stem = g_path_get_basename(input);
+    char *dot = strrchr(stem, '.');
+    if (dot)
+        *dot = '\0';
+    return g_strdup_printf("%s/%04" PRId64 "-%s", folder, position, stem);
+}
+
 /* Percent-encoding keeps a name such as "../x" inside the folder, and two names apart. */
+static char *tensor_path(const char *folder, const char *name) {
+    g_autofree char *escaped = g_uri_escape_string(name, NULL, FALSE);
+    return g_strdup_printf("%s/%s.npy", folder, escaped);
+}
+
+/* A set, since an output may be dumped too. The names stay the program's. */
+static GHashTable *saved_names(const GpnpuJob *job) {
+    GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint index = 0; index < job->program->outputs->len; index++)
+        g_hash_table_add(names, gpnpu_program_output(job->program, index)->name);
+    const char *const *dumps = job->options.capture;
+    for (guint index = 0; index < job->program->tensors->len; index++) {
+        char *name = gpnpu_program_tensor(job->program, index)->name;
+        if (job->options.capture_all || (dumps && g_strv_contains(dumps, name)))
+            g_hash_table_add(names, name);
+    }
+    return names;
+}
+
+bool results_claim(const GpnpuJob *job, const GPtrArray *inputs, const char *folder,
+                   GError **error) {
+    g_autoptr(GHashTable) set = saved_names(job);
+    g_autofree void **names = g_hash_table_get_keys_as_array(set, NULL);
+    for (guint position = 0; position < inputs->len; position++) {
+        const GpnpuInput *input = inputs->pdata[position];
+        g_autofree char *own = run_folder(folder, position, input->name);
+        if (!g_file_test(own, G_FILE_TEST_IS_DIR))
+            continue; /* a folder that has yet to be made holds nothing to lose */
+        for (void **name = names; *name; name++) {
+            g_autofree char *path = tensor_path(own, *name);
+            if (!outputs_claim(path, error))
+                return false;
+        }
+    }
+    return true;
+}
+
 static bool save_tensor(const char *folder, const char *name, const GpnpuTensor *tensor,
                         GError **error) {
-    g_autofree char *escaped = g_uri_escape_string(name, NULL, FALSE);
-    g_autofree char *path = g_strdup_printf("%s/%s.npy", folder, escaped);
+    g_autofree char *path = tensor_path(folder, name);
     return gpnpu_npy_save(tensor, path, error);
 }
 
 bool results_save(const GpnpuProgram *program, const GpnpuResult *result, const char *folder,
                   GError **error) {
-    g_autofree char *stem = g_path_get_basename(result->input);
-    char *dot = strrchr(stem, '.');
-    if (dot)
-        *dot = '\0';
-    g_autofree char *own = g_strdup_printf("%s/%04" PRId64 "-%s", folder, result->position, stem);
+    g_autofree char *own = run_folder(folder, result->position, result->input);
     if (g_mkdir_with_parents(own, 0777) != 0)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", own, g_strerror(errno));
     const GpnpuRun *run = result->run;

@@ -18,6 +18,9 @@ json_t *results_json_string(const char *text);
 /* Prints `value` as one line, and frees it. */
 void results_print_line(json_t *value);
 
+/* outputs_claim for the files that results_save would write for these GpnpuInputs. */
+bool results_claim(const GpnpuJob *job, const GPtrArray *inputs, const char *folder,
+                   GError **error);
 /* Writes the outputs and captures into a folder of the run's own, within `folder`. */
 bool results_save(const GpnpuProgram *program, const GpnpuResult *result, const char *folder,
                   GError **error);

@@ -2,8 +2,6 @@
 #include "results.h"
 #include "session.h"
 
-#include <gpnpu/text.h>
-
 #include <inttypes.h>
 
 static struct {
@@ -49,10 +47,7 @@ static GpnpuRun *run_under_gdb(void *user G_GNUC_UNUSED, GpnpuSimulator *simulat
     return gpnpu_debugger_serve(debugger, error) ? gpnpu_debugger_finish(debugger, error) : NULL;
 }
 
-static bool on_result(void *user, const GpnpuResult *result, GError **error) {
-    Session *session = user;
-    if (!session_note(session, result))
-        return true;
+static bool show_result(Session *session, const GpnpuResult *result, GError **error) {
     if (given.json)
         results_print_json(session->program, result);
     else
@@ -62,8 +57,7 @@ static bool on_result(void *user, const GpnpuResult *result, GError **error) {
                         result->run->exit_status);
         session->failures++;
     }
-    return console_flush(error) &&
-           (!given.folder || results_save(session->program, result, given.folder, error));
+    return !given.folder || results_save(session->program, result, given.folder, error);
 }
 
 static bool has_region(const GpnpuProgram *program, const char *name) {
@@ -129,6 +123,12 @@ static GPtrArray *list_inputs(const Session *session, char **paths, GError **err
     return g_steal_pointer(&inputs);
 }
 
+static bool check_outputs(const Session *session, const GPtrArray *inputs, GError **error) {
+    return results_claim(&session->job, inputs, given.folder, error) &&
+           outputs_spare_inputs(inputs, error) && outputs_spare_database(given.database, error) &&
+           session_spare_files(session, error);
+}
+
 static bool run(char **arguments, GError **error) {
     if (given.detail && !given.database)
         return command_misuse(error, "--detail needs --db FILE");
@@ -140,11 +140,11 @@ static bool run(char **arguments, GError **error) {
         !set_dumps(&session, error))
         return false;
     g_autoptr(GPtrArray) inputs = list_inputs(&session, arguments + 1, error);
-    if (!inputs)
+    if (!inputs || (given.folder && !check_outputs(&session, inputs, error)))
         return false;
 
     GpnpuJob *job = &session.job;
-    job->on_result = on_result;
+    session.show = show_result;
     job->simulate = given.gdb_port ? run_under_gdb : NULL;
     job->options.print = print_program_text;
     job->options.user = session.program;

@@ -34,17 +34,15 @@ const char *options_threads(void) {
     return given.threads;
 }
 
-bool session_note(Session *session, const GpnpuResult *result) {
+static bool take_result(void *user, const GpnpuResult *result, GError **error) {
+    Session *session = user;
     if (result->error) {
         console_message("%s", result->error->message);
         session->failures++;
+        return true;
     }
-    return result->run != NULL;
-}
-
-static bool note_result(void *user, const GpnpuResult *result, GError **error G_GNUC_UNUSED) {
-    session_note(user, result);
-    return true;
+    /* Flushing each result lets a pipe see it at once, and stops the job on a full disk. */
+    return !session->show || (session->show(session, result, error) && console_flush(error));
 }
 
 static bool parse_simulator(GpnpuJob *job, GError **error) {
@@ -71,7 +69,7 @@ bool options_session(const char *program_path, Session *session, GError **error)
                               .decoder = audio_decode,
                               .feeds = (const char *const *)given.feeds,
                               .fixed = (const char *const *)given.fixed,
-                              .on_result = note_result,
+                              .on_result = take_result,
                               .user = session,
                               .observer = console_observer()};
     if (!parse_simulator(&session->job, error))
@@ -90,6 +88,15 @@ bool options_session(const char *program_path, Session *session, GError **error)
         return true;
     g_prefix_error(error, "%s: ", program_path);
     return false;
+}
+
+bool session_spare_files(const Session *session, GError **error) {
+    for (char **setting = given.fixed; setting && *setting; setting++) {
+        const char *equals = strchr(*setting, '=');
+        if (equals && !outputs_spare(equals + 1, error))
+            return false;
+    }
+    return outputs_spare(session->job.program_name, error) && options_spare_files(error);
 }
 
 void session_clear(Session *session) {

@@ -12,13 +12,14 @@ extern const GOptionEntry stream_options[];    /* --feed, --input */
 /* As given, or NULL. */
 const char *options_threads(void);
 
-/* A job, and what it points to. It is its own `user`, and by default counts and reports failures.
- */
-typedef struct {
+/* A job, and what it points to. It reports and counts the job's failures, and hands each result
+ * that has a run to `show`. */
+typedef struct Session {
     GpnpuJob job;
     GpnpuProgram *program;
     GpnpuMachine machine;
     int64_t failures;
+    bool (*show)(struct Session *session, const GpnpuResult *result, GError **error); /* or NULL */
 } Session;
 
 /* `session` starts as zeros, and must be cleared even after a failure. A sweep has no program. */
@@ -26,7 +27,7 @@ bool options_session(const char *program_path, Session *session, GError **error)
 void session_clear(Session *session);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Session, session_clear)
 
-/* Counts and reports a failed result. Returns whether it has a run. */
-bool session_note(Session *session, const GpnpuResult *result);
+/* outputs_spare for the program and for the files that the shared options name. */
+bool session_spare_files(const Session *session, GError **error);
 
 #endif

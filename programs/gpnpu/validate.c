@@ -2,8 +2,6 @@
 #include "results.h"
 #include "session.h"
 
-#include <gpnpu/text.h>
-
 #include <inttypes.h>
 #include <math.h>
 
@@ -59,15 +57,12 @@ static void print_comparison(const GpnpuProgram *program, const GpnpuResult *res
     }
 }
 
-static bool on_result(void *user, const GpnpuResult *result, GError **error) {
-    Session *session = user;
-    if (!session_note(session, result))
-        return true;
+static bool show_result(Session *session, const GpnpuResult *result, GError **error G_GNUC_UNUSED) {
     if (given.json)
         results_print_json(session->program, result);
     else
         print_comparison(session->program, result);
-    return console_flush(error);
+    return true;
 }
 
 static double mean_error(const GpnpuDeviation *deviation) {
@@ -159,7 +154,7 @@ static bool run(char **arguments, GError **error) {
     if (!options_real("--min-snr", given.least_decibels, &least_decibels, error) ||
         !options_session(arguments[1], &session, error))
         return false;
-    session.job.on_result = on_result;
+    session.show = show_result;
     g_autoptr(GPtrArray) inputs = gpnpu_inputs_list((const char *const *)arguments + 2);
     g_autoptr(GpnpuModel) model =
         gpnpu_job_load_model(&session.job, arguments[0], inputs, options_kernel_files(), error);

@@ -16,6 +16,8 @@ typedef struct {
     const GpnpuModel *model; /* or NULL */
     int output;
     Study study;
+    const char *text; /* the protocol's */
+    size_t text_bytes;
     ProtocolReader protocol;
 } Evaluator;
 
@@ -123,20 +125,28 @@ static bool record_trial(void *user, const Attempt *attempt, const GpnpuRunRecor
                                    error);
 }
 
+/* Returns their number, or 0. */
+static int64_t count_trials(const Evaluator *evaluator, GError **error) {
+    int64_t count = protocol_count(evaluator->text, evaluator->text_bytes, error);
+    if (count == 0)
+        gpnpu_fail(error, GPNPU_ERROR_INPUT, "it lists no trials");
+    if (count <= 0)
+        g_prefix_error(error, "%s: ", evaluator->evaluation->protocol_path);
+    return MAX(count, 0);
+}
+
+static void rewind_protocol(Evaluator *evaluator) {
+    protocol_begin(&evaluator->protocol, evaluator->text, evaluator->text_bytes);
+}
+
 /* It is the trials that count, so a protocol that was saved another way still resumes. */
-static bool fingerprint_trials(GChecksum *fingerprint, ProtocolReader *protocol, const char *path,
-                               GError **error) {
-    g_autoptr(GError) cause = NULL;
+static void fingerprint_trials(GChecksum *fingerprint, Evaluator *evaluator) {
     GpnpuTrial trial;
-    while (protocol_next(protocol, &trial, &cause)) {
+    for (rewind_protocol(evaluator); protocol_next(&evaluator->protocol, &trial, NULL);) {
         fingerprint_add(fingerprint, trial.name);
         fingerprint_add(fingerprint, trial.attack);
         fingerprint_add_number(fingerprint, trial.key);
     }
-    if (!cause && protocol->trial_count > 0)
-        return true;
-    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", path,
-                      cause ? cause->message : "it lists no trials");
 }
 
 static bool fingerprint_setting(GChecksum *fingerprint, const Evaluator *evaluator,
@@ -155,38 +165,52 @@ static bool fingerprint_setting(GChecksum *fingerprint, const Evaluator *evaluat
     return fingerprint_add_file(fingerprint, evaluation->model_path, error);
 }
 
-/* With the wrong folder, every trial would fail, and an earlier score file be emptied. */
-static bool check_any_clip(Evaluator *evaluator, GError **error) {
+/* With the wrong folder, every trial would fail, and an earlier score file be emptied. Unless the
+ * caller wants to see each clip, the first one settles that. */
+static bool check_trial_clips(Evaluator *evaluator, GError **error) {
     const GpnpuEvaluation *evaluation = evaluator->evaluation;
+    bool found_any = false;
     GpnpuTrial trial;
-    while (protocol_next(&evaluator->protocol, &trial, NULL)) {
+    for (rewind_protocol(evaluator); protocol_next(&evaluator->protocol, &trial, NULL);) {
         g_autofree char *path = find_clip(evaluation->clip_folder, trial.name);
-        if (path)
+        if (path && !evaluation->check_clip)
             return true;
-        if (!gpnpu_observer_progress(evaluator->job->observer, "find clips", 0, 0, error))
+        if ((path && !evaluation->check_clip(path, error)) ||
+            !gpnpu_observer_progress(evaluator->job->observer, "find clips", 0, 0, error))
             return false;
+        found_any |= path != NULL;
     }
-    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: holds no clip for any trial of %s",
+    return found_any ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: holds no clip for any trial of %s",
                       evaluation->clip_folder, evaluation->protocol_path);
 }
 
-static int64_t evaluate(Evaluator *evaluator, GBytes *protocol, GError **error) {
+/* A protocol often names only some of its folder's clips. */
+static bool check_other_clips(const GpnpuEvaluation *evaluation, GError **error) {
+    g_autoptr(GDir) folder =
+        evaluation->check_clip ? g_dir_open(evaluation->clip_folder, 0, NULL) : NULL;
+    for (const char *name = NULL; folder && (name = g_dir_read_name(folder));) {
+        g_autofree char *path = g_build_filename(evaluation->clip_folder, name, NULL);
+        if (listing_looks_like_input(path) && !evaluation->check_clip(path, error))
+            return false;
+    }
+    return true;
+}
+
+static int64_t evaluate(Evaluator *evaluator, GError **error) {
     const GpnpuJob *job = evaluator->job;
     const GpnpuEvaluation *evaluation = evaluator->evaluation;
     const GpnpuPort *port = gpnpu_program_output(job->program, evaluator->output);
     double threshold = evaluation->threshold ? *evaluation->threshold : default_threshold(port);
-    size_t length = 0;
-    const char *text = g_bytes_get_data(protocol, &length);
+    int64_t trial_count = count_trials(evaluator, error);
+    if (trial_count == 0)
+        return 0;
 
     g_autoptr(GChecksum) fingerprint = fingerprint_new();
     fingerprint_add_number(fingerprint, threshold);
-    protocol_begin(&evaluator->protocol, text, length);
-    if (!fingerprint_trials(fingerprint, &evaluator->protocol, evaluation->protocol_path, error) ||
-        !fingerprint_setting(fingerprint, evaluator, error))
-        return 0;
-    int64_t trial_count = evaluator->protocol.trial_count;
-    protocol_begin(&evaluator->protocol, text, length);
-    if (!check_any_clip(evaluator, error))
+    fingerprint_trials(fingerprint, evaluator);
+    if (!fingerprint_setting(fingerprint, evaluator, error) ||
+        !check_trial_clips(evaluator, error) || !check_other_clips(evaluation, error))
         return 0;
     if (!job->profile)
         return -1;
@@ -199,7 +223,7 @@ static int64_t evaluate(Evaluator *evaluator, GBytes *protocol, GError **error) 
     if (!study_begin(&evaluator->study, job, description, evaluation->shard, error))
         return 0;
 
-    protocol_begin(&evaluator->protocol, text, length);
+    rewind_protocol(evaluator);
     Steps steps = {.stage = "evaluate",
                    .total = evaluator->study.pending_count,
                    .next = next_trial,
@@ -225,5 +249,6 @@ int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluatio
             return 0;
     }
     Evaluator evaluator = {.job = job, .evaluation = evaluation, .model = model, .output = output};
-    return evaluate(&evaluator, protocol, error);
+    evaluator.text = g_bytes_get_data(protocol, &evaluator.text_bytes);
+    return evaluate(&evaluator, error);
 }

@@ -36,7 +36,7 @@ bool listing_is_data_set(const char *path) {
            g_file_test(first_output, G_FILE_TEST_EXISTS);
 }
 
-static bool looks_like_input(const char *path) {
+bool listing_looks_like_input(const char *path) {
     for (const char *const *suffix = listing_suffixes; *suffix; suffix++)
         if (listing_has_suffix(path, *suffix))
             return true;
@@ -52,7 +52,7 @@ static GPtrArray *list_folder(const char *path) {
     g_autoptr(GDir) folder = listing_is_data_set(path) ? NULL : g_dir_open(path, 0, NULL);
     for (const char *name = NULL; folder && (name = g_dir_read_name(folder));) {
         g_autofree char *entry = g_build_filename(path, name, NULL);
-        if (name[0] != '.' && looks_like_input(entry))
+        if (name[0] != '.' && listing_looks_like_input(entry))
             g_ptr_array_add(entries, gpnpu_input_new(entry, NULL));
     }
     g_ptr_array_sort(entries, compare_names);

@@ -13,4 +13,7 @@ bool listing_has_suffix(const char *path, const char *suffix);
 /* Whether `path` is a folder that holds one run's inputs. */
 bool listing_is_data_set(const char *path);
 
+/* Whether a folder's entry counts as an input. */
+bool listing_looks_like_input(const char *path);
+
 #endif

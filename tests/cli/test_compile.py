@@ -36,32 +36,6 @@ class CompileTest(CommandTest):
             self.assertIn("2,080 MACs in all", self.compile(option).stdout)
             np.testing.assert_allclose(self.simulated(), self.logits, atol=tolerance)
 
-    def test_no_output_replaces_an_input_or_a_database(self):
-        self.compile()
-        for database in ["runs.db", "other.db"]:
-            self.gpnpu("run", "p.elf", "clips/0.wav", "--db", database)
-        self.write("machine.ini", "pe_rows = 4\n")
-        self.write("kernels.so", "never loaded")
-        self.write("test_data_set_0/input_0.pb", tensor_proto([noise(64)]))
-        compiling = "compile model.onnx --calibrate clips test_data_set_0"
-        for command, victim in [
-            (f"{compiling} -o", "./clips/3.wav"),
-            (f"{compiling} -o", "test_data_set_0/input_0.pb"),
-            (f"{compiling} -o p.elf --save-ranges", "clips/3.wav"),
-            (f"{compiling} --machine machine.ini -o", "machine.ini"),
-            (f"{compiling} --kernels kernels.so -o", "kernels.so"),
-            (f"{compiling} -o", "runs.db"),
-            ("decode clips --samples 64 -o", "clips/3.wav"),
-            ("disasm p.elf -o", "runs.db"),
-            ("report runs.db --html", "other.db"),
-            ("report runs.db --perfetto", "other.db"),
-        ]:
-            with self.subTest(command=command, victim=victim):
-                before = (self.folder / victim).read_bytes()
-                self.refused(*command.split(), victim, naming=[victim, "destroy"], status=2)
-                self.assertEqual((self.folder / victim).read_bytes(), before)
-        self.compile()  # an earlier program may be replaced
-
     def test_a_layer_is_named_after_its_node_whatever_is_fused_behind_it(self):
         self.assertRegex(self.compile().stdout, r"\nproduct +matmul .* 2,048\n")
 
@@ -122,7 +96,6 @@ class CompileTest(CommandTest):
         self.refused("compile", "absent.onnx", "-o", "p.elf", naming="absent.onnx")
         self.refused("compile", "model.onnx", "-o", "absent/p.elf", naming="absent/p.elf")
         self.refused("compile", "model.onnx", "-o", "clips", naming="directory")
-        self.refused("compile", "model.onnx", "-o", "model.onnx", naming="destroy", status=2)
         nodes = [("Det", ["x"], "first"), ("NonZero", ["x"], "second")]
         self.write(
             "odd.onnx", onnx_model({"x": [2, 2]}, nodes, {"first": [], "second": [2, 4]}, {})

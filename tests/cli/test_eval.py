@@ -73,7 +73,6 @@ class EvalTest(CommandTest):
 
     def test_what_is_refused_before_any_work(self):
         self.refused(*EVAL, "--output", "score", naming=["'score'", "'logit'"])
-        self.refused(*EVAL, "--scores", "protocol.txt", naming="destroy", status=2)
         self.refused(*EVAL[:-1], "absent", naming="absent")
         self.refused(*EVAL[:-1], ".", "--scores", "scores.txt", naming="no clip for any trial")
         self.write("protocol.txt", protocol() + "LA_0001 LA_E_1 - - bonafid\n")

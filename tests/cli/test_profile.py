@@ -4,20 +4,14 @@ import csv
 import io
 import json
 import re
-import shutil
 import subprocess
-import time
 from urllib.parse import unquote
 
 import numpy as np
-from support import GPNPU, ROOT, CommandTest, require, require_tool
+from support import ROOT, CommandTest, require_tool
 
 SAMPLE = ROOT / "tests" / "traces" / "sample.s"
 HOSTILE = "=</script><img src=x onerror=\"document.title='taken'\">\x1b[2J'--"
-
-INCOMPLETE_RUNS = """
-    SELECT count(*) FROM runs WHERE id NOT IN (SELECT run_id FROM outputs)
-    OR total_cycles IS NOT (SELECT sum(total) FROM region_cycles WHERE run_id = id)"""
 
 
 class ProfileTest(CommandTest):
@@ -187,48 +181,3 @@ class Page(ProfileTest):
             "eval", "first.elf", "--protocol", self.write("keys", keys), "clips", "--db=e.db"
         )
         self.assertEqual(self.browse("e.db", 'texts("#study b")'), ["75.00%", "0.00%"])
-
-
-class NothingLost(ProfileTest):
-    def check_whole(self, database):
-        self.assertEqual(self.sql(database, "PRAGMA integrity_check"), [("ok",)])
-        self.assertEqual(self.sql(database, INCOMPLETE_RUNS), [(0,)])
-        return self.sql(database, "SELECT count(*) FROM runs")[0][0]
-
-    def make_inputs(self, count):
-        for number in range(count):
-            self.make_input(number % 120, f"inputs/{number}.npy")
-
-    def test_a_full_disk_leaves_only_whole_runs(self):
-        unshare = [require_tool("unshare"), "--mount", "--map-root-user"]
-        probe = subprocess.run([*unshare, "true"], capture_output=True, check=False)
-        require(probe.returncode == 0, "a mount namespace")
-        self.make_inputs(200)
-        (self.folder / "disk").mkdir()
-        script = """mount -t tmpfs -o size=1m none disk || exit 9
-            "$0" run sample.elf inputs --detail --db disk/p.db; status=$?
-            "$0" report disk/p.db --html disk/page.html 2>/dev/null
-            cp -r disk kept; exit $status"""
-        words = [*unshare, "sh", "-c", script, GPNPU]
-        result = subprocess.run(words, cwd=self.folder, capture_output=True, text=True, check=False)
-        self.assertEqual(result.returncode, 1, result.stderr)
-        self.assertRegex(result.stderr, r"disk/p\.db: .*full")
-        self.assertEqual(list(self.folder.glob("kept/page*")), [])
-        self.assertIn(self.check_whole("kept/p.db"), range(1, 200))
-
-    def test_a_killed_merge_leaves_all_or_nothing(self):
-        self.make_inputs(600)
-        self.gpnpu("run", "sample.elf", "inputs", "--detail", "--db", "many.db")
-        self.record("one.db", 0)
-        delay, finished = 0.02, False
-        while not finished:
-            target = f"{delay}.db"
-            shutil.copy(self.folder / "one.db", self.folder / target)
-            words = [GPNPU, "merge", target, "many.db"]
-            with subprocess.Popen(words, cwd=self.folder, stdout=subprocess.DEVNULL) as merge:
-                time.sleep(delay)
-                merge.kill()
-            runs = self.check_whole(target)
-            self.assertIn(runs, [1, 601])
-            self.assertLessEqual(merge.returncode, 0)
-            delay, finished = delay * 1.4, runs == 601

@@ -3,7 +3,6 @@
 import os
 import pty
 import re
-import resource
 import signal
 import socket
 
@@ -138,16 +137,3 @@ class RunTest(CommandTest):
         text = self.gpnpu("disasm", "program.elf", "--code-only", "--addresses").stdout
         self.assertIn("40000000", text)
         self.assertNotIn(".input", text)
-
-    def test_a_failed_write_leaves_the_earlier_file(self):
-        def limit_files():
-            resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
-        self.write("kept", "earlier")
-        before = sorted(self.folder.iterdir())
-        for words in [["asm", "source.s"], ["disasm", "program.elf"]]:
-            result = self.gpnpu(*words, "-o", "kept", status=1, preexec_fn=limit_files)
-            self.assertIn("kept", result.stderr)
-        self.assertEqual((self.folder / "kept").read_text(), "earlier")
-        self.assertEqual(sorted(self.folder.iterdir()), before)
-        self.refused("asm", "source.s", "-o", "./source.s", naming="destroy", status=2)

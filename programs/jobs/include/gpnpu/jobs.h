@@ -164,6 +164,8 @@ typedef struct {
     const double *threshold; /* NULL for 0.5 where the output is a probability, and else 0 */
     const char *model_path;  /* for the agreement with float; may be NULL */
     const char *const *kernel_files;
+    /* Unless NULL, it is shown every clip before any work, and may refuse the evaluation. */
+    bool (*check_clip)(const char *path, GError **error);
     GpnpuShard shard;
 } GpnpuEvaluation;
 
