@@ -40,6 +40,13 @@ void builder_fail(Builder *builder, const char *format, ...) {
     va_end(arguments);
 }
 
+bool builder_check(Builder *builder, GError **error) {
+    if (!builder->error)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&builder->error));
+    return false;
+}
+
 static uint32_t register_mask(int first, int count) {
     return (uint32_t)(((UINT64_C(1) << count) - 1) << first);
 }

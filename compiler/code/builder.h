@@ -77,6 +77,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Builder, builder_free)
 
 /* Keeps a GPNPU_ERROR_CAPACITY, unless there is an error already. */
 void builder_fail(Builder *builder, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Returns false, and hands over the builder's error, where it has one. */
+bool builder_check(Builder *builder, GError **error);
 
 int builder_take_x(Builder *builder);
 /* The first of `count` consecutive v registers. */

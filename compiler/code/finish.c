@@ -230,8 +230,5 @@ bool builder_finish(Builder *builder, DmaFields *fields, GByteArray *code, GErro
         lay_out_block(&layout);
         encode_lines(&layout, code);
     }
-    if (!builder->error)
-        return true;
-    g_propagate_error(error, g_steal_pointer(&builder->error));
-    return false;
+    return builder_check(builder, error);
 }

@@ -31,6 +31,8 @@ static bool outside_body(GpnpuCode *code, const char *what) {
 
 bool code_check_format(GpnpuCode *code, const char *name, const GpnpuFormat *format,
                        int64_t count) {
+    if (!name)
+        code_fail(code, "an array or buffer has no name");
     GpnpuFormat whole = gpnpu_format_plain(MIN((unsigned)format->type, GPNPU_I32), 1);
     if (whole.type != format->type || !isnormal(format->scale) || format->scale < 0 ||
         format->low > format->high || format->low < whole.low || format->high > whole.high)
@@ -82,7 +84,7 @@ GpnpuArray gpnpu_array_output(GpnpuCode *code) {
 
 GpnpuArray gpnpu_array_scratch(GpnpuCode *code, const char *name, GpnpuFormat format,
                                int64_t count) {
-    if (!outside_body(code, name) || !code_check_format(code, name, &format, count))
+    if (!code_check_format(code, name, &format, count) || !outside_body(code, name))
         return (GpnpuArray){0};
     int64_t address = builder_scratch(code->builder, count * gpnpu_type_bytes(format.type));
     return add_array(code, (CodeArray){name, format, address, count, true, NULL});
@@ -90,10 +92,12 @@ GpnpuArray gpnpu_array_scratch(GpnpuCode *code, const char *name, GpnpuFormat fo
 
 GpnpuArray gpnpu_array_constant(GpnpuCode *code, const char *name, GpnpuFormat format,
                                 const float *values, int64_t count) {
-    if (!values)
-        code_fail(code, "constant '%s' has no values", name);
-    if (!values || !outside_body(code, name) || !code_check_format(code, name, &format, count))
+    if (!code_check_format(code, name, &format, count) || !outside_body(code, name))
         return (GpnpuArray){0};
+    if (!values) {
+        code_fail(code, "constant '%s' has no values", name);
+        return (GpnpuArray){0};
+    }
     int64_t element_bytes = gpnpu_type_bytes(format.type);
     int32_t *words = g_new(int32_t, (size_t)count);
     g_autofree uint8_t *bytes = g_malloc((size_t)(count * element_bytes));
@@ -171,8 +175,8 @@ static void add_window(GpnpuCode *code, Tiles *tiles, const GpnpuWindow *window)
         code_fail(code, "the windows written to '%s' overlap", array->name);
 }
 
-/* Spans are compared within one array only: while a task is measured, all its addresses may be 0.
- */
+/* Spans are compared within one array only: while a task is measured, different ones may overlap.
+ * It is known by its name, since each call of gpnpu_array_output gives another handle. */
 static void check_reads_apart(GpnpuCode *code, const Tiles *tiles) {
     for (int first = 0; first < tiles->stream_count; first++) {
         for (int second = 0; second < tiles->stream_count; second++) {
@@ -230,7 +234,7 @@ static void clear_array(void *array) {
     g_free(((CodeArray *)array)->words);
 }
 
-static bool custom_emit(Builder *builder, const Task *piece, GError **error) {
+static void custom_emit(Builder *builder, const Task *piece) {
     GpnpuCall call = custom_call_of(piece->output.node);
     g_autoptr(GStringChunk) names = g_string_chunk_new(256);
     g_autoptr(GArray) arrays = g_array_new(FALSE, FALSE, sizeof(CodeArray));
@@ -239,12 +243,12 @@ static bool custom_emit(Builder *builder, const Task *piece, GError **error) {
         .builder = builder, .piece = piece, .call = &call, .names = names, .arrays = arrays};
     if (code_check_format(&code, "output", &piece->output.node->format, 1))
         call.binding->kernel->device(&code, &call);
-    if (!code.error)
-        code.error = g_steal_pointer(&builder->error);
-    if (!code.error)
-        return true;
-    g_propagate_prefixed_error(error, code.error, "kernel %s: ", call.binding->call.name);
-    return false;
+    /* What the builder ran out of may only follow from the kernel's mistake. */
+    if (code.error) {
+        g_clear_error(&builder->error);
+        builder->error = code.error;
+    }
+    g_prefix_error(&builder->error, "kernel %s: ", call.binding->call.name);
 }
 
 static Work custom_work(const Task *task) {

@@ -111,9 +111,16 @@ static IsaOperand bus_elements(GpnpuCode *code, GpnpuBuffer handle, int64_t inde
     return isa_bus(buffer->array.format.type);
 }
 
+/* A local buffer or a written window starts with whatever was in the LRM before. */
+static bool has_contents(GpnpuCode *code, const CodeBuffer *buffer) {
+    if (buffer->array.writable && !buffer->broadcast && !buffer->stored)
+        code_fail(code, "it reads buffer '%s' before it stores anything there", buffer->array.name);
+    return !code->error;
+}
+
 GpnpuValue gpnpu_load(GpnpuCode *code, GpnpuBuffer buffer, int64_t index) {
     const CodeBuffer *known = touch(code, buffer, index, 1);
-    if (!known)
+    if (!known || !has_contents(code, known))
         return (GpnpuValue){0};
     IsaOperand source =
         known->broadcast ? bus_elements(code, buffer, index, 1) : element_of(known, index);
@@ -130,7 +137,8 @@ static bool is_in_lrm(GpnpuCode *code, const CodeBuffer *buffer) {
 GpnpuValue gpnpu_look_up(GpnpuCode *code, GpnpuBuffer buffer, GpnpuValue index) {
     Fixed wanted = code_fixed(code, index);
     const CodeBuffer *known = buffer_of(code, buffer);
-    if (!known || !is_in_lrm(code, known) || !touch(code, buffer, 0, known->array.count))
+    if (!known || !is_in_lrm(code, known) || !has_contents(code, known) ||
+        !touch(code, buffer, 0, known->array.count))
         return (GpnpuValue){0};
     const GpnpuFormat *format = &known->array.format;
     GpnpuFormat indices = {GPNPU_I32, 1, 0, 0, (int32_t)known->array.count - 1};
@@ -143,9 +151,10 @@ GpnpuValue gpnpu_look_up(GpnpuCode *code, GpnpuBuffer buffer, GpnpuValue index) 
 
 void gpnpu_store(GpnpuCode *code, GpnpuBuffer buffer, int64_t index, GpnpuValue value) {
     Fixed stored = code_fixed(code, value);
-    const CodeBuffer *known = touch(code, buffer, index, 1);
+    CodeBuffer *known = touch(code, buffer, index, 1);
     if (!known || !is_in_lrm(code, known))
         return;
+    known->stored = true;
     if (!known->array.writable)
         code_fail(code, "the window of '%s' is not a written one", known->array.name);
     draft_write(code->draft, element_of(known, index),
@@ -185,7 +194,7 @@ GpnpuValue gpnpu_dot(GpnpuCode *code, GpnpuBuffer buffer, int64_t index, GpnpuBu
     if (shared && !shared->broadcast)
         code_fail(code, "buffer '%s' is not a broadcast", shared->array.name);
     if (!local || !shared || !is_in_lrm(code, local) || !can_multiply(code, local) ||
-        !can_multiply(code, shared))
+        !can_multiply(code, shared) || !has_contents(code, local))
         return (GpnpuValue){0};
     double bound = greatest_weight(code, &shared->array, broadcast_index, count) *
                    fixed_word_magnitude(fixed_stored((Value){0}, &local->array.format));

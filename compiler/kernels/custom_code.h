@@ -36,6 +36,7 @@ enum { CODE_MAX_LOOPS = 4 };
 typedef struct {
     CodeArray array; /* whose `address` is not used, and whose `words` are borrowed */
     bool broadcast;
+    bool stored; /* whether the body has stored to it yet */
     Cursor cursor;
     /* For each open loop and for the body itself, in elements: how far it has slid since the start,
      * and the least and greatest index that was touched. */

@@ -244,8 +244,7 @@ static void gather_by_offsets(Gather *gather) {
     builder->predicted_cycles += gpnpu_shape_elements(&gather->indices->shape) * row_cycles(gather);
 }
 
-static bool gather_emit(Builder *builder, const Task *piece, GError **error) {
-    (void)error;
+static void gather_emit(Builder *builder, const Task *piece) {
     const Operand *table = &piece->inputs[INPUT_TABLE];
     Gather gather = {.builder = builder,
                      .table = table,
@@ -273,16 +272,10 @@ static bool gather_emit(Builder *builder, const Task *piece, GError **error) {
     } else {
         gather_by_offsets(&gather);
     }
-    return true;
-}
-
-static Work gather_work(const Task *task) {
-    (void)task;
-    return (Work){0};
 }
 
 Task *gather_task(const Node *node) {
-    static const Kernel kernel = {"gather", gather_emit, gather_work, NULL};
+    static const Kernel kernel = {"gather", gather_emit, NULL, NULL};
     Task *task = task_new(&kernel, node);
     g_ptr_array_add(task->nodes, (Node *)node);
     Operand *table = task_add_input(task, node->inputs[0], 0);

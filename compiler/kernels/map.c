@@ -22,17 +22,24 @@ typedef struct {
     int32_t table; /* in LRM */
 } Mapping;
 
+/* Addresses alone do not tell: while a piece is measured, different buffers may overlap. */
+static bool same_elements(const Operand *one, const Operand *other) {
+    return one->buffer == other->buffer && one->address == other->address &&
+           one->node->format.type == other->node->format.type &&
+           !memcmp(one->stride_bytes, other->stride_bytes,
+                   (size_t)one->shape.rank * sizeof(int64_t));
+}
+
 LeafStreams map_add_leaves(Tiles *tiles, const Task *piece) {
     LeafStreams leaves = {.leaf_count = piece->input_count};
     for (int leaf = 0; leaf < piece->input_count; leaf++) {
         const Operand *operand = &piece->inputs[leaf];
-        const Stream *added = tiles_add_operand(tiles, operand->node->name, operand, false);
-        const Stream *same = tiles->streams;
-        while (same->address != added->address || same->type != added->type ||
-               memcmp(same->stride_bytes, added->stride_bytes, sizeof same->stride_bytes) != 0)
+        int same = 0;
+        while (!same_elements(&piece->inputs[same], operand))
             same++;
-        leaves.streams[leaf] = (int)(same - tiles->streams);
-        tiles->stream_count -= same != added;
+        leaves.streams[leaf] = same < leaf ? leaves.streams[same] : tiles->stream_count;
+        if (same == leaf)
+            tiles_add_operand(tiles, operand->node->name, operand, false);
     }
     leaves.stream_count = tiles->stream_count;
     return leaves;
@@ -150,8 +157,7 @@ static Tiles tiles_over_output(const Task *piece, Mapping *mapping) {
     return tiles;
 }
 
-static bool map_emit(Builder *builder, const Task *piece, GError **error) {
-    (void)error;
+static void map_emit(Builder *builder, const Task *piece) {
     const MapDetails *details = piece->details;
     Mapping mapping = {.details = details};
     Tiles tiles = tiles_over_output(piece, &mapping);
@@ -164,7 +170,6 @@ static bool map_emit(Builder *builder, const Task *piece, GError **error) {
         mapping.table = details->curve ? curve_load(builder, details->curve)
                                        : load_table(builder, &details->expression);
     tiles_emit(builder, looks_up ? &by_table : &tiles);
-    return true;
 }
 
 /* Rows that are contiguous on both sides move as wider elements. */
@@ -182,23 +187,16 @@ static void widen_elements(Tiles *tiles) {
     tiles_simplify(tiles);
 }
 
-static bool copy_emit(Builder *builder, const Task *piece, GError **error) {
-    (void)error;
+static void copy_emit(Builder *builder, const Task *piece) {
     Mapping mapping = {0};
     Tiles tiles = tiles_over_output(piece, &mapping);
     widen_elements(&tiles);
     tiles_emit(builder, &tiles);
-    return true;
 }
 
 static Work map_work(const Task *task) {
     const Operand *elements = task->input_count ? &task->inputs[0] : &task->output;
     return (Work){.alu_operations = gpnpu_shape_elements(&elements->shape)};
-}
-
-static Work copy_work(const Task *task) {
-    (void)task;
-    return (Work){0};
 }
 
 static void free_map_details(void *details) {
@@ -266,7 +264,7 @@ Task *map_task(Node *const *nodes, int count) {
 }
 
 Task *copy_task(const Node *node) {
-    static const Kernel copy_kernel = {"copy", copy_emit, copy_work, NULL};
+    static const Kernel copy_kernel = {"copy", copy_emit, NULL, NULL};
     Task *task = task_new(&copy_kernel, node);
     g_ptr_array_add(task->nodes, (Node *)node);
     task_add_input(task, node, node->shape.rank);

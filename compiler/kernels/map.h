@@ -26,6 +26,6 @@ void map_read_leaves(Walk *walk, const LeafStreams *leaves, Value *words);
 /* How many elements to interleave: more hide latencies, but code costs cycles to fetch. */
 int map_lanes(int operations);
 
-bool reduce_emit(Builder *builder, const Task *piece, GError **error);
+void reduce_emit(Builder *builder, const Task *piece);
 
 #endif

@@ -371,8 +371,7 @@ static void set_pointers(Run *run) {
     run->hidden_now = builder_take_x(run->builder);
 }
 
-static bool recurrent_emit(Builder *builder, const Task *piece, GError **error) {
-    (void)error;
+static void recurrent_emit(Builder *builder, const Task *piece) {
     const RecurrentLayer *layer = piece->details;
     int64_t batch = piece->output.shape.extents[1];
     int64_t predicted_cycles = builder->predicted_cycles;
@@ -400,7 +399,6 @@ static bool recurrent_emit(Builder *builder, const Task *piece, GError **error) 
     builder->predicted_cycles = predicted_cycles +
                                 reorder_estimate_cycles(builder->machine, items) +
                                 batch * run.dma_cycles;
-    return true;
 }
 
 static Work recurrent_work(const Task *task) {

@@ -255,8 +255,7 @@ static Reducer reducer_for(const Builder *builder, const Node *node, const Expre
     return reducer;
 }
 
-bool reduce_emit(Builder *builder, const Task *piece, GError **error) {
-    (void)error;
+void reduce_emit(Builder *builder, const Task *piece) {
     const MapDetails *details = piece->details;
     const Node *node = piece->output.node;
     const GpnpuShape *shape = &node->inputs[0]->shape;
@@ -273,5 +272,4 @@ bool reduce_emit(Builder *builder, const Task *piece, GError **error) {
     tiles_add_operand(&tiles, node->name, &piece->output, true);
     tiles_simplify(&tiles);
     emit_stages(builder, &tiles);
-    return true;
 }

@@ -47,11 +47,11 @@ typedef struct {
 typedef struct {
     const char *name;
     /* Writes a piece's code. It may assume nothing of registers and LRM, and ends with its array
-     * DMA finished. It runs more than once for a piece, first to be measured, so its constants and
-     * the size of its scratch must not depend on addresses. */
-    bool (*emit)(Builder *builder, const Task *piece, GError **error);
-    Work (*work)(const Task *task);
-    void (*free_details)(void *details);
+     * DMA finished. A failure is left in the builder. It runs more than once for a piece, first to
+     * be measured, so its constants and the size of its scratch must not depend on addresses. */
+    void (*emit)(Builder *builder, const Task *piece);
+    Work (*work)(const Task *task);      /* NULL where it only moves data */
+    void (*free_details)(void *details); /* NULL where it has none */
 } Kernel;
 
 struct Task {

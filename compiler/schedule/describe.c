@@ -2,8 +2,7 @@
 #include "compiler/schedule/plan.h"
 
 static const Node *job_node(const Job *job, guint index) {
-    return index < job->task->nodes->len ? g_ptr_array_index(job->task->nodes, index)
-                                         : job->task->output.node;
+    return g_ptr_array_index(job->task->nodes, index);
 }
 
 /* The first of the model's nodes that it stands for, as exporters name it but for the slash.
@@ -16,8 +15,7 @@ static void append_node_name(GString *name, const Node *node) {
 
 char *job_name(const Job *job) {
     GString *name = g_string_new(NULL);
-    const Node *first = job_node(job, 0);
-    if (job->is_copy || (first->operation != OP_CONV && first->operation != OP_MATMUL)) {
+    if (job->is_copy || !node_is_product(job_node(job, 0))) {
         append_node_name(name, job->task->output.node);
         return g_string_free(g_string_append(name, job->is_copy ? ":copy" : ""), FALSE);
     }
@@ -28,10 +26,16 @@ char *job_name(const Job *job) {
     return g_string_free(name, FALSE);
 }
 
+bool job_blame(const Job *job, GError **error) {
+    g_autofree char *name = job_name(job);
+    g_prefix_error(error, "node '%s' (kernel %s): ", name, job->task->kernel->name);
+    return false;
+}
+
 static char **source_nodes(const Job *job) {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-    for (guint index = 0; index < MAX(job->task->nodes->len, 1); index++) {
+    for (guint index = 0; index < job->task->nodes->len; index++) {
         const char *source = job_node(job, index)->source;
         g_auto(GStrv) lines = g_strsplit(source ? source : "", "\n", -1);
         for (char **line = lines; *line; line++) {
@@ -105,7 +109,7 @@ void describe_regions(Schedule *schedule) {
     for (int index = 0; index < (int)schedule->jobs->len; index++) {
         Job *job = schedule_job(schedule, index);
         const Kernel *kernel = job->task->kernel;
-        Work work = kernel->work && !job->is_copy ? kernel->work(job->task) : (Work){0};
+        Work work = kernel->work ? kernel->work(job->task) : (Work){0};
         GpnpuRegion region = {.name = unique_name(counts, job_name(job)),
                               .nodes = source_nodes(job),
                               .kernel = g_strdup(kernel->name),

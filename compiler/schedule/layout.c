@@ -98,9 +98,10 @@ static Layout dense_copy(Planner *planner, const Node *node) {
     return *copy;
 }
 
+/* Its input has a layout already. */
 static Layout alias_layout(Planner *planner, const Node *node) {
     const Node *source = node->inputs[0];
-    Layout layout = layout_of(planner, source);
+    Layout layout = planner->layouts[source->index];
     if (node->operation != OP_VIEW ||
         view_compose(&node->shape, &node->view, &source->shape, &layout.view, &layout.view))
         return layout;
@@ -113,17 +114,22 @@ static Layout alias_layout(Planner *planner, const Node *node) {
     return layout;
 }
 
+/* A chain of aliases may be as long as the graph, so it is followed without recursion. */
 static Layout layout_of(Planner *planner, const Node *node) {
-    Layout *layout = &planner->layouts[node->index];
-    if (layout->buffer)
-        return *layout;
-    if (node_is_alias(node))
-        *layout = alias_layout(planner, node);
-    else if (node->operation == OP_CONSTANT)
-        *layout = constant_layout(planner, node);
-    else
-        *layout = new_layout(planner, node, BUFFER_ACTIVATION);
-    return *layout;
+    Layout *layouts = planner->layouts;
+    g_autoptr(GPtrArray) aliases = g_ptr_array_new();
+    const Node *base = node;
+    for (; !layouts[base->index].buffer && node_is_alias(base); base = base->inputs[0])
+        g_ptr_array_add(aliases, (Node *)base);
+    if (!layouts[base->index].buffer)
+        layouts[base->index] = base->operation == OP_CONSTANT
+                                   ? constant_layout(planner, base)
+                                   : new_layout(planner, base, BUFFER_ACTIVATION);
+    for (guint index = aliases->len; index-- > 0;) {
+        const Node *alias = g_ptr_array_index(aliases, index);
+        layouts[alias->index] = alias_layout(planner, alias);
+    }
+    return layouts[node->index];
 }
 
 /* Where a view's input must lie for the view to lie at `layout`. False unless the view only

@@ -153,8 +153,8 @@ bool step_measure(const Schedule *schedule, Step *step, GError **error);
 int64_t step_constant_bytes(const Step *step);
 void step_clear(Step *step);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Step, step_clear)
-/* Writes the kernel's code for a staging area at `staging_address`. */
-bool step_emit(const Step *step, Builder *builder, int64_t staging_address, GError **error);
+/* Writes the kernel's code of a measured step, for a staging area at `staging_address`. */
+void step_emit(const Step *step, Builder *builder, int64_t staging_address);
 /* What a transfer takes while every core that shares the link uses it too. */
 int64_t shared_link_cycles(const Schedule *schedule, const Transfer *transfer);
 int64_t fetch_cycles_of(const Schedule *schedule, int64_t bytes);
@@ -183,6 +183,8 @@ bool write_stream(Schedule *schedule, int core, const GArray *steps, GByteArray 
 
 /* For people: the model's name of what the job computes. The caller frees it. */
 char *job_name(const Job *job);
+/* Puts the job's node and kernel before the error's message, and returns false. */
+bool job_blame(const Job *job, GError **error);
 void describe_regions(Schedule *schedule);
 void describe_tensors(Schedule *schedule);
 

@@ -74,27 +74,38 @@ static bool plan_buffers(Schedule *schedule, int64_t limit_bytes, double *cycles
     return true;
 }
 
+/* The same, but a plan that does not fit is no error, and takes INFINITY cycles. */
+static bool try_division(Schedule *schedule, int64_t limit_bytes, double *cycles, GError **error) {
+    g_autoptr(GError) failure = NULL;
+    if (plan_buffers(schedule, limit_bytes, cycles, &failure))
+        return true;
+    *cycles = INFINITY;
+    if (failure->code == GPNPU_ERROR_CAPACITY)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return false;
+}
+
 /* What stays in OCM need not pass over the link, but leaves less room to stage the rest and the
  * weights. Unless there is plenty of room, each division of OCM is priced, and the best is kept. */
 static bool divide_ocm(Schedule *schedule, GError **error) {
     enum { SHARES = 16 };
     const int64_t ocm_bytes = schedule->machine->ocm_size;
     double cycles = 0, best_cycles = INFINITY;
-    g_autoptr(GError) failure = NULL;
-    if (place_resident(schedule, ocm_bytes / 2) &&
-        plan_buffers(schedule, ocm_bytes / 2, &cycles, &failure))
-        return true;
+    if (place_resident(schedule, ocm_bytes / 2)) {
+        if (!try_division(schedule, ocm_bytes / 2, &cycles, error))
+            return false;
+        if (isfinite(cycles))
+            return true;
+    }
     int64_t best_limit = 0, tried_bytes = INT64_MAX;
     for (int shares = SHARES - 1; shares >= 0; shares--) {
         int64_t limit = ocm_bytes / SHARES * shares;
         if (limit >= tried_bytes)
             continue;
-        if (failure && failure->code != GPNPU_ERROR_CAPACITY) {
-            g_propagate_error(error, g_steal_pointer(&failure));
+        if (!try_division(schedule, limit, &cycles, error))
             return false;
-        }
-        g_clear_error(&failure);
-        if (plan_buffers(schedule, limit, &cycles, &failure) && cycles < best_cycles) {
+        if (cycles < best_cycles) {
             best_cycles = cycles;
             best_limit = limit;
         }
@@ -207,7 +218,7 @@ static GpnpuProgram *schedule_on(const Graph *graph, const GpnpuMachine *machine
 }
 
 /* Every working core fetches its own code and weights over a shared link, so a small model is
- * faster on fewer. Halves their number until that is predicted to be clearly worse. */
+ * faster on fewer. Halves their number until that is predicted to be 5% worse than the best. */
 GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
                                const ScheduleOptions *options, GError **error) {
     g_autoptr(GpnpuProgram) best = NULL;

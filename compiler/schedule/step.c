@@ -10,6 +10,9 @@
 
 #include <stdlib.h>
 
+/* About what is left of an item once it is encoded and the settings that repeat are gone. */
+enum { CODE_BYTES_PER_ITEM = 5 };
+
 Box box_of(const Task *task) {
     return (Box){.shape = task->space};
 }
@@ -242,7 +245,7 @@ Step step_new(const Schedule *schedule, int job, const Box *box) {
     return own->is_copy && copy_directly(schedule, &piece, &step, &direct) ? direct : step;
 }
 
-bool step_emit(const Step *step, Builder *builder, int64_t staging_address, GError **error) {
+static void emit_kernel(const Step *step, Builder *builder, int64_t staging_address) {
     Task piece = step->piece;
     for (int input = 0; input <= piece.input_count; input++) {
         Operand *operand = input < piece.input_count ? &piece.inputs[input] : &piece.output;
@@ -250,12 +253,15 @@ bool step_emit(const Step *step, Builder *builder, int64_t staging_address, GErr
             operand->address += staging_address;
     }
     builder->scratch_address = staging_address + step->scratch_offset;
-    if (!piece.kernel->emit(builder, &piece, error))
-        return false;
-    if (!builder->error)
-        return true;
-    g_propagate_error(error, g_steal_pointer(&builder->error));
-    return false;
+    piece.kernel->emit(builder, &piece);
+}
+
+void step_emit(const Step *step, Builder *builder, int64_t staging_address) {
+    emit_kernel(step, builder, staging_address);
+    /* The step has only the OCM that it was measured to need. */
+    g_assert(builder->error ||
+             (step->scratch_offset + builder->scratch_bytes <= step->staging_bytes &&
+              round_up(builder->constants->len, SPACE_ALIGNMENT) == step_constant_bytes(step)));
 }
 
 bool step_measure(const Schedule *schedule, Step *step, GError **error) {
@@ -265,18 +271,15 @@ bool step_measure(const Schedule *schedule, Step *step, GError **error) {
     builder->constants_address = ISA_OCM_BASE;
     step->scratch_offset = step->staging_bytes;
     Job *job = schedule_job(schedule, step->job);
-    if (!step_emit(step, builder, ISA_OCM_BASE, error)) {
-        g_autofree char *name = job_name(job);
-        g_prefix_error(error, "node '%s' (kernel %s): ", name, job->task->kernel->name);
-        return false;
-    }
+    emit_kernel(step, builder, ISA_OCM_BASE);
+    if (!builder_check(builder, error))
+        return job_blame(job, error);
     take_staging(step, builder->scratch_bytes);
     if (builder->constants->len > 0)
         step->constants = g_bytes_new(builder->constants->data, builder->constants->len);
     step->cycles = builder->predicted_cycles;
     step->lrm_bytes = builder->peak_lrm_bytes;
-    /* About what is left of an item once the settings that repeat are gone. */
-    step->code_bytes = (int64_t)builder->items->len * 5;
+    step->code_bytes = (int64_t)builder->items->len * CODE_BYTES_PER_ITEM;
     for (guint index = job->subregions->len; index < builder->subregions->len; index++)
         g_ptr_array_add(job->subregions, g_strdup(g_ptr_array_index(builder->subregions, index)));
     return true;

@@ -288,7 +288,7 @@ static void account(const Stream *stream, const Step *step, const Job *job) {
     region->ocm_bytes = MAX(region->ocm_bytes, job->resident_bytes + stream->space.used_bytes);
 }
 
-static bool write_step(Stream *stream, int index, GError **error) {
+static void write_step(Stream *stream, int index) {
     const Step *step = step_at(stream, index);
     const StepState *state = &stream->states[index];
     const Job *job = schedule_job(stream->schedule, step->job);
@@ -308,14 +308,12 @@ static bool write_step(Stream *stream, int index, GError **error) {
         prefetch(stream, index);
     account(stream, step, job);
     builder->constants_address = state->constants ? state->constants->address : 0;
-    if (step->runs_kernel &&
-        !step_emit(step, builder, state->staging ? state->staging->address : 0, error))
-        return false;
+    if (step->runs_kernel)
+        step_emit(step, builder, state->staging ? state->staging->address : 0);
     if (fills)
         builder_wait(builder, ISA_ENGINE_STORE, 0);
     stream->now += step->cycles;
     finish_step(stream, index);
-    return true;
 }
 
 void write_exit(Builder *builder) {
@@ -323,6 +321,24 @@ void write_exit(Builder *builder) {
     builder_add(builder, STATUS, 0, 0);
     builder_add(builder, CALL, 0, EXIT);
     builder_emit(builder, (IsaInstruction){.opcode = ISA_ECALL});
+}
+
+/* Each step has a builder of its own, and so has the exit. */
+static bool write_steps(Stream *stream, GByteArray *code, GError **error) {
+    const Schedule *schedule = stream->schedule;
+    DmaFields fields = dma_fields_at_reset();
+    for (int index = 0; index < (int)stream->steps->len; index++) {
+        g_autoptr(Builder) builder = builder_new(schedule->machine, schedule->options.tuning);
+        stream->builder = builder;
+        write_step(stream, index);
+        if (!builder_finish(builder, &fields, code, error))
+            return job_blame(schedule_job(schedule, step_at(stream, index)->job), error);
+    }
+    g_autoptr(Builder) builder = builder_new(schedule->machine, schedule->options.tuning);
+    stream->builder = builder;
+    await_writes(stream, stream->writes);
+    write_exit(builder);
+    return builder_finish(builder, &fields, code, error);
 }
 
 bool write_stream(Schedule *schedule, int core, const GArray *steps, GByteArray *code,
@@ -343,20 +359,8 @@ bool write_stream(Schedule *schedule, int core, const GArray *steps, GByteArray 
     for (int index = 0; index < (int)steps->len;)
         index = list_job_requests(&stream, index);
 
-    DmaFields fields = dma_fields_at_reset();
     int64_t code_start = code->len;
-    bool written = true;
-    for (int index = 0; written && index <= (int)steps->len; index++) {
-        g_autoptr(Builder) builder = builder_new(schedule->machine, schedule->options.tuning);
-        stream.builder = builder;
-        if (index < (int)steps->len) {
-            written = write_step(&stream, index, error);
-        } else {
-            await_writes(&stream, stream.writes);
-            write_exit(builder);
-        }
-        written = written && builder_finish(builder, &fields, code, error);
-    }
+    bool written = write_steps(&stream, code, error);
     int64_t cycles = stream.now + fetch_cycles_of(schedule, code->len - code_start);
     schedule->predicted_cycles = MAX(schedule->predicted_cycles, cycles);
     g_queue_clear(&stream.writing);

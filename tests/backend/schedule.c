@@ -123,7 +123,7 @@ START_TEST(what_cannot_fit_is_named_with_its_excess) {
 }
 END_TEST
 
-/* Once, hundreds of weights on their way at a time made a wait that had no encoding. */
+/* More transfers are then on their way than a dma.wait can count. */
 START_TEST(weights_may_be_fetched_far_ahead) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autoptr(Graph) graph = graph_new();
@@ -137,6 +137,55 @@ START_TEST(weights_may_be_fetched_far_ahead) {
 }
 END_TEST
 
+START_TEST(a_long_chain_of_copies_costs_no_stack) {
+    g_autoptr(Graph) graph = graph_new();
+    Node *node = exact_input(graph, SHAPE(8), GPNPU_I8);
+    for (int copy = 0; copy < 100000; copy++)
+        node = exact_as(graph_add(graph, OP_MAP, &node->shape, 1, &node), GPNPU_I8);
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_auto(Outcome) outcome = exact_check(graph, node, &machine, TUNE_ALL, 0);
+    ck_assert_uint_eq(outcome.program->regions->len, 1);
+}
+END_TEST
+
+START_TEST(too_deep_a_nest_of_loops_names_its_node) {
+    g_autoptr(Graph) graph = graph_new();
+    Node *table = exact_input(graph, SHAPE(3000, 20), GPNPU_I8);
+    Node *indices = exact_input(graph, SHAPE(2, 2, 2, 2, 2, 2, 2, 2, 2), GPNPU_I8);
+    graph_set_origin(graph, "y", "lookup");
+    graph_add_output(graph, "y", exact_as(graph_gather(graph, table, indices), GPNPU_I8));
+    graph_tidy(graph);
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(schedule_program(graph, &machine, &(ScheduleOptions){0}, &error));
+    ck_assert_str_eq(error->message, "node 'lookup' (kernel gather): nests more than 8 loops");
+}
+END_TEST
+
+static bool cancel_once(void *calls_left, const char *stage, int64_t done, int64_t total) {
+    (void)stage, (void)done, (void)total;
+    return --*(int *)calls_left != 0;
+}
+
+/* The layers do not fit half of the OCM, so several divisions of it are tried. */
+START_TEST(no_cancellation_is_lost) {
+    g_autoptr(Graph) graph = graph_new();
+    Node *result = three_layers(graph, 24);
+    GpnpuMachine machine = gpnpu_machine_default();
+    machine.ocm_size = 64 * 1024;
+    g_auto(Outcome) outcome = exact_check(graph, result, &machine, 0, 0);
+    for (int call = 1;; call++) {
+        int calls_left = call;
+        ScheduleOptions options = {.observer = &(GpnpuObserver){cancel_once, NULL, &calls_left}};
+        g_autoptr(GError) error = NULL;
+        g_autoptr(GpnpuProgram) program = schedule_program(graph, &machine, &options, &error);
+        if (calls_left > 0)
+            break;
+        ck_assert(g_error_matches(error, GPNPU_ERROR, GPNPU_ERROR_CANCELLED));
+    }
+}
+END_TEST
+
 Suite *schedule_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("schedule", &tests);
@@ -147,5 +196,8 @@ Suite *schedule_suite(void) {
     tcase_add_test(tests, what_cannot_fit_is_named_with_its_excess);
     tcase_add_test(tests, weights_may_be_fetched_far_ahead);
     tcase_add_test(tests, a_small_model_leaves_cores_idle);
+    tcase_add_test(tests, a_long_chain_of_copies_costs_no_stack);
+    tcase_add_test(tests, too_deep_a_nest_of_loops_names_its_node);
+    tcase_add_test(tests, no_cancellation_is_lost);
     return suite;
 }

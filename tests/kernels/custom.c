@@ -226,6 +226,9 @@ static const char *const MISTAKES[] = {
     "belong inside the body",
     "'flat' has no valid format",
     "an array that it has not made",
+    "it reads buffer 'output' before it stores anything there",
+    "it reads buffer 'fresh' before it stores anything there",
+    "an array or buffer has no name",
 };
 
 static void keep_too_much(GpnpuCode *code, const GpnpuBuffer *windows) {
@@ -269,6 +272,9 @@ static void mistaken_body(GpnpuCode *code, const GpnpuBuffer *windows, const voi
     case 16: gpnpu_exp(code, x, 0); break;
     case 17: gpnpu_number(code, NAN); break;
     case 18: keep_too_much(code, windows); break;
+    case 28: x = gpnpu_add(code, x, gpnpu_load(code, windows[1], 0)); break;
+    case 29: x = gpnpu_look_up(code, gpnpu_buffer_local(code, "fresh", format, 4), x); break;
+    case 30: gpnpu_buffer_local(code, NULL, format, 4); break;
     default: break;
     }
     for (int index = 0; index < SIDE; index++)

@@ -82,6 +82,18 @@ START_TEST(one_long_row_uses_the_whole_array) {
 }
 END_TEST
 
+/* One factor is at the start of OCM, and the other at the start of a staging area. */
+START_TEST(operands_at_one_offset_of_two_buffers_are_told_apart) {
+    g_autoptr(Trial) trial = trial_new(1);
+    Node *inner = trial_input(trial, SHAPE(40, 1499), GPNPU_I16, 0, 1);
+    Node *resident = graph_pad(trial->graph, inner, (int64_t[]){0, 1}, (int64_t[]){0, 0}, 0);
+    resident->format = inner->format;
+    Node *staged = trial_input(trial, SHAPE(40, 1500), GPNPU_I16, 0, 1);
+    Node *product = graph_binary(trial->graph, MAP_MUL, resident, staged);
+    trial_check(trial, graph_reduce(trial->graph, REDUCE_ARGMAX, product, 1), 0);
+}
+END_TEST
+
 Suite *reduce_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("reduce", &tests);
@@ -92,5 +104,6 @@ Suite *reduce_suite(void) {
     tcase_add_loop_test(tests, a_pool_reads_overlapping_windows, 0, 2);
     tcase_add_test(tests, a_small_softmax_is_cheap);
     tcase_add_test(tests, one_long_row_uses_the_whole_array);
+    tcase_add_test(tests, operands_at_one_offset_of_two_buffers_are_told_apart);
     return suite;
 }

@@ -206,7 +206,7 @@ int64_t footprint_bytes(const Footprint *footprint);
 /* Chooses the plan's unrolling and works out its cycles and cost. False where the registers do not
  * suffice. */
 bool plan_evaluate(const Problem *problem, Plan *plan);
-/* False where nothing fits the LRM, which only a chain of layers can cause. */
+/* False where nothing fits the LRM, as a chain of layers or a very wide pool may not. */
 bool plan_best(const Problem *problem, Plan *plan);
 
 /* routine.c */

@@ -2,15 +2,15 @@
 #include "compiler/graph/view.h"
 #include "compiler/kernels/product/product.h"
 
-static bool emit_product(Builder *builder, const Task *piece, GError **error) {
+static void product_emit(Builder *builder, const Task *piece) {
     Problem problem = problem_of(builder->machine, builder->tuning, piece);
     Plan plan;
-    if (!plan_best(&problem, &plan))
-        return gpnpu_fail(error, GPNPU_ERROR_CAPACITY, "no tiling fits an LRM of %d bytes",
-                          builder->machine->lrm_size);
+    if (!plan_best(&problem, &plan)) {
+        builder_fail(builder, "no tiling fits an LRM of %d bytes", builder->machine->lrm_size);
+        return;
+    }
     emit_pipeline(builder, &problem, &plan);
     builder->predicted_cycles += plan.cycles;
-    return true;
 }
 
 static Work product_work(const Task *task) {
@@ -31,8 +31,8 @@ static Work product_work(const Task *task) {
     return work;
 }
 
-static const Kernel conv_kernel = {.name = "conv", .emit = emit_product, .work = product_work};
-static const Kernel matmul_kernel = {.name = "matmul", .emit = emit_product, .work = product_work};
+static const Kernel conv_kernel = {.name = "conv", .emit = product_emit, .work = product_work};
+static const Kernel matmul_kernel = {.name = "matmul", .emit = product_emit, .work = product_work};
 
 static void add_conv_input(Task *task, const Node *node) {
     enum { CHANNELS = 3 };
