@@ -11,7 +11,11 @@
 #include <libavutil/opt.h>
 #include <libswresample/swresample.h>
 
-enum { LOWEST_RATE_HZ = 1000, HIGHEST_RATE_HZ = 768000 };
+enum {
+    /* Together, more than the delay and padding that a lossy codec adds to a clip. */
+    PADDING_SAMPLES = 4096,
+    PADDING_MILLISECONDS = 50,
+};
 
 static const char containers[] = "flac,wav,w64,mp3,ogg,mov,aac,aiff,au,caf,matroska,nistsphere";
 
@@ -90,7 +94,7 @@ static int convert(Decoder *decoder, const AVFrame *frame) {
 
 static int take_frame(Decoder *decoder) {
     AVFrame *frame = decoder->decoded;
-    if (frame->sample_rate < LOWEST_RATE_HZ || frame->sample_rate > HIGHEST_RATE_HZ)
+    if (frame->sample_rate < AUDIO_LOWEST_RATE_HZ || frame->sample_rate > AUDIO_HIGHEST_RATE_HZ)
         return AVERROR_INVALIDDATA;
     if (frame->ch_layout.order == AV_CHANNEL_ORDER_UNSPEC)
         av_channel_layout_default(&frame->ch_layout, frame->ch_layout.nb_channels);
@@ -144,7 +148,8 @@ static bool is_cut_short(const Decoder *decoder) {
         return wav_is_cut_short(decoder->container->pb);
     /* A lossy codec's declared length includes its delay and padding. */
     const AVCodecDescriptor *codec = avcodec_descriptor_get(stream->codecpar->codec_id);
-    int slack_samples = codec->props & AV_CODEC_PROP_LOSSY ? 4096 + rate_hz / 20 : 0;
+    bool is_lossy = codec->props & AV_CODEC_PROP_LOSSY;
+    int slack_samples = is_lossy ? PADDING_SAMPLES + rate_hz * PADDING_MILLISECONDS / 1000 : 0;
     return decoder->source_samples + slack_samples <
            av_rescale_q(stream->duration, stream->time_base, (AVRational){1, rate_hz});
 }

@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 enum { COMMAND_ANY_COUNT = G_MAXINT, COMMAND_MOST_SHARED = 6 };
+enum { COMMAND_STATUS_FAILED = 1, COMMAND_STATUS_MISUSE = 2 };
 
 /* Rows of an option table. Text is taken as a file name, which passes bytes through whatever the
  * locale, and is freed after `run`. A list whose `value` ends in "..." takes every word up to the
@@ -48,8 +49,7 @@ bool command_misuse(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3)
 
 /* The terminal (console.c) */
 
-/* Draws a progress bar where standard error is a terminal, prints warnings, and cancels on Ctrl-C.
- */
+/* Draws a progress bar on a terminal, prints warnings, and cancels on Ctrl-C. */
 const GpnpuObserver *console_observer(void);
 /* Prints "gpnpu: MESSAGE" as one line on standard error, with control characters escaped. */
 void console_message(const char *format, ...) G_GNUC_PRINTF(1, 2);
@@ -62,6 +62,11 @@ bool console_flush(GError **error);
 void console_clear(void);
 /* The signal that cancelled the work, or 0. */
 int console_interruption(void);
+
+/* Memory (memory.c) */
+
+/* From now on, running out of memory ends the process with one line and status 1. */
+void memory_handle_refusals(void);
 
 /* Help (help.c) */
 

@@ -1,5 +1,4 @@
-/* The options of the subcommands that compile, turned into a model's source and compiler options.
- */
+/* The options of the subcommands that compile, as a model's source and compiler options. */
 #include "compilation.h"
 
 #include "audio.h"
@@ -42,13 +41,13 @@ static bool add_shape(GArray *shapes, const char *text, GError **error) {
     g_auto(GStrv) extents = g_strsplit_set(equals ? equals + 1 : text, "xX,", -1);
     GpnpuShape shape = {.rank = (int)g_strv_length(extents)};
     bool valid = shape.rank > 0 && shape.rank <= GPNPU_MAX_RANK;
-    for (int64_t axis = 0, room = GPNPU_MOST_INPUT_ELEMENTS; valid && axis < shape.rank; axis++) {
+    for (int64_t axis = 0, room = GPNPU_MAX_INPUT_ELEMENTS; valid && axis < shape.rank; axis++) {
         valid = options_integer("", extents[axis], 1, room, &shape.extents[axis], NULL);
         room /= MAX(shape.extents[axis], 1);
     }
     if (!valid)
         return command_misuse(error, "--shape takes NAME=1x63840, of at most %d elements, not '%s'",
-                              GPNPU_MOST_INPUT_ELEMENTS, text);
+                              GPNPU_MAX_INPUT_ELEMENTS, text);
     GpnpuNamedShape named = {equals ? g_strndup(text, (size_t)(equals - text)) : NULL, shape};
     g_array_append_val(shapes, named);
     return true;
@@ -57,8 +56,8 @@ static bool add_shape(GArray *shapes, const char *text, GError **error) {
 bool options_audio(GpnpuModelSource *source, GError **error) {
     int64_t sample_rate_hz = 0;
     int fit = GPNPU_FIT_REPEAT;
-    if (!options_integer("--sample-rate", given.sample_rate, 1000, 768000, &sample_rate_hz,
-                         error) ||
+    if (!options_integer("--sample-rate", given.sample_rate, AUDIO_LOWEST_RATE_HZ,
+                         AUDIO_HIGHEST_RATE_HZ, &sample_rate_hz, error) ||
         !options_choice("--fit", given.fit, fits, &fit, error))
         return false;
     source->decoder = audio_decode;

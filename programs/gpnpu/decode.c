@@ -18,7 +18,7 @@ static bool run(char **arguments, GError **error) {
     g_autoptr(GPtrArray) inputs = gpnpu_inputs_list((const char *const *)arguments);
     GpnpuModelSource source = {.calibration = inputs};
     int64_t samples = 0;
-    if (!options_integer("--samples", given.samples, 1, GPNPU_MOST_INPUT_ELEMENTS / inputs->len,
+    if (!options_integer("--samples", given.samples, 1, GPNPU_MAX_INPUT_ELEMENTS / inputs->len,
                          &samples, error) ||
         !options_audio(&source, error) || !outputs_claim(given.output, error) ||
         !outputs_spare_inputs(inputs, error))

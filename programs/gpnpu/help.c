@@ -99,20 +99,16 @@ static void print_completion(void) {
     for (const Command *const *row = command_table; *row; row++) {
         const Command *command = *row;
         g_autofree GOptionEntry *options = command_options(command);
-        for (const GOptionEntry *option = options; option->long_name; option++) {
+        for (const GOptionEntry *option = options; option->long_name; option++)
             print_choices(command, option);
-        }
         printf("    '%s '*' -'*) words='--help", command->name);
-        for (const GOptionEntry *option = options; option->long_name; option++) {
+        for (const GOptionEntry *option = options; option->long_name; option++)
             printf(" --%s", option->long_name);
-        }
         puts("' ;;");
     }
     fputs("    esac\n    ((COMP_CWORD == 1)) && words='--help --version", stdout);
-    for (const Command *const *row = command_table; *row; row++) {
-        const Command *command = *row;
-        printf(" %s", command->name);
-    }
+    for (const Command *const *row = command_table; *row; row++)
+        printf(" %s", (*row)->name);
     puts("'\n    mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$word\")\n"
          "}\n"
          "complete -o default -F _gpnpu gpnpu");
@@ -137,9 +133,8 @@ static bool run(char **arguments, GError **error) {
 }
 
 static const GOptionEntry options[] = {
-    {"man", 0, 0, G_OPTION_ARG_NONE, &given.man, "Print the man page", NULL},
-    {"bash-completion", 0, 0, G_OPTION_ARG_NONE, &given.completion,
-     "Print the completion script for bash", NULL},
+    OPTION_FLAG("man", given.man, "Print the man page"),
+    OPTION_FLAG("bash-completion", given.completion, "Print the completion script for bash"),
     {0},
 };
 

@@ -6,8 +6,6 @@
 #include <signal.h>
 #include <stdio.h>
 
-enum { STATUS_FAILED = 1, STATUS_MISUSE = 2 };
-
 extern const Command command_compile, command_run, command_validate, command_eval, command_sweep,
     command_report, command_query, command_diff, command_merge, command_asm, command_disasm,
     command_decode, command_test, command_help;
@@ -139,25 +137,25 @@ static int report_failure(const Command *command, const GError *error) {
     if (error && error->domain == G_OPTION_ERROR) {
         console_message("%s; see 'gpnpu %s%s--help'", error->message, command ? command->name : "",
                         command ? " " : "");
-        return STATUS_MISUSE;
+        return COMMAND_STATUS_MISUSE;
     }
     /* Only the list of what cannot be compiled has more than one line. */
     bool is_list = g_error_matches(error, GPNPU_ERROR, GPNPU_ERROR_UNSUPPORTED);
     g_auto(GStrv) lines = g_strsplit(error ? error->message : "", "\n", is_list ? -1 : 1);
     for (char **line = lines; *line; line++)
         console_message("%s", *line);
-    return STATUS_FAILED;
+    return COMMAND_STATUS_FAILED;
 }
 
 int main(int count, char **words) {
-    /* Only the character set follows the locale: numbers are read and written one way everywhere.
-     */
+    /* Only the character set follows the locale: numbers are spelt one way everywhere. */
     setlocale(LC_CTYPE, "");
     /* A file size limit then fails the write, like a full disk, and is reported as one. */
     signal(SIGXFSZ, SIG_IGN);
+    memory_handle_refusals();
     if (count < 2) {
         help_print_overview(stderr);
-        return STATUS_MISUSE;
+        return COMMAND_STATUS_MISUSE;
     }
 
     g_autoptr(GError) error = NULL;

@@ -78,10 +78,10 @@ static bool set_trace(Session *session, GError **error) {
     g_auto(GStrv) ends = g_strsplit(given.trace_cycles ? given.trace_cycles : ":", ":", 2);
     if (g_strv_length(ends) != 2)
         return command_misuse(error, "--trace-cycles takes FROM:TO, not '%s'", given.trace_cycles);
-    return options_integer("--trace-cycles", *ends[0] ? ends[0] : NULL, 0, OPTIONS_MOST_CYCLES,
+    return options_integer("--trace-cycles", *ends[0] ? ends[0] : NULL, 0, SESSION_MOST_CYCLES,
                            &options->trace_from_cycle, error) &&
            options_integer("--trace-cycles", *ends[1] ? ends[1] : NULL,
-                           options->trace_from_cycle + 1, OPTIONS_MOST_CYCLES,
+                           options->trace_from_cycle + 1, SESSION_MOST_CYCLES,
                            &options->trace_to_cycle, error);
 }
 

@@ -48,8 +48,8 @@ static bool take_result(void *user, const GpnpuResult *result, GError **error) {
 static bool parse_simulator(GpnpuJob *job, GError **error) {
     int64_t threads = 0;
     int engine = GPNPU_ENGINE_FAST;
-    if (!options_integer("-j", given.threads, 1, GPNPU_MOST_THREADS, &threads, error) ||
-        !options_integer("--cycle-limit", given.cycle_limit, 1, OPTIONS_MOST_CYCLES,
+    if (!options_integer("-j", given.threads, 1, GPNPU_MAX_THREADS, &threads, error) ||
+        !options_integer("--cycle-limit", given.cycle_limit, 1, SESSION_MOST_CYCLES,
                          &job->options.cycle_limit, error) ||
         !options_choice("--engine", given.engine, engines, &engine, error))
         return false;

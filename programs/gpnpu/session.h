@@ -4,7 +4,7 @@
 
 #include "options.h"
 
-#define OPTIONS_MOST_CYCLES INT64_C(1000000000000000)
+#define SESSION_MOST_CYCLES INT64_C(1000000000000000)
 
 extern const GOptionEntry simulator_options[]; /* -j, --backend and the like */
 extern const GOptionEntry stream_options[];    /* --feed, --input */

@@ -61,8 +61,8 @@ static void append_option(GString *script, const GOptionEntry *option) {
             append_word(script, prefix, *value);
 }
 
-/* The command as it was given, but for Slurm's options and those in `left_out`. `extra` is shell.
- */
+/* The command as it was given, but for Slurm's options and those in `left_out`. `extra` is added
+ * unquoted, so it may use the script's variables. */
 static void append_command(GString *script, const Command *command, char **arguments,
                            const char *const *left_out, const char *extra) {
     g_string_append_printf(script, "exec \"$gpnpu\" %s", command->name);

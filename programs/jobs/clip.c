@@ -1,6 +1,7 @@
 /* Makes a tensor of an audio clip: decodes it, cuts or lengthens it to the input's length, and
  * notes what was done to it and whether there is anything in it to judge. */
 #include "programs/jobs/reader.h"
+#include "programs/jobs/tensors.h"
 
 #include <inttypes.h>
 
@@ -56,11 +57,12 @@ static void take_notes(const Reader *reader, const GpnpuClip *clip, int64_t leng
             g_strdup_printf("the clip lasts only %.3f s", (double)count / reader->sample_rate_hz);
 }
 
-static GpnpuTensor *fit_samples(const GArray *samples, const GpnpuShape *shape, GpnpuFit fit) {
-    GpnpuTensor *tensor = gpnpu_tensor_new(shape);
+static GpnpuTensor *fit_samples(const GArray *samples, const GpnpuShape *shape, GpnpuFit fit,
+                                GError **error) {
+    GpnpuTensor *tensor = tensor_try_new(shape, error);
     int64_t length = gpnpu_shape_elements(shape);
     int64_t stride = fit == GPNPU_FIT_REPEAT ? samples->len : length;
-    for (int64_t start = 0; start < length; start += stride)
+    for (int64_t start = 0; tensor && start < length; start += stride)
         memcpy(tensor->data + start, samples->data,
                (size_t)MIN(samples->len, length - start) * sizeof(float));
     return tensor;
@@ -99,5 +101,5 @@ GpnpuTensor *clip_read(const Reader *reader, const char *path, const GpnpuShape 
         if (shape->extents[axis] < 0)
             settled.extents[axis] = axis == sample_axis(shape) ? samples->len : 1;
     take_notes(reader, &clip, gpnpu_shape_elements(&settled), reading->notes);
-    return fit_samples(samples, &settled, reader->fit);
+    return fit_samples(samples, &settled, reader->fit, error);
 }

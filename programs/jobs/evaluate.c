@@ -3,6 +3,7 @@
  * All of the protocol is checked and fingerprinted before any work is done, and then read again
  * to hand its trials to the runner. Scores go straight to the profile, from which the error
  * rates and the score file are made, so nothing here grows with the number of trials. */
+#include "programs/jobs/float_model.h"
 #include "programs/jobs/listing.h"
 #include "programs/jobs/protocol.h"
 #include "programs/jobs/runner.h"
@@ -107,7 +108,7 @@ static bool next_trial(void *user, Attempt *attempt) {
 
 static void run_float(void *user, const Reader *reader G_GNUC_UNUSED, Attempt *attempt) {
     const Evaluator *evaluator = user;
-    attempt_run_reference(evaluator->model, evaluator->job->program, attempt, NULL, NULL);
+    float_model_run(evaluator->model, evaluator->job->program, attempt, NULL, NULL);
 }
 
 static bool record_trial(void *user, const Attempt *attempt, const GpnpuRunRecord *record,

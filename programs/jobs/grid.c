@@ -219,9 +219,9 @@ static bool add_axis(Grid *grid, const char *text, GError **error) {
     if (is_varied(grid, axis))
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "that key is varied already");
     grid->size *= axis->value_count;
-    return grid->size <= GPNPU_MOST_SWEEP_POINTS ||
+    return grid->size <= GPNPU_MAX_SWEEP_POINTS ||
            gpnpu_fail(error, GPNPU_ERROR_INPUT, "the grid is past the limit of %d points",
-                      GPNPU_MOST_SWEEP_POINTS);
+                      GPNPU_MAX_SWEEP_POINTS);
 }
 
 Grid *grid_new(const GpnpuSweep *sweep, GError **error) {

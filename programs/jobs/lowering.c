@@ -2,9 +2,10 @@
  * it on the simulator, and compares the outputs with the float reference's. */
 #include <gpnpu/lowering.h>
 
-#include "lowering_case.h"
+#include "programs/jobs/lowering_case.h"
+#include "programs/jobs/tensors.h"
 
-#include <gpnpu/sim.h>
+#include <gpnpu/jobs.h>
 #include <gpnpu/text.h>
 
 #include <inttypes.h>
@@ -38,7 +39,7 @@ static void trial_clear(Trial *trial) {
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Trial, trial_clear)
 
 static void keep_listing(void *listings, const char *pass, const char *text) {
-    g_autofree char *renumbered = listing_renumber(text);
+    g_autofree char *renumbered = case_renumber(text);
     g_auto(GStrv) lines = g_strsplit(renumbered, "\n", -1);
     g_autoptr(GStrvBuilder) kept = g_strv_builder_new();
     for (char **line = lines; *line; line++)
@@ -51,7 +52,7 @@ static void invent_inputs(Trial *trial) {
     const GArray *ports = gpnpu_model_inputs(trial->model);
     g_autoptr(GRand) generator = g_rand_new_with_seed(1);
     for (int run = 0; run < CALIBRATION_RUNS; run++) {
-        GPtrArray *inputs = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
+        GPtrArray *inputs = tensor_array_new();
         for (guint port = 0; port < ports->len; port++) {
             const GpnpuNamedShape *input = &g_array_index(ports, GpnpuNamedShape, port);
             InputRange range = case_input_range(trial->lowering, input->name);
@@ -109,7 +110,7 @@ static GArray *region_cycles(const GpnpuProgram *program, const GpnpuRun *run) {
             gpnpu_text_escape(gpnpu_program_region(program, (size_t)run->regions[i].region)->name);
         g_string_append_printf(names, "%s\n", name);
     }
-    g_autofree char *renumbered = listing_renumber(names->str);
+    g_autofree char *renumbered = case_renumber(names->str);
     g_auto(GStrv) lines = g_strsplit(renumbered, "\n", -1);
     GArray *regions = g_array_new(FALSE, FALSE, sizeof(RegionCycles));
     g_array_set_clear_func(regions, clear_region);
@@ -124,15 +125,13 @@ static GArray *region_cycles(const GpnpuProgram *program, const GpnpuRun *run) {
 /* Returns the output's decibels. */
 static double compare_output(Trial *trial, int index, const GpnpuTensor *expected) {
     const float *wanted = expected->data, *got = trial->run->outputs[index]->data;
-    double signal = 0, noise = 0;
     int64_t worst = 0;
-    for (int64_t i = 0; i < gpnpu_shape_elements(&expected->shape); i++) {
-        signal += pow(wanted[i], 2);
-        noise += pow((double)got[i] - wanted[i], 2);
+    for (int64_t i = 0; i < gpnpu_shape_elements(&expected->shape); i++)
         if (fabsf(got[i] - wanted[i]) > fabsf(got[worst] - wanted[worst]))
             worst = i;
-    }
-    double decibels = noise == 0 ? INFINITY : 10 * log10(signal / noise);
+    GpnpuDeviation deviation = {0};
+    gpnpu_deviation_add(&deviation, expected, trial->run->outputs[index]);
+    double decibels = gpnpu_deviation_decibels(&deviation);
     if (!(decibels >= trial->lowering->least_decibels))
         g_string_append_printf(
             trial->failure,
@@ -229,7 +228,7 @@ static bool refresh(const Trial *trial, GBytes *old, GpnpuCaseResult *result, GE
 GpnpuCaseResult *gpnpu_case_run(const char *path, const GpnpuCaseOptions *options, GError **error) {
     static const GpnpuCaseOptions defaults = {0};
     options = options ? options : &defaults;
-    g_autoptr(GBytes) bytes = gpnpu_file_load(path, GPNPU_CASE_MAX_BYTES, error);
+    g_autoptr(GBytes) bytes = gpnpu_file_load(path, CASE_MOST_BYTES, error);
     g_autoptr(Case) lowering =
         bytes ? case_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path, error)
               : NULL;

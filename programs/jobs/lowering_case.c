@@ -3,9 +3,7 @@
  * Every directive is a comment of the IR text, so a case is also a model that `gpnpu compile`
  * takes. A comment that looks like a directive but is none is refused: a misspelt check would
  * otherwise pass for ever. */
-#include "lowering_case.h"
-
-#include <gpnpu/lowering.h>
+#include "programs/jobs/lowering_case.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -167,9 +165,9 @@ static bool read_lines(Case *lowering, GError **error) {
 }
 
 Case *case_parse(const char *bytes, size_t size, const char *path, GError **error) {
-    if (size == 0 || size > GPNPU_CASE_MAX_BYTES || !g_utf8_validate_len(bytes, size, NULL)) {
+    if (size == 0 || size > CASE_MOST_BYTES || !g_utf8_validate_len(bytes, size, NULL)) {
         gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: a case is UTF-8 text, of 1 byte to %d MB", path,
-                   GPNPU_CASE_MAX_BYTES >> 20);
+                   CASE_MOST_BYTES >> 20);
         return NULL;
     }
     g_autofree char *text = g_strchomp(g_strndup(bytes, size));

@@ -4,6 +4,8 @@
 
 #include <gpnpu/compile.h>
 
+enum { CASE_MOST_BYTES = 16 << 20 };
+
 typedef enum {
     LINE_OTHER, /* the graph, or a plain comment */
     LINE_OPTIONS,
@@ -73,6 +75,6 @@ void case_match_cycles(const Case *lowering, int64_t cycles, const GArray *regio
 
 /* Renumbers the compiler's own names, such as y~1740, in order of appearance, so that a listing
  * does not change with the number of nodes that were made on the way. The caller frees it. */
-char *listing_renumber(const char *text);
+char *case_renumber(const char *text);
 
 #endif

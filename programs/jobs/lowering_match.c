@@ -2,7 +2,7 @@
  *
  * Patterns work as FileCheck's do: each CHECK looks for a line after the previous match, and a
  * CHECK-NOT must find none between the matches on either side of it. */
-#include "lowering_case.h"
+#include "programs/jobs/lowering_case.h"
 
 #include <gpnpu/text.h>
 
@@ -21,7 +21,7 @@ static gboolean renumber_name(const GMatchInfo *match, GString *result, gpointer
     return FALSE;
 }
 
-char *listing_renumber(const char *text) {
+char *case_renumber(const char *text) {
     g_autoptr(GRegex) numbered = g_regex_new("([^\\s~]*)~\\d+", G_REGEX_RAW, 0, NULL);
     g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return g_regex_replace_eval(numbered, text, -1, 0, 0, renumber_name, names, NULL);

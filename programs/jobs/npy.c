@@ -4,7 +4,9 @@
  * Reading takes booleans, integers and floats of either byte order, in C or Fortran layout, and
  * gives row-major floats. The shape is checked against the file's length before anything is
  * allocated. Writing always gives float32. */
-#include "programs/jobs/reader.h"
+#include "programs/jobs/npy.h"
+
+#include "programs/jobs/tensors.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -88,10 +90,10 @@ static bool parse_shape(const char *text, GpnpuShape *shape, GError **error) {
         char *end = NULL;
         int64_t extent = g_ascii_strtoll(text, &end, 10);
         text = end;
-        if (shape->rank == GPNPU_MAX_RANK || extent > GPNPU_MOST_INPUT_ELEMENTS / elements)
+        if (shape->rank == GPNPU_MAX_RANK || extent > GPNPU_MAX_INPUT_ELEMENTS / elements)
             return gpnpu_fail(error, GPNPU_ERROR_INPUT,
                               "its shape is past the limit of %d axes and %d elements",
-                              GPNPU_MAX_RANK, GPNPU_MOST_INPUT_ELEMENTS);
+                              GPNPU_MAX_RANK, GPNPU_MAX_INPUT_ELEMENTS);
         elements *= MAX(extent, 1);
         shape->extents[shape->rank++] = extent;
     }
@@ -134,7 +136,7 @@ static size_t read_layout(const uint8_t *bytes, size_t length, Layout *layout, G
     return parse_header(header, layout, error) ? header_start + header_bytes : 0;
 }
 
-GpnpuTensor *gpnpu_npy_parse(const uint8_t *bytes, size_t length, GError **error) {
+GpnpuTensor *npy_parse(const uint8_t *bytes, size_t length, GError **error) {
     Layout layout = {0};
     size_t start = read_layout(bytes, length, &layout, error);
     if (!start)
@@ -146,8 +148,8 @@ GpnpuTensor *gpnpu_npy_parse(const uint8_t *bytes, size_t length, GError **error
                    elements * layout.element_bytes);
         return NULL;
     }
-    GpnpuTensor *tensor = gpnpu_tensor_new(&layout.shape);
-    for (int64_t index = 0; index < elements; index++) {
+    GpnpuTensor *tensor = tensor_try_new(&layout.shape, error);
+    for (int64_t index = 0; tensor && index < elements; index++) {
         int64_t position = layout.column_major ? column_major_index(&layout.shape, index) : index;
         tensor->data[index] =
             read_element(&layout, bytes + start + position * layout.element_bytes);
@@ -172,7 +174,7 @@ GpnpuTensor *npy_load(const char *path, GError **error) {
         g_autoptr(GBytes) bytes = gpnpu_file_load(path, MOST_FILE_BYTES, error);
         if (!bytes)
             return NULL;
-        tensor = gpnpu_npy_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error);
+        tensor = npy_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error);
     }
     if (!tensor)
         g_prefix_error(error, "%s: ", path);

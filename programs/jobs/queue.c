@@ -37,7 +37,7 @@ int queue_threads(int wanted, int64_t items) {
                          ? CPU_COUNT(&allowed)
                          : (int)g_get_num_processors();
     int threads = wanted > 0 ? wanted : processors;
-    return (int)CLAMP(items, 1, MIN(threads, GPNPU_MOST_THREADS));
+    return (int)CLAMP(items, 1, MIN(threads, GPNPU_MAX_THREADS));
 }
 
 static bool report_progress(const Queue *queue, GError **error) {

@@ -6,6 +6,8 @@
 #include "programs/jobs/reader.h"
 
 #include "programs/jobs/listing.h"
+#include "programs/jobs/npy.h"
+#include "programs/jobs/tensors.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,25 +15,16 @@
 #include <sys/stat.h>
 
 enum {
+    DEFAULT_SAMPLE_RATE_HZ = 16000,
     /* What makes an input far outside its range: see docs/inputs.md. */
     FAR_RATIO = 4,
     MOST_SATURATED_PERCENT = 5,
-    ELEMENTS_A_SATURATION = 1000,
+    ELEMENTS_PER_SATURATED = 1000,
     /* A vector this long is taken for a signal, and is silent if it stays within one such part of
      * its range, which for audio is two steps of 16 bits. */
     LEAST_SIGNAL_SAMPLES = 4000,
     SILENT_RATIO = 16384,
 };
-
-GpnpuTensor *reader_copy_tensor(const GpnpuTensor *tensor) {
-    GpnpuTensor *copy = gpnpu_tensor_new(&tensor->shape);
-    memcpy(copy->data, tensor->data, (size_t)gpnpu_shape_elements(&copy->shape) * sizeof(float));
-    return copy;
-}
-
-GPtrArray *reader_new_tensors(void) {
-    return g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
-}
 
 void reading_clear(Reading *reading) {
     g_clear_pointer(&reading->tensors, g_ptr_array_unref);
@@ -113,9 +106,13 @@ static bool copy_tensors(const GpnpuInput *input, GPtrArray *tensors, GError **e
     if (input->tensors->len > tensors->len)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %u tensors for %u inputs", input->name,
                           input->tensors->len, tensors->len);
-    for (guint port = 0; port < input->tensors->len; port++)
-        if (input->tensors->pdata[port])
-            tensors->pdata[port] = reader_copy_tensor(input->tensors->pdata[port]);
+    for (guint port = 0; port < input->tensors->len; port++) {
+        const GpnpuTensor *given = input->tensors->pdata[port];
+        if (given && !(tensors->pdata[port] = tensor_try_copy(given, error))) {
+            g_prefix_error(error, "%s: ", input->name);
+            return false;
+        }
+    }
     return true;
 }
 
@@ -165,7 +162,7 @@ static bool check_values(const ReaderPort *port, const GpnpuTensor *tensor, Read
     }
     bool is_far = MAX(-least, most) > FAR_RATIO * reach ||
                   saturated * 100 > elements * MOST_SATURATED_PERCENT ||
-                  saturated > 1 + elements / ELEMENTS_A_SATURATION;
+                  saturated > 1 + elements / ELEMENTS_PER_SATURATED;
     if (reach > 0 && is_far && port->fed_by < 0 && !reading->notes[NOTE_OUT_OF_RANGE])
         reading->notes[NOTE_OUT_OF_RANGE] = g_strdup_printf(
             "input '%s' spans %.4g to %.4g, far outside its calibrated range of %.4g to %.4g",
@@ -189,17 +186,16 @@ static bool check_frozen(const ReaderPort *port, const GpnpuTensor *tensor, GErr
 static bool complete_port(const ReaderPort *port, void **tensor, Reading *reading, GError **error) {
     if (port->fixed) {
         gpnpu_tensor_free(*tensor);
-        *tensor = reader_copy_tensor(port->fixed);
+        *tensor = tensor_try_copy(port->fixed, error);
+    } else if (!*tensor && port->fed_by >= 0) {
+        *tensor = tensor_try_new(&port->shape, error);
+    } else if (!*tensor) {
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "nothing for input '%s'; a test_data_set_N folder holds all the inputs "
+                          "of a run",
+                          port->name);
     }
-    if (!*tensor && port->fed_by >= 0)
-        *tensor = gpnpu_tensor_new(&port->shape);
-    if (!*tensor)
-        return gpnpu_fail(
-            error, GPNPU_ERROR_INPUT,
-            "nothing for input '%s'; a test_data_set_N folder holds all the inputs of "
-            "a run",
-            port->name);
-    return fit_shape(port, *tensor, error) && check_frozen(port, *tensor, error) &&
+    return *tensor && fit_shape(port, *tensor, error) && check_frozen(port, *tensor, error) &&
            check_values(port, *tensor, reading, error);
 }
 
@@ -213,7 +209,7 @@ static bool gather(const Reader *reader, const GpnpuInput *input, Reading *readi
 }
 
 bool reader_read(const Reader *reader, const GpnpuInput *input, Reading *reading, GError **error) {
-    reading->tensors = reader_new_tensors();
+    reading->tensors = tensor_array_new();
     g_ptr_array_set_size(reading->tensors, reader->port_count);
     if (!gather(reader, input, reading, error))
         return false;
@@ -247,7 +243,7 @@ static Reader *reader_new(guint port_count, GpnpuAudioDecoder decoder, int sampl
     *reader = (Reader){.port_count = (int)port_count,
                        .ports = g_new0(ReaderPort, port_count + 1),
                        .decoder = decoder,
-                       .sample_rate_hz = sample_rate_hz ? sample_rate_hz : 16000,
+                       .sample_rate_hz = sample_rate_hz ? sample_rate_hz : DEFAULT_SAMPLE_RATE_HZ,
                        .fit = fit};
     return reader;
 }

@@ -59,17 +59,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
 void reader_tell(Reader *reader, const char *input_name, const Reading *reading,
                  const GpnpuObserver *observer);
 
-GpnpuTensor *reader_copy_tensor(const GpnpuTensor *tensor);
-/* An empty array that owns the GpnpuTensors that are put in it. */
-GPtrArray *reader_new_tensors(void);
-
 /* The index of the GpnpuPort called `name`, or -1 with an error that lists the names. `kind` is
  * "input" or "output". */
 int reader_find_port(const GArray *ports, const char *name, const char *kind, GError **error);
-
-/* npy.c */
-
-GpnpuTensor *npy_load(const char *path, GError **error);
 
 /* clip.c */
 

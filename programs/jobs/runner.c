@@ -28,6 +28,10 @@ typedef struct {
     GpnpuRun *previous; /* in a chain of feeds, the run before */
 } Runner;
 
+const char *runner_program_name(const GpnpuJob *job) {
+    return job->program_name ? job->program_name : "the program";
+}
+
 int runner_batch_size(const GpnpuProgram *program) {
     return program->core_mode == GPNPU_CORES_BATCH ? gpnpu_machine_cores(&program->machine) : 1;
 }
@@ -195,6 +199,20 @@ static bool deliver_batch(void *user, void *item, GError **error) {
     return true;
 }
 
+static GPtrArray *new_simulators(const GpnpuJob *job, int count, GError **error) {
+    g_autoptr(GPtrArray) simulators =
+        g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_simulator_free);
+    for (int worker = 0; worker < count; worker++) {
+        GpnpuSimulator *simulator = gpnpu_simulator_new(job->program, job->machine, error);
+        if (!simulator) {
+            g_prefix_error(error, "%s: ", runner_program_name(job));
+            return NULL;
+        }
+        g_ptr_array_add(simulators, simulator);
+    }
+    return g_steal_pointer(&simulators);
+}
+
 bool runner_run(const GpnpuJob *job, const Steps *steps, GError **error) {
     g_autoptr(Reader) reader = reader_for_job(job, error);
     if (!reader)
@@ -202,14 +220,9 @@ bool runner_run(const GpnpuJob *job, const Steps *steps, GError **error) {
     bool chained = job->feeds && job->feeds[0];
     bool alone = chained || job->simulate || job->options.trace;
     int threads = alone ? 1 : queue_threads(job->threads, steps->total);
-    g_autoptr(GPtrArray) simulators =
-        g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_simulator_free);
-    for (int worker = 0; worker < threads; worker++) {
-        GpnpuSimulator *simulator = gpnpu_simulator_new(job->program, job->machine, error);
-        if (!simulator)
-            return false;
-        g_ptr_array_add(simulators, simulator);
-    }
+    g_autoptr(GPtrArray) simulators = new_simulators(job, threads, error);
+    if (!simulators)
+        return false;
     if (job->program->uncalibrated)
         gpnpu_observer_warn(job->observer, "the program was compiled without calibration data: its "
                                            "cycles are real, but its outputs mean nothing");

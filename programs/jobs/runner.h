@@ -47,6 +47,9 @@ bool runner_list_deliver(void *user, const Attempt *attempt, const GpnpuRunRecor
 /* Replaces each input that is fed back with a copy of the output that feeds it. */
 void runner_feed_back(const Reader *reader, GpnpuTensor *const *outputs, GPtrArray *inputs);
 
+/* For messages. */
+const char *runner_program_name(const GpnpuJob *job);
+
 /* How many inputs one simulation of `program` takes. */
 int runner_batch_size(const GpnpuProgram *program);
 
@@ -54,11 +57,5 @@ int runner_batch_size(const GpnpuProgram *program);
 GpnpuRun runner_view(const GpnpuProgram *program, const GpnpuRun *run, int index);
 
 double runner_seconds_since(int64_t monotonic_microseconds);
-
-/* validate.c */
-
-/* Sets the attempt's reference, or else its error. `visit` may be NULL. */
-void attempt_run_reference(const GpnpuModel *model, const GpnpuProgram *program, Attempt *attempt,
-                           GpnpuTensorVisitor visit, void *user);
 
 #endif

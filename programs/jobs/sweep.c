@@ -7,6 +7,7 @@
 #include "programs/jobs/queue.h"
 #include "programs/jobs/runner.h"
 #include "programs/jobs/study.h"
+#include "programs/jobs/tensors.h"
 
 /* One of the two is set. */
 typedef struct {
@@ -86,15 +87,10 @@ static void *next_point(void *user) {
     return NULL;
 }
 
-/* The first calibration input, or else zeros, for each core that takes its own. */
-static GPtrArray *point_inputs(const Sweeper *sweeper, const GpnpuProgram *program) {
-    const GPtrArray *first = sweeper->calibration ? sweeper->calibration->pdata[0] : NULL;
-    GPtrArray *inputs = reader_new_tensors();
-    for (int core = 0; core < runner_batch_size(program); core++)
-        for (guint port = 0; port < program->inputs->len; port++)
-            g_ptr_array_add(inputs,
-                            first ? reader_copy_tensor(first->pdata[port])
-                                  : gpnpu_tensor_new(&gpnpu_program_input(program, port)->shape));
+static GPtrArray *zero_inputs(const GpnpuProgram *program) {
+    GPtrArray *inputs = tensor_array_new();
+    for (guint port = 0; port < program->inputs->len; port++)
+        g_ptr_array_add(inputs, gpnpu_tensor_new(&gpnpu_program_input(program, port)->shape));
     return inputs;
 }
 
@@ -111,7 +107,10 @@ static void run_point(void *user, const QueueWorker *worker, void *item) {
         point->program ? gpnpu_simulator_new(point->program, NULL, &point->error) : NULL;
     if (!simulator)
         return;
-    g_autoptr(GPtrArray) inputs = point_inputs(sweeper, point->program);
+    g_autoptr(GPtrArray) zeros = sweeper->calibration ? NULL : zero_inputs(point->program);
+    g_autoptr(GPtrArray) inputs = g_ptr_array_new();
+    for (int core = 0; core < runner_batch_size(point->program); core++)
+        g_ptr_array_extend(inputs, zeros ? zeros : sweeper->calibration->pdata[0], NULL, NULL);
     GpnpuRunOptions options = sweeper->job->options;
     options.observer = worker->observer;
     int64_t began_microseconds = g_get_monotonic_time();

@@ -3,7 +3,7 @@
  * Each run captures every tensor that the program lists, and the reference then meets them by name
  * as it computes its own. The sums for one input are made on its worker, which then drops the
  * captures, and are pooled in input order, so the figures do not depend on the threads. */
-#include "programs/jobs/runner.h"
+#include "programs/jobs/float_model.h"
 
 #include <math.h>
 
@@ -37,80 +37,6 @@ void gpnpu_validation_free(GpnpuValidation *validation) {
     g_array_unref(validation->outputs);
     g_array_unref(validation->tensors);
     g_free(validation);
-}
-
-/* The index of the model's output that has the port's name and size, or -1. */
-static int find_output(const GpnpuModel *model, const GpnpuPort *port) {
-    const GArray *outputs = gpnpu_model_outputs(model);
-    for (guint index = 0; index < outputs->len; index++) {
-        const GpnpuNamedShape *output = &g_array_index(outputs, GpnpuNamedShape, index);
-        if (g_str_equal(output->name, port->name) &&
-            gpnpu_shape_elements(&output->shape) == gpnpu_shape_elements(&port->shape))
-            return (int)index;
-    }
-    return -1;
-}
-
-static bool check_match(const GpnpuModel *model, const GpnpuProgram *program, GError **error) {
-    const GArray *inputs = gpnpu_model_inputs(model);
-    bool same_inputs = inputs->len == program->inputs->len;
-    for (guint index = 0; same_inputs && index < inputs->len; index++)
-        same_inputs = gpnpu_shape_equal(&g_array_index(inputs, GpnpuNamedShape, index).shape,
-                                        &gpnpu_program_input(program, index)->shape);
-    if (!same_inputs)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "the model's inputs are not the program's");
-    for (guint index = 0; index < program->outputs->len; index++)
-        if (find_output(model, gpnpu_program_output(program, index)) < 0)
-            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                              "the model has no output like the program's '%s'",
-                              gpnpu_program_output(program, index)->name);
-    return true;
-}
-
-GpnpuModel *gpnpu_job_load_model(const GpnpuJob *job, const char *path, const GPtrArray *inputs,
-                                 const char *const *kernel_files, GError **error) {
-    g_autoptr(Reader) reader = reader_for_job(job, error);
-    if (!reader)
-        return NULL;
-    g_autofree GpnpuNamedShape *shapes = g_new(GpnpuNamedShape, reader->port_count + 1);
-    for (int index = 0; index < reader->port_count; index++) {
-        const GpnpuPort *port = gpnpu_program_input(job->program, index);
-        shapes[index] = (GpnpuNamedShape){port->name, port->shape};
-    }
-    GpnpuLoadOptions options = {.shapes = shapes,
-                                .shape_count = reader->port_count,
-                                .kernel_files = kernel_files,
-                                .program = job->program};
-    g_auto(Reading) example = {0};
-    for (guint index = 0; inputs && index < inputs->len && !options.example; index++) {
-        reading_clear(&example);
-        if (reader_read(reader, inputs->pdata[index], &example, NULL)) {
-            options.example = (GpnpuTensor *const *)example.tensors->pdata;
-            options.example_count = reader->port_count;
-        }
-    }
-    g_autoptr(GpnpuModel) model = gpnpu_model_load(path, &options, error);
-    if (!model || check_match(model, job->program, error))
-        return g_steal_pointer(&model);
-    g_prefix_error(error, "%s: ", path);
-    return NULL;
-}
-
-void attempt_run_reference(const GpnpuModel *model, const GpnpuProgram *program, Attempt *attempt,
-                           GpnpuTensorVisitor visit, void *user) {
-    GpnpuTensor *const *inputs = (GpnpuTensor *const *)attempt->reading.tensors->pdata;
-    g_autoptr(GPtrArray) outputs =
-        visit ? gpnpu_model_trace(model, inputs, visit, user, &attempt->error)
-              : gpnpu_model_run(model, inputs, &attempt->error);
-    if (!outputs) {
-        g_prefix_error(&attempt->error, "%s: ", attempt->input->name);
-        return;
-    }
-    attempt->reference = reader_new_tensors();
-    for (guint index = 0; index < program->outputs->len; index++) {
-        int match = find_output(model, gpnpu_program_output(program, index));
-        g_ptr_array_add(attempt->reference, reader_copy_tensor(outputs->pdata[match]));
-    }
 }
 
 typedef struct {
@@ -152,7 +78,7 @@ static void examine(void *user, const Reader *reader, Attempt *attempt) {
 
     attempt->extra = g_new0(GpnpuDeviation, program->tensors->len);
     Comparison comparison = {validator, captures, attempt->extra};
-    attempt_run_reference(validator->model, program, attempt, compare_tensor, &comparison);
+    float_model_run(validator->model, program, attempt, compare_tensor, &comparison);
     for (; run->capture_count > 0; run->capture_count--)
         g_clear_pointer(&run->captures[run->capture_count - 1].tensor, gpnpu_tensor_free);
 }
@@ -192,7 +118,7 @@ static GArray *zeroed_deviations(guint count) {
 GpnpuValidation *gpnpu_job_validate(const GpnpuJob *job, const GpnpuModel *model,
                                     const GPtrArray *inputs, GError **error) {
     const GpnpuProgram *program = job->program;
-    if (!check_match(model, program, error))
+    if (!float_model_check(job, model, error))
         return NULL;
     g_autoptr(GpnpuValidation) pooled = g_new(GpnpuValidation, 1);
     pooled->outputs = zeroed_deviations(program->outputs->len);

@@ -132,8 +132,24 @@ class CompileTest(CommandTest):
         self.assertRegex(text, rf"clips/0.wav +logit +{str(self.logits[0])[:5]}")
         self.assertIn("less than 200", self.gpnpu(*words, "--min-snr", "200", status=1).stderr)
         self.assertIn("clips/5.wav", self.gpnpu(*words, "absent.wav", status=1).stdout)
-        self.write("other.onnx", FREE_LENGTH)
-        self.refused("validate", "other.onnx", "p.elf", "clips", naming="other.onnx")
+
+    def test_the_wrong_model_is_called_that(self):
+        def relu(shape):
+            return onnx_model({"waveform": shape}, [("Relu", ["waveform"], "y")], {"y": shape}, {})
+
+        self.compile()
+        self.write("protocol.txt", "0 bonafide\n")
+        for model, difference in [
+            (FREE_LENGTH, "takes 'x' (1x?), but the program takes 'waveform' (1x64)"),
+            (STREAMING, "takes 'x' (1x8), 'state' (1x8), but"),
+            (relu([1, 32]), "takes 'waveform' (1x32), but"),
+            (relu([1, 64]), "gives 'y' (1x64), but the program gives 'score' (1x1), 'logit' (1x1)"),
+        ]:
+            self.write("other.onnx", model)
+            naming = ["other.onnx: not the model that p.elf was compiled from", difference]
+            self.refused("validate", "other.onnx", "p.elf", "clips", naming=naming)
+        words = ["eval", "p.elf", "--protocol=protocol.txt", "clips", "--model=other.onnx"]
+        self.refused(*words, naming=naming)
 
 
 class StreamingTest(CommandTest):

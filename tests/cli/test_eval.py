@@ -2,9 +2,13 @@
 
 import os
 import signal
+import sys
 
 from samples import copy_source, write_detector, write_wav
-from support import CommandTest
+from support import GPNPU, ROOT, CommandTest, require_tool
+
+sys.path.append(str(ROOT / "tests" / "bench"))
+import usage
 
 # One spoof outscores one bona fide trial, so the equal error rate is 1 in 4.
 TRIALS = [
@@ -124,17 +128,19 @@ class EvalTest(CommandTest):
         self.assertEqual(self.count_runs("e.db"), 3000)
 
     def test_memory_does_not_grow_with_the_trials(self):
-        def peak_kilobytes(count):
+        def peak_megabytes(count):
             self.many_trials(count)
             # A sanitizer would otherwise hold freed memory back.
             quick_reuse = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
-            process = self.start(*EVAL, "-j2", env={**os.environ, "ASAN_OPTIONS": quick_reuse})
-            _, status, usage = os.wait4(process.pid, 0)
-            self.assertEqual(status, 0)
-            self.assertIn(f"{count:,} of {count:,}", process.stdout.read())
-            return usage.ru_maxrss
+            environment = {**os.environ, "ASAN_OPTIONS": quick_reuse}
+            words = [GPNPU, *EVAL, "-j2", "--scores", "scores.txt"]
+            peak = usage.measure(*words, cwd=self.folder, env=environment).megabytes
+            self.assertEqual(len(self.scores()), count)
+            return peak
 
-        self.assertLess(peak_kilobytes(20000), peak_kilobytes(2000) + 8000)
+        require_tool("time")
+        few = peak_megabytes(2000)
+        self.assertLess(peak_megabytes(20000), few + 8)
 
     def test_shards_merge_into_the_whole(self):
         whole = self.gpnpu(*EVAL, "--db", "whole.db").stdout

@@ -1,7 +1,9 @@
 """Help, the man page, completion and wrong usage."""
 
 import re
+import shlex
 import subprocess
+import tempfile
 
 from support import GPNPU, ROOT, CommandTest, require_tool
 
@@ -17,11 +19,18 @@ class HelpTest(CommandTest):
         text = self.gpnpu(name, "--help").stdout
         return re.findall(r"^  (?:-\w, )?(--[a-z-]+)", text, re.MULTILINE)
 
-    def test_every_subcommand_has_an_example(self):
+    def test_every_subcommand_has_an_example_that_is_right_usage(self):
         for name in self.subcommands():
             text = self.gpnpu(name, "--help").stdout
-            self.assertIn(f"gpnpu {name}", text.partition("Example:")[2])
             self.assertEqual(text, self.gpnpu("help", name).stdout)
+            examples = text.partition("Example:\n")[2].replace("\\\n", "").splitlines()
+            self.assertTrue(examples, name)
+            for example in examples:
+                words = shlex.split(example.partition("|")[0])
+                self.assertEqual(words[:2], ["gpnpu", name])
+                # Its files are not here, which is bad input. A stale option would be wrong usage.
+                with tempfile.TemporaryDirectory() as empty:
+                    self.gpnpu(*words[1:], status=0 if name == "help" else 1, cwd=empty)
 
     def test_the_manual_names_every_subcommand_and_option(self):
         manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))

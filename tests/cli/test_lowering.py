@@ -1,7 +1,5 @@
 """gpnpu test, as someone outside the project would use it."""
 
-import unittest
-
 from support import CommandTest
 
 CASE = """\
@@ -39,7 +37,3 @@ class LoweringTest(CommandTest):
 
     def test_a_folder_without_cases(self):
         self.refused("test", ".", naming="holds no .case files")
-
-
-if __name__ == "__main__":
-    unittest.main()

@@ -1,4 +1,5 @@
 /* .npy files that NumPy would not write. Those that it does are in tests/cli/test_inputs.py. */
+#include "programs/jobs/npy.h"
 #include "tests/jobs/suites.h"
 
 #include <math.h>
@@ -8,7 +9,7 @@ static GpnpuTensor *parse(const char *header, const void *data, size_t length, G
     file->str[8] = (char)strlen(header);
     g_string_append(file, header);
     g_string_append_len(file, data, (gssize)length);
-    return gpnpu_npy_parse((const uint8_t *)file->str, file->len, error);
+    return npy_parse((const uint8_t *)file->str, file->len, error);
 }
 
 START_TEST(the_ends_of_half_precision) {
@@ -53,13 +54,13 @@ START_TEST(a_saved_tensor_reads_back_and_no_part_of_it_does) {
     g_autoptr(GBytes) file = gpnpu_file_load(path, 1000, NULL);
     size_t length = 0;
     const uint8_t *bytes = g_bytes_get_data(file, &length);
-    g_autoptr(GpnpuTensor) again = gpnpu_npy_parse(bytes, length, NULL);
+    g_autoptr(GpnpuTensor) again = npy_parse(bytes, length, NULL);
     ck_assert(gpnpu_shape_equal(&again->shape, &tensor->shape));
     ck_assert_mem_eq(again->data, tensor->data,
                      gpnpu_shape_elements(&again->shape) * sizeof(float));
     while (length-- > 0) {
         g_autofree uint8_t *part = g_memdup2(bytes, length);
-        ck_assert_ptr_null(gpnpu_npy_parse(part, length, NULL));
+        ck_assert_ptr_null(npy_parse(part, length, NULL));
     }
 }
 END_TEST

@@ -11,16 +11,14 @@
 #include <gpnpu/sim.h>
 
 enum {
-    GPNPU_MOST_INPUT_ELEMENTS = 1 << 27,
-    GPNPU_MOST_THREADS = 1024,
-    GPNPU_MOST_SWEEP_POINTS = 1000000,
+    GPNPU_MAX_INPUT_ELEMENTS = 1 << 27,
+    GPNPU_MAX_THREADS = 1024,
+    GPNPU_MAX_SWEEP_POINTS = 1000000,
 };
 
 /* Files */
 
-/* The bytes of a .npy file of booleans, integers or floats, in any byte order and layout. */
-GpnpuTensor *gpnpu_npy_parse(const uint8_t *bytes, size_t length, GError **error);
-/* Writes float32. */
+/* Writes a .npy file of float32. */
 bool gpnpu_npy_save(const GpnpuTensor *tensor, const char *path, GError **error);
 
 /* Inputs */

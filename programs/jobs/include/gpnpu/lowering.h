@@ -5,8 +5,6 @@
 
 #include <gpnpu/base.h>
 
-enum { GPNPU_CASE_MAX_BYTES = 16 << 20 };
-
 /* May be NULL or zeroed for the defaults. */
 typedef struct {
     bool refresh;        /* rewrite the listings and cycles that the file records */
