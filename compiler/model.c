@@ -28,8 +28,11 @@ static void add_named_shape(GArray *shapes, const char *name, const GpnpuShape *
 
 GpnpuModel *model_from_graph(Graph *graph, const char *name) {
     GpnpuModel *model = g_new(GpnpuModel, 1);
-    *model = (GpnpuModel){g_strdup(name), graph, .inputs = named_shapes_new(),
+    *model = (GpnpuModel){g_strdup(name),
+                          graph,
+                          .inputs = named_shapes_new(),
                           .outputs = named_shapes_new(),
+                          .files = g_ptr_array_new_null_terminated(1, g_free, true),
                           .frozen = g_ptr_array_new_with_free_func(g_free)};
     g_ptr_array_set_size(model->frozen, (int)graph->inputs->len);
     for (guint i = 0; i < graph->inputs->len; i++) {
@@ -50,6 +53,7 @@ void gpnpu_model_free(GpnpuModel *model) {
     g_clear_pointer(&model->optimised, graph_free);
     g_array_unref(model->inputs);
     g_array_unref(model->outputs);
+    g_ptr_array_unref(model->files);
     g_ptr_array_unref(model->frozen);
     g_clear_pointer(&model->tensor_names, g_ptr_array_unref);
     g_free(model->name);
@@ -66,7 +70,11 @@ static GpnpuModel *load_text(const char *path, GError **error) {
     if (!bytes)
         return NULL;
     Graph *graph = graph_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path, error);
-    return graph ? model_from_graph(graph, path) : NULL;
+    if (!graph)
+        return NULL;
+    GpnpuModel *model = model_from_graph(graph, path);
+    g_ptr_array_add(model->files, g_strdup(path));
+    return model;
 }
 
 GArray *gpnpu_model_declared_inputs(const char *path, GError **error) {
@@ -99,6 +107,15 @@ static bool bind_shape(const OnnxModel *file, const GpnpuNamedShape *given, Onnx
                       names->len ? names->str : "none");
 }
 
+static void list_files(GpnpuModel *model, const OnnxModel *file, const char *const *kernel_files) {
+    g_ptr_array_add(model->files, g_strdup(model->name));
+    g_autoptr(GPtrArray) weight_files = onnx_external_files(file);
+    for (guint i = 0; i < weight_files->len; i++)
+        g_ptr_array_add(model->files, g_strdup(weight_files->pdata[i]));
+    for (; kernel_files && *kernel_files; kernel_files++)
+        g_ptr_array_add(model->files, g_strdup(*kernel_files));
+}
+
 static GpnpuModel *load_onnx(const char *path, const GpnpuLoadOptions *options, GError **error) {
     g_autoptr(OnnxModel) file = onnx_model_load(path, error);
     g_autoptr(CustomKernels) kernels =
@@ -122,6 +139,7 @@ static GpnpuModel *load_onnx(const char *path, const GpnpuLoadOptions *options, 
         return NULL;
     GpnpuModel *model = model_from_graph(graph, path);
     model->tensor_names = onnx_tensor_names(file);
+    list_files(model, file, options->kernel_files);
     for (int i = 0; i < count; i++)
         if (bindings[i].frozen)
             model->frozen->pdata[i] = gpnpu_frozen_text(bindings[i].example);
@@ -146,6 +164,10 @@ GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, 
 
 GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error) {
     return onnx_tensor_load(path, name, error);
+}
+
+const char *const *gpnpu_model_files(const GpnpuModel *model) {
+    return (const char *const *)model->files->pdata;
 }
 
 const GArray *gpnpu_model_inputs(const GpnpuModel *model) {

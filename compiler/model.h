@@ -12,6 +12,7 @@ struct GpnpuModel {
     Graph *optimised;         /* as for the program that traces are compared with; or NULL */
     GArray *inputs, *outputs; /* GpnpuNamedShape */
     GPtrArray *tensor_names;  /* all that its file has, even those folded away; or NULL */
+    GPtrArray *files;         /* as gpnpu_model_files has them */
     GPtrArray *frozen;        /* for each input, its gpnpu_frozen_text or NULL */
 };
 

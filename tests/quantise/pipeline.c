@@ -75,6 +75,7 @@ START_TEST(layers_and_ports_are_listed) {
     g_autoptr(GArray) declared = gpnpu_model_declared_inputs(bench->path, NULL);
     ck_assert_str_eq(g_array_index(declared, GpnpuNamedShape, 0).name, "x");
     ck_assert_int_eq(gpnpu_model_inputs(bench->model)->len, 1);
+    ck_assert(g_strv_equal(gpnpu_model_files(bench->model), LIST(bench->path)));
 }
 END_TEST
 

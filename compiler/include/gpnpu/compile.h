@@ -49,6 +49,10 @@ GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error)
  * frees it. */
 char *gpnpu_frozen_text(const GpnpuTensor *tensor);
 
+/* The paths that it was read from: its own, those of its external weights, and those of its custom
+ * kernels. A composed model has none. The list ends with NULL, and belongs to the model. */
+const char *const *gpnpu_model_files(const GpnpuModel *model);
+
 /* Arrays of GpnpuNamedShape, in the model's order, that belong to the model. */
 const GArray *gpnpu_model_inputs(const GpnpuModel *model);
 const GArray *gpnpu_model_outputs(const GpnpuModel *model);
