@@ -170,6 +170,7 @@ library_sources = \
     compiler/passes/trim.c \
     compiler/quantise/bounds.c compiler/quantise/bounds.h compiler/quantise/calibration.c \
     compiler/quantise/calibration.h compiler/quantise/exponent.c compiler/quantise/exponent.h \
+    compiler/quantise/exponent_measure.c compiler/quantise/families.c compiler/quantise/families.h \
     compiler/quantise/formats.c compiler/quantise/formats.h compiler/quantise/gradient.c \
     compiler/quantise/gradient.h compiler/quantise/gradient_custom.c \
     compiler/quantise/gradient_product.c compiler/quantise/gradient_recurrent.c \

@@ -1,5 +1,6 @@
 /* Back-propagation through time. The forward run kept only the hidden states, so the gates, and an
  * LSTM's cell states, are worked out again from those. */
+#include "compiler/graph/functions.h"
 #include "compiler/quantise/gradient.h"
 
 #include <cblas.h>
@@ -22,12 +23,8 @@ typedef struct {
     float *echoes, *cells; /* by step in the order that they run; `cells` starts with the first */
 } Sequence;
 
-static float sigmoid(float x) {
-    return 1 / (1 + expf(-x));
-}
-
 static float gate(const Unit *unit, int which) {
-    return sigmoid(unit->share[which] + unit->echo[which]);
+    return map_sigmoid(unit->share[which] + unit->echo[which]);
 }
 
 /* An LSTM's gates are input, output, forget and candidate. */

@@ -3,6 +3,18 @@
 
 enum { DEEPEST_POWER = 8 };
 
+bool is_zero(const Node *node) {
+    float value = 0;
+    return node_is_uniform(node, &value) && value == 0;
+}
+
+bool all_zero(const float *values, int64_t count) {
+    for (int64_t i = 0; values && i < count; i++)
+        if (values[i] != 0)
+            return false;
+    return true;
+}
+
 static bool is_power_within(const Node *node, int depth) {
     float exponent = 0;
     if (is_sum_of_squares(node) ||

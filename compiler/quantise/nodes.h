@@ -29,6 +29,9 @@ static inline bool has_pinned_scale(const Node *node) {
     return node->pinned && node->format.scale > 0;
 }
 
+bool is_zero(const Node *node);
+/* NULL, as for a bias that is not there, counts as zeros. */
+bool all_zero(const float *values, int64_t count);
 /* Whether it holds squares, or sums of them. Those need twice the bits of what was squared. */
 bool is_power(const Node *node);
 /* Whether a bias, if need be a new one, can take out the mean error of rounded weights. */

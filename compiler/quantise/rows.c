@@ -6,6 +6,7 @@
 #include "compiler/graph/build.h"
 #include "compiler/graph/view.h"
 #include "compiler/quantise/nodes.h"
+#include "isa/integer.h"
 
 #include <math.h>
 
@@ -29,11 +30,21 @@ int rows_through_view(const Node *view, int axis) {
     return first >= 0 && last < row_length ? found : -1;
 }
 
+bool rows_only_lengthen(const Node *node, int axis) {
+    return (node->operation == OP_CONCAT ||
+            (node->operation == OP_PAD && node->padding.value == 0)) &&
+           node->shape.extents[axis] == node->inputs[0]->shape.extents[axis];
+}
+
+bool rows_step_alike(const Windows *first, const Windows *second) {
+    return first->signal == second->signal && first->hop == second->hop &&
+           first->rows == second->rows;
+}
+
 bool rows_join_windows(Windows *windows, const Windows *other) {
     if (!windows->signal)
         *windows = *other;
-    if (windows->signal != other->signal || windows->hop != other->hop ||
-        windows->rows != other->rows)
+    if (!rows_step_alike(windows, other))
         return false;
     windows->first = MIN(windows->first, other->first);
     windows->last = MAX(windows->last, other->last);
@@ -84,11 +95,9 @@ static Windows windows_of_inputs(const Node *node, int axis, int depth) {
 static bool is_linear_in_rows(const Node *node, int axis) {
     if (node->pinned)
         return false;
-    if (node->operation == OP_CONCAT || node->operation == OP_PAD)
-        return node->shape.extents[axis] == node->inputs[0]->shape.extents[axis] &&
-               (node->operation == OP_CONCAT || node->padding.value == 0);
-    return node_is_map(node, MAP_ADD) || node_is_map(node, MAP_SUB) || node_is_map(node, MAP_MUL) ||
-           node_is_map(node, MAP_NEG) || node_is_map(node, MAP_COPY);
+    return rows_only_lengthen(node, axis) || node_is_map(node, MAP_ADD) ||
+           node_is_map(node, MAP_SUB) || node_is_map(node, MAP_MUL) || node_is_map(node, MAP_NEG) ||
+           node_is_map(node, MAP_COPY);
 }
 
 static Windows windows_behind(Node *node, int axis, int depth) {
@@ -132,19 +141,16 @@ static Node *window_peaks(Graph *graph, Node *signal, const GpnpuShape *shape, c
 Node *rows_peaks(Graph *graph, const Windows *windows) {
     int64_t hop = windows->hop;
     int64_t length = windows->last - windows->first + 1;
-    int64_t blocks_each = hop > 0 ? (length + hop - 1) / hop : 0;
+    int64_t blocks_each = hop > 0 ? divide_up(length, hop) : 0;
     int64_t blocks = windows->rows + blocks_each - 1;
     int64_t start = MIN(windows->first, node_elements(windows->signal) - blocks * hop);
-    Node *peaks = NULL;
-    if (blocks_each > 1 && hop > blocks_each && start >= 0) {
-        peaks = window_peaks(graph, windows->signal, SHAPE(blocks, hop), &(View){start, {hop, 1}});
-        peaks = graph_view(graph, peaks, SHAPE(windows->rows, blocks_each), &(View){0, {1, 1}});
-        peaks = graph_reduce(graph, REDUCE_MAX, peaks, 1);
-    } else {
-        peaks = window_peaks(graph, windows->signal, SHAPE(windows->rows, length),
-                             &(View){windows->first, {hop, 1}});
-    }
-    return peaks;
+    if (blocks_each <= 1 || hop <= blocks_each || start < 0)
+        return window_peaks(graph, windows->signal, SHAPE(windows->rows, length),
+                            &(View){windows->first, {hop, 1}});
+    Node *peaks =
+        window_peaks(graph, windows->signal, SHAPE(blocks, hop), &(View){start, {hop, 1}});
+    peaks = graph_view(graph, peaks, SHAPE(windows->rows, blocks_each), &(View){0, {1, 1}});
+    return graph_reduce(graph, REDUCE_MAX, peaks, 1);
 }
 
 Node *rows_spread(Graph *graph, Node *vector, const GpnpuShape *shape, int axis) {
