@@ -138,11 +138,13 @@ library_sources = \
     compiler/kernels/expression.c compiler/kernels/expression.h compiler/kernels/fixed.c \
     compiler/kernels/fixed.h compiler/kernels/fixed_functions.c compiler/kernels/gather.c \
     compiler/kernels/kernels.h compiler/kernels/map.c compiler/kernels/map.h \
-    compiler/kernels/recurrent.c compiler/kernels/recurrent_layer.c \
-    compiler/kernels/recurrent_layer.h compiler/kernels/reduce.c compiler/kernels/reducer.c \
-    compiler/kernels/reducer.h compiler/kernels/task.c compiler/kernels/task.h \
+    compiler/kernels/recurrent.c compiler/kernels/recurrent_cell.c \
+    compiler/kernels/recurrent_layer.c compiler/kernels/recurrent_layer.h \
+    compiler/kernels/reduce.c compiler/kernels/reducer.c compiler/kernels/reducer.h \
+    compiler/kernels/task.c compiler/kernels/task.h compiler/kernels/tile_loop.c \
     compiler/kernels/tiles.c compiler/kernels/tiles.h compiler/kernels/tiling.c \
     compiler/kernels/tiling.h compiler/kernels/walk.c \
+    compiler/kernels/product/batch.c compiler/kernels/product/batch.h \
     compiler/kernels/product/cost.c compiler/kernels/product/cover.c \
     compiler/kernels/product/dot.c compiler/kernels/product/pack.c \
     compiler/kernels/product/pipeline.c compiler/kernels/product/plan.c \
@@ -183,9 +185,9 @@ library_sources = \
     compiler/quantise/separate.c compiler/quantise/weights.c compiler/quantise/weights.h \
     compiler/schedule/cores.c compiler/schedule/cut.c compiler/schedule/describe.c \
     compiler/schedule/fuse.c compiler/schedule/layout.c compiler/schedule/memory.c \
-    compiler/schedule/plan.h compiler/schedule/schedule.c compiler/schedule/schedule.h \
-    compiler/schedule/space.c compiler/schedule/space.h compiler/schedule/step.c \
-    compiler/schedule/stream.c \
+    compiler/schedule/piece.c compiler/schedule/plan.h compiler/schedule/schedule.c \
+    compiler/schedule/schedule.h compiler/schedule/space.c compiler/schedule/space.h \
+    compiler/schedule/step.c compiler/schedule/stream.c \
     traces/database.c traces/database.h traces/diff.c traces/evaluation.c traces/html.c \
     traces/merge.c traces/open.c traces/overview.c traces/overview.h traces/perfetto.c \
     traces/query.c traces/record.h traces/record_run.c traces/record_setup.c \
@@ -246,7 +248,7 @@ check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/
     tests/quantise/check tests/sim/check tests/traces/check
 
 tests_backend_check_SOURCES = tests/backend/code.c tests/backend/exact.c tests/backend/exact.h \
-    tests/backend/main.c tests/backend/product.c tests/backend/schedule.c
+    tests/backend/main.c tests/backend/product.c tests/backend/reorder.c tests/backend/schedule.c
 
 tests_device_check_SOURCES = tests/device/main.c
 
@@ -262,7 +264,7 @@ tests_jobs_check_SOURCES = tests/jobs/compose.c tests/jobs/job.c tests/jobs/main
 
 tests_kernels_check_SOURCES = tests/kernels/custom.c tests/kernels/examples.c \
     tests/kernels/gather.c tests/kernels/main.c tests/kernels/map.c tests/kernels/recurrent.c \
-    tests/kernels/reduce.c tests/kernels/reorder.c tests/kernels/trial.c tests/kernels/trial.h
+    tests/kernels/reduce.c tests/kernels/trial.c tests/kernels/trial.h
 
 tests_lowering_check_SOURCES = tests/lowering/cases.c tests/lowering/main.c \
     tests/lowering/random.c tests/lowering/random_graph.c tests/lowering/random_graph.h \

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 enum {
-    WORD_BYTES = 4,
     ADDI_BITS = 12,
     /* What dma.wait can encode. No queue is that deep, so waiting for less never costs a cycle. */
     MOST_UNFINISHED = 255,
@@ -135,7 +134,7 @@ void builder_operate(Builder *builder, IsaOpcode opcode, IsaOperand d, IsaOperan
     builder_emit(builder, (IsaInstruction){.opcode = opcode, .d = d, .a = a, .b = b});
 }
 
-static IsaInstruction add_immediate(int target, int source, int32_t value) {
+IsaInstruction instruction_adding(int target, int source, int32_t value) {
     return (IsaInstruction){
         .opcode = ISA_ADDI, .d = isa_x(target), .a = isa_x(source), .immediate = value};
 }
@@ -148,14 +147,14 @@ int instructions_for_constant(int target, int32_t value, IsaInstruction instruct
         instructions[count++] =
             (IsaInstruction){.opcode = ISA_LUI, .d = isa_x(target), .immediate = (int32_t)upper};
     if (lower || !upper)
-        instructions[count++] = add_immediate(target, upper ? target : 0, lower);
+        instructions[count++] = instruction_adding(target, upper ? target : 0, lower);
     return count;
 }
 
 void builder_add(Builder *builder, int target, int source, int64_t value) {
     if (value >= -(1 << (ADDI_BITS - 1)) && value < 1 << (ADDI_BITS - 1)) {
         if (value || target != source)
-            builder_emit(builder, add_immediate(target, source, (int32_t)value));
+            builder_emit(builder, instruction_adding(target, source, (int32_t)value));
         return;
     }
     int holder = source ? BUILDER_PRIVATE : target;

@@ -12,6 +12,12 @@
 
 #include <gpnpu/machine.h>
 
+enum {
+    WORD_BYTES = 4,
+    REQUANTISER_WORDS = sizeof(IsaRequantiser) / WORD_BYTES,
+    HARDWARE_LOOPS = 2, /* that can run inside one another */
+};
+
 /* The back end's optimisations. None of them changes what a model means. */
 typedef enum {
     TUNE_FUSE_MAPS = 1 << 0,     /* one kernel for a tree of maps */
@@ -41,6 +47,10 @@ typedef struct {
     IsaInstruction instruction;
 } Item;
 
+static inline bool item_opens_block(const Item *item) {
+    return item->kind == ITEM_LOOP || item->kind == ITEM_SKIP || item->kind == ITEM_ROUTINE;
+}
+
 typedef struct Builder {
     const GpnpuMachine *machine;
     unsigned tuning; /* Tuning */
@@ -68,6 +78,8 @@ enum {
     BUILDER_COUNTERS = 26, /* 26 to 31 count the loops that the hardware cannot */
 };
 
+/* x[target] = x[source] + value, for a value of 12 bits. */
+IsaInstruction instruction_adding(int target, int source, int32_t value);
 /* The one or two instructions that make x[target] = value. Returns how many. */
 int instructions_for_constant(int target, int32_t value, IsaInstruction instructions[2]);
 

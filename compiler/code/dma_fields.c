@@ -17,12 +17,9 @@ DmaFields dma_fields_at_reset(void) {
     return fields;
 }
 
+/* In a setting, `count` is the engine and `shift` the field; it is a constant if `a` is x0. */
 static bool is_setting(const Item *item) {
     return item->kind == ITEM_INSTRUCTION && item->instruction.opcode == ISA_DMA_SET;
-}
-
-static bool opens_block(const Item *item) {
-    return item->kind == ITEM_LOOP || item->kind == ITEM_SKIP || item->kind == ITEM_ROUTINE;
 }
 
 static bool holds(const DmaFields *fields, const IsaInstruction *setting) {
@@ -48,7 +45,7 @@ static BlockSettings settings_within(const Item *opening) {
     BlockSettings block = {0};
     int depth = 1;
     for (const Item *item = opening + 1; depth > 0; item++) {
-        depth += opens_block(item) - (item->kind == ITEM_END);
+        depth += item_opens_block(item) - (item->kind == ITEM_END);
         if (!is_setting(item))
             continue;
         const IsaInstruction *setting = &item->instruction;
@@ -80,7 +77,7 @@ static const Item *prune_block(GArray *kept, DmaFields *fields, const Item *item
             keep_if_needed(kept, fields, item);
             continue;
         }
-        if (opens_block(item)) {
+        if (item_opens_block(item)) {
             hoist(kept, fields, item);
             g_array_append_val(kept, *item);
             DmaFields inside = *fields;

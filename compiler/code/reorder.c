@@ -11,7 +11,6 @@
 enum {
     WINDOW = 128, /* instructions that are scheduled together: the work is quadratic in it */
     REGISTER_BITS = 2 * ISA_REGISTERS,
-    HARDWARE_LOOPS = 2,
 };
 
 typedef enum {
@@ -50,11 +49,11 @@ static uint64_t register_mask(const IsaOperand *operand, int count) {
 static int operand_width(const IsaInstruction *instruction, const IsaOperand *operand) {
     IsaOpcode opcode = instruction->opcode;
     if (isa_is_mac(opcode) && operand != &instruction->d)
-        return (instruction->count * gpnpu_type_bytes(operand->type) + 3) / 4;
+        return (int)divide_up(instruction->count * gpnpu_type_bytes(operand->type), WORD_BYTES);
     if (opcode == ISA_VLOAD || opcode == ISA_VSTORE)
         return MAX(instruction->count, 1);
     if ((opcode == ISA_VRQ || opcode == ISA_VRQ_WIDE) && operand == &instruction->b)
-        return sizeof(IsaRequantiser) / sizeof(int32_t);
+        return REQUANTISER_WORDS;
     return 1;
 }
 

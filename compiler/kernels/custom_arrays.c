@@ -257,8 +257,7 @@ static Work custom_work(const Task *task) {
 
 Task *custom_task(const Node *node) {
     static const Kernel kernel = {"custom", custom_emit, custom_work, NULL};
-    Task *task = task_new(&kernel, node);
-    g_ptr_array_add(task->nodes, (Node *)node);
+    Task *task = task_new(&kernel, &node, 1);
     task->space.rank = 0;
     task->output.dense = true;
     for (int axis = 0; axis < node->shape.rank; axis++)

@@ -7,7 +7,7 @@ Draft *draft_new(Builder *builder) {
     Draft *draft = g_new0(Draft, 1);
     draft->builder = builder;
     draft->first_item = builder->items->len;
-    draft->steps = g_array_new(FALSE, FALSE, sizeof(Step));
+    draft->steps = g_array_new(FALSE, FALSE, sizeof(DraftStep));
     draft->values = g_array_new(FALSE, TRUE, sizeof(ValueKind));
     g_array_set_size(draft->values, 1);
     return draft;
@@ -16,7 +16,7 @@ Draft *draft_new(Builder *builder) {
 void draft_absorb_items(Draft *draft) {
     GArray *items = draft->builder->items;
     for (guint index = draft->first_item; index < items->len; index++) {
-        Step step = {.kind = STEP_ITEM, .item = g_array_index(items, Item, index)};
+        DraftStep step = {.kind = STEP_ITEM, .item = g_array_index(items, Item, index)};
         g_array_append_val(draft->steps, step);
     }
     g_array_set_size(items, draft->first_item);
@@ -41,7 +41,7 @@ static Value record(Draft *draft, StepKind kind, IsaInstruction instruction, Val
     if (draft_value_kind(draft, a)->variable || draft_value_kind(draft, b)->variable)
         kind = STEP_PINNED;
     draft_absorb_items(draft);
-    Step step = {kind, {.kind = ITEM_INSTRUCTION, .instruction = instruction}, d, a, b, {0}};
+    DraftStep step = {kind, {.kind = ITEM_INSTRUCTION, .instruction = instruction}, d, a, b, {0}};
     g_array_append_val(draft->steps, step);
     return d;
 }
@@ -115,9 +115,9 @@ static bool claim_bounds(Draft *draft, int32_t low, int32_t high) {
 Value draft_requantise(Draft *draft, Value a, IsaRequantiser by, int32_t low, int32_t high) {
     if (!a.id)
         return value_constant(isa_requantise(a.constant, &by, low, high));
-    Value words = new_value(draft, (ValueKind){.width = sizeof by / sizeof(int32_t)});
+    Value words = new_value(draft, (ValueKind){.width = REQUANTISER_WORDS});
     record(draft, STEP_REQUANTISER, (IsaInstruction){0}, words, (Value){0}, (Value){0});
-    g_array_index(draft->steps, Step, draft->steps->len - 1).words = by;
+    g_array_index(draft->steps, DraftStep, draft->steps->len - 1).words = by;
 
     bool unbounded = low == INT32_MIN && high == INT32_MAX;
     bool clamps = !unbounded && claim_bounds(draft, low, high);
@@ -201,8 +201,9 @@ void broadcast_to_lrm(Builder *builder, int32_t lrm_offset, int64_t address, int
     int pointer = builder_take_x(builder);
     builder_seek(builder, 0, address);
     builder_add(builder, pointer, 0, lrm_offset);
-    broadcast_elements(builder, pointer, GPNPU_I32, bytes / 4);
-    broadcast_elements(builder, pointer, GPNPU_I8, bytes % 4);
+    int64_t words = bytes / WORD_BYTES, odd_bytes = bytes % WORD_BYTES;
+    broadcast_elements(builder, pointer, GPNPU_I32, words);
+    broadcast_elements(builder, pointer, GPNPU_I8, odd_bytes);
     builder_release_x(builder, pointer);
-    builder->predicted_cycles += builder->machine->bus_restart_cycles + bytes / 4 + bytes % 4;
+    builder->predicted_cycles += builder->machine->bus_restart_cycles + words + odd_bytes;
 }

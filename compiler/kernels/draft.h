@@ -9,8 +9,6 @@
 
 #include "compiler/code/builder.h"
 
-enum { WORD_BYTES = 4 };
-
 typedef struct Draft Draft;
 
 /* A 32-bit word in every PE. */

@@ -22,23 +22,19 @@ typedef struct {
     Life *lives;
 } Attempt;
 
-static Step *step_at(const GArray *steps, int index) {
-    return &g_array_index(steps, Step, index);
+static DraftStep *step_at(const GArray *steps, int index) {
+    return &g_array_index(steps, DraftStep, index);
 }
 
-static bool is_pure(const Step *step) {
+static bool is_pure(const DraftStep *step) {
     return step->kind == STEP_PURE || step->kind == STEP_REQUANTISER;
-}
-
-static bool opens_block(const Step *step) {
-    return step->item.kind == ITEM_LOOP || step->item.kind == ITEM_SKIP;
 }
 
 static bool same_value(Value first, Value second) {
     return first.id == second.id && first.part == second.part && first.constant == second.constant;
 }
 
-static bool same_work(const Step *first, const Step *second) {
+static bool same_work(const DraftStep *first, const DraftStep *second) {
     return first->kind == second->kind &&
            first->item.instruction.opcode == second->item.instruction.opcode &&
            first->item.instruction.shift == second->item.instruction.shift &&
@@ -46,7 +42,7 @@ static bool same_work(const Step *first, const Step *second) {
            !memcmp(&first->words, &second->words, sizeof first->words);
 }
 
-static bool merge_with_earlier(Life *lives, const GArray *block, const Step *step) {
+static bool merge_with_earlier(Life *lives, const GArray *block, const DraftStep *step) {
     for (int index = (int)block->len - 1; index >= MAX((int)block->len - MERGE_WINDOW, 0);
          index--) {
         if (same_work(step_at(block, index), step)) {
@@ -63,15 +59,15 @@ static void hoist_block(Attempt *attempt, GPtrArray *blocks, int *next) {
     Life *lives = attempt->lives;
     int depth = (int)blocks->len - 1;
     while (*next < (int)attempt->draft->steps->len) {
-        Step step = *step_at(attempt->draft->steps, (*next)++);
+        DraftStep step = *step_at(attempt->draft->steps, (*next)++);
         step.a.id = lives[step.a.id].same_as ? lives[step.a.id].same_as : step.a.id;
         step.b.id = lives[step.b.id].same_as ? lives[step.b.id].same_as : step.b.id;
         int home = depth;
         if (is_pure(&step))
             home = MIN(MAX(lives[step.a.id].depth, lives[step.b.id].depth), depth);
         GArray *block = blocks->pdata[home];
-        if (opens_block(&step)) {
-            g_autoptr(GArray) inner = g_array_new(FALSE, FALSE, sizeof(Step));
+        if (item_opens_block(&step.item)) {
+            g_autoptr(GArray) inner = g_array_new(FALSE, FALSE, sizeof(DraftStep));
             g_array_append_val(inner, step);
             g_ptr_array_add(blocks, inner);
             hoist_block(attempt, blocks, next);
@@ -88,7 +84,7 @@ static void hoist_block(Attempt *attempt, GPtrArray *blocks, int *next) {
 
 static void drop_dead_steps(Attempt *attempt) {
     for (int index = (int)attempt->steps->len - 1; index >= 0; index--) {
-        Step *step = step_at(attempt->steps, index);
+        DraftStep *step = step_at(attempt->steps, index);
         const IsaInstruction *instruction = &step->item.instruction;
         bool only_loads =
             step->d.id && instruction->opcode == ISA_VLOAD && !instruction->b.post_increment;
@@ -101,12 +97,12 @@ static void drop_dead_steps(Attempt *attempt) {
     }
 }
 
-static bool is_alu(const Step *step) {
+static bool is_alu(const DraftStep *step) {
     IsaOpcode opcode = step->item.instruction.opcode;
     return step->kind != STEP_DROPPED && opcode >= ISA_VADD && opcode <= ISA_VCOS;
 }
 
-static bool is_plain_read(const Step *step) {
+static bool is_plain_read(const DraftStep *step) {
     const IsaInstruction *instruction = &step->item.instruction;
     return step->kind == STEP_PINNED &&
            ((instruction->opcode == ISA_VLOAD && !instruction->b.per_pe) ||
@@ -114,7 +110,7 @@ static bool is_plain_read(const Step *step) {
 }
 
 /* Whether a read of `source` would get other data after `step` than before it. */
-static bool disturbs(const Step *step, const IsaOperand *source) {
+static bool disturbs(const DraftStep *step, const IsaOperand *source) {
     const IsaInstruction *instruction = &step->item.instruction;
     if (step->kind == STEP_DROPPED)
         return false;
@@ -128,11 +124,11 @@ static bool disturbs(const Step *step, const IsaOperand *source) {
 }
 
 static void fold_read(Attempt *attempt, int index) {
-    Step *read = step_at(attempt->steps, index);
+    DraftStep *read = step_at(attempt->steps, index);
     if (!is_plain_read(read) || attempt->lives[read->d.id].uses != 1)
         return;
     while (++index < (int)attempt->steps->len) {
-        Step *user = step_at(attempt->steps, index);
+        DraftStep *user = step_at(attempt->steps, index);
         if (user->b.id == read->d.id && is_alu(user)) {
             user->item.instruction.b = read->item.instruction.b;
             user->b = (Value){0};
@@ -147,12 +143,12 @@ static void fold_read(Attempt *attempt, int index) {
 
 /* The step that makes a stored value moves down to the store, and takes its place. */
 static void fold_write(Attempt *attempt, int index) {
-    Step *write = step_at(attempt->steps, index);
+    DraftStep *write = step_at(attempt->steps, index);
     if (write->item.instruction.opcode != ISA_VSTORE || attempt->lives[write->a.id].uses != 1 ||
         draft_value_kind(attempt->draft, write->a)->variable)
         return;
     for (int before = index - 1; before >= 0; before--) {
-        Step *maker = step_at(attempt->steps, before);
+        DraftStep *maker = step_at(attempt->steps, before);
         if (maker->d.id == write->a.id && maker->b.id &&
             maker->item.instruction.opcode != ISA_VSEL) {
             IsaOperand target = write->item.instruction.d;
@@ -172,8 +168,8 @@ static void measure_lives(Attempt *attempt) {
     g_autoptr(GArray) open = g_array_new(FALSE, FALSE, sizeof(int));
     Life *lives = attempt->lives;
     for (int index = 0; index < (int)attempt->steps->len; index++) {
-        const Step *step = step_at(attempt->steps, index);
-        if (opens_block(step)) {
+        const DraftStep *step = step_at(attempt->steps, index);
+        if (item_opens_block(&step->item)) {
             g_array_append_val(open, index);
         } else if (step->item.kind == ITEM_END) {
             int start = g_array_index(open, int, open->len - 1);
@@ -204,7 +200,7 @@ static int find_registers(const int *busy_until, int step, int width, int start)
 }
 
 /* A result that takes over the register of an operand adds no dependence. */
-static int inherited_register(const Attempt *attempt, const Step *step, int index) {
+static int inherited_register(const Attempt *attempt, const DraftStep *step, int index) {
     const Value operands[] = {step->a, step->b};
     for (size_t which = 0; which < G_N_ELEMENTS(operands); which++)
         if (operands[which].id && attempt->lives[operands[which].id].last == index)
@@ -218,7 +214,7 @@ static bool pick_registers(Attempt *attempt, bool rotate) {
         busy_until[number] = attempt->draft->builder->taken_v >> number & 1 ? INT_MAX : -1;
     int next = 0;
     for (int index = 0; index < (int)attempt->steps->len; index++) {
-        const Step *step = step_at(attempt->steps, index);
+        const DraftStep *step = step_at(attempt->steps, index);
         Life *life = &attempt->lives[step->d.id];
         if (!step->d.id || life->first != index)
             continue;
@@ -240,7 +236,7 @@ static IsaOperand register_of(const Attempt *attempt, Value value) {
     return isa_v(attempt->lives[value.id].number + value.part);
 }
 
-static void emit_step(const Attempt *attempt, const Step *step) {
+static void emit_step(const Attempt *attempt, const DraftStep *step) {
     Builder *builder = attempt->draft->builder;
     if (step->kind == STEP_REQUANTISER) {
         const int32_t words[] = {step->words.bias, step->words.multiplier, step->words.shift,
@@ -262,8 +258,9 @@ static void emit_step(const Attempt *attempt, const Step *step) {
     g_array_append_val(builder->items, item);
 }
 
+/* Writes nothing, and returns false, where the registers run out. */
 static bool try_to_finish(const Draft *draft, bool hoist, bool rotate) {
-    g_autoptr(GArray) steps = g_array_new(FALSE, FALSE, sizeof(Step));
+    g_autoptr(GArray) steps = g_array_new(FALSE, FALSE, sizeof(DraftStep));
     g_autofree Life *lives = g_new0(Life, draft->values->len);
     for (guint id = 1; id < draft->values->len; id++)
         lives[id].first = -1;

@@ -19,7 +19,7 @@ typedef struct {
     Item item;
     Value d, a, b;
     IsaRequantiser words;
-} Step;
+} DraftStep;
 
 typedef struct {
     int width; /* in registers */
@@ -29,7 +29,7 @@ typedef struct {
 struct Draft {
     Builder *builder;
     guint first_item; /* the builder's items from here on become steps */
-    GArray *steps;    /* Step */
+    GArray *steps;    /* DraftStep */
     GArray *values;   /* ValueKind, by id */
     bool has_bounds;
     int32_t low, high;

@@ -17,11 +17,6 @@ static int index_of(const Node *const *nodes, int count, const Node *node) {
     return count;
 }
 
-bool map_is_uniform(const Node *node) {
-    float value = 0;
-    return node_is_uniform(node, &value);
-}
-
 static double uniform_value(const Node *node) {
     float value = 0;
     node_is_uniform(node, &value);
@@ -29,7 +24,8 @@ static double uniform_value(const Node *node) {
 }
 
 static void note_input(Expression *expression, const Node *input) {
-    if (index_of(expression->nodes, expression->node_count, input) < 0 && !map_is_uniform(input) &&
+    if (index_of(expression->nodes, expression->node_count, input) < 0 &&
+        !node_is_uniform(input, NULL) &&
         index_of(expression->leaves, expression->leaf_count, input) < 0) {
         g_assert(expression->leaf_count < MAP_TASK_MAX_LEAVES);
         expression->leaves[expression->leaf_count++] = input;
@@ -164,7 +160,7 @@ static const Node *absorbed_into(const Node *node, GpnpuFormat *format) {
     if (node->function != MAP_MIN && node->function != MAP_MAX)
         return NULL;
     for (int side = 0; side < 2; side++) {
-        if (map_is_uniform(node->inputs[side])) {
+        if (node_is_uniform(node->inputs[side], NULL)) {
             int32_t bound = gpnpu_format_encode(format, uniform_value(node->inputs[side]));
             *(node->function == MAP_MAX ? &format->low : &format->high) = bound;
             return node->inputs[1 - side];

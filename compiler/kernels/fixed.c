@@ -61,7 +61,7 @@ static bool is_one(double ratio) {
     return fabs(ratio - 1) < 1e-11;
 }
 
-static IsaRequantiser multiplier_for(double ratio) {
+IsaRequantiser requantiser_scaling(double ratio) {
     int exponent = 0;
     frexp(ratio, &exponent);
     int shift = CLAMP(MULTIPLIER_BITS - exponent, 0, MAX_SHIFT);
@@ -73,7 +73,7 @@ static IsaRequantiser multiplier_for(double ratio) {
 /* Keeps the offset. */
 static Fixed rescaled(Draft *draft, Fixed x, double scale) {
     if (!is_one(x.scale / scale)) {
-        IsaRequantiser by = multiplier_for(x.scale / scale);
+        IsaRequantiser by = requantiser_scaling(x.scale / scale);
         int32_t one_end = isa_fixed_multiply(x.low, by.multiplier, by.shift);
         int32_t other_end = isa_fixed_multiply(x.high, by.multiplier, by.shift);
         x.value = draft_shifted(draft, ISA_VFMUL, x.value, value_constant(by.multiplier), by.shift);
@@ -155,7 +155,7 @@ Fixed fixed_in_format(Draft *draft, Fixed x, const GpnpuFormat *format) {
         return result;
     }
     x = with_whole_offset(draft, x);
-    IsaRequantiser by = multiplier_for(x.scale / format->scale);
+    IsaRequantiser by = requantiser_scaling(x.scale / format->scale);
     by.bias = saturate(x.offset / x.scale);
     by.offset = format->zero_point;
     int32_t one_end = isa_requantise(x.low, &by, INT32_MIN, INT32_MAX);

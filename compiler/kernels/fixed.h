@@ -29,6 +29,8 @@ double fixed_magnitude(Fixed x);
 double fixed_word_magnitude(Fixed x);
 /* The greatest magnitude that a format can hold. */
 double format_magnitude(const GpnpuFormat *format);
+/* The finest multiplier and shift for `ratio`, with no bias or offset. */
+IsaRequantiser requantiser_scaling(double ratio);
 
 /* The same number with no offset; with a positive scale; with both; and with both, at this scale,
  * rounded and saturated. */

@@ -10,8 +10,10 @@
 #include "compiler/kernels/tiles.h"
 
 enum { INPUT_TABLE, INPUT_INDICES };
+enum { STREAM_INDICES, STREAM_RESULTS };
 enum {
-    SCALAR_ROW_ELEMENTS = 8,
+    SCALAR_ROW_ELEMENTS = 8, /* the longest row that the control core copies itself */
+    GATHER_LANES = 4,
     READ_START_BYTES = 800, /* what the external link moves while a transfer starts */
     ROW_INSTRUCTIONS = 10,  /* about, with their stalls */
 };
@@ -24,7 +26,7 @@ typedef struct {
     int offsets, source, target; /* x registers */
 } Gather;
 
-/* Stream 0 holds the indices. */
+/* The bytes from the start of the table to the row of a stored index. */
 static Value row_offset(Walk *walk, const Gather *gather, Value index) {
     GpnpuFormat rows = {GPNPU_I32, 1, 0, 0, (int32_t)gather->table->shape.extents[0] - 1};
     Fixed row =
@@ -58,16 +60,16 @@ static void look_up_elements(Walk *walk, void *user) {
     if (lookup->gather->row_length > walk->lanes)
         draft_update(walk->draft, lookup->offset, ISA_VADD, value_constant(walk->lanes * stride));
     for (int lane = 0; lane < walk->lanes; lane++)
-        walk_write(walk, 1, elements[lane]);
+        walk_write(walk, STREAM_RESULTS, elements[lane]);
 }
 
 /* The table lies at the start of the LRM. */
 static void look_up_row(Walk *walk, void *user) {
     const Gather *gather = user;
-    Value offset = row_offset(walk, gather, walk_read(walk, 0));
+    Value offset = row_offset(walk, gather, walk_read(walk, STREAM_INDICES));
     Lookup lookup = {gather, draft_variable(walk->draft, offset),
                      isa_lrm(gather->table->node->format.type, 0, 0)};
-    walk_inner_axes(walk, 4, look_up_elements, &lookup);
+    walk_inner_axes(walk, GATHER_LANES, look_up_elements, &lookup);
 }
 
 static Tiles lookup_tiles(Gather *gather) {
@@ -81,9 +83,9 @@ static Tiles lookup_tiles(Gather *gather) {
 static void write_offsets(Walk *walk, void *gather) {
     Value offsets[TILES_MAX_LANES];
     for (int lane = 0; lane < walk->lanes; lane++)
-        offsets[lane] = row_offset(walk, gather, walk_read(walk, 0));
+        offsets[lane] = row_offset(walk, gather, walk_read(walk, STREAM_INDICES));
     for (int lane = 0; lane < walk->lanes; lane++)
-        walk_write(walk, 1, offsets[lane]);
+        walk_write(walk, STREAM_RESULTS, offsets[lane]);
 }
 
 static int64_t make_offsets(Gather *gather) {
@@ -96,7 +98,7 @@ static int64_t make_offsets(Gather *gather) {
         bytes *= tiles.extents[axis];
     }
     int64_t address = offsets->address = builder_scratch(gather->builder, bytes);
-    tiles.lanes = 4;
+    tiles.lanes = GATHER_LANES;
     tiles_simplify(&tiles);
     tiles_emit(gather->builder, &tiles);
     return address;
@@ -244,6 +246,37 @@ static void gather_by_offsets(Gather *gather) {
     builder->predicted_cycles += gpnpu_shape_elements(&gather->indices->shape) * row_cycles(gather);
 }
 
+/* Whether it is one run of OCM, in any order of its two axes, as the bus needs it. */
+static bool is_one_run(const Operand *table, int element_bytes) {
+    int64_t last_bytes = 0;
+    for (int axis = 0; axis < 2; axis++)
+        last_bytes += (table->shape.extents[axis] - 1) * table->stride_bytes[axis];
+    return !table->stays_external && table->stride_bytes[0] >= 0 && table->stride_bytes[1] >= 0 &&
+           last_bytes == (gpnpu_shape_elements(&table->shape) - 1) * element_bytes;
+}
+
+/* Writes nothing, and returns false, where the table does not fit or going by offsets is faster. */
+static bool gather_in_lrm(Gather *gather) {
+    Builder *builder = gather->builder;
+    const Operand *table = gather->table;
+    int64_t table_bytes = gpnpu_shape_elements(&table->shape) * gather->element_bytes;
+    Builder with_table = *builder;
+    with_table.lrm_bytes = round_up(table_bytes, WORD_BYTES);
+    if (!is_one_run(table, gather->element_bytes) ||
+        with_table.lrm_bytes >= builder->machine->lrm_size)
+        return false;
+    Tiles tiles = lookup_tiles(gather);
+    int64_t rows = gpnpu_shape_elements(&gather->indices->shape);
+    /* Making the offsets takes about as long as two more rows. */
+    if (table_bytes / WORD_BYTES + tiles_cycles(&with_table, &tiles) >=
+        (rows + 2) * row_cycles(gather))
+        return false;
+    broadcast_to_lrm(builder, builder_lrm(builder, table_bytes, "table"), table->address,
+                     table_bytes);
+    tiles_emit(builder, &tiles);
+    return true;
+}
+
 static void gather_emit(Builder *builder, const Task *piece) {
     const Operand *table = &piece->inputs[INPUT_TABLE];
     Gather gather = {.builder = builder,
@@ -252,32 +285,13 @@ static void gather_emit(Builder *builder, const Task *piece) {
                      .output = &piece->output,
                      .element_bytes = gpnpu_type_bytes(table->node->format.type),
                      .row_length = table->shape.extents[1]};
-    int64_t span_bytes = gather.element_bytes;
-    for (int axis = 0; axis < 2; axis++)
-        span_bytes += (table->shape.extents[axis] - 1) * table->stride_bytes[axis];
-    bool whole = !table->stays_external && table->stride_bytes[0] >= 0 &&
-                 table->stride_bytes[1] >= 0 &&
-                 span_bytes == gpnpu_shape_elements(&table->shape) * gather.element_bytes;
-
-    Tiles tiles = lookup_tiles(&gather);
-    Builder with_table = *builder;
-    with_table.lrm_bytes += round_up(span_bytes, WORD_BYTES);
-    int64_t rows = gpnpu_shape_elements(&gather.indices->shape);
-    if (whole && !builder->lrm_bytes && with_table.lrm_bytes < builder->machine->lrm_size &&
-        span_bytes / WORD_BYTES + tiles_cycles(&with_table, &tiles) <
-            (rows + 2) * row_cycles(&gather)) {
-        broadcast_to_lrm(builder, builder_lrm(builder, span_bytes, "table"), table->address,
-                         span_bytes);
-        tiles_emit(builder, &tiles);
-    } else {
+    if (!gather_in_lrm(&gather))
         gather_by_offsets(&gather);
-    }
 }
 
 Task *gather_task(const Node *node) {
     static const Kernel kernel = {"gather", gather_emit, NULL, NULL};
-    Task *task = task_new(&kernel, node);
-    g_ptr_array_add(task->nodes, (Node *)node);
+    Task *task = task_new(&kernel, &node, 1);
     Operand *table = task_add_input(task, node->inputs[0], 0);
     table->follows[1] = node->shape.rank - 1;
     int64_t row_bytes = table->shape.extents[1] * gpnpu_type_bytes(node->format.type);

@@ -10,11 +10,8 @@
 /* The most that map_task is given. */
 enum { MAP_TASK_MAX_NODES = 24, MAP_TASK_MAX_LEAVES = 8 };
 
-/* Whether every element of `node` is the same constant, so that it needs no operand. */
-bool map_is_uniform(const Node *node);
-
 /* `nodes` are maps and quantisations in the order that they run, the last of which may be a
- * reduction. Only the last is used elsewhere. */
+ * reduction. Only the last is used elsewhere. An input that is uniform becomes no operand. */
 Task *map_task(Node *const *nodes, int count);
 /* Copies the elements of `node`, the task's one input, to its output, which has the same shape and
  * format. */

@@ -11,9 +11,9 @@
 
 enum {
     TABLE_ENTRIES = 256,
-    LOOKUP_OPERATIONS = 4,
-    CURVE_OPERATIONS = 13,
-    CURVE_LEAST_ELEMENTS = 2048,
+    LOOKUP_OPERATIONS = 4,       /* for an element, with its load and store */
+    CURVE_OPERATIONS = 13,       /* the same */
+    CURVE_LEAST_ELEMENTS = 2048, /* fewer do not repay loading the table */
 };
 
 typedef struct {
@@ -204,6 +204,7 @@ static void free_map_details(void *details) {
     g_free(details);
 }
 
+/* Counts what stays inside a loop over elements, once all else has been hoisted out of it. */
 static void measure_expression(MapDetails *details) {
     GpnpuMachine machine = gpnpu_machine_default();
     g_autoptr(Builder) spare = builder_new(&machine, 0);
@@ -216,12 +217,14 @@ static void measure_expression(MapDetails *details) {
                 expression_word(draft, &details->expression, leaves));
     builder_end(spare);
     draft_finish(draft);
-    for (guint index = spare->items->len - 2;; index--) {
+    bool in_loop = false;
+    for (guint index = 0; index < spare->items->len; index++) {
         const Item *item = &g_array_index(spare->items, Item, index);
-        if (item->kind == ITEM_LOOP)
-            return;
-        details->operations++;
-        details->element_cycles += isa_timing(&machine, &item->instruction).hold_cycles;
+        in_loop |= item->kind == ITEM_LOOP;
+        if (in_loop && item->kind == ITEM_INSTRUCTION) {
+            details->operations++;
+            details->element_cycles += isa_timing(&machine, &item->instruction).hold_cycles;
+        }
     }
 }
 
@@ -254,10 +257,9 @@ Task *map_task(Node *const *nodes, int count) {
     if (!reduces)
         fit_curve(details);
 
-    Task *task = task_new(reduces ? &reduce_kernel : &map_kernel, result);
+    Task *task =
+        task_new(reduces ? &reduce_kernel : &map_kernel, (const Node *const *)nodes, count);
     task->details = details;
-    for (int index = 0; index < count; index++)
-        g_ptr_array_add(task->nodes, nodes[index]);
     for (int leaf = 0; leaf < details->expression.leaf_count; leaf++)
         task_add_input(task, details->expression.leaves[leaf], result->shape.rank);
     return task;
@@ -265,8 +267,7 @@ Task *map_task(Node *const *nodes, int count) {
 
 Task *copy_task(const Node *node) {
     static const Kernel copy_kernel = {"copy", copy_emit, NULL, NULL};
-    Task *task = task_new(&copy_kernel, node);
-    g_ptr_array_add(task->nodes, (Node *)node);
+    Task *task = task_new(&copy_kernel, &node, 1);
     task_add_input(task, node, node->shape.rank);
     return task;
 }

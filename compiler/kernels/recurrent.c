@@ -1,5 +1,5 @@
 /* The recurrent kernel. Each PE has a hidden unit, or one of each group where there are more units
- * than PEs, and keeps that unit's state in its LRM. So it does its weights, if they fit.
+ * than PEs, and keeps that unit's state in its LRM. Its weights stay there too, if they fit.
  *
  * A step multiplies the weights by the hidden state, which arrives over the bus, works out the
  * gates, and stores the new state to OCM twice: for the next step, and in the output's format. */
@@ -8,8 +8,6 @@
 #include "compiler/kernels/kernels.h"
 #include "compiler/kernels/recurrent_layer.h"
 #include "compiler/kernels/tiles.h"
-
-#include <math.h>
 
 enum { INPUT_GATES, INPUT_HIDDEN };
 enum { MAX_GATES = 4 };
@@ -23,11 +21,11 @@ typedef struct {
     const Task *piece;
     const RecurrentLayer *layer;
     int64_t pes, groups;
-    bool resident;
+    bool resident;       /* whether the weights stay in LRM */
     int64_t chunk_bytes; /* of a row, where the weights are streamed */
 
     int64_t records, scratch;                            /* in OCM */
-    int32_t table, gates, result, hidden, record, chunk; /* in LRM; `table` is -1 for none */
+    int32_t table, gates, result, hidden, record, chunk; /* in LRM */
     Cursor at[AT_COUNT];
     int64_t group_bytes[AT_COUNT];
     int hidden_now; /* x register: what the bus reads, from `scratch` on */
@@ -103,9 +101,9 @@ static Fixed read_as(const Run *run, const GpnpuFormat *format, const Cursor *cu
     return fixed_stored(draft_read(run->draft, cursor_at(cursor, format->type, offset)), format);
 }
 
-static Fixed read_record(const Run *run, const GpnpuFormat *format, int word) {
+static IsaOperand header_word(const Run *run, int word) {
     const Cursor *cursor = run->resident ? &run->at[AT_RECORD] : &(Cursor){0};
-    return read_as(run, format, cursor, run->record + word * WORD_BYTES);
+    return cursor_at(cursor, GPNPU_I32, run->record + word * WORD_BYTES);
 }
 
 static void write_as(const Run *run, const GpnpuFormat *format, const Cursor *cursor,
@@ -127,9 +125,10 @@ static const Operand *operand_at(const Task *piece, int at) {
     const Node *node = piece->output.node;
     if (at == AT_GATES || at == AT_OUTPUT)
         return at == AT_GATES ? &piece->inputs[INPUT_GATES] : &piece->output;
-    if (at == AT_HIDDEN && !map_is_uniform(node->inputs[2]))
+    if (at == AT_HIDDEN && !node_is_uniform(node->inputs[2], NULL))
         return &piece->inputs[INPUT_HIDDEN];
-    if (at == AT_CELL && node->recurrence.cell == CELL_LSTM && !map_is_uniform(node->inputs[3]))
+    if (at == AT_CELL && node->recurrence.cell == CELL_LSTM &&
+        !node_is_uniform(node->inputs[3], NULL))
         return &piece->inputs[piece->input_count - 1];
     return NULL;
 }
@@ -189,40 +188,6 @@ static Value multiply_row(Run *run, int gate, int64_t count, int64_t *cycles) {
     return sum;
 }
 
-static Fixed tanh_gate(const Run *run, Fixed x) {
-    if (run->table < 0)
-        return fixed_tanh(run->draft, x);
-    return curve_evaluate(run->draft, &run->layer->tanh, run->table, x);
-}
-
-static Fixed sigmoid_gate(const Run *run, Fixed x) {
-    return fixed_affine(tanh_gate(run, fixed_affine(x, 0.5, 0)), 0.5, 0.5);
-}
-
-/* Works out the unit's next hidden state from the two shares of its gates, and updates `state`. */
-static Fixed advance_cell(const Run *run, const Fixed *fed, const Fixed *recurred, Fixed *state) {
-    Draft *draft = run->draft;
-    Cell cell = run->layer->node->recurrence.cell;
-    if (cell == CELL_RNN)
-        return tanh_gate(run, fixed_add(draft, fed[0], recurred[0]));
-    Fixed first = sigmoid_gate(run, fixed_add(draft, fed[0], recurred[0]));
-    Fixed second = sigmoid_gate(run, fixed_add(draft, fed[1], recurred[1]));
-    if (cell == CELL_GRU) { /* the first gate updates, and the second resets */
-        Fixed biased = fixed_add(draft, recurred[2], read_record(run, &run->layer->bias, 3));
-        Fixed reset = fixed_multiply(draft, second, biased, INFINITY);
-        Fixed candidate = tanh_gate(run, fixed_add(draft, fed[2], reset));
-        Fixed kept =
-            fixed_multiply(draft, first, fixed_subtract(draft, *state, candidate), INFINITY);
-        return *state = fixed_add(draft, candidate, kept);
-    }
-    /* The first gate lets in, and the second lets out. */
-    Fixed forget = sigmoid_gate(run, fixed_add(draft, fed[2], recurred[2]));
-    Fixed candidate = tanh_gate(run, fixed_add(draft, fed[3], recurred[3]));
-    *state = fixed_add(draft, fixed_multiply(draft, forget, *state, INFINITY),
-                       fixed_multiply(draft, first, candidate, INFINITY));
-    return fixed_multiply(draft, second, tanh_gate(run, *state), INFINITY);
-}
-
 static int64_t store_result(const Run *run, int64_t count) {
     return start_transfer(
         run, operand_transfer(run, &run->piece->output, run->result, AT_OUTPUT, count));
@@ -234,6 +199,26 @@ static int64_t load_gates(const Run *run, int64_t count) {
     transfer_add_axis(&transfer, run->layer->gates, WORD_BYTES,
                       run->layer->units * gates->stride_bytes[2]);
     return start_transfer(run, transfer);
+}
+
+/* From the gates' sums of products, the unit's next hidden state and the state that its PE keeps.
+ */
+static Fixed next_hidden(const Run *run, const Value *sums, Fixed *state) {
+    const RecurrentLayer *layer = run->layer;
+    const GpnpuFormat *fed_format = &layer->node->inputs[0]->format;
+    double gate_magnitude = format_magnitude(&layer->sum) * format_magnitude(&layer->row_scale) +
+                            format_magnitude(fed_format) + 1;
+    Fixed fed[MAX_GATES] = {0}, recurred[MAX_GATES] = {0};
+    for (int gate = 0; gate < layer->gates; gate++) {
+        fed[gate] = read_as(run, fed_format, &(Cursor){0}, run->gates + gate * WORD_BYTES);
+        Fixed scale =
+            fixed_stored(draft_read(run->draft, header_word(run, gate)), &layer->row_scale);
+        recurred[gate] = fixed_multiply_within(run->draft, fixed_stored(sums[gate], &layer->sum),
+                                               scale, gate_magnitude);
+    }
+    *state = read_as(run, &layer->state, &run->at[AT_STATE], 0);
+    const CellCode cell = {run->draft, layer, run->table, header_word(run, layer->gates)};
+    return cell_advance(&cell, fed, recurred, state);
 }
 
 /* The last result may still be on its way while the MACs run, and the gates' inputs have half of
@@ -253,18 +238,8 @@ static int64_t step_group(Run *run, int64_t count) {
             builder_wait(run->builder, ISA_ENGINE_STORE, 0);
         }
     }
-    double gate_magnitude = format_magnitude(&layer->sum) * format_magnitude(&layer->row_scale) +
-                            format_magnitude(&layer->node->inputs[0]->format) + 1;
-    Fixed fed[MAX_GATES] = {0}, recurred[MAX_GATES] = {0};
-    for (int gate = 0; gate < layer->gates; gate++) {
-        fed[gate] =
-            read_as(run, &layer->node->inputs[0]->format, &origin, run->gates + gate * WORD_BYTES);
-        recurred[gate] =
-            fixed_multiply_within(run->draft, fixed_stored(sums[gate], &layer->sum),
-                                  read_record(run, &layer->row_scale, gate), gate_magnitude);
-    }
-    Fixed state = read_as(run, &layer->state, &run->at[AT_STATE], 0);
-    Fixed hidden = advance_cell(run, fed, recurred, &state);
+    Fixed state;
+    Fixed hidden = next_hidden(run, sums, &state);
     write_as(run, &layer->hidden, &origin, run->hidden, hidden);
     int64_t hidden_cycles = store_hidden(run, count);
     write_as(run, &layer->state, &run->at[AT_STATE], 0, state);
@@ -282,6 +257,8 @@ static int64_t finish_group(Run *run, int64_t count) {
     return store_result(run, count);
 }
 
+/* The scratch holds two hidden states, at 0 and `bytes`: the bus reads one while DMA fills the
+ * other. */
 static void swap_hidden_buffers(Run *run) {
     Cursor *next = &run->at[AT_NEXT_HIDDEN];
     int64_t bytes = run->layer->units * gpnpu_type_bytes(run->layer->hidden.type);
@@ -351,7 +328,8 @@ static int64_t load_weights_and_table(Run *run) {
         cycles += load_records(run, (int32_t)(run->record + group * layer->record_bytes),
                                group * run->pes * layer->record_bytes, layer->record_bytes,
                                MIN(run->pes, layer->units - group * run->pes));
-    run->table = run->builder->tuning & TUNE_TABLES ? curve_load(run->builder, &layer->tanh) : -1;
+    run->table =
+        run->builder->tuning & TUNE_TABLES ? curve_load(run->builder, &layer->tanh) : CELL_NO_TABLE;
     builder_wait(run->builder, ISA_ENGINE_LOAD, 0);
     return cycles;
 }
@@ -420,14 +398,13 @@ static void follow_batch(Operand *operand) {
 Task *recurrent_task(const Node *node) {
     static const Kernel kernel = {"recurrent", recurrent_emit, recurrent_work,
                                   recurrent_layer_free};
-    Task *task = task_new(&kernel, node);
+    Task *task = task_new(&kernel, &node, 1);
     task->details = recurrent_layer_new(node);
     task->space = (GpnpuShape){1, {node->shape.extents[1]}};
-    g_ptr_array_add(task->nodes, (Node *)node);
     follow_batch(&task->output);
     follow_batch(task_add_input(task, node->inputs[0], 0));
     for (int input = 2; input < (node->recurrence.cell == CELL_LSTM ? 4 : 3); input++)
-        if (!map_is_uniform(node->inputs[input]))
+        if (!node_is_uniform(node->inputs[input], NULL))
             follow_batch(task_add_input(task, node->inputs[input], 0));
     return task;
 }

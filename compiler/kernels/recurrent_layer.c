@@ -15,6 +15,7 @@ static GpnpuFormat symmetric_format(GpnpuType type, double magnitude, int32_t hi
     return (GpnpuFormat){type, fmax(magnitude, G_MINFLOAT) / high, 0, -high, high};
 }
 
+/* How great a first state may be: what its format holds, up to four times its range. */
 static double first_magnitude(const Node *first) {
     float value = 0;
     if (node_is_uniform(first, &value))

@@ -174,6 +174,7 @@ static int64_t cut_cycles(const Builder *builder, const Tiles *whole, Cut cut) {
     }
     int64_t items = tiles_items(whole);
     int64_t words = parts_of(whole, cut) * stage.reducer->word_count;
+    /* What the DMA of the totals takes in one further stage, or in several. */
     int64_t in_one = words * (divide_up(items, machine->pe_rows) + 1);
     int64_t in_several = words * items / machine->pe_rows * 9 / 8 + 2 * (int64_t)STAGE_CYCLES;
     return cycles + STAGE_CYCLES + MIN(in_one, in_several);

@@ -10,10 +10,13 @@ static Operand operand_of(const Node *node, int following) {
     return operand;
 }
 
-Task *task_new(const Kernel *kernel, const Node *result) {
+Task *task_new(const Kernel *kernel, const Node *const *nodes, int count) {
+    const Node *result = nodes[count - 1];
     Task *task = g_new0(Task, 1);
     task->kernel = kernel;
     task->nodes = g_ptr_array_new();
+    for (int index = 0; index < count; index++)
+        g_ptr_array_add(task->nodes, (Node *)nodes[index]);
     task->space = result->shape;
     task->output = operand_of(result, result->shape.rank);
     return task;
@@ -33,4 +36,12 @@ void task_free(Task *task) {
         task->kernel->free_details(task->details);
     g_ptr_array_unref(task->nodes);
     g_free(task);
+}
+
+View view_in_bytes(View view, const Node *node) {
+    int element_bytes = gpnpu_type_bytes(node->format.type);
+    view.offset *= element_bytes;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        view.strides[axis] *= element_bytes;
+    return view;
 }

@@ -66,12 +66,14 @@ struct Task {
     Operand output;
 };
 
-/* A task that makes `result`, over the space of its shape, with the output operand filled in. The
- * caller lists its nodes. */
-Task *task_new(const Kernel *kernel, const Node *result);
+/* A task that computes `nodes`, over the space of the last one's shape, which is its output. */
+Task *task_new(const Kernel *kernel, const Node *const *nodes, int count);
 /* Adds `node` as an input whose first `following` axes follow those of the space one for one, and
  * whose others are whole. */
 Operand *task_add_input(Task *task, const Node *node, int following);
 void task_free(Task *task);
+
+/* A view of the elements of `node`, counted in bytes instead. */
+View view_in_bytes(View view, const Node *node);
 
 #endif

@@ -12,6 +12,7 @@
 
 enum { TILES_MAX_AXES = GPNPU_MAX_RANK + 1, TILES_MAX_STREAMS = 12, TILES_MAX_LANES = 8 };
 
+/* The elements in OCM that the items read or write. */
 typedef struct {
     const char *name;
     GpnpuType type;
@@ -35,7 +36,7 @@ typedef struct {
 
     WalkBody *body;
     void *user;
-    int lanes;    /* how many items the body may be given at once; 0 is 1 */
+    int lanes;    /* how many items the body may interleave, to hide latencies; 0 is 1 */
     bool on_grid; /* item (r, c) of a tile is on PE (r, c): two item axes, and one item a PE */
 } Tiles;
 

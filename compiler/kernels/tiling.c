@@ -41,8 +41,8 @@ static int take_nearest_axis(const Stream *stream, unsigned *axes) {
 
 /* LRM mirrors OCM for as long as the elements form one run, which may overlap itself, go backwards
  * or, since a lane moves a word at a time anyway, have small gaps. */
-Layout tiling_layout(const Tiles *tiles, const Tiling *tiling, const Stream *stream) {
-    Layout layout = {.runs = 1, .resident = !stream->written};
+StreamLayout tiling_layout(const Tiles *tiles, const Tiling *tiling, const Stream *stream) {
+    StreamLayout layout = {.runs = 1, .resident = !stream->written};
     layout.run_bytes = MAX(stream->window, 1) * gpnpu_type_bytes(stream->type);
     bool shared = true;
     unsigned axes = 0;
@@ -77,7 +77,7 @@ Layout tiling_layout(const Tiles *tiles, const Tiling *tiling, const Stream *str
 
 Transfer tiling_transfer(const GpnpuMachine *machine, const Tiles *tiles, const Tiling *tiling,
                          const Stream *stream, int32_t lrm_offset) {
-    Layout layout = tiling_layout(tiles, tiling, stream);
+    StreamLayout layout = tiling_layout(tiles, tiling, stream);
     Transfer transfer = {.engine = stream->written ? ISA_ENGINE_STORE : ISA_ENGINE_LOAD,
                          .near = lrm_offset,
                          .far = stream->address - layout.origin_bytes,
@@ -145,7 +145,8 @@ static double compute_cycles(Search *search, const Tiling *tiling) {
 }
 
 /* The engine takes the axes over PEs and the longest others, and the rest need more transfers. */
-static int64_t transfer_cycles(const Search *search, const Tiling *tiling, const Layout *layout) {
+static int64_t transfer_cycles(const Search *search, const Tiling *tiling,
+                               const StreamLayout *layout) {
     int dimensions = tiling->row_groups > 1 && tiling->row_groups < tiling->pes[tiling->row_axis];
     for (int axis = 0; axis < search->tiles->item_rank; axis++)
         dimensions += tiling->pes[axis] > 1;
@@ -172,7 +173,7 @@ static bool consider(Search *search, Tiling *tiling) {
     int64_t resident_bytes = 0, tile_bytes = 0;
     for (int index = 0; index < tiles->stream_count; index++) {
         const Stream *stream = &tiles->streams[index];
-        Layout layout = tiling_layout(tiles, tiling, stream);
+        StreamLayout layout = tiling_layout(tiles, tiling, stream);
         double cycles = (double)(layout.broadcast ? layout.bytes / WORD_BYTES + STEP_INSTRUCTIONS
                                                   : transfer_cycles(search, tiling, &layout));
         *(layout.resident ? &resident_bytes : &tile_bytes) += layout.bytes;

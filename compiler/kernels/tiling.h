@@ -27,11 +27,11 @@ typedef struct {
     unsigned axes_beyond_run; /* a bit for each */
     bool resident;            /* every tile has the same, so it is loaded once */
     bool broadcast;           /* every PE has the same as well, and the bus brings it */
-} Layout;
+} StreamLayout;
 
 /* With `cycles` TILES_NEVER it is the smallest tiling, which overflows. */
 Tiling tiling_choose(const Builder *builder, const Tiles *tiles);
-Layout tiling_layout(const Tiles *tiles, const Tiling *tiling, const Stream *stream);
+StreamLayout tiling_layout(const Tiles *tiles, const Tiling *tiling, const Stream *stream);
 /* The transfer of the first tile, for a buffer at `lrm_offset`. */
 Transfer tiling_transfer(const GpnpuMachine *machine, const Tiles *tiles, const Tiling *tiling,
                          const Stream *stream, int32_t lrm_offset);

@@ -12,8 +12,7 @@ IsaOperand cursor_at(const Cursor *cursor, GpnpuType type, int64_t offset_bytes)
 
 /* The element at the cursor, which then moves on. */
 static IsaOperand cursor_next(Cursor *cursor, GpnpuType type, int64_t step_bytes) {
-    const int64_t longest_step_bytes = 8191;
-    if (step_bytes && !cursor->lag_bytes && ABS(step_bytes) <= longest_step_bytes)
+    if (step_bytes && !cursor->lag_bytes)
         return isa_lrm_advancing(type, cursor->pointer, (int32_t)step_bytes);
     IsaOperand operand = cursor_at(cursor, type, 0);
     cursor->lag_bytes += step_bytes;

@@ -18,7 +18,8 @@ bool job_share(const Schedule *schedule, const Job *job, int core, Box *box) {
     return core < parts;
 }
 
-static int longest_axis(const Operand *operand) {
+/* The axis with the longest stride, or -1 for a single element. */
+static int outermost_axis(const Operand *operand) {
     int longest = -1;
     for (int axis = 0; axis < operand->shape.rank; axis++) {
         if (operand->shape.extents[axis] > 1 &&
@@ -146,13 +147,13 @@ static int64_t exchange_cycles(const Schedule *schedule, const GArray *needs) {
     return needs->len ? most_written + schedule->machine->barrier_cycles + most_read : 0;
 }
 
-/* What splitting is likely to cost the jobs after this one. Unless it is along the output's longest
- * axis, they will have to gather all of it. */
+/* What splitting is likely to cost the jobs after this one. Unless it is along the output's
+ * outermost axis, they will have to gather all of it. */
 static int64_t later_cycles(const Schedule *schedule, const Job *job, const Box *box) {
     const Operand *output = &job->task->output;
     if (job->split_axis == NOT_SPLIT || !output->buffer->resident)
         return 0;
-    int axis = longest_axis(output);
+    int axis = outermost_axis(output);
     int64_t least = schedule->machine->barrier_cycles + 3 * schedule->machine->ext_start_cycles;
     if (axis >= 0 && output->follows[axis] == job->split_axis)
         return least;
@@ -222,7 +223,7 @@ static void note_holdings(const Schedule *schedule, const Job *job) {
         return;
     for (int core = 0; core < schedule->cores && job_share(schedule, job, core, &box); core++) {
         Holding holding = {.part = piece_of(job->task, &box).output, .core = core};
-        holding.axis = longest_axis(&holding.part);
+        holding.axis = outermost_axis(&holding.part);
         g_array_append_val(buffer->holdings, holding);
     }
 }

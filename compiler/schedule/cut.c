@@ -15,6 +15,14 @@ enum {
     MOST_CLIMBS = 8,
 };
 
+/* A halving that keeps more of a step's memory than this comes after all that keep less. */
+static const double MOST_MEMORY_KEPT = 0.85;
+static const double LAST_RESORT_FACTOR = 1e6;
+/* Until it is measured, another cut is guessed to save at most a fifth of the kernel's time. */
+static const double HOPED_KERNEL_SHARE = 0.8;
+/* It must take less than this share of the best cut's cycles to replace that. */
+static const double WORTHWHILE_SHARE = 0.995;
+
 typedef struct {
     const Schedule *schedule;
     int job;
@@ -138,7 +146,7 @@ static bool shrink(const Cutter *cutter, Cut *cut, GError **error) {
         if (!evaluate(cutter, &half, INFINITY, error))
             return false;
         double kept = (double)needed_bytes(&half, 1) / (double)needed_bytes(cut, 1);
-        double rank = half.cycles * (kept > 0.85 ? 1e6 * kept : 1);
+        double rank = half.cycles * (kept > MOST_MEMORY_KEPT ? LAST_RESORT_FACTOR * kept : 1);
         if (rank < best_rank) {
             best_rank = rank;
             best = half;
@@ -156,11 +164,11 @@ static bool shrink(const Cutter *cutter, Cut *cut, GError **error) {
 }
 
 static bool keep_if_better(const Cutter *cutter, Cut *best, Cut other, GError **error) {
-    /* The guess: another cut saves no more than a fifth of the kernel's time. */
     double steps =
         (double)parts_along(cutter, best, ~0U) / (double)parts_along(cutter, &other, ~0U);
-    other.kernel = (Measure){.cycles = (int64_t)((double)best->kernel.cycles * steps * 0.8)};
-    double to_beat = best->cycles * 0.995;
+    other.kernel =
+        (Measure){.cycles = (int64_t)((double)best->kernel.cycles * steps * HOPED_KERNEL_SHARE)};
+    double to_beat = best->cycles * WORTHWHILE_SHARE;
     if (!evaluate(cutter, &other, to_beat, error))
         return false;
     if (fits(cutter, &other, 1) && other.cycles < to_beat)

@@ -32,7 +32,7 @@ static int count_leaves(GPtrArray *tree) {
         for (int input = 0; input < node->input_count; input++) {
             Node *leaf = node->inputs[input];
             if (!g_ptr_array_find(tree, leaf, NULL) && !g_ptr_array_find(leaves, leaf, NULL) &&
-                !map_is_uniform(leaf))
+                !node_is_uniform(leaf, NULL))
                 g_ptr_array_add(leaves, leaf);
         }
     }

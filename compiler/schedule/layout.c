@@ -5,6 +5,7 @@
  * directly in the buffer that the host reads. A copy is the last resort for each. */
 #include "compiler/graph/view.h"
 #include "compiler/schedule/plan.h"
+#include "isa/arithmetic.h"
 
 typedef struct {
     Schedule *schedule;
@@ -20,29 +21,24 @@ void buffer_free(Buffer *buffer) {
 }
 
 static Layout new_layout(Planner *planner, const Node *node, BufferKind kind) {
-    int element_bytes = gpnpu_type_bytes(node->format.type);
     Buffer *buffer = g_new(Buffer, 1);
     *buffer = (Buffer){.kind = kind,
-                       .bytes = node_elements(node) * element_bytes,
+                       .bytes = node_elements(node) * gpnpu_type_bytes(node->format.type),
                        .first_job = -1,
                        .last_job = -1,
                        .fills = g_array_new(FALSE, FALSE, sizeof(Transfer)),
                        .holdings = g_array_new(FALSE, FALSE, sizeof(Holding))};
     g_ptr_array_add(planner->schedule->buffers, buffer);
-    Layout layout = {buffer, view_dense(&node->shape)};
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        layout.view.strides[axis] *= element_bytes;
-    return layout;
+    return (Layout){buffer, view_in_bytes(view_dense(&node->shape), node)};
 }
 
 static Layout constant_layout(Planner *planner, const Node *node) {
     Layout layout = new_layout(planner, node, BUFFER_CONSTANT);
-    size_t element_bytes = (size_t)gpnpu_type_bytes(node->format.type);
+    int element_bytes = gpnpu_type_bytes(node->format.type);
     uint8_t *bytes = g_malloc((size_t)layout.buffer->bytes);
-    for (int64_t index = 0; index < node_elements(node); index++) {
-        int32_t stored = GINT32_TO_LE(gpnpu_format_encode(&node->format, node->data[index]));
-        memcpy(bytes + (size_t)index * element_bytes, &stored, element_bytes);
-    }
+    for (int64_t index = 0; index < node_elements(node); index++)
+        isa_store_element(bytes + index * element_bytes, node->format.type,
+                          gpnpu_format_encode(&node->format, node->data[index]));
     layout.buffer->contents = g_bytes_new_take(bytes, (size_t)layout.buffer->bytes);
     return layout;
 }
@@ -72,11 +68,8 @@ static void add_job(Planner *planner, Task *task, const Layout *inputs, const La
 }
 
 static bool is_at(const Node *node, const Layout *first, const Layout *second) {
-    bool same = first->buffer == second->buffer && first->view.offset == second->view.offset;
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        same &= node->shape.extents[axis] == 1 ||
-                first->view.strides[axis] == second->view.strides[axis];
-    return same;
+    return first->buffer == second->buffer && first->view.offset == second->view.offset &&
+           view_same_strides(&node->shape, &first->view, &second->view);
 }
 
 static Layout layout_of(Planner *planner, const Node *node);
@@ -106,12 +99,7 @@ static Layout alias_layout(Planner *planner, const Node *node) {
         view_compose(&node->shape, &node->view, &source->shape, &layout.view, &layout.view))
         return layout;
     /* Over a row-major tensor, a view's strides hold as they are. */
-    layout = dense_copy(planner, source);
-    int element_bytes = gpnpu_type_bytes(node->format.type);
-    layout.view.offset = node->view.offset * element_bytes;
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        layout.view.strides[axis] = node->view.strides[axis] * element_bytes;
-    return layout;
+    return (Layout){dense_copy(planner, source).buffer, view_in_bytes(node->view, node)};
 }
 
 /* A chain of aliases may be as long as the graph, so it is followed without recursion. */
@@ -248,6 +236,7 @@ static void assemble(Planner *planner, const Node *node) {
         fill_border(node, &whole);
 }
 
+/* Whether the kernel can take the operand as it lies. */
 static bool suits(const Operand *operand, const Layout *layout) {
     int64_t stride = operand_element_bytes(operand);
     int rank = operand->shape.rank;

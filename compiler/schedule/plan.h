@@ -6,7 +6,9 @@
  *   cores.c    each core's share of a job, and what the cores must send one another
  *   cut.c      each share as steps, small enough for what is left of OCM
  *   stream.c   each core's code: the steps, with external DMA running ahead of them
- *   describe.c the regions, ports and tensors of the program file */
+ *   describe.c the regions, ports and tensors of the program file
+ *
+ * piece.c narrows a task to a part of its space, and step.c stages such a piece in OCM. */
 #ifndef COMPILER_SCHEDULE_PLAN_H
 #define COMPILER_SCHEDULE_PLAN_H
 
@@ -136,7 +138,7 @@ void place_external(Schedule *schedule);
 /* The external address of these bytes in the program's data, where equal ones lie only once. */
 int64_t place_constant(Schedule *schedule, GBytes *contents);
 
-/* step.c */
+/* piece.c */
 
 Box box_of(const Task *task);
 /* Narrows the box to one of `parts` even parts along `axis`, of which the first is the largest. */
@@ -144,6 +146,9 @@ void box_take_part(Box *box, int axis, int64_t part, int64_t parts);
 Task piece_of(const Task *task, const Box *box);
 /* The first byte of its buffer that an operand touches, and the one after the last. */
 void operand_span(const Operand *operand, int64_t *first, int64_t *end);
+
+/* step.c */
+
 /* Makes a transfer whose `far` is counted from the start of an external buffer ready to start. */
 void aim_at_buffer(Transfer *transfer, const Schedule *schedule, const Buffer *buffer,
                    IsaEngine engine);

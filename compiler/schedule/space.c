@@ -1,7 +1,7 @@
 /* The blocks in use are few at any one time, so a sorted list of them serves. */
 #include "compiler/schedule/space.h"
 
-#include "compiler/code/builder.h"
+#include "isa/integer.h"
 
 typedef struct {
     int64_t start, end;
@@ -11,7 +11,7 @@ Space space_over(int64_t start, int64_t end) {
     return (Space){start, end, 0, start, g_array_new(FALSE, FALSE, sizeof(Span))};
 }
 
-void space_drop(Space *space) {
+void space_clear(Space *space) {
     g_array_unref(space->blocks);
 }
 

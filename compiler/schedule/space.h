@@ -13,8 +13,8 @@ typedef struct {
 enum { SPACE_FULL = -1, SPACE_ALIGNMENT = 16 };
 
 Space space_over(int64_t start, int64_t end);
-void space_drop(Space *space);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Space, space_drop)
+void space_clear(Space *space);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Space, space_clear)
 
 /* Each returns an address, or SPACE_FULL. This takes the lowest that is a multiple of `pitch_bytes`
  * from the start... */

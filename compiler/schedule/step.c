@@ -3,7 +3,6 @@
  * The staged copy of an operand keeps the order that its bytes have outside, so that runs stay
  * long, but closes the gaps between them. Axes that overlap, as windows and broadcasts do, still
  * overlap in the copy, so nothing is fetched twice. */
-#include "compiler/graph/view.h"
 #include "compiler/schedule/plan.h"
 #include "compiler/schedule/space.h"
 #include "isa/timing.h"
@@ -12,46 +11,6 @@
 
 /* About what is left of an item once it is encoded and the settings that repeat are gone. */
 enum { CODE_BYTES_PER_ITEM = 5 };
-
-Box box_of(const Task *task) {
-    return (Box){.shape = task->space};
-}
-
-void box_take_part(Box *box, int axis, int64_t part, int64_t parts) {
-    int64_t extent = box->shape.extents[axis];
-    int64_t first = divide_up(extent * part, parts);
-    box->origin[axis] += first;
-    box->shape.extents[axis] = divide_up(extent * (part + 1), parts) - first;
-}
-
-static void cut_operand(Operand *operand, const GpnpuShape *space, const Box *box) {
-    for (int axis = 0; axis < operand->shape.rank; axis++) {
-        int followed = operand->follows[axis];
-        if (followed == OPERAND_WHOLE || followed >= space->rank)
-            continue;
-        operand->address +=
-            box->origin[followed] * operand->step[axis] * operand->stride_bytes[axis];
-        operand->shape.extents[axis] -=
-            (space->extents[followed] - box->shape.extents[followed]) * operand->step[axis];
-    }
-}
-
-Task piece_of(const Task *task, const Box *box) {
-    Task piece = *task;
-    piece.space = box->shape;
-    memcpy(piece.origin, box->origin, sizeof piece.origin);
-    for (int input = 0; input < task->input_count; input++)
-        cut_operand(&piece.inputs[input], &task->space, box);
-    cut_operand(&piece.output, &task->space, box);
-    return piece;
-}
-
-void operand_span(const Operand *operand, int64_t *first, int64_t *end) {
-    View view = {.offset = operand->address};
-    memcpy(view.strides, operand->stride_bytes, sizeof view.strides);
-    view_bounds(&operand->shape, &view, first, end);
-    *end += operand_element_bytes(operand);
-}
 
 /* The axes that move, by the size of their strides. Returns how many. */
 static int sort_axes(const Operand *operand, int order[GPNPU_MAX_RANK]) {
@@ -258,10 +217,10 @@ static void emit_kernel(const Step *step, Builder *builder, int64_t staging_addr
 
 void step_emit(const Step *step, Builder *builder, int64_t staging_address) {
     emit_kernel(step, builder, staging_address);
-    /* The step has only the OCM that it was measured to need. */
-    g_assert(builder->error ||
-             (step->scratch_offset + builder->scratch_bytes <= step->staging_bytes &&
-              round_up(builder->constants->len, SPACE_ALIGNMENT) == step_constant_bytes(step)));
+    /* No assertion, since a user's kernel may well keep state from call to call. */
+    if (step->scratch_offset + builder->scratch_bytes > step->staging_bytes ||
+        round_up(builder->constants->len, SPACE_ALIGNMENT) != step_constant_bytes(step))
+        builder_fail(builder, "needs other constants or scratch than when it was measured");
 }
 
 bool step_measure(const Schedule *schedule, Step *step, GError **error) {

@@ -180,7 +180,7 @@ static const Request *next_request(const Stream *stream) {
 }
 
 /* Issues what is left of the step's own requests, and waits for them all. */
-static void gather(Stream *stream, int index) {
+static void await_reads(Stream *stream, int index) {
     StepState *state = &stream->states[index];
     while (next_request(stream) && next_request(stream)->step == index) {
         if (issue_next_request(stream))
@@ -303,7 +303,7 @@ static void write_step(Stream *stream, int index) {
         const Buffer *output = job->task->output.buffer;
         fills = output->first_job == step->job && start_fills(stream, output);
     }
-    gather(stream, index);
+    await_reads(stream, index);
     if (stream->schedule->options.tuning & TUNE_PREFETCH)
         prefetch(stream, index);
     account(stream, step, job);
@@ -364,6 +364,6 @@ bool write_stream(Schedule *schedule, int core, const GArray *steps, GByteArray 
     int64_t cycles = stream.now + fetch_cycles_of(schedule, code->len - code_start);
     schedule->predicted_cycles = MAX(schedule->predicted_cycles, cycles);
     g_queue_clear(&stream.writing);
-    space_drop(&stream.space);
+    space_clear(&stream.space);
     return written;
 }

@@ -1,3 +1,4 @@
+/* Whole-number graphs, random machines and the check against the reference: see exact.h. */
 #include "tests/backend/exact.h"
 
 #include "compiler/graph/reference.h"

@@ -9,6 +9,7 @@
 #include <gpnpu/sim.h>
 
 Suite *code_suite(void);
+Suite *reorder_suite(void);
 Suite *product_suite(void);
 Suite *schedule_suite(void);
 

@@ -1,5 +1,6 @@
+/* The tests of compiler/code/, compiler/schedule/ and the product kernel. */
 #include "tests/backend/exact.h"
 
 int main(void) {
-    return SUPPORT_RUN(code_suite, product_suite, schedule_suite);
+    return SUPPORT_RUN(code_suite, reorder_suite, product_suite, schedule_suite);
 }

@@ -163,6 +163,21 @@ START_TEST(a_file_that_holds_no_usable_kernels_is_refused) {
 }
 END_TEST
 
+START_TEST(the_manual_names_every_call) {
+    g_autofree char *header_path = support_source_path("compiler/include/gpnpu/kernel.h");
+    g_autofree char *manual_path = support_source_path("docs/kernels.md");
+    g_autofree char *header = support_read(header_path, NULL);
+    g_autofree char *manual = support_read(manual_path, NULL);
+    g_autoptr(GRegex) call = g_regex_new("gpnpu_\\w+(?=\\()", 0, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    ck_assert(g_regex_match(call, header, 0, &match));
+    do {
+        g_autofree char *quoted = g_match_info_expand_references(match, "`\\0`", NULL);
+        ck_assert_msg(strstr(manual, quoted), "docs/kernels.md lacks %s", quoted);
+    } while (g_match_info_next(match, NULL));
+}
+END_TEST
+
 Suite *example_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("examples", &tests);
@@ -170,5 +185,6 @@ Suite *example_suite(void) {
     tcase_add_test(tests, the_head);
     tcase_add_test(tests, the_front_end_equals_the_detectors);
     tcase_add_loop_test(tests, a_file_that_holds_no_usable_kernels_is_refused, 0, 3);
+    tcase_add_test(tests, the_manual_names_every_call);
     return suite;
 }

@@ -12,7 +12,6 @@ Suite *map_suite(void);
 Suite *reduce_suite(void);
 Suite *recurrent_suite(void);
 Suite *gather_suite(void);
-Suite *reorder_suite(void);
 Suite *custom_suite(void);
 Suite *example_suite(void);
 

@@ -26,7 +26,8 @@ const GpnpuShape *gpnpu_call_input_shape(const GpnpuCall *call, int input);
 const GpnpuShape *gpnpu_call_output_shape(const GpnpuCall *call);
 /* The row-major values of an input that is constant, or else NULL. */
 const float *gpnpu_call_constant(const GpnpuCall *call, int input);
-/* The node's attributes. Where one is missing, these give `fallback` or NULL. */
+/* The node's attributes, whose numbers are all floats. Where one is missing, these give `fallback`
+ * or NULL. */
 double gpnpu_call_number(const GpnpuCall *call, const char *name, double fallback);
 const GpnpuTensor *gpnpu_call_tensor(const GpnpuCall *call, const char *name);
 const char *gpnpu_call_text(const GpnpuCall *call, const char *name);
@@ -34,7 +35,8 @@ const char *gpnpu_call_text(const GpnpuCall *call, const char *name);
 /* The device code that is being written. */
 typedef struct GpnpuCode GpnpuCode;
 
-/* A kernel has one output. Its callbacks may be called many times, from several threads at once. */
+/* A kernel has one output. Its callbacks may be called many times, from several threads at once,
+ * and must do the same each time. */
 typedef struct GpnpuKernel {
     const char *domain, *name; /* of the ONNX nodes that it stands for */
     int input_count;
@@ -66,7 +68,7 @@ const GpnpuMachine *gpnpu_code_machine(const GpnpuCode *code);
 /* Cycles from here on go to the profile's region "NODE/name", or back to the node's for NULL. */
 void gpnpu_code_region(GpnpuCode *code, const char *name);
 /* A format of `type` that holds -magnitude to magnitude in `steps` steps each way, or in as many as
- * the type has for 0. */
+ * the type has for 0. An unsigned type holds 0 to magnitude. */
 GpnpuFormat gpnpu_format_holding(GpnpuType type, double magnitude, int32_t steps);
 
 /* Arrays: flat, row-major runs of elements in OCM. */
@@ -74,6 +76,7 @@ typedef struct {
     int id;
 } GpnpuArray;
 
+/* An input that is constant is rounded to its type, and put in the program. */
 GpnpuArray gpnpu_array_input(GpnpuCode *code, int input);
 GpnpuArray gpnpu_array_output(GpnpuCode *code);
 /* For what one gpnpu_for_each hands to the next. */
@@ -87,7 +90,7 @@ double gpnpu_array_magnitude(GpnpuCode *code, GpnpuArray array);
 
 /* Item (row, column) sees `length` elements of `array`, from first + row * row_step + column *
  * column_step on. A length of 0 is 1. Windows that are read may overlap. One that is `written` may
- * not, and the body must store every element of it. */
+ * not, and starts undefined: the body must store every element of it. */
 typedef struct {
     GpnpuArray array;
     int64_t first, row_step, column_step, length;
@@ -104,14 +107,15 @@ typedef struct {
 typedef void GpnpuBody(GpnpuCode *code, const GpnpuBuffer *windows, const void *user);
 
 typedef struct {
-    int64_t rows, columns; /* of items; 0 is 1 */
-    GpnpuWindow windows[GPNPU_KERNEL_MAX_WINDOWS];
+    int64_t rows, columns;                         /* of items; 0 is 1 */
+    GpnpuWindow windows[GPNPU_KERNEL_MAX_WINDOWS]; /* up to the first that has no array */
     GpnpuBody *body;
     const void *user;
     /* Lays each tile of items on the array as it is, one to a PE, for gpnpu_neighbour. */
     bool on_grid;
 } GpnpuItems;
 
+/* Items run in any order, and some may run twice, so none may read what one of them writes. */
 void gpnpu_for_each(GpnpuCode *code, const GpnpuItems *items);
 
 /* All the rest is for a body. A value is a real number in every PE. */
@@ -119,6 +123,7 @@ typedef struct {
     int id;
 } GpnpuValue;
 
+/* Both kinds are made outside loops. A local buffer starts undefined for each item. */
 GpnpuBuffer gpnpu_buffer_local(GpnpuCode *code, const char *name, GpnpuFormat format,
                                int64_t count);
 /* All PEs read it at once over the bus, fastest where each read follows on from the last. */
@@ -159,6 +164,7 @@ GpnpuValue gpnpu_min(GpnpuCode *code, GpnpuValue x, GpnpuValue y);
 GpnpuValue gpnpu_max(GpnpuCode *code, GpnpuValue x, GpnpuValue y);
 /* 1 or 0. */
 GpnpuValue gpnpu_less(GpnpuCode *code, GpnpuValue x, GpnpuValue y);
+/* Any condition but 0 is true. */
 GpnpuValue gpnpu_select(GpnpuCode *code, GpnpuValue condition, GpnpuValue if_true,
                         GpnpuValue if_false);
 
@@ -172,8 +178,8 @@ GpnpuValue gpnpu_ldexp(GpnpuCode *code, GpnpuValue x, GpnpuValue exponent, doubl
 
 typedef enum {
     GPNPU_ABS,
-    GPNPU_SQRT,
-    GPNPU_LOG, /* natural; below the argument's finest step, that of the step */
+    GPNPU_SQRT, /* 0 for what is negative */
+    GPNPU_LOG,  /* natural; below the argument's finest step, that of the step */
     GPNPU_SIN,
     GPNPU_COS,
     GPNPU_TANH,
@@ -181,7 +187,7 @@ typedef enum {
     GPNPU_SOFTPLUS,
     GPNPU_ERF,
     GPNPU_FLOOR,
-    GPNPU_ROUND,
+    GPNPU_ROUND,    /* ties to even */
     GPNPU_EXPONENT, /* the least whole e with |x| < 2^e */
 } GpnpuFunction;
 

@@ -121,7 +121,8 @@ static void place_weights(const Context *context, Dot *dot, const GArray *taps,
             int64_t offset = dot->bytes + (reached - own->length) * weight_bytes;
             g_array_append_val(dot->tap_offsets, offset);
         }
-        const int64_t longest = ISA_MAX_RUN & -256;
+        /* A multiple of every width of the MACs, so that cutting a long run wastes no cycle. */
+        const int64_t longest = ISA_MAX_RUN / 256 * 256;
         for (int64_t done = 0; done < run.length; done += longest) {
             Run part = {run.input_offset + done * context->element_bytes,
                         dot->bytes + done * weight_bytes, MIN(longest, run.length - done)};

@@ -3,16 +3,16 @@
  * Everything fused behind a dot product folds into requantisers. Members that are combined by their
  * maximum are first brought to the units of the first, less its bias; the one requantiser after the
  * maximum then adds that bias and applies the scales, the gain and the offset. */
+#include "compiler/kernels/fixed.h"
 #include "compiler/kernels/product/product.h"
+#include "isa/arithmetic.h"
 
 #include <math.h>
 
-static bool combines_squares(const Layer *layer) {
-    return layer->node->product.combination == COMBINE_SQUARES;
-}
+enum { MAX_RECORDS = PRODUCT_MAX_MEMBERS + 1 };
 
 int layer_record_count(const Layer *layer) {
-    return layer->members + combines_squares(layer);
+    return layer->members + layer->squares;
 }
 
 int layer_square_shift(const Layer *layer) {
@@ -20,16 +20,12 @@ int layer_square_shift(const Layer *layer) {
     return layer->members < 4 ? 33 : 34;
 }
 
-static int32_t saturated(double value) {
-    return (int32_t)CLAMP(rint(value), INT32_MIN, INT32_MAX);
-}
-
 static IsaRequantiser requantiser(double bias, double factor, double offset) {
-    int exponent = 0;
-    (void)frexp(factor, &exponent);
-    int shift = CLAMP(31 - exponent, 0, 62);
-    return (IsaRequantiser){saturated(bias), saturated(ldexp(factor, shift)), shift,
-                            saturated(offset)};
+    const GpnpuFormat word = gpnpu_format_plain(GPNPU_I32, 1);
+    IsaRequantiser record = requantiser_scaling(factor);
+    record.bias = gpnpu_format_encode(&word, bias);
+    record.offset = gpnpu_format_encode(&word, offset);
+    return record;
 }
 
 /* A dot product is unit * (sum + bias). */
@@ -40,8 +36,9 @@ typedef struct {
 static Sum sum_of(const Layer *layer, int64_t row) {
     const Node *node = layer->node;
     const GpnpuFormat *input = &node->inputs[0]->format;
+    double coarseness = layer->digits > 1 ? 1 << DIGITS_DROPPED_BITS : 1;
     Sum sum = {.unit =
-                   input->scale * (layer->digits > 1 ? 65536 : 1) *
+                   input->scale * coarseness *
                    (layer->constant ? node->weights.scales[row] : node->inputs[1]->format.scale)};
     if (node->product.bias)
         sum.bias = node->product.bias[row % product_channels(node)] / sum.unit;
@@ -49,7 +46,7 @@ static Sum sum_of(const Layer *layer, int64_t row) {
         int64_t columns = node_weight_columns(node), total = 0;
         for (int64_t column = 0; column < columns; column++)
             total += node->weights.values[row * columns + column];
-        sum.bias -= (double)(total * input->zero_point) / (layer->digits > 1 ? 65536 : 1);
+        sum.bias -= (double)(total * input->zero_point) / coarseness;
     }
     return sum;
 }
@@ -73,7 +70,7 @@ static void make_records(const Layer *layer, int64_t group, int64_t channel,
     double gain = node->product.gain ? node->product.gain[result] : 1;
     double offset = node->product.offset ? node->product.offset[result] : 0;
     Sum combined = sum_of(layer, row);
-    if (combines_squares(layer)) {
+    if (layer->squares) {
         /* One square at its greatest just reaches the top of the output's format. */
         int shift = layer_square_shift(layer);
         double steps = ldexp(node->format.high + 1.0, shift - 62);
@@ -109,9 +106,7 @@ static void pack_dot(GByteArray *packed, const Layer *layer, const Dot *dot, con
         const int16_t *weights = &values[whole_tap * layer->depth + round->depth];
         uint8_t *target = bytes + g_array_index(dot->tap_offsets, int64_t, tap);
         for (int64_t channel = dot->band.first; channel < dot->band.end; channel++) {
-            target[0] = (uint8_t)weights[channel];
-            if (weight_bytes == 2)
-                target[1] = (uint8_t)((uint16_t)weights[channel] >> 8);
+            isa_store_element(target, layer->weight_type, weights[channel]);
             target += (ptrdiff_t)weight_bytes * layer->digits;
         }
     }
@@ -179,6 +174,11 @@ void pack_stream(GByteArray *packed, const Problem *problem, const Plan *plan, c
 int64_t resident_channel_bytes(const Layer *layer, const Dots *dots) {
     return layer_record_count(layer) * (int64_t)sizeof(IsaRequantiser) +
            round_up(dots->bytes, WORD_BYTES);
+}
+
+int resident_channel_registers(const Layer *layer, Spread spread, const Dots *dots) {
+    return layer_record_count(layer) * REQUANTISER_WORDS +
+           (spread == SPREAD_BOTH ? (int)(dots->bytes / WORD_BYTES) : 0);
 }
 
 void pack_resident(GByteArray *packed, const Problem *problem, const Plan *plan) {

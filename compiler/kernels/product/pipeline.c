@@ -192,6 +192,7 @@ static void emit_turn(void *user, int64_t number) {
     const Pipeline *pipeline = user;
     Builder *builder = pipeline->builder;
     const Turn *turn = interned_get(pipeline->turns, number);
+    /* Only a register's first move, from 0, is as long as an address, and that sets it. */
     for (int which = 0; which < ADDRESSES; which++) {
         if (turn->moves[which])
             builder_add(builder, pipeline->far[which],

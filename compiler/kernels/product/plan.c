@@ -1,7 +1,12 @@
 /* Searches for the cheapest plan: every way to spread, with the blocks that are worth trying. */
 #include "compiler/kernels/product/product.h"
 
-enum { MAX_TILE_SIDE = 64, MAX_CHOICES = 48 };
+enum {
+    MAX_TILE_SIDE = 64,
+    MAX_CHOICES = 48,
+    MOST_RESIDENT_CHANNELS = 4, /* in one PE, where the spread is by channels... */
+    MOST_RESIDENT_UNITS = 8,    /* ...or by both */
+};
 
 typedef struct {
     const Problem *problem;
@@ -141,7 +146,7 @@ static bool shorten_dots(Block *block) {
     return true;
 }
 
-/* For patches that crowd the LRM. */
+/* For patches that crowd the LRM, by taking over an eighth of it. */
 static void try_chunks(Search *search) {
     const Problem *problem = search->problem;
     const Layer *layer = &problem->layers[0];
@@ -158,7 +163,7 @@ static void try_over_channels(Search *search) {
     if (layer->depth > 1 && problem->input.channel != layer->input_bytes)
         return;
     Plan plan = whole_rows(problem, SPREAD_CHANNELS);
-    Choices counts = divisors_of(layer->channels, WORD_BYTES);
+    Choices counts = divisors_of(layer->channels, MOST_RESIDENT_CHANNELS);
     Choices widths = parts_of(problem->pixels[COLUMNS]), heights = parts_of(problem->pixels[ROWS]);
     for (int count = 0; count < counts.count; count++) {
         plan.block.channels = counts.values[count];
@@ -188,7 +193,7 @@ static void try_over_both(Search *search) {
     bool by_groups = units_are_groups(problem, SPREAD_BOTH);
     int64_t units = by_groups ? layer->groups : layer->channels;
     int64_t pes = gpnpu_machine_pes(problem->machine);
-    Choices counts = divisors_of(units, 8);
+    Choices counts = divisors_of(units, MOST_RESIDENT_UNITS);
     for (int count = 0; count < counts.count; count++) {
         *(by_groups ? &plan.block.groups : &plan.block.channels) = counts.values[count];
         plan.unit_pes = MIN(units / counts.values[count], pes);

@@ -6,7 +6,7 @@ int64_t layer_row(const Layer *layer, int64_t group, int64_t channel, int member
         (layer->first_group + group) * layer->all_channels + layer->first_channel + channel;
     g_assert(layer->members > 0);
     int coarsest = 0;
-    if (layer->members > 1 && layer->node->product.combination == COMBINE_MAX) {
+    if (layer->members > 1 && !layer->squares) {
         const double *scales = &layer->node->weights.scales[row];
         for (int other = 1; other < layer->members; other++) {
             if (scales[other * layer->all_channels] > scales[coarsest * layer->all_channels])
@@ -60,11 +60,12 @@ static Layer whole_layer(const Node *node) {
         .groups = conv ? product->groups : weights->extents[0],
         .channels = node->shape.extents[node->shape.rank - 1] / product->groups,
         .members = (int)product->members,
+        .squares = product->combination == COMBINE_SQUARES,
         .input_bytes = gpnpu_type_bytes(node->inputs[0]->format.type),
         .output_bytes = gpnpu_type_bytes(node->format.type),
         .constant = node->weights.values != NULL,
     };
-    g_assert(layer.members <= MAX_MEMBERS);
+    g_assert(layer.members <= PRODUCT_MAX_MEMBERS);
     layer.all_channels = layer.channels;
     layer.weight_type = layer.constant ? node->weights.type : node->inputs[1]->format.type;
     layer.digits =
@@ -198,6 +199,10 @@ Block layer_block(const Problem *problem, int index, const Block *block) {
                    .channels = layer->channels,
                    .taps = {1, 1},
                    .depth = layer->depth};
+}
+
+int64_t layer_positions(const Layer *layer) {
+    return layer->pool[ROWS] * layer->pool[COLUMNS];
 }
 
 int layer_sums(const Layer *layer) {

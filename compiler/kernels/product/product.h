@@ -12,8 +12,10 @@
 #include "compiler/code/transfer.h"
 #include "compiler/kernels/kernels.h"
 
+/* The axes along which PEs take different blocks. A unit is a group or a channel. */
 enum { ROWS, COLUMNS, UNITS, IMAGE_AXES = UNITS, PE_AXES };
-enum { MAX_MEMBERS = 4, MAX_RECORDS = MAX_MEMBERS + 1, RECORD_WORDS = 4, WORD_BYTES = 4 };
+/* The sum of an i32 input's products would not fit a word, so it loses its lowest bits. */
+enum { DIGITS_DROPPED_BITS = 16 };
 
 /* The input channels outside of which some rows of weights are all zero. */
 typedef struct {
@@ -24,16 +26,17 @@ typedef struct {
 typedef struct {
     const Node *node;
     int64_t taps[IMAGE_AXES], stride[IMAGE_AXES], dilation[IMAGE_AXES], pool[IMAGE_AXES];
-    int64_t depth;            /* input channels of a group */
-    int64_t groups, channels; /* output channels of a group, members combined */
-    int64_t first_group, first_channel, all_channels;
+    int64_t depth;                      /* input channels of a group */
+    int64_t groups, channels;           /* output channels of a group, members combined */
+    int64_t first_group, first_channel; /* of the piece, within the node's */
+    int64_t all_channels;               /* of one of the node's groups */
     int members;
-    int digits; /* an i32 input is multiplied in this many parts, each as wide as a weight; else 1
-                 */
+    bool squares; /* whether members combine by the sum of their squares, or else their maximum */
+    int digits;   /* the parts, each as wide as a weight, in which an i32 input is read; else 1 */
     int input_bytes, output_bytes;
     GpnpuType weight_type;
     bool constant; /* whether the weights are */
-    Band bands[MAX_MEMBERS];
+    Band bands[PRODUCT_MAX_MEMBERS];
     int64_t banded_depth; /* the sum, over all rows, of each one's own band */
 } Layer;
 
@@ -113,6 +116,8 @@ int64_t layer_row(const Layer *layer, int64_t group, int64_t channel, int member
 Band layer_band(const Layer *layer, int64_t first_channel, int64_t count, int member);
 /* The block that layer `index` computes in a round whose first layer computes `block`. */
 Block layer_block(const Problem *problem, int index, const Block *block);
+/* The pixels that one output is pooled from. */
+int64_t layer_positions(const Layer *layer);
 /* Accumulators for one output at one position of its pool. */
 int layer_sums(const Layer *layer);
 int64_t block_outputs(const Block *block);
@@ -147,7 +152,7 @@ int64_t patch_distance(const Problem *problem, const Layer *layer, Spread spread
 
 /* The dots of one output, one for each member. */
 typedef struct {
-    Dot members[MAX_MEMBERS];
+    Dot members[PRODUCT_MAX_MEMBERS];
     int count;
     int64_t bytes, cycles, instructions;
 } Dots;
@@ -163,7 +168,8 @@ GpnpuType layer_input_type(const Layer *layer, int digit);
 
 /* pack.c */
 
-/* Requantisers of one output: those that prepare members to be combined, and then the last. */
+/* A *record* is a requantiser among the constants. One output has those that prepare members to be
+ * combined, and then the last. */
 int layer_record_count(const Layer *layer);
 /* Of the products that the squares of members are. */
 int layer_square_shift(const Layer *layer);
@@ -175,7 +181,9 @@ void pack_stream(GByteArray *packed, const Problem *problem, const Plan *plan, c
 void pack_resident(GByteArray *packed, const Problem *problem, const Plan *plan);
 /* Appends the record of each channel, for weights that are not constant. */
 void pack_records(GByteArray *packed, const Layer *layer);
+/* Where the weights are in LRM: what one channel takes there, and of the registers. */
 int64_t resident_channel_bytes(const Layer *layer, const Dots *dots);
+int resident_channel_registers(const Layer *layer, Spread spread, const Dots *dots);
 
 /* cover.c */
 

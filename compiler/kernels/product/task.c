@@ -20,7 +20,7 @@ static Work product_work(const Task *task) {
     Work work = {0};
     for (int index = 0; index < problem.layer_count; index++) {
         const Layer *layer = &problem.layers[index];
-        int64_t pool = layer->pool[ROWS] * layer->pool[COLUMNS];
+        int64_t pool = layer_positions(layer);
         int64_t macs =
             pixels * pool * layer->taps[ROWS] * layer->taps[COLUMNS] * layer->banded_depth;
         work.useful_macs += macs;
@@ -65,10 +65,8 @@ static void add_matmul_inputs(Task *task, const Node *node) {
 
 Task *product_task(Node *const *nodes, int count) {
     const Node *first = nodes[0];
-    Task *task =
-        task_new(first->operation == OP_CONV ? &conv_kernel : &matmul_kernel, nodes[count - 1]);
-    for (int index = 0; index < count; index++)
-        g_ptr_array_add(task->nodes, nodes[index]);
+    Task *task = task_new(first->operation == OP_CONV ? &conv_kernel : &matmul_kernel,
+                          (const Node *const *)nodes, count);
     if (first->operation == OP_MATMUL) {
         add_matmul_inputs(task, first);
     } else {
@@ -99,10 +97,8 @@ static bool is_pointwise(const Node *node) {
 }
 
 static void lay_densely(Operand *operand) {
-    View dense = view_dense(&operand->shape);
-    for (int axis = 0; axis < operand->shape.rank; axis++)
-        operand->stride_bytes[axis] =
-            dense.strides[axis] * gpnpu_type_bytes(operand->node->format.type);
+    View dense = view_in_bytes(view_dense(&operand->shape), operand->node);
+    memcpy(operand->stride_bytes, dense.strides, sizeof dense.strides);
 }
 
 static double cost_of(const GpnpuMachine *machine, unsigned tuning, Node *const *nodes, int count) {

@@ -1,5 +1,5 @@
 /* Instruction scheduling: what may move, what may not, and the estimate of its cycles. */
-#include "tests/kernels/trial.h"
+#include "tests/backend/exact.h"
 
 #include "compiler/code/reorder.h"
 
