@@ -54,52 +54,73 @@ static bool add_reduced(Members *members, const Node *node) {
     return true;
 }
 
-/* The one axis along which a view's channel changes: -1 for none, -2 for several. */
-static int channel_axis(const GpnpuShape *shape, const View *channel) {
-    int found = -1;
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (channel->strides[axis] != 0)
-            found = found == -1 ? axis : -2;
-    return found;
+enum { PIXEL, CHANNEL };
+
+/* Which results of a product the members read. */
+typedef struct {
+    View indices[2];                     /* the first member's PIXEL and CHANNEL */
+    int64_t starts[PRODUCT_MAX_MEMBERS]; /* the first channel of each member */
+    int axis;                            /* the one along which the channel changes, or -1 */
+} Selection;
+
+/* Returns false unless the members differ in their first channel and nothing else. Equal strides
+ * do not show that: a step that stays in one member's pixel may carry another into the next. */
+static bool find_selection(const Members *members, Selection *selection) {
+    const Reading *first = &members->readings[0];
+    const GpnpuShape *shape = &first->shape;
+    int64_t channels = last_extent(first->base);
+    const GpnpuShape *table = SHAPE(node_elements(first->base) / channels, channels);
+    const View *common = selection->indices;
+    if (!view_split(shape, &first->view, table, selection->indices))
+        return false;
+    for (int i = 0; i < members->count; i++) {
+        const Reading *member = &members->readings[i];
+        View own[2];
+        if (member->base != first->base || !view_split(shape, &member->view, table, own) ||
+            own[PIXEL].offset != common[PIXEL].offset ||
+            !view_same_strides(shape, &own[PIXEL], &common[PIXEL]) ||
+            !view_same_strides(shape, &own[CHANNEL], &common[CHANNEL]))
+            return false;
+        selection->starts[i] = own[CHANNEL].offset;
+    }
+    selection->axis = -1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (common[CHANNEL].strides[axis] == 0)
+            continue;
+        if (selection->axis >= 0)
+            return false;
+        selection->axis = axis;
+    }
+    return true;
+}
+
+static bool can_combine(const Product *product, Combination combination) {
+    return product->groups == 1 && product->members == 1 && !product->gain && !product->offset &&
+           (combination == COMBINE_MAX || product_is_linear(product));
 }
 
 static Node *combine(Graph *graph, Node *node, const Members *members) {
-    const Reading *first = &members->readings[0];
-    const Node *inner = first->base;
-    if (!is_layer(inner) || !only_feeds(first->base, node))
+    Node *inner = members->readings[0].base;
+    Selection selection;
+    if (!is_layer(inner) || !only_feeds(inner, node) ||
+        !can_combine(&inner->product, members->combination) || !find_selection(members, &selection))
         return NULL;
-    const Product *product = &inner->product;
-    bool commutes = members->combination == COMBINE_MAX || product_is_linear(product);
-    if (product->groups > 1 || product->members > 1 || product->gain || product->offset ||
-        !commutes)
-        return NULL;
-
-    int64_t channels = last_extent(inner), starts[PRODUCT_MAX_MEMBERS];
-    GpnpuShape table = {2, {node_elements(inner) / channels, channels}};
-    View indices[2] = {0}; /* of the pixel and of the channel */
-    for (int i = members->count - 1; i >= 0; i--) {
-        const Reading *member = &members->readings[i];
-        if (member->base != inner ||
-            !view_same_strides(&node->shape, &member->view, &first->view) ||
-            member->view.offset / channels != first->view.offset / channels ||
-            !view_split(&node->shape, &member->view, &table, indices))
-            return NULL;
-        starts[i] = indices[1].offset;
-    }
-    int axis = channel_axis(&node->shape, &indices[1]);
+    int axis = selection.axis;
     int64_t results = axis >= 0 ? node->shape.extents[axis] : 1;
-    if (axis < -1 || results * members->count > channels)
+    int64_t step = axis >= 0 ? selection.indices[CHANNEL].strides[axis] : 0;
+    if (results * members->count > last_extent(inner))
         return NULL;
 
     g_autofree int64_t *rows = g_new(int64_t, results * members->count);
     for (int64_t i = 0; i < results * members->count; i++)
-        rows[i] = starts[i / results] + i % results * indices[1].strides[MAX(axis, 0)];
+        rows[i] = selection.starts[i / results] + i % results * step;
     g_auto(Layer) layer = layer_of(inner);
     layer_select_rows(&layer, rows, results * members->count);
     layer.product.members = members->count;
     layer.product.combination = members->combination;
-    indices[1] = (View){0};
-    indices[1].strides[MAX(axis, 0)] = axis >= 0;
+    View indices[2] = {[PIXEL] = selection.indices[PIXEL]};
+    if (axis >= 0)
+        indices[CHANNEL].strides[axis] = 1;
     View view = view_join(node->shape.rank, indices, 2, &(View){0, {results, 1}});
     return graph_view(graph, layer_build(graph, &layer), &node->shape, &view);
 }
