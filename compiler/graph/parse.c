@@ -14,6 +14,7 @@
 typedef struct {
     Graph *graph;
     int64_t constant_elements; /* so far */
+    GHashTable *folded;        /* the nodes that `canonicalise` will make constants of */
 
     /* The line in hand. */
     Statement *line;
@@ -351,20 +352,51 @@ static void read_format(Statement *line, Node *node) {
 }
 
 static void read_weights(Parser *parser, Node *node) {
+    Statement *line = parser->line;
     QuantisedWeights *weights = &node->weights;
     if ((!node_is_product(node) && node->operation != OP_RECURRENT) ||
-        !statement_type(parser->line, "weights", &weights->type))
+        !statement_type(line, "weights", &weights->type))
         return;
-    int64_t count = node_elements(node->inputs[1]);
-    const char *text = statement_take(parser->line, "weight_values");
+    if (weights->type != GPNPU_I8 && weights->type != GPNPU_I16)
+        statement_fail(line, "weights is i8 or i16");
+    if (node->inputs[1]->operation != OP_CONSTANT)
+        statement_fail(line, "only constant weights can be quantised");
+    int64_t count = node_elements(node->inputs[1]), rows = node_weight_rows(node);
+    const char *text = statement_take(line, "weight_values");
     g_autofree float *values = read_values(parser, text ? text : "", count);
     if (!values)
         return;
+    GpnpuFormat widest = gpnpu_format_plain(weights->type, 1);
     weights->values = g_new(int16_t, count);
-    for (int64_t i = 0; i < count; i++)
-        weights->values[i] = (int16_t)fmaxf(fminf(values[i], INT16_MAX), INT16_MIN);
-    weights->scales = g_new0(double, node_weight_rows(node));
-    statement_numbers(parser->line, "weight_scales", weights->scales, node_weight_rows(node));
+    for (int64_t i = 0; i < count; i++) {
+        weights->values[i] = (int16_t)gpnpu_format_encode(&widest, values[i]);
+        if ((float)weights->values[i] != values[i])
+            statement_fail(line, "weight_values are whole numbers that fit the weights' type");
+    }
+    weights->scales = g_new0(double, rows);
+    statement_numbers(line, "weight_scales", weights->scales, rows);
+    for (int64_t row = 0; row < rows; row++)
+        if (!(weights->scales[row] > 0 && isfinite(weights->scales[row])))
+            statement_fail(line, "weight_scales needs a positive number for each row");
+}
+
+static bool is_known(const Parser *parser, const Node *node) {
+    return node_is_constant(node) || g_hash_table_contains(parser->folded, node);
+}
+
+/* One short line can ask for a constant of any size, so what folding will make counts too. */
+static void charge_folding(Parser *parser, Node *node) {
+    if ((node_is_product(node) || node->operation == OP_RECURRENT) &&
+        node->inputs[1]->operation == OP_VIEW && is_known(parser, node->inputs[1]))
+        charge_constants(parser, node_elements(node->inputs[1]));
+    bool folds = node->input_count > 0 && node->operation != OP_QUANTISE;
+    for (int i = 0; i < node->input_count; i++)
+        folds &= is_known(parser, node->inputs[i]);
+    if (!folds)
+        return;
+    g_hash_table_add(parser->folded, node);
+    bool repeats = node->operation == OP_VIEW && node_elements(node) > node_elements(node_base(node));
+    charge_constants(parser, repeats ? 0 : node_elements(node));
 }
 
 static void finish_node(Parser *parser, Node *node) {
@@ -378,6 +410,7 @@ static void finish_node(Parser *parser, Node *node) {
     if (parser->has_shape && !gpnpu_shape_equal(&parser->shape, &node->shape))
         statement_fail(parser->line, "the shape comes out as %s", shape);
     node->integral = node_is_integral(node);
+    charge_folding(parser, node);
     read_weights(parser, node);
     const char *source = statement_take(parser->line, "source");
     g_free(node->source);
@@ -461,7 +494,8 @@ Graph *graph_parse(const char *text, size_t length, const char *file_name, GErro
     g_autofree char *copy = g_strndup(length ? text : "", length);
     g_autoptr(Graph) graph = graph_new();
     graph_set_origin(graph, "operand", NULL);
-    Parser parser = {.graph = graph};
+    g_autoptr(GHashTable) folded = g_hash_table_new(NULL, NULL);
+    Parser parser = {.graph = graph, .folded = folded};
     int byte_order_mark = g_str_has_prefix(copy, "\xEF\xBB\xBF") ? 3 : 0;
     bool parsed = parse_lines(&parser, copy + byte_order_mark, file_name, error);
     g_free(parser.inputs);

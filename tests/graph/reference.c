@@ -95,6 +95,17 @@ START_TEST(an_input_of_the_wrong_size_is_refused) {
 }
 END_TEST
 
+START_TEST(a_tensor_that_no_host_holds_is_an_error) {
+    g_autoptr(Graph) graph = graph_new();
+    Node *y = graph_fill(graph, SHAPE(1L << 31, 1L << 31), 1);
+    graph_rename(graph, y, "y");
+    graph_add_output(graph, "y", y);
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(reference_run(graph, NULL, NULL, &error));
+    ck_assert_contains(error->message, "too little memory for tensor 'y', of 2147483648x");
+}
+END_TEST
+
 static bool second_value(G_GNUC_UNUSED const Node *node, const float *const *inputs, float *output,
                          G_GNUC_UNUSED GError **error) {
     *output = inputs[0][1];
@@ -122,6 +133,7 @@ Suite *reference_suite(void) {
     tcase_add_test(tests, runs_of_floats_agree_with_doubles);
     tcase_add_test(tests, a_hook_changes_what_later_nodes_read);
     tcase_add_test(tests, an_input_of_the_wrong_size_is_refused);
+    tcase_add_test(tests, a_tensor_that_no_host_holds_is_an_error);
     tcase_add_test(tests, a_custom_kernel_gets_row_major_inputs);
     return suite;
 }
