@@ -3,6 +3,12 @@
 
 #include <inttypes.h>
 
+void call_warn(const Call *call, const char *text) {
+    g_ptr_array_add(call->importer->warnings,
+                    arena_printf(call->importer->arena, "node '%s' (%s): %s", call->name,
+                                 call->row->type, text));
+}
+
 Value *call_optional(const Call *call, int index) {
     return index >= 0 && index < call->input_count ? call->inputs[index] : NULL;
 }

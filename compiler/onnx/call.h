@@ -11,6 +11,7 @@ typedef struct Operator Operator;
 
 typedef struct {
     Importer *importer;
+    const char *name; /* of the node, for messages */
     const Operator *row;
     int64_t opset;
     GPtrArray *attributes; /* OnnxAttribute */
@@ -41,6 +42,7 @@ bool onnx_operator_has_attribute(const Operator *row, const char *name);
 
 #define CALL_INVALID(call, ...) IMPORT_INVALID((call)->importer, __VA_ARGS__)
 #define CALL_UNSUPPORTED(call, ...) IMPORT_UNSUPPORTED((call)->importer, __VA_ARGS__)
+void call_warn(const Call *call, const char *text);
 
 /* call_input gives up where call_optional returns NULL. */
 Value *call_optional(const Call *call, int index);

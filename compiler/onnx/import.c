@@ -12,7 +12,6 @@ enum { MAX_LISTED_REFUSALS = 200, MAX_ATTEMPTS = 32 };
 typedef struct {
     Walk walk;
     GHashTable *free_axes; /* the extent that some input gives each named axis */
-    GPtrArray *warnings;   /* held back until no further attempt will repeat them */
 } Attempt;
 
 static const OnnxDeclaration *find_declaration(const GPtrArray *declarations, const char *name) {
@@ -130,7 +129,7 @@ static Value *frozen_input(Attempt *attempt, const OnnxDeclaration *input, const
     const char *numbers = arena_keep(importer->arena, gpnpu_frozen_text(example), g_free);
     if (!binding->is_constant)
         g_ptr_array_add(
-            attempt->warnings,
+            importer->warnings,
             arena_printf(importer->arena,
                          "input '%s' must be known when compiling, so it is fixed at %s",
                          input->port.name, numbers));
@@ -215,11 +214,10 @@ static bool all_finite(const float *numbers, int64_t count) {
 /* Only what the device would compute with counts: an infinite bound of a Clip is gone by now. */
 static void check_finite(Importer *importer) {
     GRAPH_EACH_NODE (node, importer->graph) {
-        bool is_product = node->operation == OP_CONV || node->operation == OP_MATMUL;
         if (node->operation == OP_CONSTANT && !all_finite(node->data, node_elements(node)))
             IMPORT_INVALID(importer, "node '%s': its weights or constants hold NaN or infinity",
                            node->source);
-        if (is_product && !all_finite(node->product.bias, product_channels(node)))
+        if (node_is_product(node) && !all_finite(node->product.bias, product_channels(node)))
             IMPORT_INVALID(importer, "node '%s': its bias holds NaN or infinity", node->source);
     }
 }
@@ -229,7 +227,7 @@ static void attempt_import(void *argument) {
     Walk *walk = &attempt->walk;
     Importer *importer = &walk->importer;
     if (walk->model->opset > ONNX_NEWEST_OPSET)
-        g_ptr_array_add(attempt->warnings,
+        g_ptr_array_add(importer->warnings,
                         arena_printf(importer->arena,
                                      "opset %" PRId64 " is read as opset %d, the newest known",
                                      walk->model->opset, ONNX_NEWEST_OPSET));
@@ -265,13 +263,13 @@ static void list_refusals(const Walk *walk, GError **error) {
 static Graph *import_once(const OnnxModel *model, const OnnxOptions *options, GError **error) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Graph) graph = graph_new();
-    Attempt attempt = {.walk = {.importer = {.arena = arena, .graph = graph},
-                                .model = model,
-                                .options = options,
-                                .bindings = arena_list(arena),
-                                .refusals = arena_list(arena)},
-                       .free_axes = arena_table(arena, g_str_hash, g_str_equal),
-                       .warnings = arena_list(arena)};
+    Attempt attempt = {
+        .walk = {.importer = {.arena = arena, .graph = graph, .warnings = arena_list(arena)},
+                 .model = model,
+                 .options = options,
+                 .bindings = arena_list(arena),
+                 .refusals = arena_list(arena)},
+        .free_axes = arena_table(arena, g_str_hash, g_str_equal)};
     g_autoptr(GError) failure = NULL;
     bool finished = arena_attempt(arena, attempt_import, &attempt, &failure);
     if (attempt.walk.froze_input)
@@ -286,9 +284,10 @@ static Graph *import_once(const OnnxModel *model, const OnnxOptions *options, GE
         list_refusals(&attempt.walk, error);
         return NULL;
     }
-    for (guint index = 0; index < attempt.warnings->len; index++)
+    const GPtrArray *warnings = attempt.walk.importer.warnings;
+    for (guint index = 0; index < warnings->len; index++)
         gpnpu_observer_warn(options->observer, "%s: %s", model->name,
-                            arena_printable(arena, attempt.warnings->pdata[index]));
+                            arena_printable(arena, warnings->pdata[index]));
     return g_steal_pointer(&graph);
 }
 

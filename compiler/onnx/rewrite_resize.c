@@ -206,17 +206,14 @@ static Resampling read_modes(const Call *call) {
     return modes;
 }
 
-static Value *rewrite_resize(Call *call) {
-    Value *x = call_input(call, 0);
-    if (value_elements(x) == 0)
-        CALL_UNSUPPORTED(call, "its input has no elements");
+/* Fills `axes` with how each axis that the node names is resized, and counts them. */
+static int read_axes(const Call *call, const Value *x, Resampling *axes) {
     Resampling modes = read_modes(call);
     int listed[GPNPU_MAX_RANK];
     int count = call_axes(call, call_integers(call, "axes", NO_INPUT), x->shape.rank, listed);
     const float *crop = modes.coordinates == TF_CROP
                             ? value_reals(value_reshape(call_input(call, 1), SHAPE(2, count)))
                             : NULL;
-    Resampling axes[GPNPU_MAX_RANK];
     for (int index = 0; index < count; index++) {
         axes[index] = modes;
         axes[index].axis = listed[index];
@@ -227,15 +224,43 @@ static Value *rewrite_resize(Call *call) {
         }
     }
     const Value *sizes = call_optional(call, 3);
-    (sizes && value_elements(sizes) > 0 ? size_by_sizes : size_by_scales)(call, axes, count);
-    Value *y = x;
-    for (int index = 0; index < count; index++) {
-        call_bounded(call, "an extent of the result", axes[index].output, 1);
+    if (sizes && value_elements(sizes) > 0)
+        size_by_sizes(call, axes, count);
+    else
+        size_by_scales(call, axes, count);
+    return count;
+}
+
+/* ONNX's definition and its runtimes part ways here, and the user may expect either. */
+static bool aligns_to_a_fraction(const Resampling *resampling) {
+    double length = resampling->scale * (float)resampling->input;
+    return resampling->coordinates == ALIGN_CORNERS && resampling->output > 1 &&
+           fabs(length - (double)resampling->output) > 1e-4 * length;
+}
+
+static Value *rewrite_resize(Call *call) {
+    Value *x = call_input(call, 0);
+    if (value_elements(x) == 0)
+        CALL_UNSUPPORTED(call, "its input has no elements");
+    Resampling axes[GPNPU_MAX_RANK];
+    int count = read_axes(call, x, axes);
+    GpnpuShape shape = x->shape;
+    bool disputed = false;
+    for (Resampling *axis = axes; axis < axes + count; axis++) {
+        shape.extents[axis->axis] = call_bounded(call, "an extent of the result", axis->output, 1);
         /* Where the early versions shrink, they round up. */
-        if (is_early(call) && axes[index].scale < 1)
-            axes[index].rounding = CEIL;
-        y = resample(y, &axes[index]);
+        if (is_early(call) && axis->scale < 1)
+            axis->rounding = CEIL;
+        disputed |= aligns_to_a_fraction(axis);
     }
+    importer_reserve(call->importer, &shape, false);
+    if (disputed)
+        call_warn(call, "its scales give a length that is not whole, which align_corners uses as "
+                        "ONNX defines; ONNX Runtime and PyTorch round it, so give sizes to agree "
+                        "with them");
+    Value *y = x;
+    for (int index = 0; index < count; index++)
+        y = resample(y, &axes[index]);
     return value_cast(y, x->type);
 }
 
@@ -245,7 +270,8 @@ const Operator onnx_resize_operators[] = {
      "extrapolation_value "
      "keep_aspect_ratio_policy mode nearest_mode",
      "Known region, scales and sizes. Where a scale gives a length that is not whole, "
-     "align_corners uses that length unrounded, as ONNX's own tests do."},
+     "align_corners uses that length unrounded, as ONNX's own tests do, and warns that ONNX "
+     "Runtime rounds it."},
     {"Upsample", rewrite_resize, 0, "mode scales", "Known scales."},
     {0},
 };

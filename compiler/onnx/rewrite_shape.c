@@ -257,14 +257,22 @@ static Value *rewrite_pad(Call *call) {
         CALL_INVALID(call, "it needs two pads for each of %d axes", count);
     int64_t before[GPNPU_MAX_RANK] = {0};
     int64_t after[GPNPU_MAX_RANK] = {0};
+    GpnpuShape padded = x->shape;
     for (int index = 0; index < count; index++) {
         int axis = axes[index];
         before[axis] = call_bounded(call, "a pad", pads.values[index], -ONNX_MAX_ELEMENTS);
         after[axis] = call_bounded(call, "a pad", pads.values[count + index], -ONNX_MAX_ELEMENTS);
-        if (mode != PAD_CONSTANT && (before[axis] || after[axis]))
+        padded.extents[axis] += before[axis] + after[axis];
+    }
+    importer_reserve(call->importer, &padded, false);
+    if (mode == PAD_CONSTANT)
+        return pad_with_number(call, x, before, after);
+    for (int index = 0; index < count; index++) {
+        int axis = axes[index];
+        if (before[axis] || after[axis])
             x = pad_from_itself(call, x, mode, axis, before[axis], after[axis]);
     }
-    return mode == PAD_CONSTANT ? pad_with_number(call, x, before, after) : x;
+    return x;
 }
 
 static Value *rewrite_depth_to_space(Call *call) {

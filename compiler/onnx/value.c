@@ -3,6 +3,17 @@
 
 #include <math.h>
 
+/* The builders cannot fail, so the host is asked beforehand for what they will take. */
+static void check_host_memory(Importer *importer, int64_t bytes) {
+    enum { LARGE_BYTES = 1 << 20 };
+    if (bytes < LARGE_BYTES)
+        return;
+    void *trial = g_try_malloc((size_t)bytes);
+    if (!trial)
+        IMPORT_INVALID(importer, "the host has too little memory for the model's constants");
+    g_free(trial);
+}
+
 static void check_memory(Importer *importer, int64_t more_bytes) {
     for (Node *node; (node = graph_node(importer->graph, importer->counted_nodes));) {
         if (node->operation == OP_CONSTANT)
@@ -16,6 +27,7 @@ static void check_memory(Importer *importer, int64_t more_bytes) {
     if (importer->constant_bytes + more_bytes > ONNX_MAX_CONSTANT_BYTES)
         IMPORT_INVALID(importer, "the model's constants pass the limit of %d MB",
                        ONNX_MAX_CONSTANT_BYTES >> 20);
+    check_host_memory(importer, more_bytes);
 }
 
 void importer_reserve(Importer *importer, const GpnpuShape *shape, bool constant) {
@@ -178,9 +190,7 @@ Node *value_node(const Value *value) {
     if (value->encoding.zero_point != 0)
         node = graph_with_scalar(graph, MAP_ADD, node, (float)value->encoding.zero_point);
     GpnpuFormat exact = value_exact_format(value->type);
-    node = graph_quantise(graph, node, &exact);
-    node->integral = true;
-    return node;
+    return graph_quantise(graph, node, &exact);
 }
 
 static float *plane_numbers(const Value *value, int plane) {

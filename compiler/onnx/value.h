@@ -15,7 +15,8 @@ typedef struct {
     Graph *graph;
     int64_t constant_bytes; /* of scratch lists, and the first `counted_nodes` nodes and names */
     int counted_nodes;
-    Node *unknown; /* the last tensor that had to be constant and was not */
+    Node *unknown;       /* the last tensor that had to be constant and was not */
+    GPtrArray *warnings; /* held back until no further attempt will repeat them */
 } Importer;
 
 /* Whatever only moves elements moves all of a value's planes alike. All but the first are

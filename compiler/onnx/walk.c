@@ -22,7 +22,6 @@ struct Scope {
 typedef struct {
     Scope *scope;
     const OnnxNode *node;
-    const char *name;
     bool inputs_known;
     Call call;
 } Visit;
@@ -97,7 +96,8 @@ static void set_origin(const Visit *visit) {
     Arena *arena = visit->call.importer->arena;
     const char *stem = arena_printf(arena, "%s%s", visit->scope->prefix,
                                     (const char *)visit->node->outputs->pdata[0]);
-    graph_set_origin(visit->call.importer->graph, *stem ? stem : visit->name, visit->name);
+    graph_set_origin(visit->call.importer->graph, *stem ? stem : visit->call.name,
+                     visit->call.name);
 }
 
 /* A condition that truly depends on the data has both branches computed, and picks. */
@@ -130,7 +130,7 @@ static void walk_function(Visit *visit, const OnnxFunction *function) {
     if (call->input_count > (int)function->inputs->len ||
         call->output_count > (int)function->outputs->len)
         CALL_INVALID(call, "it has more inputs or outputs than its function");
-    Scope scope = scope_new(visit->scope->walk, arena_printf(arena, "%s/", visit->name),
+    Scope scope = scope_new(visit->scope->walk, arena_printf(arena, "%s/", visit->call.name),
                             function->opset ? function->opset : visit->scope->opset);
     scope.caller = call;
     scope.walk->names_seen += function->inputs->len + function->defaults->len;
@@ -235,7 +235,7 @@ static void note_failure(Visit *visit, GError *error) {
     /* A message from inside a function or branch already names its node. */
     const char *line = g_str_has_prefix(error->message, "node '")
                            ? error->message
-                           : arena_printf(importer->arena, "node '%s' (%s): %s", visit->name,
+                           : arena_printf(importer->arena, "node '%s' (%s): %s", visit->call.name,
                                           visit->node->type, error->message);
     if (error->code != GPNPU_ERROR_UNSUPPORTED)
         arena_give_up(importer->arena, (GpnpuErrorCode)error->code, "%s", line);
@@ -276,9 +276,9 @@ static void visit_node(Scope *scope, const OnnxNode *node) {
     Visit visit = {
         .scope = scope,
         .node = node,
-        .name = arena_printable(
-            arena, arena_printf(arena, "%s%s", scope->prefix, *name ? name : node->type)),
         .call = {.importer = importer,
+                 .name = arena_printable(
+                     arena, arena_printf(arena, "%s%s", scope->prefix, *name ? name : node->type)),
                  .opset = scope->opset,
                  .input_count = (int)node->inputs->len,
                  .output_count = (int)node->outputs->len,
@@ -287,7 +287,8 @@ static void visit_node(Scope *scope, const OnnxNode *node) {
                  .wanted = wanted},
     };
     /* Names grow with each function that they are inside, and the walk keeps several copies. */
-    importer->constant_bytes += 8 * (int64_t)(strlen(visit.name) + strlen(node->outputs->pdata[0]));
+    importer->constant_bytes +=
+        8 * (int64_t)(strlen(visit.call.name) + strlen(node->outputs->pdata[0]));
     importer_reserve(importer, SHAPE(1), false);
     set_origin(&visit);
     int first_new = (int)importer->graph->nodes->len;

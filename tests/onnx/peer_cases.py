@@ -283,11 +283,15 @@ def structures():
         "scores = Where (drop, low, x)",
         "m = Where (flags, never, zero) t = Transpose (m) scores = Add (x, t)",
         "c = Cast <to = 1> (flags) m = Mul (c, never) t = Transpose (m) scores = Add (t, x)",
+        "c = Cast <to = 1> (flags) m = Mul (vast, c) t = Transpose (m) scores = Sub (x, t)",
+        "masked = Where (keep, x, never) scores = Div (masked, three)",
+        "masked = Add (x, low) scores = Mul (masked, three)",
     )
     for masking in maskings:
         yield written(
             f"""masked (float[2, 4] x, bool[4, 1] flags) => (float[2, 4] y)
                 <float[4] low = {{1, -3e38, 0, -1e9}}, float never = {{-3e38}}, float zero = {{0}},
+                 float vast = {{1e9}}, float three = {{3}},
                  bool[4] keep = {{0, 0, 1, 1}}, bool[4] drop = {{1, 1, 1, 0}}> {{
                 {masking}
                 y = Softmax (scores)

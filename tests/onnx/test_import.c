@@ -94,6 +94,18 @@ START_TEST(a_setting_is_frozen_with_one_warning) {
 }
 END_TEST
 
+START_TEST(corners_aligned_to_a_fraction_bring_a_warning) {
+    g_autofree char *text =
+        g_strdup_printf("input x float %d; weight s float 1 = 1.5; output y;"
+                        "y = Resize x _ s mode=linear coordinate_transformation_mode=align_corners",
+                        4 + _i);
+    g_autoptr(GString) warnings = g_string_new("");
+    GpnpuObserver observer = {.warning = collect_warning, .user = warnings};
+    graph_free(import(text, &(OnnxOptions){.observer = &observer}));
+    ck_assert_int_eq(g_str_has_prefix(warnings->str, "m.onnx: node 'y' (Resize): its scales"), _i);
+}
+END_TEST
+
 START_TEST(data_is_never_frozen) {
     g_autoptr(GpnpuTensor) example = gpnpu_tensor_new(SHAPE(4));
     OnnxBinding binding = {.example = example};
@@ -232,6 +244,8 @@ static const char *const wrong[][2] = {
     {"y = Relu z; z = Relu y", "is no input, weight or result"},
     {"weight s int64 2 = 65536 65536; y = ConstantOfShape s",
      "passes the limit of 268435456 elements"},
+    {"weight p int64 6 = 0 90000000 9 0 0 0; y = Pad x p mode=reflect", "of 1x90000002x13 has"},
+    {"weight s int64 3 = 1 60000000 13; y = Resize x _ _ s", "of 1x60000000x13 has"},
     {"weight a int64 = 0; weight b int64 = 200000000; weight c int64 = 1; y = Range a b c",
      "limit of 640 MB"},
     {"y = local:Self x; function Self p q; q = local:Self p; end",
@@ -284,6 +298,7 @@ Suite *import_suite(void) {
     tcase_add_test(tests, ports_are_listed_without_the_weights);
     tcase_add_test(tests, free_axes_come_from_shapes_examples_and_each_other);
     tcase_add_test(tests, a_setting_is_frozen_with_one_warning);
+    tcase_add_loop_test(tests, corners_aligned_to_a_fraction_bring_a_warning, 0, 2);
     tcase_add_test(tests, data_is_never_frozen);
     tcase_add_test(tests, a_slice_leaves_out_what_lies_around_it);
     tcase_add_test(tests, nodes_may_come_in_any_order_and_keep_their_names);
