@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-AUDIO_SUFFIXES = {".flac", ".wav", ".mp3", ".ogg", ".m4a"}
+AUDIO_SUFFIXES = {".flac", ".wav", ".mp3", ".ogg", ".opus", ".m4a"}
+CALIBRATION_CLIPS = 30
 UNTRAINED_NOTE = f"""\
 These weights are UNTRAINED and the clips are generated signals. The cycles are real, but the
 scores mean nothing, so there are no verdicts. For the trained detector, take the challenge's
@@ -30,7 +31,7 @@ pre_trained_LA_LFCC-LCNN.zip from asvspoof.org, turn its checkpoint into ONNX wi
 @dataclass
 class Material:
     model: Path
-    calibration: Path
+    calibration: Path | None
     clips: Path
     protocol: Path | None = None
     trained: bool = True
@@ -72,10 +73,7 @@ def choose_material(options: argparse.Namespace) -> Material:
     if options.model:
         if not options.clips:
             sys.exit("demo: --model needs --clips as well")
-        if not options.calibrate:
-            print("Calibrating on the clips themselves, which flatters the agreement with float.")
-        calibration = options.calibrate or options.clips
-        return Material(options.model, calibration, options.clips, options.protocol)
+        return Material(options.model, options.calibrate, options.clips, options.protocol)
     folder = options.folder / "untrained"
     subprocess.run([sys.executable, "-B", HERE / "untrained.py", folder], check=True)
     return Material(
@@ -86,15 +84,33 @@ def choose_material(options: argparse.Namespace) -> Material:
     )
 
 
-def choose_clips(place: Path, count: int) -> list[Path]:
-    """At most `count` clips, spread evenly over a folder."""
+def list_clips(place: Path) -> list[Path]:
     if not place.is_dir():
         return [place]
-    clips = sorted(path for path in place.iterdir() if path.suffix.lower() in AUDIO_SUFFIXES)
+    clips = [path for path in place.glob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES]
     if not clips:
         sys.exit(f"demo: {place}: holds no audio files")
+    return sorted(clips)
+
+
+def spread(clips: list[Path], count: int) -> list[Path]:
+    """At most `count` of the clips, taken at even steps."""
     count = max(1, min(count, len(clips)))
     return [clips[index * len(clips) // count] for index in range(count)]
+
+
+def choose_clips(material: Material, count: int) -> tuple[list[Path], list[Path]]:
+    """The clips to score, and what to calibrate on."""
+    clips = list_clips(material.clips)
+    scored = spread(clips, count)
+    if material.calibration:
+        return scored, [material.calibration]
+    others = sorted(set(clips) - set(scored))
+    if len(others) >= len(scored):
+        print("Calibrating on other clips of the same folder.")
+        return scored, spread(others, CALIBRATION_CLIPS)
+    print("Calibrating on the clips themselves, which flatters the agreement with float.")
+    return scored, clips
 
 
 def read_keys(protocol: Path | None) -> dict[str, str]:
@@ -153,9 +169,9 @@ def main() -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     program, database = options.folder / "detector.elf", options.folder / "profile.db"
     material = choose_material(options)
-    clips = choose_clips(material.clips, options.count)
+    clips, calibration = choose_clips(material, options.count)
     model = material.model
-    gpnpu("compile", model, "--calibrate", material.calibration, "-o", program, *compile_options)
+    gpnpu("compile", model, "--calibrate", *calibration, "-o", program, *compile_options)
     lines = gpnpu("validate", model, program, "--json", clips=clips).splitlines()
     show_scores([run for run in map(json.loads, lines) if "input" in run], material)
     database.unlink(missing_ok=True)

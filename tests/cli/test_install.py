@@ -1,12 +1,14 @@
 """Installs the build that $GPNPU belongs to, and uses it from outside the source tree."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
+from samples import write_detector
 from support import ASVSPOOF, GPNPU, SHARED, require, require_shared
 
 CLIENT = """
@@ -98,3 +100,13 @@ class InstallTest(unittest.TestCase):
             "--shape waveform=1x63840"
         )
         self.assertRegex(output, r"LA_D_1047731 .* bona fide")
+
+    def test_the_demo_calibrates_on_clips_that_it_does_not_score(self):
+        (self.folder / "own").mkdir()
+        write_detector(self.folder / "own", clips=6)
+        (self.folder / "own" / "clips" / "._0.wav").write_text("what macOS leaves beside a file")
+        demo = "SHARED=nowhere gpnpu-demo --model own/model.onnx --clips own/clips"
+        output = self.shell(f"{demo} --count 2")
+        self.assertEqual(re.findall(r"own/clips/(\d)\.wav", output.split("validate")[0]), [*"1245"])
+        self.assertEqual(re.findall(r"(?m)^(\d) +0\.", output), [*"03"])
+        self.assertIn("flatters", self.shell(demo))
