@@ -26,13 +26,14 @@ libcommand_la_SOURCES = $(command_sources)
 libcommand_la_LIBADD = $(FFMPEG_LIBS) $(LIBRARY_LIBS) -lm
 
 bin_PROGRAMS = programs/gpnpu/gpnpu
-programs_gpnpu_gpnpu_SOURCES = programs/gpnpu/main.c
+programs_gpnpu_gpnpu_SOURCES = programs/gpnpu/main.c programs/gpnpu/blas_threads.c
 programs_gpnpu_gpnpu_LDADD = libcommand.la libgpnpu.la
 
 noinst_PROGRAMS = gpnpu
 gpnpu_SOURCES = $(programs_gpnpu_gpnpu_SOURCES)
 gpnpu_LDADD = $(programs_gpnpu_gpnpu_LDADD)
-gpnpu_LDFLAGS = -no-install
+## Libtool's own run path is absolute, and breaks at a space.
+gpnpu_LDFLAGS = -no-install -Wl,-rpath,'$$ORIGIN/.libs'
 
 ## What else is installed.
 pkgconfigdir = $(libdir)/pkgconfig
@@ -292,10 +293,10 @@ python_tests = \
     tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/test_compile.py \
     tests/cli/test_eval.py tests/cli/test_fixtures.py tests/cli/test_help.py \
     tests/cli/test_inputs.py tests/cli/test_install.py tests/cli/test_layout.py \
-    tests/cli/test_lowering.py tests/cli/test_manual.py tests/cli/test_memory_limits.py \
-    tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py tests/cli/test_profile.py \
-    tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_slurm.py \
-    tests/cli/test_streaming.py tests/cli/test_sweep.py \
+    tests/cli/test_limits.py tests/cli/test_lowering.py tests/cli/test_manual.py \
+    tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py \
+    tests/cli/test_profile.py tests/cli/test_run.py tests/cli/test_scaling.py \
+    tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
     tests/python/test_detector.py tests/python/test_package.py
 
 EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \
