@@ -154,8 +154,8 @@ library_sources = \
     compiler/kernels/product/task.c compiler/kernels/product/traffic.c \
     compiler/onnx/arena.c compiler/onnx/arena.h compiler/onnx/call.c compiler/onnx/call.h \
     compiler/onnx/custom.c compiler/onnx/freeze.c compiler/onnx/import.c compiler/onnx/mask.c \
-    compiler/onnx/model.h compiler/onnx/onnx.h compiler/onnx/operators.c compiler/onnx/order.c \
-    compiler/onnx/order.h compiler/onnx/read.h compiler/onnx/read_model.c \
+    compiler/onnx/model.c compiler/onnx/model.h compiler/onnx/onnx.h compiler/onnx/operators.c \
+    compiler/onnx/order.c compiler/onnx/order.h compiler/onnx/read.h compiler/onnx/read_model.c \
     compiler/onnx/read_tensor.c compiler/onnx/rewrite.h compiler/onnx/rewrite_elementwise.c \
     compiler/onnx/rewrite_index.c compiler/onnx/rewrite_pool.c compiler/onnx/rewrite_product.c \
     compiler/onnx/rewrite_quantised.c compiler/onnx/rewrite_recurrent.c \
@@ -167,10 +167,10 @@ library_sources = \
     compiler/passes/canonicalise.c compiler/passes/frames.c compiler/passes/fuse_channels.c \
     compiler/passes/fuse_members.c compiler/passes/fuse_pool.c compiler/passes/layer.c \
     compiler/passes/layer.h compiler/passes/layout.c compiler/passes/linear.c \
-    compiler/passes/passes.c compiler/passes/passes.h compiler/passes/reroll.c \
-    compiler/passes/rewrite.c compiler/passes/rewrite.h compiler/passes/siblings.c \
-    compiler/passes/simplify.c compiler/passes/split_long.c compiler/passes/symmetry.c \
-    compiler/passes/trim.c \
+    compiler/passes/passes.c compiler/passes/passes.h compiler/passes/reading.c \
+    compiler/passes/reading.h compiler/passes/reroll.c compiler/passes/rewrite.c \
+    compiler/passes/rewrite.h compiler/passes/siblings.c compiler/passes/simplify.c \
+    compiler/passes/split_long.c compiler/passes/symmetry.c compiler/passes/trim.c \
     compiler/quantise/bounds.c compiler/quantise/bounds.h compiler/quantise/calibration.c \
     compiler/quantise/calibration.h compiler/quantise/exponent.c compiler/quantise/exponent.h \
     compiler/quantise/exponent_measure.c compiler/quantise/families.c compiler/quantise/families.h \

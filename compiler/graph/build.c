@@ -60,7 +60,7 @@ Node *graph_constant(Graph *graph, const GpnpuShape *shape, const float *data) {
 }
 
 Node *graph_fill(Graph *graph, const GpnpuShape *shape, float value) {
-    return graph_broadcast(graph, graph_constant(graph, &(GpnpuShape){0}, &value), shape);
+    return graph_broadcast(graph, graph_constant(graph, SHAPE_SCALAR, &value), shape);
 }
 
 Node *graph_dense(Graph *graph, Node *node) {
@@ -94,32 +94,21 @@ Node *graph_reshape(Graph *graph, Node *input, const GpnpuShape *shape) {
 }
 
 Node *graph_transpose(Graph *graph, Node *input, const int *order) {
-    View dense = view_dense(&input->shape), view = {0};
-    GpnpuShape shape = {.rank = input->shape.rank};
-    for (int axis = 0; axis < shape.rank; axis++) {
-        shape.extents[axis] = input->shape.extents[order[axis]];
-        view.strides[axis] = dense.strides[order[axis]];
-    }
+    GpnpuShape shape = input->shape;
+    View view = view_transpose(&shape, order);
     return graph_view(graph, input, &shape, &view);
 }
 
 Node *graph_slice(Graph *graph, Node *input, int axis, int64_t start, int64_t count, int64_t step) {
     GpnpuShape shape = input->shape;
-    View view = view_dense(&shape);
-    shape.extents[axis] = count;
-    view.offset = count > 0 ? start * view.strides[axis] : 0;
-    view.strides[axis] *= count > 1 ? step : 0;
+    View view = view_slice(&shape, axis, start, count, step);
     return graph_view(graph, input, &shape, &view);
 }
 
 Node *graph_broadcast(Graph *graph, Node *input, const GpnpuShape *shape) {
     if (gpnpu_shape_equal(shape, &input->shape))
         return input;
-    View dense = view_dense(&input->shape), view = {0};
-    int new_axes = shape->rank - input->shape.rank;
-    for (int axis = MAX(-new_axes, 0); axis < input->shape.rank; axis++)
-        if (input->shape.extents[axis] != 1)
-            view.strides[new_axes + axis] = dense.strides[axis];
+    View view = view_broadcast(&input->shape, shape->rank);
     return graph_view(graph, input, shape, &view);
 }
 

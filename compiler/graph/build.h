@@ -14,6 +14,7 @@
 /* SHAPE(1, rows, 3) is a pointer to a shape that lives until the end of the block. */
 #define SHAPE(...)                                                                                 \
     (&(GpnpuShape){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
+#define SHAPE_SCALAR (&(GpnpuShape){0})
 
 Node *graph_input(Graph *graph, const char *name, const GpnpuShape *shape);
 /* graph_constant copies `data`; graph_constant_take frees it with the node. */

@@ -52,6 +52,7 @@ static void evaluate_map(const Node *node, const Strided *inputs, float *output)
     } while (index_next(&shape, last, index));
 }
 
+/* Nothing is smaller than one step of the input's format, where that has one. */
 static void settle_exponents_of_zero(const Node *node, float *output) {
     double step = node->inputs[0]->format.scale;
     for (int64_t i = node_elements(node) - 1; i >= 0 && step > 0; i--)
@@ -95,8 +96,8 @@ static void reducer_take(Reducer *reducer, const float *values) {
             }
         break;
     default:
-        map_evaluate_run(reducer->reduction == REDUCE_MAX ? MAP_MAX : MAP_MIN,
-                         (const float *[]){results, values}, results, count);
+        map_evaluate_run(reduction_step(reducer->reduction), (const float *[]){results, values},
+                         results, count);
     }
     reducer->seen++;
 }

@@ -13,6 +13,7 @@
 
 enum { BLOCK_FLOATS = 1 << 16, BLOCK_MIN_PIXELS = 64 };
 
+/* A product, and the room for one block of its results. */
 typedef struct {
     const Node *node;
     const Product *product;

@@ -156,3 +156,12 @@ float reduction_identity(Reduction reduction) {
         [REDUCE_PRODUCT] = 1, [REDUCE_MAX] = -INFINITY, [REDUCE_MIN] = INFINITY};
     return identities[reduction];
 }
+
+MapFunction reduction_step(Reduction reduction) {
+    static const MapFunction steps[] = {[REDUCE_SUM] = MAP_ADD,
+                                        [REDUCE_PRODUCT] = MAP_MUL,
+                                        [REDUCE_MAX] = MAP_MAX,
+                                        [REDUCE_MIN] = MAP_MIN};
+    g_assert(reduction != REDUCE_ARGMAX);
+    return steps[reduction];
+}

@@ -18,6 +18,8 @@ const char *node_kind(const Node *node);
 
 /* The result of reducing nothing. */
 float reduction_identity(Reduction reduction);
+/* The map that takes one more element into a reduction, other than an argmax. */
+MapFunction reduction_step(Reduction reduction);
 
 int map_arity(MapFunction function);
 /* Whether the result is always whole, given whether the inputs are. */

@@ -29,8 +29,7 @@ typedef enum {
      * candidate [H] (GRU, linear before reset). Makes the hidden states [T, B, H] or, with
      * `keeps_cell`, [T + 1, B, H] whose last step is the final cell state. */
     OP_RECURRENT,
-    /* Rounds and saturates to the node's pinned `format`: how a quantised model keeps its scales.
-     */
+    /* Rounds and saturates to its pinned `format`: how a quantised model keeps its scales. */
     OP_QUANTISE,
     OP_CUSTOM, /* a user's kernel */
     OP_COUNT

@@ -59,7 +59,7 @@ static Node *read_operand(Parser *parser, const char *word) {
     float value = (float)g_ascii_strtod(word, &end);
     if (*end || end == word || isnan(value))
         return statement_fail(parser->line, "'%.40s' has not been defined", word);
-    return graph_fill(parser->graph, &(GpnpuShape){0}, value);
+    return graph_fill(parser->graph, SHAPE_SCALAR, value);
 }
 
 static bool read_operands(Parser *parser, int least, int most) {
@@ -149,21 +149,20 @@ static Node *parse_reshape(Parser *parser) {
 static Node *parse_transpose(Parser *parser) {
     if (!read_operands(parser, 1, 1))
         return NULL;
-    const GpnpuShape *source = &parser->inputs[0]->shape;
-    GpnpuShape shape = *source;
-    View dense = view_dense(source), view = {0};
-    int64_t order[GPNPU_MAX_RANK] = {0};
+    GpnpuShape shape = parser->inputs[0]->shape;
+    int64_t given[GPNPU_MAX_RANK] = {0};
     for (int axis = 0; axis < shape.rank; axis++)
-        order[axis] = shape.rank - 1 - axis;
-    statement_integers(parser->line, "order", order, shape.rank);
+        given[axis] = shape.rank - 1 - axis;
+    statement_integers(parser->line, "order", given, shape.rank);
+    int order[GPNPU_MAX_RANK] = {0};
     unsigned taken = 0;
     for (int axis = 0; axis < shape.rank; axis++) {
-        if (order[axis] < 0 || order[axis] >= shape.rank || taken >> order[axis] & 1)
+        if (given[axis] < 0 || given[axis] >= shape.rank || taken >> given[axis] & 1)
             return statement_fail(parser->line, "order names each axis once");
+        order[axis] = (int)given[axis];
         taken |= 1U << order[axis];
-        shape.extents[axis] = source->extents[order[axis]];
-        view.strides[axis] = dense.strides[order[axis]];
     }
+    View view = view_transpose(&shape, order);
     return add_view(parser, &shape, &view);
 }
 
@@ -182,10 +181,7 @@ static Node *parse_slice(Parser *parser) {
     statement_integers(parser->line, "count", &count, 1);
     if (count > most)
         return statement_fail(parser->line, "the slice runs past the end of the axis");
-    View view = view_dense(&shape);
-    shape.extents[axis] = count;
-    view.offset = start * view.strides[axis];
-    view.strides[axis] *= step;
+    View view = view_slice(&shape, axis, start, count, step);
     return add_view(parser, &shape, &view);
 }
 
@@ -395,7 +391,8 @@ static void charge_folding(Parser *parser, Node *node) {
     if (!folds)
         return;
     g_hash_table_add(parser->folded, node);
-    bool repeats = node->operation == OP_VIEW && node_elements(node) > node_elements(node_base(node));
+    bool repeats =
+        node->operation == OP_VIEW && node_elements(node) > node_elements(node_base(node));
     charge_constants(parser, repeats ? 0 : node_elements(node));
 }
 

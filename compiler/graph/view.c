@@ -11,6 +11,33 @@ View view_dense(const GpnpuShape *shape) {
     return view;
 }
 
+View view_transpose(GpnpuShape *shape, const int *order) {
+    GpnpuShape source = *shape;
+    View dense = view_dense(&source), view = {0};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        shape->extents[axis] = source.extents[order[axis]];
+        view.strides[axis] = dense.strides[order[axis]];
+    }
+    return view;
+}
+
+View view_slice(GpnpuShape *shape, int axis, int64_t start, int64_t count, int64_t step) {
+    View view = view_dense(shape);
+    shape->extents[axis] = count;
+    view.offset = count > 0 ? start * view.strides[axis] : 0;
+    view.strides[axis] *= count > 1 ? step : 0;
+    return view;
+}
+
+View view_broadcast(const GpnpuShape *source_shape, int rank) {
+    View dense = view_dense(source_shape), view = {0};
+    int new_axes = rank - source_shape->rank;
+    for (int axis = MAX(-new_axes, 0); axis < source_shape->rank; axis++)
+        if (source_shape->extents[axis] != 1)
+            view.strides[new_axes + axis] = dense.strides[axis];
+    return view;
+}
+
 bool view_same_strides(const GpnpuShape *shape, const View *first, const View *second) {
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->extents[axis] > 1 && first->strides[axis] != second->strides[axis])

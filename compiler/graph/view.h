@@ -6,6 +6,14 @@
 
 /* Row-major, from offset 0. */
 View view_dense(const GpnpuShape *shape);
+/* These two turn `shape`, that of a row-major tensor, into that of the view which they return.
+ * Axis a of a transpose is axis order[a] of the tensor. */
+View view_transpose(GpnpuShape *shape, const int *order);
+/* `count` indices of one axis, from `start` on. `step` may be negative. */
+View view_slice(GpnpuShape *shape, int axis, int64_t start, int64_t count, int64_t step);
+/* Repeats a row-major tensor of `source_shape` to `rank` axes, by NumPy's rule. */
+View view_broadcast(const GpnpuShape *source_shape, int rank);
+
 /* Whether it reads consecutive elements in row-major order, from whatever offset. */
 bool view_is_dense(const GpnpuShape *shape, const View *view);
 bool view_same_strides(const GpnpuShape *shape, const View *first, const View *second);

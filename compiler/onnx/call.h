@@ -78,8 +78,7 @@ Integers call_integers(const Call *call, const char *name, int index);
 int64_t call_bounded(const Call *call, const char *what, int64_t number, int64_t least);
 /* Counts a negative axis from the end. */
 int call_axis(const Call *call, int64_t axis, int rank);
-/* Fills `axes` from a list of different axes, or with all where it was left out, and counts them.
- */
+/* Fills `axes` from a list of different axes, or with all if it was left out. Returns how many. */
 int call_axes(const Call *call, Integers list, int rank, int *axes);
 /* The same as bits. */
 unsigned call_axis_set(const Call *call, Integers list, int rank);

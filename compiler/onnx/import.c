@@ -194,11 +194,11 @@ static GHashTable *add_inputs(Attempt *attempt) {
 }
 
 static GPtrArray *output_names(Walk *walk) {
-    GPtrArray *names = arena_list(walk->importer.arena);
-    for (const char *const *to = walk->options->to; to && *to; to++)
+    Arena *arena = walk->importer.arena;
+    const char *const *to = walk->options->to;
+    GPtrArray *names = to ? arena_list(arena) : onnx_output_names(arena, walk->model->graph);
+    for (; to && *to; to++)
         g_ptr_array_add(names, (char *)*to);
-    for (int index = 0; !walk->options->to && index < onnx_output_count(walk->model); index++)
-        g_ptr_array_add(names, (char *)onnx_output(walk->model, index)->name);
     if (names->len == 0)
         IMPORT_INVALID(&walk->importer, "it has no outputs");
     return names;

@@ -94,6 +94,9 @@ struct OnnxGraph {
     GPtrArray *inputs, *outputs, *inner; /* OnnxDeclaration */
 };
 
+/* The names of a graph's outputs, in a list that belongs to `arena`. */
+GPtrArray *onnx_output_names(Arena *arena, const OnnxGraph *graph);
+
 typedef struct {
     const char *name, *domain, *overload;
     int64_t opset;               /* 0 where it leaves that to the model */

@@ -22,14 +22,11 @@ typedef struct {
     const char *name;
     bool has_shape;   /* false where even the rank is left open */
     GpnpuShape shape; /* a free axis has the extent -1 */
-    bool integral;    /* integers or booleans */
 } OnnxPort;
 
 /* Weights that the model also lists as inputs are not counted. */
 int onnx_input_count(const OnnxModel *model);
 const OnnxPort *onnx_input(const OnnxModel *model, int index);
-int onnx_output_count(const OnnxModel *model);
-const OnnxPort *onnx_output(const OnnxModel *model, int index);
 
 /* Copies of the names of all inputs, weights and results, those inside branches too. */
 GPtrArray *onnx_tensor_names(const OnnxModel *model);

@@ -1,5 +1,4 @@
-/* Finds an operator in the tables of the rewrite_*.c files, and writes the manual's page of them.
- */
+/* Finds an operator in the tables of the rewrite_*.c files, and lists them for the manual. */
 #include "compiler/onnx/call.h"
 
 static const struct {

@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     GHashTable *makers; /* Vertex, by the name of each output */
     GPtrArray *stack;
-    int number;
+    int earlier_searches; /* a vertex that one of them missed is not needed */
     NodeOrder order;
 } Search;
 
@@ -32,7 +32,7 @@ static void collect_reads(const OnnxNode *node, GPtrArray *reads) {
 }
 
 static void reach(Search *search, Vertex *vertex) {
-    if (!vertex || vertex->searches != search->number)
+    if (!vertex || vertex->searches != search->earlier_searches)
         return;
     vertex->searches++;
     vertex->next_read = 0;
@@ -79,7 +79,7 @@ NodeOrder onnx_order_nodes(Arena *arena, const GPtrArray *nodes, const GPtrArray
         g_hash_table_add(search.order.wanted, results->pdata[index]);
         search_from(&search, g_hash_table_lookup(search.makers, results->pdata[index]));
     }
-    search.number++;
+    search.earlier_searches++;
     g_ptr_array_set_size(search.order.nodes, 0);
     for (guint index = 0; index < nodes->len; index++)
         search_from(&search, &vertices[index]);

@@ -186,7 +186,6 @@ static void read_tensor_type(Wire message, OnnxDeclaration *declaration) {
             if (axis.number == SHAPE_AXIS)
                 read_axis(wire_span(&axis), declaration);
     }
-    declaration->port.integral = onnx_type_info(declaration->type)->integral;
 }
 
 static OnnxDeclaration *read_declaration(OnnxReader *reader, Wire message) {
@@ -338,59 +337,4 @@ OnnxModel *onnx_model_load(const char *path, GError **error) {
     g_autoptr(GBytes) bytes = onnx_read_file(path, error);
     g_autofree char *folder = g_path_get_dirname(path);
     return bytes ? onnx_model_parse(bytes, path, folder, error) : NULL;
-}
-
-void onnx_model_free(OnnxModel *model) {
-    if (model)
-        arena_free(model->arena);
-}
-
-int onnx_input_count(const OnnxModel *model) {
-    return (int)model->inputs->len;
-}
-
-const OnnxPort *onnx_input(const OnnxModel *model, int index) {
-    return &((const OnnxDeclaration *)model->inputs->pdata[index])->port;
-}
-
-int onnx_output_count(const OnnxModel *model) {
-    return (int)model->graph->outputs->len;
-}
-
-const OnnxPort *onnx_output(const OnnxModel *model, int index) {
-    return &((const OnnxDeclaration *)model->graph->outputs->pdata[index])->port;
-}
-
-static void collect_names(const OnnxGraph *graph, GPtrArray *names) {
-    for (guint index = 0; index < graph->inputs->len; index++)
-        g_ptr_array_add(
-            names, g_strdup(((const OnnxDeclaration *)graph->inputs->pdata[index])->port.name));
-    for (guint index = 0; index < graph->initialisers->len; index++)
-        g_ptr_array_add(names,
-                        g_strdup(((const OnnxTensor *)graph->initialisers->pdata[index])->name));
-    for (guint index = 0; index < graph->nodes->len; index++) {
-        const OnnxNode *node = graph->nodes->pdata[index];
-        for (guint output = 0; output < node->outputs->len; output++)
-            g_ptr_array_add(names, g_strdup(node->outputs->pdata[output]));
-        for (guint place = 0; place < node->attributes->len; place++) {
-            const OnnxAttribute *attribute = node->attributes->pdata[place];
-            if (attribute->graph)
-                collect_names(attribute->graph, names);
-        }
-    }
-}
-
-GPtrArray *onnx_tensor_names(const OnnxModel *model) {
-    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
-    collect_names(model->graph, names);
-    return names;
-}
-
-GPtrArray *onnx_external_files(const OnnxModel *model) {
-    g_autoptr(GList) sorted =
-        g_list_sort(g_hash_table_get_keys(model->external_files), (GCompareFunc)strcmp);
-    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-    for (const GList *link = sorted; link; link = link->next)
-        g_ptr_array_add(paths, g_strdup(link->data));
-    return paths;
 }

@@ -2,9 +2,6 @@
  * file; all three end as packed little-endian bytes of exactly the size that the shape asks for. */
 #include "compiler/onnx/read.h"
 
-#include <errno.h>
-#include <glib/gstdio.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -27,22 +24,12 @@ typedef struct {
 } External;
 
 GBytes *onnx_read_file(const char *path, GError **error) {
-    GStatBuf status;
-    char *contents;
-    size_t size;
-    g_autoptr(GError) cause = NULL;
-    if (g_stat(path, &status) != 0)
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", path, g_strerror(errno));
-    else if (!S_ISREG(status.st_mode))
+    /* A model is read more than once, and a pipe in its folder must not hold us for ever. */
+    if (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
         gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: not a regular file", path);
-    else if (status.st_size > ONNX_MAX_FILE_BYTES)
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: larger than the limit of %d MB", path,
-                   ONNX_MAX_FILE_BYTES >> 20);
-    else if (!g_file_get_contents(path, &contents, &size, &cause))
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", cause->message);
-    else
-        return g_bytes_new_take(contents, size);
-    return NULL;
+        return NULL;
+    }
+    return gpnpu_file_load(path, ONNX_MAX_FILE_BYTES, error);
 }
 
 const char *onnx_read_text(const WireField *field) {

@@ -5,14 +5,6 @@
 
 enum { MAX_MULTIPLIED_POWER = 8 };
 
-static Value *add(const Value *x, const Value *y) {
-    return value_binary(MAP_ADD, x, y);
-}
-
-static Value *multiply(const Value *x, const Value *y) {
-    return value_binary(MAP_MUL, x, y);
-}
-
 static Value *affine(const Value *x, double gain, double offset) {
     return value_with(MAP_ADD, value_with(MAP_MUL, x, gain), offset);
 }
@@ -34,9 +26,8 @@ static Value *limit(MapFunction function, const Value *x, const Value *bound) {
 }
 
 Value *rewrite_clamp(const Value *x, double low, double high) {
-    const GpnpuShape scalar = {0};
-    x = limit(MAP_MAX, x, value_fill(x->importer, &scalar, x->type, low));
-    return limit(MAP_MIN, x, value_fill(x->importer, &scalar, x->type, high));
+    x = limit(MAP_MAX, x, value_scalar(x->importer, x->type, low));
+    return limit(MAP_MIN, x, value_scalar(x->importer, x->type, high));
 }
 
 /* Integers of up to 16 bits wrap around, as they do in C. */
@@ -48,7 +39,7 @@ static Value *wrap(Value *x) {
     Value *real = value_cast(x, ONNX_FLOAT);
     Value *turns =
         value_unary(MAP_FLOOR, affine(real, 1 / period, (0.5 - (double)info->low) / period));
-    return value_cast(add(real, value_with(MAP_MUL, turns, -period)), x->type);
+    return value_cast(value_add(real, value_with(MAP_MUL, turns, -period)), x->type);
 }
 
 static Value *rewrite_unary(Call *call) {
@@ -70,7 +61,7 @@ static Value *rewrite_variadic(Call *call) {
     for (int index = 1; index < call->input_count; index++) {
         Value *next = call_input(call, index);
         if (function == MAP_ADD)
-            result = add(result, next);
+            result = value_add(result, next);
         else
             result = value_is_constant(result) ? limit(function, next, result)
                                                : limit(function, result, next);
@@ -83,6 +74,7 @@ static Value *rewrite_mean(Call *call) {
     return value_with(MAP_MUL, sum, 1.0 / call->input_count);
 }
 
+/* How a comparison is made from "less". */
 enum { SWAPPED = 1, NEGATED = 2 };
 
 static Value *rewrite_order(Call *call) {
@@ -119,18 +111,18 @@ static Value *rewrite_mod(Call *call) {
     Value *quotient = value_binary(MAP_DIV, x, y);
     if (!value_is_integral(quotient))
         quotient = value_unary(MAP_TRUNCATE, quotient);
-    Value *rest = value_binary(MAP_SUB, x, multiply(quotient, y));
+    Value *rest = value_binary(MAP_SUB, x, value_multiply(quotient, y));
     if (call_integer(call, "fmod", 0))
         return rest;
-    return add(rest, multiply(y, value_with(MAP_LESS, multiply(rest, y), 0)));
+    return value_add(rest, value_multiply(y, value_with(MAP_LESS, value_multiply(rest, y), 0)));
 }
 
 static Value *whole_power(const Value *base, int exponent) {
     if (exponent == 1)
         return value_copy(base);
     Value *root = whole_power(base, exponent / 2);
-    Value *square = multiply(root, root);
-    return exponent % 2 ? multiply(square, base) : square;
+    Value *square = value_multiply(root, root);
+    return exponent % 2 ? value_multiply(square, base) : square;
 }
 
 static Value *rewrite_pow(Call *call) {
@@ -189,14 +181,14 @@ static Value *leak(const Value *x, const Value *slope) {
     for (int64_t index = 0; gentle && index < value_elements(slope); index++)
         gentle = slopes[index] >= 0 && slopes[index] <= 1;
     if (gentle)
-        return value_binary(MAP_MAX, x, multiply(x, slope));
-    return add(value_with(MAP_MAX, x, 0), multiply(value_with(MAP_MIN, x, 0), slope));
+        return value_binary(MAP_MAX, x, value_multiply(x, slope));
+    return value_add(value_with(MAP_MAX, x, 0), value_multiply(value_with(MAP_MIN, x, 0), slope));
 }
 
 static Value *elu(const Value *x, double alpha) {
     Value *decay = value_unary(MAP_EXP, value_with(MAP_MIN, x, 0));
-    return add(value_with(MAP_MAX, x, 0),
-               value_with(MAP_MUL, value_with(MAP_SUB, decay, 1), alpha));
+    return value_add(value_with(MAP_MAX, x, 0),
+                     value_with(MAP_MUL, value_with(MAP_SUB, decay, 1), alpha));
 }
 
 ActivationKind rewrite_activation_named(const Call *call, const char *name) {
@@ -238,10 +230,9 @@ Value *rewrite_activate(const Value *x, Activation activation) {
     case ACTIVATION_SOFTPLUS: return value_unary(MAP_SOFTPLUS, x);
     case ACTIVATION_SOFTSIGN:
         return value_binary(MAP_DIV, x, value_with(MAP_ADD, value_unary(MAP_ABS, x), 1));
-    case ACTIVATION_LEAKY_RELU:
-        return leak(x, value_fill(x->importer, &(GpnpuShape){0}, ONNX_FLOAT, alpha));
+    case ACTIVATION_LEAKY_RELU: return leak(x, value_scalar(x->importer, ONNX_FLOAT, alpha));
     case ACTIVATION_THRESHOLDED_RELU:
-        return multiply(x, value_with(MAP_LESS, value_unary(MAP_NEG, x), -alpha));
+        return value_multiply(x, value_with(MAP_LESS, value_unary(MAP_NEG, x), -alpha));
     case ACTIVATION_ELU: return elu(x, alpha);
     case ACTIVATION_SCALED_TANH:
         return value_with(MAP_MUL, value_unary(MAP_TANH, value_with(MAP_MUL, x, beta)), alpha);
@@ -272,12 +263,12 @@ static Value *rewrite_selu(Call *call) {
 
 static Value *rewrite_hard_swish(Call *call) {
     Value *x = call_input(call, 0);
-    return multiply(x, rewrite_clamp(affine(x, 1.0 / 6, 0.5), 0, 1));
+    return value_multiply(x, rewrite_clamp(affine(x, 1.0 / 6, 0.5), 0, 1));
 }
 
 static Value *rewrite_mish(Call *call) {
     Value *x = call_input(call, 0);
-    return multiply(x, value_unary(MAP_TANH, value_unary(MAP_SOFTPLUS, x)));
+    return value_multiply(x, value_unary(MAP_TANH, value_unary(MAP_SOFTPLUS, x)));
 }
 
 static Value *rewrite_gelu(Call *call) {
@@ -285,9 +276,10 @@ static Value *rewrite_gelu(Call *call) {
     double gain = sqrt(2 / G_PI);
     Value *step =
         call_choice(call, "approximate", CHOICES("none", "tanh"))
-            ? value_unary(MAP_TANH, multiply(x, affine(multiply(x, x), gain * 0.044715, gain)))
+            ? value_unary(MAP_TANH,
+                          value_multiply(x, affine(value_multiply(x, x), gain * 0.044715, gain)))
             : value_unary(MAP_ERF, value_with(MAP_MUL, x, 1 / G_SQRT2));
-    return multiply(x, affine(step, 0.5, 0.5));
+    return value_multiply(x, affine(step, 0.5, 0.5));
 }
 
 const Operator onnx_elementwise_operators[] = {

@@ -1,5 +1,6 @@
 /* Operators that pick or place elements by index. Known indices mostly become views and concats;
  * those that arrive at run time become comparisons and gathers. */
+#include "compiler/graph/functions.h"
 #include "compiler/graph/view.h"
 #include "compiler/onnx/rewrite.h"
 
@@ -14,7 +15,7 @@ static Value *checked_indices(const Call *call, const Value *indices, int64_t ex
     Value *wide = value_cast(indices, ONNX_INT64);
     if (!value_is_constant(wide)) {
         Value *negative = value_cast(value_with(MAP_LESS, wide, 0), ONNX_INT64);
-        return value_binary(MAP_ADD, wide, value_with(MAP_MUL, negative, (double)extent));
+        return value_add(wide, value_with(MAP_MUL, negative, (double)extent));
     }
     int64_t *list = value_integers(wide);
     for (int64_t index = 0; index < value_elements(wide); index++) {
@@ -47,13 +48,6 @@ static Value *merge_leading(const Value *x, int count) {
     return value_reshape(x, &shape);
 }
 
-/* 0, `step`, 2 * `step`... along `axis` of a tensor of `shape`. */
-static Value *ramp(Importer *importer, const GpnpuShape *shape, int axis, int64_t step) {
-    return value_align(
-        value_with(MAP_MUL, value_count_up(importer, shape->extents[axis]), (double)step), axis,
-        shape->rank);
-}
-
 /* `indices` may lack trailing axes of `x`, along which whole rows are then taken. */
 static Value *gather_elements(const Value *x, int axis, const Value *indices) {
     int rank = indices->shape.rank;
@@ -62,10 +56,11 @@ static Value *gather_elements(const Value *x, int axis, const Value *indices) {
     for (int other = 0; other < rank; other++) {
         if (other == axis || indices->shape.extents[other] == 1)
             continue;
-        Value *offsets = ramp(x->importer, &indices->shape, other, value_span(x, other + 1, rank));
-        bases = bases ? value_binary(MAP_ADD, bases, offsets) : offsets;
+        Value *offsets = value_ramp(x->importer, other, rank, indices->shape.extents[other],
+                                    value_span(x, other + 1, rank));
+        bases = bases ? value_add(bases, offsets) : offsets;
     }
-    return gather(merge_leading(x, rank), 0, bases ? value_binary(MAP_ADD, rows, bases) : rows);
+    return gather(merge_leading(x, rank), 0, bases ? value_add(rows, bases) : rows);
 }
 
 static bool repeats_along(const Value *value, int axis) {
@@ -100,10 +95,9 @@ static Value *flat_positions(const Call *call, const Value *x, int first, const 
     for (int axis = 0; axis < depth; axis++) {
         int64_t extent = x->shape.extents[first + axis];
         Value *coordinate = checked_indices(call, value_pick(indices, last, axis), extent);
-        positions =
-            positions
-                ? value_binary(MAP_ADD, value_with(MAP_MUL, positions, (double)extent), coordinate)
-                : coordinate;
+        positions = positions
+                        ? value_add(value_with(MAP_MUL, positions, (double)extent), coordinate)
+                        : coordinate;
     }
     return positions;
 }
@@ -117,9 +111,9 @@ static Value *rewrite_gather_nd(Call *call) {
     for (int axis = 0; axis < batch_rank; axis++) {
         if (indices->shape.extents[axis] != x->shape.extents[axis])
             CALL_INVALID(call, "its indices and data differ along batch axis %d", axis);
-        positions = value_binary(
-            MAP_ADD, positions,
-            ramp(call->importer, &positions->shape, axis, value_span(x, axis + 1, end)));
+        positions =
+            value_add(positions, value_ramp(call->importer, axis, positions->shape.rank,
+                                            x->shape.extents[axis], value_span(x, axis + 1, end)));
     }
     return gather(merge_leading(x, end), 0, positions);
 }
@@ -204,21 +198,17 @@ static bool known_and_distinct(const Value *positions, int64_t rows) {
 /* Makes each update the final value of its row: the old one, combined with all its updates. */
 static Value *combine_updates(Reduction reduction, const Value *rows, const Value *positions,
                               Value *updates) {
-    static const MapFunction steps[] = {[REDUCE_SUM] = MAP_ADD,
-                                        [REDUCE_PRODUCT] = MAP_MUL,
-                                        [REDUCE_MAX] = MAP_MAX,
-                                        [REDUCE_MIN] = MAP_MIN};
     if (!known_and_distinct(positions, rows->shape.extents[0])) {
         Value *same = value_align(value_binary(MAP_EQUAL, value_unsqueeze(positions, 1), positions),
                                   0, updates->shape.rank + 1);
-        Value *neutral = reduction == REDUCE_SUM || reduction == REDUCE_PRODUCT
-                             ? value_fill(rows->importer, &(GpnpuShape){0}, rows->type,
-                                          reduction == REDUCE_PRODUCT)
-                             : value_unsqueeze(updates, 1);
+        Value *neutral =
+            reduction == REDUCE_SUM || reduction == REDUCE_PRODUCT
+                ? value_scalar(rows->importer, rows->type, reduction_identity(reduction))
+                : value_unsqueeze(updates, 1);
         updates = value_pick(value_reduce(reduction, value_select(same, updates, neutral), 1U << 1),
                              1, 0);
     }
-    return value_binary(steps[reduction], gather(rows, 0, positions), updates);
+    return value_binary(reduction_step(reduction), gather(rows, 0, positions), updates);
 }
 
 static Value *rewrite_scatter_nd(Call *call) {
@@ -298,7 +288,7 @@ static Value *rewrite_trilu(Call *call) {
     Value *kept = call_integer(call, "upper", 1)
                       ? value_not(value_with(MAP_LESS, distance, diagonal))
                       : value_with(MAP_LESS, distance, diagonal + 1);
-    return value_select(kept, x, value_fill(call->importer, &(GpnpuShape){0}, x->type, 0));
+    return value_select(kept, x, value_scalar(call->importer, x->type, 0));
 }
 
 const Operator onnx_index_operators[] = {

@@ -37,8 +37,7 @@ static Value *pool(Reduction reduction, const Value *x, const Window *window, fl
 }
 
 static Value *add_ramp(const Value *sum, int axis, int rank, int64_t count, int64_t step) {
-    Value *ramp = value_with(MAP_MUL, value_count_up(sum->importer, count), (double)step);
-    return value_binary(MAP_ADD, sum, value_align(ramp, axis, rank));
+    return value_add(sum, value_ramp(sum->importer, axis, rank, count, step));
 }
 
 /* Turns each maximum's place in its window into its place in the whole of `x`. */
@@ -46,7 +45,7 @@ static Value *places_of_maxima(const Call *call, const Value *x, const Window *w
                                const Value *taps) {
     int rank = x->shape.rank;
     bool column_major = call_integer(call, "storage_order", 0);
-    Value *offsets = value_fill(call->importer, &(GpnpuShape){0}, ONNX_INT64, 0);
+    Value *offsets = value_scalar(call->importer, ONNX_INT64, 0);
     Value *corners = add_ramp(offsets, 0, rank, x->shape.extents[0], value_span(x, 1, rank));
     corners = add_ramp(corners, 1, rank, x->shape.extents[1], value_span(x, 2, rank));
     for (int axis = 0; axis < window->rank; axis++) {
@@ -58,7 +57,7 @@ static Value *places_of_maxima(const Call *call, const Value *x, const Window *w
         offsets = value_with(MAP_SUB, offsets, (double)(step * window->before[axis]));
     }
     offsets = value_reshape(offsets, SHAPE(value_elements(offsets)));
-    return value_binary(MAP_ADD, corners, value_gather(offsets, 0, taps));
+    return value_add(corners, value_gather(offsets, 0, taps));
 }
 
 static Value *rewrite_max_pool(Call *call) {
@@ -88,7 +87,7 @@ static Value *rewrite_average_pool(Call *call) {
     Value *shares = value_reciprocal(value_with(MAP_MAX, counts, 1));
     float share;
     return value_is_uniform(shares, &share) ? value_with(MAP_MUL, sums, share)
-                                            : value_binary(MAP_MUL, sums, shares);
+                                            : value_multiply(sums, shares);
 }
 
 static Value *rewrite_global_pool(Call *call) {

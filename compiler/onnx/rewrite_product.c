@@ -43,7 +43,7 @@ static Value *convolve(const Convolution *convolution, int first, const Value *i
             value_slice(image, 1, tap * window->dilation[first], depth, window->stride[first]);
         Value *share = convolve(convolution, first + 1, value_reshape(read, &planes),
                                 value_pick(weights, 1, tap), sum ? NULL : bias);
-        sum = sum ? value_binary(MAP_ADD, sum, share) : share;
+        sum = sum ? value_add(sum, share) : share;
     }
     g_assert(sum);
     GpnpuShape shape = value_shape_replacing(sum, 0, SHAPE(batch, depth));
@@ -138,7 +138,7 @@ Value *rewrite_gemm_of(const Call *call, const Value *left, const Value *right, 
         return value_linear(left, value_move_axis(right, 0, 1),
                             value_reshape(bias, SHAPE(value_elements(bias))));
     Value *product = value_with(MAP_MUL, value_matmul(left, right), alpha);
-    return bias ? value_binary(MAP_ADD, product, value_broadcast(bias, &product->shape)) : product;
+    return bias ? value_add(product, value_broadcast(bias, &product->shape)) : product;
 }
 
 static Value *rewrite_gemm(Call *call) {
@@ -177,8 +177,7 @@ static Value *activate_fused(const Call *call, Value *x) {
 
 static Value *rewrite_fused_conv(Call *call) {
     Value *y = rewrite_conv(call);
-    return activate_fused(
-        call, call_optional(call, 3) ? value_binary(MAP_ADD, y, call_input(call, 3)) : y);
+    return activate_fused(call, call_optional(call, 3) ? value_add(y, call_input(call, 3)) : y);
 }
 
 static Value *rewrite_fused_gemm(Call *call) {

@@ -13,7 +13,7 @@ typedef struct {
 /* Lines up a scale or zero point that is one number, a list along `axis`, or a tensor of blocks. */
 static Value *line_up(const Call *call, Value *parameter, const Value *x, int64_t axis) {
     if (value_elements(parameter) == 1)
-        return value_reshape(parameter, &(GpnpuShape){0});
+        return value_reshape(parameter, SHAPE_SCALAR);
     int64_t block = call_bounded(call, "block_size", call_integer(call, "block_size", 0), 0);
     if (block == 0 && parameter->shape.rank > 1)
         return parameter;
@@ -33,9 +33,8 @@ static Value *line_up(const Call *call, Value *parameter, const Value *x, int64_
 /* From the inputs at two positions. A scale at NO_INPUT is 1, and a missing zero point 0. */
 static Scaling scaling_at(const Call *call, int scale, int zero_point, const Value *x,
                           int64_t axis) {
-    const GpnpuShape scalar = {0};
-    Scaling scaling = {value_fill(call->importer, &scalar, ONNX_FLOAT, 1),
-                       value_fill(call->importer, &scalar, ONNX_FLOAT, 0)};
+    Scaling scaling = {value_scalar(call->importer, ONNX_FLOAT, 1),
+                       value_scalar(call->importer, ONNX_FLOAT, 0)};
     if (scale != NO_INPUT)
         scaling.scale = line_up(call, value_cast(call_input(call, scale), ONNX_FLOAT), x, axis);
     if (call_optional(call, zero_point))
@@ -128,13 +127,14 @@ static Value *rewrite_dequantise(Call *call) {
 
 static Value *rewrite_dynamic_quantise(Call *call) {
     Value *x = call_input(call, 0);
-    const GpnpuShape scalar = {0};
     unsigned axes = axis_range(0, x->shape.rank);
-    Value *low = value_with(MAP_MIN, value_reshape(value_reduce(REDUCE_MIN, x, axes), &scalar), 0);
-    Value *high = value_with(MAP_MAX, value_reshape(value_reduce(REDUCE_MAX, x, axes), &scalar), 0);
+    Value *low =
+        value_with(MAP_MIN, value_reshape(value_reduce(REDUCE_MIN, x, axes), SHAPE_SCALAR), 0);
+    Value *high =
+        value_with(MAP_MAX, value_reshape(value_reduce(REDUCE_MAX, x, axes), SHAPE_SCALAR), 0);
     Value *spread = value_binary(MAP_SUB, high, low);
-    Value *scale = value_binary(MAP_ADD, value_with(MAP_DIV, spread, UINT8_MAX),
-                                value_with(MAP_EQUAL, spread, 0));
+    Value *scale =
+        value_add(value_with(MAP_DIV, spread, UINT8_MAX), value_with(MAP_EQUAL, spread, 0));
     Value *zero_point =
         value_unary(MAP_ROUND, value_binary(MAP_DIV, value_unary(MAP_NEG, low), scale));
     call_set_output(call, 1, scale);
@@ -146,8 +146,8 @@ static Value *rewrite_dynamic_quantise(Call *call) {
 static Value *real_bias(const Call *call, int index) {
     if (!call_optional(call, index))
         return NULL;
-    return value_binary(MAP_MUL, value_cast(call_input(call, index), ONNX_FLOAT),
-                        value_binary(MAP_MUL, call_input(call, 1), call_input(call, 4)));
+    return value_multiply(value_cast(call_input(call, index), ONNX_FLOAT),
+                          value_multiply(call_input(call, 1), call_input(call, 4)));
 }
 
 static Value *rewrite_linear_conv(Call *call) {

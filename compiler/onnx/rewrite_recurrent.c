@@ -106,9 +106,9 @@ static void read_weights(Direction *direction, const Value *x) {
         recurrent_bias = value_pad(gates_of(direction, recurrent_bias, 0, 0, 2), (int64_t[]){0},
                                    &direction->size, 0);
     }
-    direction->gates = value_linear(
-        x, own_part(direction, INPUT_W, SHAPE(rows, x->shape.extents[2])),
-        value_binary(MAP_ADD, gates_of(direction, biases, 0, 0, count), recurrent_bias));
+    direction->gates =
+        value_linear(x, own_part(direction, INPUT_W, SHAPE(rows, x->shape.extents[2])),
+                     value_add(gates_of(direction, biases, 0, 0, count), recurrent_bias));
     direction->weights = own_part(direction, INPUT_R, SHAPE(rows, direction->size));
     Value *peepholes = own_part(direction, INPUT_PEEPHOLES, SHAPE(3 * direction->size));
     float number;
@@ -156,14 +156,6 @@ static Value *run_as_one_node(const Direction *direction, State *last) {
     return value_slice(states, 0, 0, direction->steps, 1);
 }
 
-static Value *add(const Value *x, const Value *y) {
-    return value_binary(MAP_ADD, x, y);
-}
-
-static Value *multiply(const Value *x, const Value *y) {
-    return value_binary(MAP_MUL, x, y);
-}
-
 static Value *activate(const Direction *direction, int which, const Value *x) {
     const OnnxAttribute *clip = call_attribute(direction->call, "clip");
     return rewrite_activate(clip ? rewrite_clamp(x, -clip->real, clip->real) : x,
@@ -175,41 +167,45 @@ static Value *lstm_gate(const Direction *direction, const Value *sums, int gate,
                         const Value *cell) {
     Value *sum = gates_of(direction, sums, 1, gate, 1);
     if (direction->peepholes)
-        sum = add(sum, multiply(cell, gates_of(direction, direction->peepholes, 0, gate, 1)));
+        sum = value_add(
+            sum, value_multiply(cell, gates_of(direction, direction->peepholes, 0, gate, 1)));
     return activate(direction, 0, sum);
 }
 
 static State lstm_step(const Direction *direction, const Value *gates, State state) {
-    Value *sums = add(gates, value_linear(state.hidden, direction->weights, NULL));
+    Value *sums = value_add(gates, value_linear(state.hidden, direction->weights, NULL));
     Value *input = lstm_gate(direction, sums, 0, state.cell);
     Value *forget = call_integer(direction->call, "input_forget", 0)
                         ? value_not(input)
                         : lstm_gate(direction, sums, 2, state.cell);
     Value *candidate = activate(direction, 1, gates_of(direction, sums, 1, 3, 1));
-    Value *cell = add(multiply(forget, state.cell), multiply(input, candidate));
+    Value *cell = value_add(value_multiply(forget, state.cell), value_multiply(input, candidate));
     Value *output = lstm_gate(direction, sums, 1, cell);
-    return (State){multiply(output, rewrite_activate(cell, direction->activations[2])), cell};
+    return (State){value_multiply(output, rewrite_activate(cell, direction->activations[2])), cell};
 }
 
 /* The gates come as update, reset and candidate. */
 static State gru_step(const Direction *direction, const Value *gates, State state) {
     Value *recurrent =
         value_linear(state.hidden, gates_of(direction, direction->weights, 0, 0, 2), NULL);
-    Value *switches = activate(direction, 0, add(gates_of(direction, gates, 1, 0, 2), recurrent));
+    Value *switches =
+        activate(direction, 0, value_add(gates_of(direction, gates, 1, 0, 2), recurrent));
     Value *reset = gates_of(direction, switches, 1, 1, 1);
     Value *weights = gates_of(direction, direction->weights, 0, 2, 1);
     Value *memory =
         direction->linear_before_reset
-            ? multiply(reset, value_linear(state.hidden, weights, direction->candidate_bias))
-            : value_linear(multiply(reset, state.hidden), weights, NULL);
-    Value *candidate = activate(direction, 1, add(gates_of(direction, gates, 1, 2, 1), memory));
+            ? value_multiply(reset, value_linear(state.hidden, weights, direction->candidate_bias))
+            : value_linear(value_multiply(reset, state.hidden), weights, NULL);
+    Value *candidate =
+        activate(direction, 1, value_add(gates_of(direction, gates, 1, 2, 1), memory));
     Value *change = value_binary(MAP_SUB, state.hidden, candidate);
-    return (State){add(candidate, multiply(gates_of(direction, switches, 1, 0, 1), change)),
-                   state.cell};
+    return (State){
+        value_add(candidate, value_multiply(gates_of(direction, switches, 1, 0, 1), change)),
+        state.cell};
 }
 
 static State rnn_step(const Direction *direction, const Value *gates, State state) {
-    Value *sums = add(gates, value_linear(state.hidden, direction->weights, NULL));
+    Value *sums = value_add(gates, value_linear(state.hidden, direction->weights, NULL));
     return (State){activate(direction, 0, sums), state.cell};
 }
 
@@ -227,7 +223,7 @@ static Value *run_unrolled(const Direction *direction, State *last) {
         if (direction->lengths) {
             /* Past its end a sequence keeps its state, and puts out zeros. */
             Value *ended = value_with(MAP_LESS, direction->lengths, (double)step + 1);
-            output = multiply(output, value_not(ended));
+            output = value_multiply(output, value_not(ended));
             next = (State){value_select(ended, state.hidden, next.hidden),
                            value_select(ended, state.cell, next.cell)};
         }
@@ -242,7 +238,7 @@ static Value *rewrite_recurrent(Call *call) {
     int course = call_choice(call, "direction", CHOICES("forward", "reverse", "bidirectional"));
     bool batch_first = call_integer(call, "layout", 0);
     Value *x = value_move_axis(call_input_of_rank(call, INPUT_X, 3, 3), batch_first, 0);
-    call_input(call, INPUT_W);
+    call_input(call, INPUT_W); /* gives up where it is missing; own_part would make zeros of it */
     Direction layer = {.call = call,
                        .cell = (Cell)call->row->variant,
                        .directions = course == BIDIRECTIONAL ? 2 : 1,

@@ -1,10 +1,11 @@
 /* Reductions, and the operators built around one: softmax and the normalisations. */
 #include "compiler/onnx/rewrite.h"
 
+/* These go on from the values of Reduction, since an operator's variant is either. */
 enum { MEAN = REDUCE_COUNT, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
 
 static Value *square(const Value *x) {
-    return value_binary(MAP_MUL, x, x);
+    return value_multiply(x, x);
 }
 
 static Value *sum(const Value *x, unsigned axes) {
@@ -21,7 +22,7 @@ static Value *reduce(int kind, const Value *x, unsigned axes) {
     case LOG_SUM_EXP: {
         Value *greatest = value_reduce(REDUCE_MAX, x, axes);
         Value *powers = value_unary(MAP_EXP, value_binary(MAP_SUB, x, greatest));
-        return value_binary(MAP_ADD, value_unary(MAP_LOG, sum(powers, axes)), greatest);
+        return value_add(value_unary(MAP_LOG, sum(powers, axes)), greatest);
     }
     default: return value_reduce((Reduction)kind, x, axes);
     }
@@ -97,29 +98,30 @@ static Value *by_channel(const Call *call, int index) {
 }
 
 static Value *scale_and_shift(const Value *x, const Value *gain, const Value *offset) {
-    Value *scaled = value_binary(MAP_MUL, x, gain);
-    return value_broadcast(offset ? value_binary(MAP_ADD, scaled, offset) : scaled, &x->shape);
+    Value *scaled = value_multiply(x, gain);
+    return value_broadcast(offset ? value_add(scaled, offset) : scaled, &x->shape);
 }
 
+/* Outputs 1 and 2 are the next values of inputs 3 and 4, the running mean and variance. */
 static void update_running(Call *call, int output, const Value *current) {
     const Value *running = call_input(call, output + 2);
     float momentum = call_real(call, "momentum", 0.9F);
     Value *share = value_with(MAP_MUL, value_reshape(current, &running->shape), 1 - momentum);
-    call_set_output(call, output,
-                    value_binary(MAP_ADD, value_with(MAP_MUL, running, momentum), share));
+    call_set_output(call, output, value_add(value_with(MAP_MUL, running, momentum), share));
 }
 
 static Value *rewrite_batch_norm(Call *call) {
     Value *x = call_input(call, 0);
     if (call_integer(call, "training_mode", 0)) {
-        Statistics statistics = standardise(call, x, axis_range(0, x->shape.rank) & ~2U);
+        unsigned all_but_channels = axis_range(0, x->shape.rank) & ~axis_range(1, 2);
+        Statistics statistics = standardise(call, x, all_but_channels);
         update_running(call, 1, statistics.mean);
         update_running(call, 2, statistics.variance);
         return scale_and_shift(statistics.normalised, by_channel(call, 1), by_channel(call, 2));
     }
     Value *gain =
         value_binary(MAP_DIV, by_channel(call, 1), deviation_of(call, by_channel(call, 4)));
-    Value *shift = value_binary(MAP_MUL, by_channel(call, 3), gain);
+    Value *shift = value_multiply(by_channel(call, 3), gain);
     return scale_and_shift(x, gain, value_binary(MAP_SUB, by_channel(call, 2), shift));
 }
 

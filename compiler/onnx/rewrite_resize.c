@@ -130,10 +130,9 @@ static Value *interpolate(const Value *x, const Resampling *resampling) {
     Value *sum = NULL;
     for (int64_t tap = 0; tap < taps.count; tap++) {
         Value *weights = value_from_reals(importer, SHAPE(output), taps.weights + tap * output);
-        Value *share =
-            value_binary(MAP_MUL, value_take(x, axis, taps.sources + tap * output, output),
-                         value_align(weights, axis, rank));
-        sum = sum ? value_binary(MAP_ADD, sum, share) : share;
+        Value *share = value_multiply(value_take(x, axis, taps.sources + tap * output, output),
+                                      value_align(weights, axis, rank));
+        sum = sum ? value_add(sum, share) : share;
     }
     return sum;
 }
@@ -145,9 +144,9 @@ static Value *extrapolate(const Value *y, const Resampling *resampling) {
         inside[index] = position >= 0 && position <= (double)resampling->input - 1;
     }
     Value *mask = value_from_integers(y->importer, SHAPE(resampling->output), inside);
-    return value_select(value_align(mask, resampling->axis, y->shape.rank), y,
-                        value_fill(y->importer, &(GpnpuShape){0}, y->type,
-                                   call_real(resampling->call, "extrapolation_value", 0)));
+    return value_select(
+        value_align(mask, resampling->axis, y->shape.rank), y,
+        value_scalar(y->importer, y->type, call_real(resampling->call, "extrapolation_value", 0)));
 }
 
 static Value *resample(Value *x, const Resampling *resampling) {

@@ -17,7 +17,7 @@ static Value *rewrite_constant(Call *call) {
         CALL_INVALID(call, "it needs exactly one value");
     const OnnxAttribute *attribute = call->attributes->pdata[0];
     if (g_str_equal(attribute->name, "value_int"))
-        return value_from_integers(call->importer, &(GpnpuShape){0}, &attribute->integer);
+        return value_from_integers(call->importer, SHAPE_SCALAR, &attribute->integer);
     if (g_str_has_suffix(attribute->name, "s") && !attribute->integers && !attribute->reals)
         return value_fill(call->importer, SHAPE(0),
                           g_str_equal(attribute->name, "value_ints") ? ONNX_INT64 : ONNX_FLOAT, 0);
@@ -30,7 +30,7 @@ static Value *rewrite_constant_of_shape(Call *call) {
     if (!number)
         return value_fill(call->importer, &shape, ONNX_FLOAT, 0);
     return value_broadcast(
-        value_reshape(value_from_attribute(call->importer, number), &(GpnpuShape){0}), &shape);
+        value_reshape(value_from_attribute(call->importer, number), SHAPE_SCALAR), &shape);
 }
 
 static Value *rewrite_range(Call *call) {
@@ -46,9 +46,8 @@ static Value *rewrite_range(Call *call) {
     if (!value_is_integral(call_input(call, 0)))
         steps = (float)steps;
     Value *counts = value_count_up(call->importer, MAX(value_saturate(ceill(steps)), 0));
-    const GpnpuShape scalar = {0};
-    return value_binary(MAP_ADD, value_reshape(call_input(call, 0), &scalar),
-                        value_binary(MAP_MUL, value_reshape(call_input(call, 2), &scalar), counts));
+    return value_add(value_reshape(call_input(call, 0), SHAPE_SCALAR),
+                     value_multiply(value_reshape(call_input(call, 2), SHAPE_SCALAR), counts));
 }
 
 /* Counts a negative position from the end, and holds it between `low` and `high`. */
@@ -68,7 +67,7 @@ static Value *rewrite_shape(Call *call) {
 
 static Value *rewrite_size(Call *call) {
     int64_t elements = value_elements(call_input(call, 0));
-    return value_from_integers(call->importer, &(GpnpuShape){0}, &elements);
+    return value_from_integers(call->importer, SHAPE_SCALAR, &elements);
 }
 
 static Value *rewrite_reshape(Call *call) {
@@ -162,7 +161,7 @@ static Value *rewrite_tile(Call *call) {
 static Value *rewrite_concat(Call *call) {
     int axis = call_axis(call, call_integer(call, "axis", 1), call_input(call, 0)->shape.rank);
     for (int index = 1; index < call->input_count; index++)
-        call_input(call, index);
+        call_input(call, index); /* gives up where one is left out */
     return value_concat(axis, call->input_count, call->inputs);
 }
 
@@ -244,7 +243,7 @@ static Value *pad_with_number(const Call *call, Value *x, const int64_t *before,
     Value *inside =
         value_pad(value_fill(call->importer, &x->shape, ONNX_BOOL, 1), before, after, 0);
     return value_select(inside, value_pad(x, before, after, 0),
-                        value_reshape(number, &(GpnpuShape){0}));
+                        value_reshape(number, SHAPE_SCALAR));
 }
 
 static Value *rewrite_pad(Call *call) {

@@ -1,5 +1,4 @@
-/* Fourier transforms, as products with a constant basis, and the windows and filters around them.
- */
+/* Fourier transforms, as products with a constant basis, and their windows and filters. */
 #include "compiler/onnx/rewrite.h"
 
 #include <math.h>
@@ -119,7 +118,7 @@ static Value *rewrite_stft(Call *call) {
     if (window && value_is_constant(window))
         transform.window = value_reals(value_reshape(window, SHAPE(length)));
     else if (window)
-        frames = value_binary(MAP_MUL, frames, value_reshape(window, SHAPE(length, 1)));
+        frames = value_multiply(frames, value_reshape(window, SHAPE(length, 1)));
     return fourier(frames, &transform);
 }
 

@@ -129,12 +129,16 @@ Value *value_from_attribute(Importer *importer, const OnnxAttribute *attribute) 
     if (attribute->reals)
         return value_from_reals(importer, SHAPE(attribute->reals->len),
                                 (const void *)attribute->reals->data);
-    return value_from_reals(importer, &(GpnpuShape){0}, &attribute->real);
+    return value_from_reals(importer, SHAPE_SCALAR, &attribute->real);
 }
 
 Value *value_fill(Importer *importer, const GpnpuShape *shape, OnnxType type, double number) {
     importer_reserve(importer, shape, false);
     return value_new(importer, graph_fill(importer->graph, shape, (float)number), type);
+}
+
+Value *value_scalar(Importer *importer, OnnxType type, double number) {
+    return value_fill(importer, SHAPE_SCALAR, type, number);
 }
 
 Value *value_count_up(Importer *importer, int64_t count) {

@@ -65,6 +65,7 @@ Value *value_from_attribute(Importer *importer, const OnnxAttribute *attribute);
 Value *value_from_reals(Importer *importer, const GpnpuShape *shape, const float *reals);
 Value *value_from_integers(Importer *importer, const GpnpuShape *shape, const int64_t *integers);
 Value *value_fill(Importer *importer, const GpnpuShape *shape, OnnxType type, double number);
+Value *value_scalar(Importer *importer, OnnxType type, double number);
 /* 0, 1, 2... */
 Value *value_count_up(Importer *importer, int64_t count);
 
@@ -113,7 +114,12 @@ Value *value_take(const Value *value, int axis, const int64_t *indices, int64_t 
 Value *value_cast(const Value *value, OnnxType type);
 Value *value_unary(MapFunction function, const Value *x);
 Value *value_binary(MapFunction function, const Value *x, const Value *y);
+Value *value_add(const Value *x, const Value *y);
+Value *value_multiply(const Value *x, const Value *y);
+/* With a number as the second operand. */
 Value *value_with(MapFunction function, const Value *x, double y);
+/* `count` integers 0, `step`, 2 * `step`... that broadcast along `axis` of a tensor of `rank`. */
+Value *value_ramp(Importer *importer, int axis, int rank, int64_t count, int64_t step);
 Value *value_select(const Value *condition, const Value *chosen, const Value *otherwise);
 Value *value_not(const Value *condition);
 Value *value_reciprocal(const Value *x);

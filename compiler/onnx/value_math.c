@@ -108,15 +108,27 @@ Value *value_binary(MapFunction function, const Value *x, const Value *y) {
     return map(function, x, y, NULL);
 }
 
+Value *value_add(const Value *x, const Value *y) {
+    return map(MAP_ADD, x, y, NULL);
+}
+
+Value *value_multiply(const Value *x, const Value *y) {
+    return map(MAP_MUL, x, y, NULL);
+}
+
 Value *value_with(MapFunction function, const Value *x, double y) {
     bool is_sum = function == MAP_ADD || function == MAP_SUB;
     if ((is_sum && y == 0) || (function == MAP_MUL && y == 1))
         return value_copy(x);
-    const GpnpuShape scalar = {0};
     int64_t whole = value_saturate(y);
     if (value_is_integral(x) && (double)whole == y)
-        return map(function, x, value_from_integers(x->importer, &scalar, &whole), NULL);
-    return map(function, x, value_fill(x->importer, &scalar, ONNX_FLOAT, y), NULL);
+        return map(function, x, value_from_integers(x->importer, SHAPE_SCALAR, &whole), NULL);
+    return map(function, x, value_scalar(x->importer, ONNX_FLOAT, y), NULL);
+}
+
+Value *value_ramp(Importer *importer, int axis, int rank, int64_t count, int64_t step) {
+    return value_align(value_with(MAP_MUL, value_count_up(importer, count), (double)step), axis,
+                       rank);
 }
 
 Value *value_select(const Value *condition, const Value *chosen, const Value *otherwise) {
@@ -124,12 +136,11 @@ Value *value_select(const Value *condition, const Value *chosen, const Value *ot
 }
 
 Value *value_not(const Value *condition) {
-    return value_binary(MAP_SUB, value_fill(condition->importer, &(GpnpuShape){0}, ONNX_BOOL, 1),
-                        condition);
+    return value_binary(MAP_SUB, value_scalar(condition->importer, ONNX_BOOL, 1), condition);
 }
 
 Value *value_reciprocal(const Value *x) {
-    return value_binary(MAP_DIV, value_fill(x->importer, &(GpnpuShape){0}, ONNX_FLOAT, 1), x);
+    return value_binary(MAP_DIV, value_scalar(x->importer, ONNX_FLOAT, 1), x);
 }
 
 Value *value_cast(const Value *value, OnnxType type) {
@@ -164,15 +175,6 @@ static Value *reduce_exactly(MapFunction function, const Value *value, unsigned 
 }
 
 Value *value_reduce(Reduction reduction, const Value *value, unsigned axes) {
-    static const struct {
-        MapFunction step;
-        float of_nothing;
-    } reductions[REDUCE_COUNT] = {
-        [REDUCE_SUM] = {MAP_ADD, 0},
-        [REDUCE_PRODUCT] = {MAP_MUL, 1},
-        [REDUCE_MAX] = {MAP_MAX, -INFINITY},
-        [REDUCE_MIN] = {MAP_MIN, INFINITY},
-    };
     Importer *importer = value->importer;
     GpnpuShape shape = value->shape;
     for (int axis = 0; axis < shape.rank; axis++)
@@ -180,13 +182,13 @@ Value *value_reduce(Reduction reduction, const Value *value, unsigned axes) {
             shape.extents[axis] = 1;
     OnnxType type = reduction == REDUCE_ARGMAX ? ONNX_INT64 : value->type;
     if (value_elements(value) == 0)
-        return value_fill(importer, &shape, type, reductions[reduction].of_nothing);
+        return value_fill(importer, &shape, type, reduction_identity(reduction));
     if (gpnpu_shape_equal(&shape, &value->shape))
         return reduction == REDUCE_ARGMAX ? value_fill(importer, &shape, type, 0)
                                           : value_copy(value);
     importer_reserve(importer, &value->shape, value_is_constant(value));
     if (reduction != REDUCE_ARGMAX && value_is_constant(value) && value_is_integral(value))
-        return reduce_exactly(reductions[reduction].step, value, axes);
+        return reduce_exactly(reduction_step(reduction), value, axes);
     bool picks = reduction == REDUCE_MAX || reduction == REDUCE_MIN;
     Node *input = picks ? value->planes[PLANE_VALUE] : value_node(value);
     Value *result =
@@ -230,8 +232,8 @@ static void keep_quantised_weights(Node *node, const Value *weights) {
 }
 
 /* A conv, or a matmul of [B, M, K] and [B, N, K], whose result has `shape`. */
-static Value *multiply(const Value *left, const Value *weights, const Value *bias, Product product,
-                       const GpnpuShape *shape) {
+static Value *product_of(const Value *left, const Value *weights, const Value *bias,
+                         Product product, const GpnpuShape *shape) {
     Importer *importer = left->importer;
     bool is_conv = shape->rank == 4;
     bool constant = value_is_constant(left) && value_is_constant(weights);
@@ -253,13 +255,13 @@ static Value *multiply(const Value *left, const Value *weights, const Value *bia
         keep_quantised_weights(node, weights);
         result = value_new(importer, node, left->type);
     }
-    return bias ? value_binary(MAP_ADD, result, bias) : result;
+    return bias ? value_add(result, bias) : result;
 }
 
 Value *value_conv(const Value *image, const Value *weights, const Value *bias, Product product) {
     GpnpuShape shape =
         product_shape(image->planes[PLANE_VALUE], weights->planes[PLANE_VALUE], &product);
-    return multiply(image, weights, bias, product, &shape);
+    return product_of(image, weights, bias, product, &shape);
 }
 
 G_NORETURN static void refuse_product(const Value *left, const Value *right) {
@@ -277,9 +279,9 @@ Value *value_linear(const Value *left, const Value *weights, const Value *bias) 
     int64_t rows = value_span(left, 0, last);
     GpnpuShape shape = left->shape;
     shape.extents[last] = weights->shape.extents[0];
-    Value *result = multiply(value_reshape(left, SHAPE(1, rows, left->shape.extents[last])),
-                             value_unsqueeze(weights, 0), bias, product_plain(),
-                             SHAPE(1, rows, shape.extents[last]));
+    Value *result = product_of(value_reshape(left, SHAPE(1, rows, left->shape.extents[last])),
+                               value_unsqueeze(weights, 0), bias, product_plain(),
+                               SHAPE(1, rows, shape.extents[last]));
     return value_reshape(result, &shape);
 }
 
@@ -316,8 +318,8 @@ static Value *multiply_batches(const Value *left, const Value *weights) {
         return value_reshape(
             value_linear(left, value_reshape(weights, SHAPE(columns, depth)), NULL), &shape);
     left = stack_of_matrices(left, &batch);
-    return value_reshape(multiply(left, stack_of_matrices(weights, &batch), NULL, product_plain(),
-                                  SHAPE(left->shape.extents[0], rows, columns)),
+    return value_reshape(product_of(left, stack_of_matrices(weights, &batch), NULL, product_plain(),
+                                    SHAPE(left->shape.extents[0], rows, columns)),
                          &shape);
 }
 

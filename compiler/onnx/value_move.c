@@ -53,13 +53,8 @@ Value *value_align(const Value *value, int axis, int rank) {
 }
 
 Value *value_transpose(const Value *value, const int *order) {
-    View dense = view_dense(&value->shape);
-    View view = {0};
-    GpnpuShape shape = {.rank = value->shape.rank};
-    for (int axis = 0; axis < shape.rank; axis++) {
-        shape.extents[axis] = value->shape.extents[order[axis]];
-        view.strides[axis] = dense.strides[order[axis]];
-    }
+    GpnpuShape shape = value->shape;
+    View view = view_transpose(&shape, order);
     return value_view(value, &shape, &view);
 }
 
@@ -74,10 +69,7 @@ Value *value_move_axis(const Value *value, int from, int to) {
 
 Value *value_slice(const Value *value, int axis, int64_t start, int64_t count, int64_t step) {
     GpnpuShape shape = value->shape;
-    shape.extents[axis] = count;
-    View view = view_dense(&value->shape);
-    view.offset = start * view.strides[axis];
-    view.strides[axis] *= count > 1 ? step : 1;
+    View view = view_slice(&shape, axis, start, count, step);
     return value_view(value, &shape, &view);
 }
 
@@ -91,8 +83,6 @@ Value *value_pick(const Value *value, int axis, int64_t index) {
 Value *value_broadcast(const Value *value, const GpnpuShape *shape) {
     Importer *importer = value->importer;
     importer_reserve(importer, shape, false);
-    View dense = view_dense(&value->shape);
-    View view = {0};
     int added = shape->rank - value->shape.rank;
     for (int axis = 0; axis < value->shape.rank; axis++) {
         int64_t extent = value->shape.extents[axis];
@@ -100,8 +90,8 @@ Value *value_broadcast(const Value *value, const GpnpuShape *shape) {
             IMPORT_INVALID(importer, "a tensor of %s does not broadcast to %s",
                            importer_shape_text(importer, &value->shape),
                            importer_shape_text(importer, shape));
-        view.strides[added + axis] = extent == 1 ? 0 : dense.strides[axis];
     }
+    View view = view_broadcast(&value->shape, shape->rank);
     return view_planes(value, shape, &view);
 }
 

@@ -84,12 +84,8 @@ static Value **walk_branch(const Visit *visit, const char *name) {
     Scope scope = scope_new(visit->scope->walk, visit->scope->prefix, visit->scope->opset);
     scope.outer = visit->scope;
     scope.caller = visit->scope->caller;
-    GPtrArray *results = arena_list(visit->call.importer->arena);
-    for (guint index = 0; index < attribute->graph->outputs->len; index++) {
-        const OnnxDeclaration *output = attribute->graph->outputs->pdata[index];
-        g_ptr_array_add(results, (char *)output->port.name);
-    }
-    return walk_graph(&scope, attribute->graph, results);
+    return walk_graph(&scope, attribute->graph,
+                      onnx_output_names(visit->call.importer->arena, attribute->graph));
 }
 
 static void set_origin(const Visit *visit) {
@@ -103,7 +99,7 @@ static void set_origin(const Visit *visit) {
 /* A condition that truly depends on the data has both branches computed, and picks. */
 static void walk_if(Visit *visit) {
     Call *call = &visit->call;
-    Value *condition = value_reshape(call_input(call, 0), &(GpnpuShape){0});
+    Value *condition = value_reshape(call_input(call, 0), SHAPE_SCALAR);
     if (value_is_constant(condition)) {
         call->outputs =
             walk_branch(visit, call_input_integer(call, 0) ? "then_branch" : "else_branch");

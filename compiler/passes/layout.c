@@ -7,6 +7,7 @@
  * instead. Last, a pad that feeds a conv is put into the conv's own order. */
 #include "compiler/passes/passes.h"
 
+#include "compiler/graph/functions.h"
 #include "compiler/passes/layer.h"
 
 typedef struct {
@@ -27,6 +28,7 @@ static Order order_inverse(const Order *order) {
     return inverse;
 }
 
+/* How far one step along an axis moves in memory. */
 static int64_t pace(const Reading *reading, int axis) {
     return reading->shape.extents[axis] > 1 ? ABS(reading->view.strides[axis]) : 0;
 }
@@ -123,7 +125,7 @@ static Node *permute_columns(Graph *graph, const Node *node) {
     GpnpuShape kernel = unflattened.shape;
     int first = kernel.rank - trailing_axes(&kernel, node_weight_columns(node));
     Order order = order_identity();
-    if (first == 0 || !sort_axes(&order, &unflattened, first, kernel.rank))
+    if (first == 0 || first > kernel.rank || !sort_axes(&order, &unflattened, first, kernel.rank))
         return NULL;
     for (int axis = 0; axis < first; axis++)
         kernel.extents[axis] = axis == 0 ? node_weight_rows(node) : 1;
@@ -132,6 +134,37 @@ static Node *permute_columns(Graph *graph, const Node *node) {
     Node *left = graph_transpose(graph, rows.base, order.axes);
     return graph_matmul(graph, graph_reshape(graph, left, &rows.shape),
                         graph_reshape(graph, weights, &node->inputs[1]->shape), &node->product);
+}
+
+/* The map in the shape of `model`, if every input can be read so without a copy. */
+static Node *map_in_shape(Graph *graph, const Node *node, const Node *model) {
+    Node *inputs[MAP_MAX_ARITY];
+    for (int i = 0; i < node->input_count; i++) {
+        Node *input = node->inputs[i];
+        if (input->operation != OP_VIEW && !node_is_constant(input))
+            return NULL; /* it is in the shape of this one already */
+        inputs[i] = graph_reshape(graph, input, &model->shape);
+        if (reading_of(inputs[i]).base == input && input->operation == OP_VIEW)
+            return NULL;
+    }
+    return graph_reshape(graph, rebuild(graph, node, inputs), &node->shape);
+}
+
+/* Does a map of a reshape on the tensor underneath. */
+static Node *sink_reshape(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
+    if (node->operation != OP_MAP && node->operation != OP_QUANTISE)
+        return NULL;
+    for (int i = 0; i < node->input_count; i++) {
+        Reading reading = reading_of(node->inputs[i]);
+        if (reading.base->operation != OP_VIEW && !node_is_constant(reading.base) &&
+            reading_is_reshape(&reading))
+            return map_in_shape(graph, node, reading.base);
+    }
+    return NULL;
+}
+
+bool sink_reshapes(Graph *graph) {
+    return rewrite(graph, sink_reshape);
 }
 
 static Node *sink(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {

@@ -112,6 +112,6 @@ bool pass_linear(Graph *graph) {
     if (!rewrite_once(graph, sum_as_matmul, matmuls))
         return changed;
     /* A matmul has an axis more than the sum had, and a reshape would part it from its maps. */
-    rewrite(graph, sink_reshape);
+    sink_reshapes(graph);
     return true;
 }

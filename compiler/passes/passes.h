@@ -34,4 +34,7 @@ bool pass_fuse_norm(Graph *graph);
 bool pass_fuse_activation(Graph *graph);
 bool pass_symmetry(Graph *graph);
 
+/* The part of `layout` that moves reshapes below maps, for a later pass that makes new ones. */
+bool sink_reshapes(Graph *graph);
+
 #endif

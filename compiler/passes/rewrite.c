@@ -20,6 +20,7 @@ static GPtrArray *release(Node *node) {
     return dead;
 }
 
+/* Takes back the uses of the new nodes that a rule built and then left unused. */
 static void release_scraps(Graph *graph, int first_new) {
     for (int index = (int)graph->nodes->len - 1; index >= first_new; index--) {
         const Node *node = graph_node(graph, index);
@@ -56,7 +57,7 @@ static void inherit_sources(Node *heir, const GPtrArray *dead) {
     node_add_source(heir, own);
 }
 
-/* A view whose input has been replaced by a view or a constant. */
+/* One view for two, where a view's input has been replaced by another view. Otherwise NULL. */
 static Node *merge_view(Graph *graph, Node *node) {
     if (node->operation != OP_VIEW || node->inputs[0]->operation != OP_VIEW)
         return NULL;
@@ -153,11 +154,14 @@ Node *rebuild(Graph *graph, const Node *node, Node *const *inputs) {
 }
 
 /* Plays the release of `node` through for a few steps, and takes it back. */
-static bool releases(Node *node, const Node *inner, int steps_left) {
+bool only_feeds(Node *inner, Node *node) {
+    enum { MAX_STEPS = 32 };
+    if (inner->pinned)
+        return false;
     g_autoptr(GPtrArray) released = g_ptr_array_new();
     g_ptr_array_add(released, node);
     guint played = 0;
-    for (; played < released->len && steps_left > 0; played++, steps_left--) {
+    for (; played < released->len && played < MAX_STEPS; played++) {
         const Node *user = released->pdata[played];
         for (int i = 0; i < user->input_count; i++) {
             Node *input = user->inputs[i];
@@ -172,109 +176,4 @@ static bool releases(Node *node, const Node *inner, int steps_left) {
             user->inputs[i]->user_count++;
     }
     return unused;
-}
-
-bool only_feeds(Node *inner, Node *node) {
-    return !inner->pinned && releases(node, inner, 32);
-}
-
-Reading reading_of(Node *node) {
-    if (node->operation == OP_VIEW && !node->pinned)
-        return (Reading){node->inputs[0], node->shape, node->view};
-    return (Reading){node, node->shape, view_dense(&node->shape)};
-}
-
-bool reading_descend(Reading *reading, Node *input) {
-    Reading inner = reading_of(input);
-    reading->base = inner.base;
-    return view_compose(&reading->shape, &reading->view, &inner.shape, &inner.view, &reading->view);
-}
-
-bool reading_is_reshape(const Reading *reading) {
-    return gpnpu_shape_elements(&reading->shape) == node_elements(reading->base) &&
-           view_is_dense(&reading->shape, &reading->view);
-}
-
-bool reading_equal(const Reading *first, const Reading *second) {
-    Reading one = *first, other = *second;
-    view_coalesce(&one.shape, &one.view, 1);
-    view_coalesce(&other.shape, &other.view, 1);
-    return one.base == other.base && one.view.offset == other.view.offset &&
-           gpnpu_shape_equal(&one.shape, &other.shape) &&
-           view_same_strides(&one.shape, &one.view, &other.view);
-}
-
-/* One view for two neighbours in a concat, where the second goes on as the first would. */
-static Node *join_views(Graph *graph, Node *first, Node *second, int axis) {
-    Reading joined = reading_of(first), next = reading_of(second);
-    int64_t count = joined.shape.extents[axis];
-    if (count == 1)
-        joined.view.strides[axis] = next.view.offset - joined.view.offset;
-    if (joined.base != next.base || !view_same_strides(&next.shape, &joined.view, &next.view) ||
-        next.view.offset != joined.view.offset + count * joined.view.strides[axis])
-        return NULL;
-    joined.shape.extents[axis] += next.shape.extents[axis];
-    return graph_view(graph, joined.base, &joined.shape, &joined.view);
-}
-
-void concat_append(Graph *graph, GPtrArray *parts, Node *part, int axis) {
-    Node *joined = parts->len ? join_views(graph, parts->pdata[parts->len - 1], part, axis) : NULL;
-    if (joined)
-        parts->pdata[parts->len - 1] = joined;
-    else
-        g_ptr_array_add(parts, part);
-}
-
-/* The map in the shape of `model`, if every input can be read so without a copy. */
-static Node *map_in_shape(Graph *graph, const Node *node, const Node *model) {
-    Node *inputs[3];
-    for (int i = 0; i < node->input_count; i++) {
-        Node *input = node->inputs[i];
-        if (input->operation != OP_VIEW && !node_is_constant(input))
-            return NULL; /* it is in the shape of this one already */
-        inputs[i] = graph_reshape(graph, input, &model->shape);
-        if (reading_of(inputs[i]).base == input && input->operation == OP_VIEW)
-            return NULL;
-    }
-    return graph_reshape(graph, rebuild(graph, node, inputs), &node->shape);
-}
-
-Node *sink_reshape(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
-    if (node->operation != OP_MAP && node->operation != OP_QUANTISE)
-        return NULL;
-    for (int i = 0; i < node->input_count; i++) {
-        Reading reading = reading_of(node->inputs[i]);
-        if (reading.base->operation != OP_VIEW && !node_is_constant(reading.base) &&
-            reading_is_reshape(&reading))
-            return map_in_shape(graph, node, reading.base);
-    }
-    return NULL;
-}
-
-bool is_map_with_scalar(const Node *node, MapFunction function, float *scalar) {
-    return node_is_map(node, function) && node_is_uniform(node->inputs[1], scalar);
-}
-
-int64_t last_extent(const Node *node) {
-    return node->shape.rank ? node->shape.extents[node->shape.rank - 1] : 1;
-}
-
-float *channel_values(Node *node) {
-    Reading reading = reading_of(node);
-    int last = node->shape.rank - 1;
-    if (reading.base->operation != OP_CONSTANT || last < 0)
-        return NULL;
-    for (int axis = 0; axis < last; axis++)
-        if (reading.shape.extents[axis] > 1 && reading.view.strides[axis] != 0)
-            return NULL;
-    float *values = g_new(float, last_extent(node));
-    for (int64_t i = 0; i < last_extent(node); i++)
-        values[i] = reading.base->data[reading.view.offset + i * reading.view.strides[last]];
-    return values;
-}
-
-bool same_format(const GpnpuFormat *first, const GpnpuFormat *second) {
-    return first->type == second->type && first->scale == second->scale &&
-           first->zero_point == second->zero_point && first->low == second->low &&
-           first->high == second->high;
 }

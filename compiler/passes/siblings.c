@@ -12,6 +12,7 @@
 
 enum { MAX_SIZE_RATIO = 2, MAX_FAMILIES_OF_A_TENSOR = 8 };
 
+/* Matmuls that become one. */
 typedef struct {
     GPtrArray *members; /* Node, in graph order */
     Node *merged;
@@ -142,6 +143,7 @@ static bool merge_matmuls(Graph *graph) {
     return rewrite_once(graph, slice_of_family, family_of_node);
 }
 
+/* By index, for the `count` nodes that the graph had before the sweep. */
 typedef struct {
     Use *uses;
     int count;

@@ -20,12 +20,12 @@ typedef struct {
     int64_t length, elements_of_an_index;
 } Parts;
 
-/* Reduces each part. The result ends with `axis`, which then counts parts; the last may be short.
+/* Reduces each part. The result ends with `axis`, which counts the parts, the last perhaps short.
  */
 static Node *reduce_parts(Graph *graph, Reduction reduction, Node *input, const Parts *parts) {
     int axis = parts->axis, rank = input->shape.rank;
     int64_t extent = input->shape.extents[axis], whole = extent / parts->length;
-    Node *results[2];
+    Node *results[2]; /* of the whole parts, and of the short one, which may be empty */
     for (int i = 0; i < 2; i++) {
         int64_t count = i ? extent % parts->length != 0 : whole;
         int64_t length = i ? extent % parts->length : parts->length;

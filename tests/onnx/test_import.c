@@ -45,8 +45,7 @@ START_TEST(ports_are_listed_without_the_weights) {
     ck_assert_int_eq(onnx_input_count(model), 1);
     const OnnxPort *input = onnx_input(model, 0);
     ck_assert_str_eq(input->name, "x");
-    ck_assert(input->integral && gpnpu_shape_equal(&input->shape, SHAPE(-1, 3)));
-    ck_assert(!onnx_output(model, 0)->has_shape);
+    ck_assert(gpnpu_shape_equal(&input->shape, SHAPE(-1, 3)));
     g_autoptr(GPtrArray) names = onnx_tensor_names(model);
     ck_assert(g_ptr_array_find_with_equal_func(names, "y", g_str_equal, NULL));
 }
