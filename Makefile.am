@@ -105,12 +105,12 @@ pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/com
 dist_device_DATA = isa/device/gpnpu.ld isa/device/gpnpu_device.h isa/device/start.c
 
 library_sources = \
-    isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c isa/disassemble.c isa/elf_read.c \
-    isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h isa/file.c isa/form.h isa/instruction.h \
-    isa/integer.h isa/machine.c isa/machine.h isa/machine_file.c isa/metadata.c isa/metadata.h \
-    isa/mnemonics.c isa/operands.c isa/parser.c isa/parser.h isa/program.c isa/program.h \
-    isa/table.c isa/table.h isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c \
-    isa/words.h \
+    isa/allocate.c isa/allocate.h isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c \
+    isa/disassemble.c isa/elf_read.c isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h \
+    isa/file.c isa/form.h isa/instruction.h isa/integer.h isa/lines.c isa/lines.h isa/machine.c \
+    isa/machine.h isa/machine_file.c isa/metadata.c isa/metadata.h isa/mnemonics.c isa/operands.c \
+    isa/parser.c isa/parser.h isa/program.c isa/program.h isa/program_check.c isa/table.c \
+    isa/table.h isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
     sim/array.c sim/code.c sim/code.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h sim/engine.h \
     sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c \
     sim/link.h sim/memory.c sim/memory.h sim/ports.c sim/ports.h sim/profile.c sim/profile.h \
@@ -283,8 +283,8 @@ tests_quantise_check_SOURCES = tests/quantise/bench.c tests/quantise/bench.h \
 tests_sim_check_SOURCES = \
     tests/sim/array.c tests/sim/backends.c tests/sim/cores.c tests/sim/debugger.c \
     tests/sim/emulated_vnni.c tests/sim/faults.c tests/sim/footprint.c tests/sim/harness.c \
-    tests/sim/harness.h tests/sim/main.c tests/sim/models.c tests/sim/qemu.c tests/sim/random.c \
-    tests/sim/runs.c tests/sim/timing.c
+    tests/sim/harness.h tests/sim/host_memory.c tests/sim/main.c tests/sim/models.c \
+    tests/sim/qemu.c tests/sim/random.c tests/sim/runs.c tests/sim/timing.c
 
 tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/traces/safety.c \
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c

@@ -3,16 +3,25 @@
 #include <gpnpu/assembly.h>
 
 #include "isa/assemble.h"
+#include "isa/integer.h"
+#include "isa/lines.h"
 #include "isa/machine.h"
 #include "isa/program.h"
 #include "isa/words.h"
 
-enum { DATA_ALIGNMENT = 64, EXTERNAL_GRANULE = 1 << 20, MAX_DATA_BYTES = 256 << 20 };
+enum {
+    LEAST_DATA_ALIGNMENT = 64,
+    MAX_ALIGNMENT = 1 << 16,
+    MAX_PADDED_BYTES = 256 << 20, /* padding costs no text, so a typing error could ask for any */
+    EXTERNAL_GRANULE = 1 << 20,
+    NOP_FIRST_BYTE = 0x13, /* its other three are 0 */
+};
 
 typedef struct {
     Parser parser;
     bool in_data;
     bool entry_is_set, data_is_placed;
+    int64_t data_alignment;     /* the largest that the data asks for */
     GPtrArray *floating_labels; /* ParserSymbol: first pass, in data that is yet to be placed */
 } Assembler;
 
@@ -108,32 +117,39 @@ static bool add_string(Assembler *assembler, int terminator_bytes) {
     return true;
 }
 
-static void append_zeros(GByteArray *bytes, guint count) {
-    guint end = bytes->len;
-    if (count)
-        memset(g_byte_array_set_size(bytes, end + count)->data + end, 0, count);
+static bool pad(Assembler *assembler, int64_t count) {
+    GByteArray *contents = section(assembler);
+    guint end = contents->len;
+    if (!count)
+        return true;
+    if (end + count > MAX_PADDED_BYTES)
+        return parser_fail(&assembler->parser, "padding may not take a section past 256 MB");
+    memset(g_byte_array_set_size(contents, end + (guint)count)->data + end, 0, (size_t)count);
+    return true;
 }
 
 static bool add_zeros(Assembler *assembler, G_GNUC_UNUSED int unused) {
     int64_t count = 0;
-    if (!read_early(&assembler->parser, MAX_DATA_BYTES - (int64_t)section(assembler)->len, &count))
-        return false;
-    append_zeros(section(assembler), (guint)count);
-    return true;
+    return read_early(&assembler->parser, MAX_PADDED_BYTES, &count) && pad(assembler, count);
 }
 
-/* Aligns the offset within the section. Code is padded with nop. */
+/* Data that is yet to be placed counts from 0, and gets a place that keeps its alignments. Code is
+ * padded with nop. */
 static bool align(Assembler *assembler, G_GNUC_UNUSED int unused) {
     int64_t bytes = 0;
-    if (!read_early(&assembler->parser, 1 << 16, &bytes))
+    if (!read_early(&assembler->parser, MAX_ALIGNMENT, &bytes))
         return false;
     if (!bytes || (bytes & (bytes - 1)))
         return parser_fail(&assembler->parser, "an alignment is a power of two, in bytes");
     GByteArray *contents = section(assembler);
-    while (contents->len % bytes) {
-        uint8_t byte = !assembler->in_data && contents->len % 4 == 0 && bytes >= 4 ? 0x13 : 0;
-        g_byte_array_append(contents, &byte, 1);
-    }
+    int64_t first_word = round_up(contents->len, 4);
+    if (!pad(assembler, round_up(address_here(assembler), bytes) - address_here(assembler)))
+        return false;
+    if (assembler->in_data)
+        assembler->data_alignment = MAX(assembler->data_alignment, bytes);
+    else
+        for (int64_t offset = first_word; offset < contents->len; offset += 4)
+            contents->data[offset] = NOP_FIRST_BYTE;
     return true;
 }
 
@@ -153,8 +169,12 @@ static bool name_value(Assembler *assembler, int for_file) {
 
 static bool set_machine(Assembler *assembler, G_GNUC_UNUSED int unused) {
     Parser *parser = &assembler->parser;
-    g_autofree char *line = g_strndup(parser->cursor, strcspn(parser->cursor, "#;"));
+    g_autofree char *line = g_strchug(g_strndup(parser->cursor, strcspn(parser->cursor, "#;")));
     parser->cursor = "";
+    char *comment = strstr(line, "//");
+    bool is_name = g_ascii_strncasecmp(line, "name", strlen("name")) == 0; /* which may hold "//" */
+    if (comment && !is_name)
+        *comment = '\0';
     char *value = strchr(line, '=');
     if (!value)
         return machine_file_apply(&parser->program->machine, "preset", g_strstrip(line),
@@ -207,14 +227,17 @@ static bool run_directive(Assembler *assembler, const char *name) {
         {"equ", name_value, false},      {"symbol", name_value, true},
         {"machine", set_machine, 0},
     };
-    const char *names[G_N_ELEMENTS(directives) + 1] = {0};
+    const char *names[G_N_ELEMENTS(directives) + METADATA_KINDS + 1] = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(directives); i++) {
         if (strcmp(name, directives[i].name) == 0)
             return directives[i].run(assembler, directives[i].argument);
         names[i] = directives[i].name;
     }
-    if (metadata_is_kind(name))
-        return add_record(assembler, name);
+    for (int kind = 0; kind < METADATA_KINDS; kind++) {
+        if (strcmp(name, metadata_kind_name(kind)) == 0)
+            return add_record(assembler, name);
+        names[G_N_ELEMENTS(directives) + kind] = metadata_kind_name(kind);
+    }
     return parser_fail(&assembler->parser, "unknown directive '.%.60s'; did you mean '.%s'?", name,
                        words_nearest(name, names));
 }
@@ -251,16 +274,17 @@ static void forget_definition(G_GNUC_UNUSED void *name, void *symbol, G_GNUC_UNU
     ((ParserSymbol *)symbol)->defined_this_pass = false;
 }
 
-static bool run_pass(Assembler *assembler, char **lines, const char *origin) {
+static bool run_pass(Assembler *assembler, Lines lines, const char *origin) {
     Parser *parser = &assembler->parser;
     assembler->in_data = false;
     g_hash_table_remove_all(parser->region_indices);
     g_hash_table_foreach(parser->symbols, forget_definition, NULL);
-    for (size_t i = 0; lines[i]; i++) {
+    for (char *next; (next = lines_next(&lines));) {
+        g_autofree char *line = next;
         bool fits = section(assembler)->len < GPNPU_PROGRAM_MAX_BYTES ||
                     parser_fail(parser, "the program is over the limit of 1 GB");
-        if (!fits || !assemble_line(assembler, lines[i])) {
-            g_prefix_error(parser->error, "%s:%zu: ", origin, i + 1);
+        if (!fits || !assemble_line(assembler, line)) {
+            g_prefix_error(parser->error, "%s:%d: ", origin, lines.number);
             return false;
         }
     }
@@ -271,8 +295,8 @@ static bool run_pass(Assembler *assembler, char **lines, const char *origin) {
 static uint32_t place_data(Assembler *assembler, const GpnpuProgram *draft) {
     if (assembler->data_is_placed)
         return draft->data_address;
-    uint32_t address = (draft->code_address + draft->code->len + DATA_ALIGNMENT - 1) &
-                       ~(uint32_t)(DATA_ALIGNMENT - 1);
+    uint32_t address =
+        (uint32_t)round_up(draft->code_address + draft->code->len, assembler->data_alignment);
     for (guint i = 0; i < assembler->floating_labels->len; i++)
         ((ParserSymbol *)assembler->floating_labels->pdata[i])->value += address;
     g_ptr_array_set_size(assembler->floating_labels, 0);
@@ -294,8 +318,8 @@ static void fill_in_defaults(const Assembler *assembler, GpnpuProgram *program) 
 
 GpnpuProgram *gpnpu_assemble(const char *text, size_t size, const char *origin,
                              const GpnpuMachine *machine, GError **error) {
-    g_auto(GStrv) lines = words_lines(text, size, origin, error);
-    if (!lines)
+    Lines lines;
+    if (!lines_open(&lines, text, size, origin, error))
         return NULL;
     g_autoptr(GHashTable) symbols = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GHashTable) regions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -303,12 +327,14 @@ GpnpuProgram *gpnpu_assemble(const char *text, size_t size, const char *origin,
     g_autoptr(GpnpuProgram) draft = gpnpu_program_new(machine);
     Assembler assembler = {
         .parser = {.error = error, .symbols = symbols, .region_indices = regions, .program = draft},
+        .data_alignment = LEAST_DATA_ALIGNMENT,
         .floating_labels = floating_labels};
     if (!run_pass(&assembler, lines, origin))
         return NULL;
 
     g_autoptr(GpnpuProgram) program = gpnpu_program_new(machine);
     program->data_address = place_data(&assembler, draft);
+    g_clear_pointer(&draft, gpnpu_program_free);
     assembler.parser.program = program;
     assembler.parser.final_pass = true;
     if (!run_pass(&assembler, lines, origin))

@@ -67,17 +67,12 @@ void gpnpu_tensor_free(GpnpuTensor *tensor) {
 
 static const struct {
     const char *name;
-    int bytes;
     int32_t low, high;
 } types[] = {
-    [GPNPU_I8] = {"i8", 1, INT8_MIN, INT8_MAX},     [GPNPU_U8] = {"u8", 1, 0, UINT8_MAX},
-    [GPNPU_I16] = {"i16", 2, INT16_MIN, INT16_MAX}, [GPNPU_U16] = {"u16", 2, 0, UINT16_MAX},
-    [GPNPU_I32] = {"i32", 4, INT32_MIN, INT32_MAX},
+    [GPNPU_I8] = {"i8", INT8_MIN, INT8_MAX},     [GPNPU_U8] = {"u8", 0, UINT8_MAX},
+    [GPNPU_I16] = {"i16", INT16_MIN, INT16_MAX}, [GPNPU_U16] = {"u16", 0, UINT16_MAX},
+    [GPNPU_I32] = {"i32", INT32_MIN, INT32_MAX},
 };
-
-int gpnpu_type_bytes(GpnpuType type) {
-    return types[type].bytes;
-}
 
 const char *gpnpu_type_name(GpnpuType type) {
     return types[type].name;

@@ -60,6 +60,7 @@ typedef struct {
     GpnpuListingFlags flags;
     GString *text;
     Capstone capstone;
+    guint described_regions; /* the others go by their numbers */
     GArray *symbols;         /* GpnpuSymbol, by address */
     guint next_symbol;       /* the first that is yet to be printed */
     GHashTable *name_uses;   /* a symbol's name to how many have it */
@@ -67,11 +68,12 @@ typedef struct {
     GHashTable *targets;     /* an address that the code refers to, to its label as written */
 } Listing;
 
-static int count_use(GHashTable *uses, const char *name, int more) {
-    int count = GPOINTER_TO_INT(g_hash_table_lookup(uses, name)) + more;
-    if (more)
-        g_hash_table_insert(uses, (char *)name, GINT_TO_POINTER(count));
-    return count;
+static int uses_of(GHashTable *uses, const char *name) {
+    return GPOINTER_TO_INT(g_hash_table_lookup(uses, name));
+}
+
+static void add_use(GHashTable *uses, char *name) {
+    g_hash_table_insert(uses, name, GINT_TO_POINTER(uses_of(uses, name) + 1));
 }
 
 static char *written_name(const char *name) {
@@ -83,7 +85,7 @@ static char *written_name(const char *name) {
 }
 
 static bool can_be_label(const Listing *listing, const char *name) {
-    return count_use(listing->name_uses, name, 0) == 1 && !parser_is_reserved(name) &&
+    return uses_of(listing->name_uses, name) == 1 && !parser_is_reserved(name) &&
            !g_str_has_prefix(name, ".L") && g_utf8_validate(name, -1, NULL);
 }
 
@@ -195,10 +197,11 @@ static char *operand_name(const Listing *listing, uint32_t offset) {
         uint32_t target = program->code_address + offset + (uint32_t)distance;
         return g_strdup(g_hash_table_lookup(listing->targets, GUINT_TO_POINTER(target)));
     }
-    if (instruction.opcode != ISA_REGION || (guint)instruction.immediate >= program->regions->len)
+    if (instruction.opcode != ISA_REGION ||
+        (guint)instruction.immediate >= listing->described_regions)
         return NULL;
     const char *name = gpnpu_program_region(program, (size_t)instruction.immediate)->name;
-    return count_use(listing->region_uses, name, 0) == 1 ? written_name(name) : NULL;
+    return uses_of(listing->region_uses, name) == 1 ? written_name(name) : NULL;
 }
 
 static void append_bits(GString *text, size_t line_start, uint32_t address, const uint8_t *bytes,
@@ -264,15 +267,22 @@ static void append_data(Listing *listing) {
     }
 }
 
-static void append_description(const Listing *listing) {
+static void append_machine(const Listing *listing) {
     g_autofree char *machine = gpnpu_machine_text(&listing->program->machine);
     g_auto(GStrv) lines = g_strsplit(machine, "\n", -1);
-    /* After the section and the name come the keys. The name goes last, as a key would mark it. */
+    /* After the section and the name come the keys. The name goes last here, since setting a key
+     * adds "(modified)" to it. */
     for (char **line = lines + 2; **line; line++)
         g_string_append_printf(listing->text, ".machine %s\n", *line);
     g_string_append_printf(listing->text, ".machine %s\n", lines[1]);
+}
 
-    g_autoptr(json_t) all = metadata_to_json(listing->program);
+static void append_records(const Listing *listing) {
+    GpnpuProgram described = *listing->program;
+    g_autoptr(GArray) regions = g_array_new(FALSE, FALSE, sizeof(GpnpuRegion));
+    described.regions =
+        g_array_append_vals(regions, listing->program->regions->data, listing->described_regions);
+    g_autoptr(json_t) all = metadata_to_json(&described);
     const char *kind = NULL;
     json_t *records = NULL;
     json_object_foreach(all, kind, records) {
@@ -289,21 +299,25 @@ char *gpnpu_disassemble(const GpnpuProgram *program, GpnpuListingFlags flags) {
     g_autoptr(GHashTable) region_uses = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) targets = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     for (guint i = 0; i < symbols->len; i++)
-        count_use(name_uses, g_array_index(symbols, GpnpuSymbol, i).name, 1);
-    for (guint i = 0; i < program->regions->len; i++)
-        count_use(region_uses, gpnpu_program_region(program, i)->name, 1);
+        add_use(name_uses, g_array_index(symbols, GpnpuSymbol, i).name);
+    guint described_regions = program_described_regions(program);
+    for (guint i = 0; i < described_regions; i++)
+        add_use(region_uses, gpnpu_program_region(program, i)->name);
     Listing listing = {.program = program,
                        .flags = flags,
                        .text = g_string_new(""),
                        .capstone = capstone_open(),
+                       .described_regions = described_regions,
                        .symbols = symbols,
                        .name_uses = name_uses,
                        .region_uses = region_uses,
                        .targets = targets};
     find_targets(&listing);
 
-    if (!(flags & GPNPU_LISTING_CODE_ONLY))
-        append_description(&listing);
+    if (!(flags & GPNPU_LISTING_CODE_ONLY)) {
+        append_machine(&listing);
+        append_records(&listing);
+    }
     if (program->data_address < program->code_address)
         append_data(&listing);
     append_code(&listing);

@@ -1,6 +1,7 @@
 /* Loads a program file with libelf. Code and data come from the segments, by their load addresses,
  * so that our files and a stock linker's take the same path; our own sections then add what they
  * know. Nothing is trusted until gpnpu_program_check has passed. */
+#include "isa/allocate.h"
 #include "isa/instruction.h"
 #include "isa/metadata.h"
 #include "isa/program.h"
@@ -9,11 +10,11 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Elf, elf_end)
 
-enum { MAX_SEGMENTS = 64, MAX_METADATA_BYTES = 64 << 20, MAX_SYMBOL_BYTES = 64 << 20 };
+enum { MAX_SEGMENTS = 64, MAX_SYMBOL_BYTES = 64 << 20 };
 
 typedef struct {
     Elf *elf;
-    const uint8_t *bytes;
+    uint8_t *bytes; /* our own, since libelf wants aligned memory that it may write to */
     size_t size;
     GpnpuProgram *program;
 } Reader;
@@ -94,29 +95,41 @@ static bool is_external(uint32_t address, uint32_t size) {
            (uint64_t)address + size <= (uint64_t)ISA_EXTERNAL_BASE + GPNPU_PROGRAM_MAX_BYTES;
 }
 
+/* Lengthens `*image` with zeros. A GByteArray's own growth would double, and abort on failure. */
+static bool lengthen(GByteArray **image, size_t size, const char *what, GError **error) {
+    uint8_t *bytes = allocate_zeros(size, what, error);
+    if (!bytes)
+        return false;
+    if ((*image)->len)
+        memcpy(bytes, (*image)->data, (*image)->len);
+    g_byte_array_unref(*image);
+    *image = g_byte_array_new_take(bytes, size);
+    return true;
+}
+
 /* Adds a segment to the code or the data, with zeros in the gap since the last. */
 static bool add_segment(const Reader *reader, const Elf32_Phdr *segment, GError **error) {
     enum { MAX_GAP_BYTES = 1 << 20 };
     GpnpuProgram *program = reader->program;
     bool is_code = segment->p_flags & PF_X;
-    GByteArray *image = is_code ? program->code : program->data;
+    GByteArray **image = is_code ? &program->code : &program->data;
     uint32_t *address = is_code ? &program->code_address : &program->data_address;
     if (!in_file(reader, segment->p_offset, segment->p_filesz))
         return damaged(error);
     if (!is_external(segment->p_paddr, segment->p_filesz) ||
         (is_code && segment->p_vaddr != segment->p_paddr))
         return refuse(error, "does not lie in external memory; link it with gpnpu.ld");
-    if (!image->len)
+    if (!(*image)->len)
         *address = segment->p_paddr;
-    uint32_t end = image->len;
-    uint32_t gap = segment->p_paddr - *address - end;
-    if (gap > MAX_GAP_BYTES)
+    uint32_t offset = segment->p_paddr - *address;
+    if (offset - (*image)->len > MAX_GAP_BYTES)
         return refuse(error, "has segments out of order or far apart; link it with gpnpu.ld");
-    if (gap)
-        memset(g_byte_array_set_size(image, end + gap)->data + end, 0, gap);
-    g_byte_array_append(image, reader->bytes + segment->p_offset, segment->p_filesz);
+    if (!lengthen(image, (size_t)offset + segment->p_filesz, is_code ? "its code" : "its data",
+                  error))
+        return false;
+    memcpy((*image)->data + offset, reader->bytes + segment->p_offset, segment->p_filesz);
     program->external_bytes =
-        MAX(program->external_bytes, *address + image->len - ISA_EXTERNAL_BASE);
+        MAX(program->external_bytes, *address + (*image)->len - ISA_EXTERNAL_BASE);
     return true;
 }
 
@@ -147,7 +160,7 @@ static bool read_description(const Reader *reader, GError **error) {
     size_t metadata_size = 0;
     const char *machine = section_bytes(reader, machine_section, &machine_size);
     const char *metadata = section_bytes(reader, metadata_section, &metadata_size);
-    if (metadata_size > MAX_METADATA_BYTES)
+    if (metadata_size > PROGRAM_MAX_METADATA_BYTES)
         return refuse(error, "has metadata over the limit of 64 MB");
     g_autoptr(json_t) json = metadata ? json_loadb(metadata, metadata_size, 0, NULL) : NULL;
     if (!machine || !json_is_object(json))
@@ -200,10 +213,8 @@ static void read_symbols(const Reader *reader) {
 static bool read_program(Reader *reader, GError **error) {
     if (!check_header(reader, error))
         return false;
-    /* libelf wants aligned memory that it may write to. */
-    g_autofree char *copy = g_memdup2(reader->bytes, reader->size);
     elf_version(EV_CURRENT);
-    g_autoptr(Elf) elf = elf_memory(copy, reader->size);
+    g_autoptr(Elf) elf = elf_memory((char *)reader->bytes, reader->size);
     reader->elf = elf;
     if (!elf)
         return damaged(error);
@@ -212,25 +223,37 @@ static bool read_program(Reader *reader, GError **error) {
         return false;
     read_region_names(reader);
     read_symbols(reader);
+    /* Naming decodes all the code, so code past the limit goes straight to its refusal. */
     if (reader->program->code->len <= GPNPU_PROGRAM_MAX_CODE_BYTES)
         program_name_regions(reader->program);
     return gpnpu_program_check(reader->program, error);
 }
 
-GpnpuProgram *gpnpu_program_from_bytes(const void *bytes, size_t size, const char *origin,
-                                       GError **error) {
+static GpnpuProgram *program_of(void *bytes, size_t size, GError **error) {
     g_autoptr(GpnpuProgram) program = gpnpu_program_new(NULL);
     Reader reader = {.bytes = bytes, .size = size, .program = program};
-    if (read_program(&reader, error))
-        return g_steal_pointer(&program);
-    g_prefix_error(error, "%s: ", origin);
-    return NULL;
+    return read_program(&reader, error) ? g_steal_pointer(&program) : NULL;
+}
+
+GpnpuProgram *gpnpu_program_from_bytes(const void *bytes, size_t size, const char *origin,
+                                       GError **error) {
+    g_autofree void *copy = allocate_zeros(size, "reading it", error);
+    if (copy && size)
+        memcpy(copy, bytes, size);
+    GpnpuProgram *program = copy ? program_of(copy, size, error) : NULL;
+    if (!program)
+        g_prefix_error(error, "%s: ", origin);
+    return program;
 }
 
 GpnpuProgram *gpnpu_program_load(const char *path, GError **error) {
-    g_autoptr(GBytes) bytes = gpnpu_file_load(path, GPNPU_PROGRAM_MAX_BYTES, error);
-    if (!bytes)
+    GBytes *file = gpnpu_file_load(path, GPNPU_PROGRAM_MAX_BYTES, error);
+    if (!file)
         return NULL;
-    return gpnpu_program_from_bytes(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path,
-                                    error);
+    size_t size = 0;
+    g_autofree void *bytes = g_bytes_unref_to_data(file, &size);
+    GpnpuProgram *program = program_of(bytes, size, error);
+    if (!program)
+        g_prefix_error(error, "%s: ", path);
+    return program;
 }

@@ -124,6 +124,7 @@ static bool is_legal(const IsaInstruction *instruction) {
 static bool adopt_kinds(const IsaRow *row, const IsaForm *form, int32_t *slots) {
     for (int slot = SLOT_D; slot <= SLOT_B; slot += PARTS) {
         int32_t wanted = isa_family_omits(row->family, slot) ? ISA_NONE : form->preset[slot];
+        /* Where there is a choice of forms, a missing b is a mistake: its kind is what chooses. */
         bool may_be_left_out = slot != SLOT_B || !row->family->forms[1];
         if (slots[slot] == ISA_NONE && wanted == ISA_X && may_be_left_out)
             slots[slot] = ISA_X;
@@ -165,14 +166,15 @@ static const IsaForm *matching_form(const IsaRow *row, uint64_t word) {
     for (const IsaForm *const *form = row->family->forms; *form; form++) {
         uint64_t match = isa_form_match(row, *form);
         /* The major opcode rules out most forms before their mask is worked out. */
-        if (((word ^ match) & 0x7F) == 0 && (word & isa_form_mask(row, *form)) == match)
+        if (((word ^ match) & MAJOR_OPCODE_MASK) == 0 &&
+            (word & isa_form_mask(row, *form)) == match)
             return *form;
     }
     return NULL;
 }
 
 int isa_decode(const uint8_t *bytes, size_t available, IsaInstruction *instruction) {
-    size_t size = available && (bytes[0] & 0x7F) == 0x3F ? 8 : 4;
+    size_t size = available && (bytes[0] & MAJOR_OPCODE_MASK) == LONG_OPCODE ? 8 : 4;
     if (available < size)
         return 0;
     uint64_t word = 0;

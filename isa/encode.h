@@ -13,6 +13,7 @@
 
 enum {
     ISA_MAX_INSTRUCTION_BYTES = 8,
+    ISA_LOOP_BYTES = 8,
     ISA_MAX_LOOP_COUNT = (1 << 19) - 1,
 };
 

@@ -1,5 +1,5 @@
 /* Whole files in and out, with errors of the form "PATH: cause". */
-#include <gpnpu/base.h>
+#include "isa/allocate.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,7 +11,31 @@ static bool fail_by_errno(const char *path, GError **error) {
     return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", path, g_strerror(errno));
 }
 
-/* Reads in blocks and stops past the limit, since a pipe or a device does not tell its size. */
+/* A pipe or a device does not tell its size, so the room doubles until the file ends within it or
+ * has passed the limit. A regular file needs only the first room, which has a byte to spare. */
+static GBytes *read_all(FILE *file, size_t told_bytes, size_t most_bytes, GError **error) {
+    enum { LEAST_ROOM_BYTES = 4096 };
+    g_autofree char *contents = NULL;
+    size_t size = 0;
+    while (MAX(size, told_bytes) <= most_bytes) {
+        size_t room = MAX(MAX(told_bytes + 1, 2 * size), LEAST_ROOM_BYTES);
+        room = MIN(room - 1, most_bytes) + 1;
+        char *larger = allocate_again(contents, room, "reading it", error);
+        if (!larger)
+            return NULL;
+        contents = larger;
+        size += fread(contents + size, 1, room - size, file);
+        if (ferror(file)) {
+            gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", g_strerror(errno));
+            return NULL;
+        }
+        if (size < room)
+            return g_bytes_new_take(g_steal_pointer(&contents), size);
+    }
+    gpnpu_fail(error, GPNPU_ERROR_INPUT, "larger than the limit of %zu MB", most_bytes >> 20);
+    return NULL;
+}
+
 GBytes *gpnpu_file_load(const char *path, size_t most_bytes, GError **error) {
     g_autoptr(FILE) file = fopen(path, "rbe");
     struct stat status;
@@ -19,22 +43,10 @@ GBytes *gpnpu_file_load(const char *path, size_t most_bytes, GError **error) {
         fail_by_errno(path, error);
         return NULL;
     }
-    bool too_large = (size_t)status.st_size > most_bytes;
-    g_autoptr(GByteArray) contents = g_byte_array_new();
-    while (!too_large && !feof(file) && !ferror(file)) {
-        uint8_t block[1 << 16];
-        size_t size = fread(block, 1, sizeof block, file);
-        too_large = contents->len + size > most_bytes;
-        g_byte_array_append(contents, block, too_large ? 0 : (guint)size);
-    }
-    if (ferror(file))
-        fail_by_errno(path, error);
-    else if (too_large)
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: larger than the limit of %zu MB", path,
-                   most_bytes >> 20);
-    else
-        return g_byte_array_free_to_bytes(g_steal_pointer(&contents));
-    return NULL;
+    GBytes *contents = read_all(file, (size_t)status.st_size, most_bytes, error);
+    if (!contents)
+        g_prefix_error(error, "%s: ", path);
+    return contents;
 }
 
 static bool write_in_place(const char *path, const void *bytes, size_t length, GError **error) {

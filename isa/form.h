@@ -27,6 +27,9 @@ typedef struct {
     bool is_signed;
 } IsaField;
 
+/* RISC-V's major opcode, and the one that starts a 64-bit instruction. */
+enum { MAJOR_OPCODE_MASK = 0x7F, LONG_OPCODE = 0x3F };
+
 enum { ISA_MAX_FIELDS = 12, ISA_MAX_FORMS = 12 };
 
 typedef struct {
@@ -48,8 +51,7 @@ static inline bool isa_family_omits(const IsaFamily *family, int slot) {
     return family->omitted >> slot & 1;
 }
 
-/* A word is `row` in `form` where (word & isa_form_mask(row, form)) == isa_form_match(row, form).
- */
+/* A word is `row` in `form` where its bits under isa_form_mask are isa_form_match. */
 uint64_t isa_form_mask(const IsaRow *row, const IsaForm *form);
 
 static inline uint64_t isa_form_match(const IsaRow *row, const IsaForm *form) {

@@ -15,11 +15,17 @@ enum { ISA_LRM_PE_STRIDE = 1 << 16 };
 
 enum {
     ISA_REGISTERS = 32,
+    ISA_LOOP_DEPTH = 2,           /* hardware loops that may run at once */
     ISA_MAX_RUN = 4095,           /* elements of one MAC */
     ISA_DMA_OUTER_DIMENSIONS = 3, /* around the contiguous run, which is the fourth */
     ISA_LOG_FRACTION_BITS = 24,   /* of the result of vlog and the argument of vexp */
 };
 
+/* An ecall takes its call from a7 and its arguments from a0 on. The numbers are those of Linux. */
+enum { ISA_A0 = 10, ISA_A1, ISA_A2, ISA_A7 = 17 };
+enum { ISA_CALL_PRINT = 64, ISA_CALL_EXIT = 93 };
+
+/* The order matters: the simulator takes a run of opcodes, such as the loads, by its two ends. */
 /* clang-format off */
 typedef enum {
     /* RV32IM: d = rd, a = rs1, b = rs2, and `immediate` as the specification has it (a byte offset
@@ -145,6 +151,18 @@ typedef struct {
 
 static inline bool isa_is_mac(IsaOpcode opcode) {
     return opcode == ISA_VMAC || opcode == ISA_VDOT;
+}
+
+/* How many consecutive v registers `operand`, a member of `instruction`, stands for. */
+static inline int isa_register_count(const IsaInstruction *instruction, const IsaOperand *operand) {
+    IsaOpcode opcode = instruction->opcode;
+    if (isa_is_mac(opcode) && operand != &instruction->d)
+        return (instruction->count * gpnpu_type_bytes(operand->type) + 3) / 4;
+    if (opcode == ISA_VLOAD || opcode == ISA_VSTORE)
+        return MAX(instruction->count, 1);
+    if ((opcode == ISA_VRQ || opcode == ISA_VRQ_WIDE) && operand == &instruction->b)
+        return sizeof(IsaRequantiser) / sizeof(int32_t);
+    return 1;
 }
 
 static inline IsaOperand isa_x(int number) {

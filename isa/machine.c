@@ -69,7 +69,7 @@ static const Key keys[] = {
     {TIMING(energy_external, ENERGY, 0, 1e6, "the same in external memory")},
 };
 
-/* Printing takes the first suffix that leaves a whole number, or else none. */
+/* Printing takes the first of PRINTED_SUFFIXES that leaves a whole number, or else none. */
 static const struct {
     const char *example;
     struct { const char *text; double factor; } suffixes[13];
@@ -86,7 +86,7 @@ static const struct {
 };
 /* clang-format on */
 
-enum { KEY_COUNT = G_N_ELEMENTS(keys), LEAST_AUTOMATIC_WIDTH = 16 };
+enum { KEY_COUNT = G_N_ELEMENTS(keys), PRINTED_SUFFIXES = 3, LEAST_AUTOMATIC_WIDTH = 16 };
 
 static bool is_whole(Unit unit) {
     return unit != UNIT_CLOCK && unit != UNIT_ENERGY;
@@ -140,7 +140,7 @@ static void store(GpnpuMachine *machine, int key, double value) {
 
 static char *quantity_text(Unit unit, double value) {
     char digits[G_ASCII_DTOSTR_BUF_SIZE];
-    for (int i = 0; i < 3 && is_whole(unit) && units[unit].suffixes[i].text; i++) {
+    for (int i = 0; i < PRINTED_SUFFIXES && is_whole(unit) && units[unit].suffixes[i].text; i++) {
         double multiple = value / units[unit].suffixes[i].factor;
         if (multiple >= 1 && multiple == floor(multiple))
             return g_strdup_printf("%.0f%s", multiple, units[unit].suffixes[i].text);
@@ -215,8 +215,8 @@ bool gpnpu_machine_set(GpnpuMachine *machine, const char *key, const char *value
     if (!changed.bus_width_is_set)
         changed.bus_width = MAX(LEAST_AUTOMATIC_WIDTH, changed.macs_per_pe);
     /* No report may pass a changed machine off as the preset. */
-    if (!machine_equal(machine, &changed) && !g_str_has_suffix(changed.name, " (modified)"))
-        g_strlcat(changed.name, " (modified)", sizeof changed.name);
+    if (!machine_equal(machine, &changed) && !g_str_has_suffix(changed.name, MACHINE_MODIFIED))
+        g_strlcat(changed.name, MACHINE_MODIFIED, sizeof changed.name);
     *machine = changed;
     return true;
 }

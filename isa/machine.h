@@ -4,6 +4,8 @@
 
 #include <gpnpu/machine.h>
 
+#define MACHINE_MODIFIED " (modified)" /* ends the name of a machine that has been changed */
+
 /* Like gpnpu_machine_set, but also takes the keys `preset` and `name`. */
 bool machine_file_apply(GpnpuMachine *machine, const char *key, const char *value, GError **error);
 

@@ -3,7 +3,7 @@
 #include "isa/machine.h"
 
 #include "isa/embed.h"
-#include "isa/words.h"
+#include "isa/lines.h"
 
 #include <ini.h>
 
@@ -27,8 +27,8 @@ typedef struct {
 } Setting;
 
 typedef struct {
-    char **lines;
-    int line; /* the last one read, from 1 */
+    Lines lines;
+    bool line_is_too_long; /* for inih's buffer; reading stopped there */
     GArray *settings;
 } Reader;
 
@@ -42,15 +42,13 @@ static void clear_setting(void *pointer) {
  * it gets lines without indentation and comments. */
 static char *next_line(char *buffer, int size, void *user) {
     Reader *reader = user;
-    char *line = reader->lines[reader->line];
+    g_autofree char *line = lines_next(&reader->lines);
     if (!line)
         return NULL;
-    reader->line++;
     line[strcspn(line, "#;")] = '\0';
-    bool fits = g_strlcpy(buffer, g_strstrip(line), (size_t)size - 1) < (size_t)size - 2;
-    if (!fits)
-        g_strlcpy(buffer, "too long", (size_t)size);
-    return buffer;
+    /* inih wants room for a line ending too. */
+    reader->line_is_too_long = g_strlcpy(buffer, g_strstrip(line), (size_t)size) + 3 > (size_t)size;
+    return reader->line_is_too_long ? NULL : buffer;
 }
 
 static int gather(void *user, G_GNUC_UNUSED const char *section, const char *key,
@@ -61,7 +59,8 @@ static int gather(void *user, G_GNUC_UNUSED const char *section, const char *key
     size_t length = strlen(value);
     bool quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
     Setting setting = {g_strdelimit(g_ascii_strdown(key, -1), "-", '_'),
-                       quoted ? g_strndup(value + 1, length - 2) : g_strdup(value), reader->line};
+                       quoted ? g_strndup(value + 1, length - 2) : g_strdup(value),
+                       reader->lines.number};
     g_array_append_val(reader->settings, setting);
     return true;
 }
@@ -71,7 +70,7 @@ static void set_name(GpnpuMachine *machine, const char *name) {
     g_autofree char *valid = g_utf8_make_valid(name, -1);
     size_t length = strlen(valid);
     size_t limit =
-        g_str_has_suffix(valid, " (modified)") ? sizeof machine->name - 1 : MAX_NAME_BYTES;
+        g_str_has_suffix(valid, MACHINE_MODIFIED) ? sizeof machine->name - 1 : MAX_NAME_BYTES;
     if (length > limit)
         *g_utf8_find_prev_char(valid, valid + MAX_NAME_BYTES + 1) = '\0';
     for (char *letter = valid; *letter; letter++)
@@ -132,6 +131,7 @@ bool machine_file_apply(GpnpuMachine *machine, const char *key, const char *valu
     return true;
 }
 
+/* The preset replaces all keys, so it goes first. A key changes the name, so that goes last. */
 static int stage_of(const Setting *setting) {
     return (strcmp(setting->key, "name") == 0) - (strcmp(setting->key, "preset") == 0);
 }
@@ -146,23 +146,21 @@ static bool apply_setting(GpnpuMachine *machine, const Setting *settings, size_t
     GpnpuMachine before = *machine;
     if (!machine_file_apply(machine, setting->key, setting->value, error))
         return false;
-    for (size_t i = 0; i < index; i++)
-        if (strcmp(settings[i].key, setting->key) == 0 && !machine_equal(&before, machine))
+    bool changed = !machine_equal(&before, machine) || strcmp(before.name, machine->name) != 0;
+    for (size_t i = 0; changed && i < index; i++)
+        if (strcmp(settings[i].key, setting->key) == 0)
             return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s has another value on line %d",
                               setting->key, settings[i].line);
     return true;
 }
 
-bool gpnpu_machine_parse(GpnpuMachine *machine, const char *text, size_t size, const char *origin,
-                         GError **error) {
+static bool read_settings(GArray *settings, const char *text, size_t size, const char *origin,
+                          GError **error) {
     if (size > GPNPU_MACHINE_MAX_FILE_BYTES)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: is over the limit of 1 MB", origin);
-    g_auto(GStrv) lines = words_lines(text, size, origin, error);
-    if (!lines)
+    Reader reader = {.settings = settings};
+    if (!lines_open(&reader.lines, text, size, origin, error))
         return false;
-    g_autoptr(GArray) settings = g_array_new(FALSE, FALSE, sizeof(Setting));
-    g_array_set_clear_func(settings, clear_setting);
-    Reader reader = {.lines = lines, .settings = settings};
     int bad_line = ini_parse_stream(next_line, &reader, gather, &reader);
     if (settings->len == MAX_SETTINGS)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: has far more settings than there are keys",
@@ -170,6 +168,21 @@ bool gpnpu_machine_parse(GpnpuMachine *machine, const char *text, size_t size, c
     if (bad_line)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s:%d: expected KEY = VALUE", origin,
                           bad_line);
+    if (reader.line_is_too_long)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s:%d: the line is too long", origin,
+                          reader.lines.number);
+    /* Whoever names a file means another machine, and would take qc-n's cycles for that one's. */
+    return settings->len ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "%s: sets no key; for the default machine, write 'preset = qc-n'", origin);
+}
+
+bool gpnpu_machine_parse(GpnpuMachine *machine, const char *text, size_t size, const char *origin,
+                         GError **error) {
+    g_autoptr(GArray) settings = g_array_new(FALSE, FALSE, sizeof(Setting));
+    g_array_set_clear_func(settings, clear_setting);
+    if (!read_settings(settings, text, size, origin, error))
+        return false;
 
     GpnpuMachine result = gpnpu_machine_default();
     g_array_sort(settings, compare_stages);
@@ -186,7 +199,7 @@ bool gpnpu_machine_parse(GpnpuMachine *machine, const char *text, size_t size, c
     int namesake = find_preset(result.name);
     GpnpuMachine original = namesake < 0 ? result : preset(namesake);
     if (!machine_equal(&result, &original))
-        g_strlcat(result.name, " (modified)", sizeof result.name);
+        g_strlcat(result.name, MACHINE_MODIFIED, sizeof result.name);
     *machine = result;
     return true;
 }

@@ -69,6 +69,8 @@ static const Kind kinds[] = {
      offsetof(GpnpuProgramTensor, format)},
 };
 
+G_STATIC_ASSERT(G_N_ELEMENTS(kinds) == METADATA_KINDS);
+
 static GArray *array_of(const GpnpuProgram *program, const Kind *kind) {
     return *(GArray *const *)((const char *)program + kind->array_offset);
 }
@@ -198,8 +200,8 @@ static const Kind *find_kind(const char *name) {
     return NULL;
 }
 
-bool metadata_is_kind(const char *kind) {
-    return find_kind(kind);
+const char *metadata_kind_name(int kind) {
+    return kinds[kind].name;
 }
 
 /* A format written by hand may leave out its scale and bounds. */

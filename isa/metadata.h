@@ -12,7 +12,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 json_t *metadata_to_json(const GpnpuProgram *program);
 bool metadata_from_json(GpnpuProgram *program, json_t *all, GError **error);
 
-bool metadata_is_kind(const char *kind);
+enum { METADATA_KINDS = 5 };
+const char *metadata_kind_name(int kind);
 /* Adds one record, or for "program" sets the members that it has. */
 bool metadata_add(GpnpuProgram *program, const char *kind, json_t *record, GError **error);
 

@@ -98,13 +98,14 @@ static bool load_immediate(Parser *parser, GByteArray *out) {
 }
 
 static bool refuse_mnemonic(Parser *parser, const char *mnemonic) {
-    const char *names[ISA_OPCODE_COUNT + G_N_ELEMENTS(aliases) + 1] = {0};
+    const char *names[2 + ISA_OPCODE_COUNT + G_N_ELEMENTS(aliases) + 1] = {"li", "la"};
+    size_t count = 2;
     for (IsaOpcode opcode = 0; opcode < ISA_OPCODE_COUNT; opcode++)
-        names[opcode] = isa_mnemonic(opcode);
+        names[count++] = isa_mnemonic(opcode);
     for (size_t i = 0; i < G_N_ELEMENTS(aliases); i++) {
         if (strcmp(mnemonic, aliases[i].mnemonic) == 0)
             return parser_fail(parser, "'%s' takes %u operands", mnemonic, aliases[i].operands);
-        names[ISA_OPCODE_COUNT + i] = aliases[i].mnemonic;
+        names[count++] = aliases[i].mnemonic;
     }
     return parser_fail(parser, "unknown instruction '%.60s'; did you mean '%s'?", mnemonic,
                        words_nearest(mnemonic, names));
@@ -126,7 +127,8 @@ bool mnemonics_assemble(Parser *parser, const char *mnemonic, GByteArray *out) {
         return load_immediate(parser, out);
     if (strcmp(mnemonic, "long") == 0) {
         g_autofree char *word = parser_word(parser);
-        return word ? assemble_plain(parser, word, true, out)
+        g_autofree char *lowered = word ? g_ascii_strdown(word, -1) : NULL;
+        return word ? assemble_plain(parser, lowered, true, out)
                     : parser_expected(parser, "an instruction");
     }
     g_autofree char *line = expand_alias(parser, mnemonic);

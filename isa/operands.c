@@ -2,6 +2,7 @@
  * operand may be of any kind here: the encoder alone says what an instruction can take. */
 #include "isa/form.h"
 #include "isa/parser.h"
+#include "isa/program.h"
 #include "isa/text.h"
 #include "isa/words.h"
 
@@ -169,7 +170,7 @@ static bool read_region(Parser *parser, int32_t *index) {
         return parser_int32(parser, index);
     GArray *regions = parser->program->regions;
     if (!regions->len) {
-        GpnpuRegion first = {.name = g_strdup("start")};
+        GpnpuRegion first = {.name = g_strdup(PROGRAM_FIRST_REGION_NAME)};
         g_hash_table_insert(parser->region_indices, g_strdup(first.name), GUINT_TO_POINTER(0));
         g_array_append_val(regions, first);
     }
@@ -208,7 +209,7 @@ static bool read_letter(Parser *parser, char letter, IsaInstruction *instruction
     case 'b': return read_any(parser, &instruction->b);
     case 'm': return read_scalar_address(parser, instruction);
     case 't': return read_target(parser, parser->here, &instruction->immediate);
-    case 'z': return read_target(parser, parser->here + 8, &instruction->immediate);
+    case 'z': return read_target(parser, parser->here + ISA_LOOP_BYTES, &instruction->immediate);
     case 'o': return read_sum(parser, &instruction->a, &instruction->immediate);
     case 'l': return read_sum(parser, &instruction->a, &instruction->count);
     case 'r': return read_region(parser, &instruction->immediate);

@@ -132,6 +132,10 @@ static bool read_number(Parser *parser, int64_t *value) {
     *value = (int64_t)g_ascii_strtoull(parser->cursor, &end, (guint)base);
     if (errno || g_ascii_isalnum(*end))
         return parser_expected(parser, "a number of at most 64 bits");
+    /* C and other assemblers would read it as octal, and get another value. */
+    if (base == 10 && parser->cursor[0] == '0' && *value >= 8)
+        return parser_fail(parser, "'%.*s' has a leading zero, but there are no octal numbers",
+                           (int)MIN(end - parser->cursor, 60), parser->cursor);
     parser->cursor = end;
     return true;
 }

@@ -1,10 +1,8 @@
-/* A program in memory: making, freeing and checking it. After the check, whoever reads a program
- * may trust its addresses, shapes and indices. */
+/* A program in memory: making and freeing it, and what follows from its code, which is its regions
+ * and their symbols. isa/program_check.c judges whether it makes sense. */
 #include "isa/program.h"
 
 #include "isa/encode.h"
-
-#include <math.h>
 
 static void clear_port(void *port) {
     g_free(((GpnpuPort *)port)->name);
@@ -65,6 +63,24 @@ void gpnpu_program_free(GpnpuProgram *program) {
     g_free(program);
 }
 
+char *gpnpu_frozen_text(const GpnpuTensor *tensor) {
+    enum { SHOWN_ELEMENTS = 16 };
+    int64_t elements = gpnpu_shape_elements(&tensor->shape);
+    g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_SHA256);
+    GString *text = g_string_new("");
+    for (int64_t index = 0; index < elements; index++) {
+        float value = tensor->data[index] + 0.0F; /* which makes -0 into 0 */
+        g_checksum_update(digest, (const guchar *)&value, sizeof value);
+        char number[G_ASCII_DTOSTR_BUF_SIZE];
+        if (index < SHOWN_ELEMENTS)
+            g_string_append_printf(text, "%s%s", index ? " " : "",
+                                   g_ascii_formatd(number, sizeof number, "%.9g", value));
+    }
+    if (elements > SHOWN_ELEMENTS)
+        g_string_append_printf(text, " ... (digest %.16s)", g_checksum_get_string(digest));
+    return g_string_free(text, FALSE);
+}
+
 /* Finds the next `region` instruction from `*offset` on, and returns its index or -1. */
 static int next_region(const GByteArray *code, size_t *offset) {
     while (*offset < code->len) {
@@ -77,17 +93,42 @@ static int next_region(const GByteArray *code, size_t *offset) {
     return -1;
 }
 
-void program_name_regions(GpnpuProgram *program) {
-    guint count = MAX(program->regions->len, 1);
+/* One more than the highest index that the code enters. A run starts in region 0. */
+static guint regions_in_code(const GByteArray *code) {
+    guint count = 1;
     size_t offset = 0;
-    for (int index = 0; index >= 0; index = next_region(program->code, &offset))
+    for (int index; (index = next_region(code, &offset)) >= 0;)
         count = MAX(count, (guint)index + 1);
-    g_array_set_size(program->regions, count);
-    for (guint i = 0; i < count; i++) {
+    return count;
+}
+
+static char *default_region_name(guint index) {
+    return index ? g_strdup_printf("region%u", index) : g_strdup(PROGRAM_FIRST_REGION_NAME);
+}
+
+void program_name_regions(GpnpuProgram *program) {
+    guint in_code = regions_in_code(program->code);
+    g_array_set_size(program->regions, MAX(program->regions->len, in_code));
+    for (guint i = 0; i < program->regions->len; i++) {
         GpnpuRegion *region = gpnpu_program_region(program, i);
         if (!region->name)
-            region->name = i ? g_strdup_printf("region%u", i) : g_strdup("start");
+            region->name = default_region_name(i);
     }
+}
+
+static bool is_default_region(const GpnpuProgram *program, guint index) {
+    const GpnpuRegion *region = gpnpu_program_region(program, index);
+    GpnpuRegion blank = {.name = region->name};
+    g_autofree char *name = default_region_name(index);
+    return memcmp(region, &blank, sizeof blank) == 0 && g_strcmp0(region->name, name) == 0;
+}
+
+guint program_described_regions(const GpnpuProgram *program) {
+    guint count = program->regions->len;
+    if (count == regions_in_code(program->code))
+        while (count > 1 && is_default_region(program, count - 1))
+            count--;
+    return count;
 }
 
 static int compare_symbols(const void *first_pointer, const void *second_pointer) {
@@ -119,144 +160,4 @@ GArray *program_all_symbols(const GpnpuProgram *program) {
             g_array_index(symbols, GpnpuSymbol, kept++) = symbol;
     }
     return g_array_set_size(symbols, kept);
-}
-
-static bool is_within(int64_t start, int64_t end, int64_t base, int64_t size) {
-    return start >= base && end <= base + size;
-}
-
-static bool is_external(const GpnpuProgram *program, int64_t start, int64_t end) {
-    return is_within(start, end, ISA_EXTERNAL_BASE, program->external_bytes);
-}
-
-static bool check_image(const GpnpuProgram *program, GError **error) {
-    int64_t code_end = (int64_t)program->code_address + program->code->len;
-    int64_t data_end = (int64_t)program->data_address + program->data->len;
-    const char *problem = NULL;
-    if (program->external_bytes > GPNPU_PROGRAM_MAX_BYTES)
-        problem = "it uses more than the limit of 1 GB of external memory";
-    else if (!program->code->len)
-        problem = "it has no code";
-    else if (program->code->len > GPNPU_PROGRAM_MAX_CODE_BYTES)
-        problem = "its code is over the limit of 64 MB";
-    else if (program->code_address % 4 || !is_external(program, program->code_address, code_end))
-        problem = "its code is misaligned, or outside its external memory";
-    else if (program->entry % 4 || program->entry < program->code_address ||
-             program->entry >= code_end)
-        problem = "its entry is misaligned, or outside its code";
-    else if (program->data->len && !is_external(program, program->data_address, data_end))
-        problem = "its data is outside its external memory";
-    else if (program->data->len && program->data_address < code_end &&
-             program->code_address < data_end)
-        problem = "its code and data overlap";
-    else if (program->regions->len > GPNPU_PROGRAM_MAX_REGIONS)
-        problem = "it has more than the limit of 131072 regions";
-    else if (program->sample_rate_hz < 1 || program->sample_rate_hz > 10000000)
-        problem = "its sample rate is not from 1 Hz to 10 MHz";
-    return !problem || gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", problem);
-}
-
-/* What is wrong with a tensor's description, or NULL. */
-static const char *description_problem(const GpnpuShape *shape, const GpnpuFormat *format) {
-    if (shape->rank < 0 || shape->rank > GPNPU_MAX_RANK)
-        return "has too many axes";
-    int64_t elements = 1;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        int64_t extent = shape->extents[axis];
-        if (extent < 0 || extent > INT32_MAX || (elements *= MAX(extent, 1)) > INT32_MAX)
-            return "has a negative or too large shape";
-    }
-    if (format->type > GPNPU_I32 || !isfinite(format->scale) || format->scale == 0)
-        return "has no valid type and scale";
-    GpnpuFormat whole = gpnpu_format_plain(format->type, 1);
-    if (format->low > format->high || format->low < whole.low || format->high > whole.high)
-        return "has bounds that its type cannot hold";
-    return NULL;
-}
-
-static const char *port_problem(const GpnpuProgram *program, const GpnpuPort *port) {
-    const char *problem = description_problem(&port->shape, &port->format);
-    if (problem)
-        return problem;
-    int64_t bytes = gpnpu_shape_elements(&port->shape) * gpnpu_type_bytes(port->format.type);
-    int others =
-        program->core_mode == GPNPU_CORES_BATCH ? gpnpu_machine_cores(&program->machine) - 1 : 0;
-    int64_t end = port->address + (int64_t)others * port->core_stride_bytes + bytes;
-    if (others && port->core_stride_bytes < bytes)
-        return "overlaps from core to core";
-    return is_external(program, port->address, end) ? NULL : "lies outside external memory";
-}
-
-static const char *tensor_problem(const GpnpuProgram *program, const GpnpuProgramTensor *tensor) {
-    const char *problem = description_problem(&tensor->shape, &tensor->format);
-    if (problem)
-        return problem;
-    if (tensor->region < 0 || (guint)tensor->region >= MAX(program->regions->len, 1) ||
-        tensor->core < 0 || tensor->core >= gpnpu_machine_cores(&program->machine))
-        return "names a region or core that does not exist";
-    if (!tensor->address || !gpnpu_shape_elements(&tensor->shape))
-        return NULL;
-    int64_t start = tensor->address;
-    int64_t end = start + gpnpu_type_bytes(tensor->format.type);
-    for (int axis = 0; axis < tensor->shape.rank; axis++) {
-        int64_t stride = CLAMP(tensor->stride_bytes[axis], INT32_MIN, INT32_MAX);
-        int64_t reach = stride * (tensor->shape.extents[axis] - 1);
-        start += MIN(reach, 0);
-        end += MAX(reach, 0);
-    }
-    bool inside = is_external(program, start, end) ||
-                  is_within(start, end, ISA_OCM_BASE, program->machine.ocm_size);
-    return inside ? NULL : "lies outside OCM and external memory";
-}
-
-static const char *region_problem(const GpnpuRegion *region) {
-    const int64_t counts[] = {region->useful_macs,
-                              region->products,
-                              region->alu_operations,
-                              region->array_load_bytes,
-                              region->array_store_bytes,
-                              region->external_read_bytes,
-                              region->external_write_bytes,
-                              region->predicted_cycles,
-                              region->lrm_bytes,
-                              region->ocm_bytes};
-    /* Small enough that a sum over all regions cannot overflow. */
-    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
-        if (counts[i] < 0 || counts[i] > INT64_MAX / GPNPU_PROGRAM_MAX_REGIONS)
-            return "has a negative or too large count";
-    return NULL;
-}
-
-static bool accept(const char *what, const char *name, const char *problem, GError **error) {
-    if (!name)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "one %s has no name", what);
-    return !problem || gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s '%s' %s", what, name, problem);
-}
-
-static bool check_ports(const GpnpuProgram *program, const GArray *ports, const char *what,
-                        GError **error) {
-    for (guint i = 0; i < ports->len; i++) {
-        const GpnpuPort *port = &g_array_index(ports, GpnpuPort, i);
-        if (!accept(what, port->name, port_problem(program, port), error))
-            return false;
-    }
-    return true;
-}
-
-bool gpnpu_program_check(const GpnpuProgram *program, GError **error) {
-    if (!gpnpu_machine_check(&program->machine, error) || !check_image(program, error) ||
-        !check_ports(program, program->inputs, "input", error) ||
-        !check_ports(program, program->outputs, "output", error))
-        return false;
-    for (guint i = 0; i < program->regions->len; i++) {
-        const GpnpuRegion *region = gpnpu_program_region(program, i);
-        if (!accept("region", region->name, region_problem(region), error))
-            return false;
-    }
-    for (guint i = 0; i < program->tensors->len; i++) {
-        const GpnpuProgramTensor *tensor = gpnpu_program_tensor(program, i);
-        if (!accept("tensor", tensor->name, tensor_problem(program, tensor), error))
-            return false;
-    }
-    return true;
 }

@@ -7,7 +7,7 @@
 #include "isa/form.h"
 
 /* clang-format off */
-enum { CUSTOM_0 = 0x0B, CUSTOM_1 = 0x2B, CUSTOM_2 = 0x5B, CUSTOM_3 = 0x7B, LONG = 0x3F };
+enum { CUSTOM_0 = 0x0B, CUSTOM_1 = 0x2B, CUSTOM_2 = 0x5B, CUSTOM_3 = 0x7B, LONG = LONG_OPCODE };
 #define FORM(number) ((number) << 7)
 #define OP(number) ((number) << 10)
 enum { OP_MASK = OP(31), LONG_CONTROL = LONG | OP(27), LONG_MAC = LONG | OP(28),
@@ -140,7 +140,7 @@ static const IsaForm
 #define TO_REGISTER &short_v, &short_x, &short_bus, &short_immediate, \
     &long_v, &long_x, &long_bus, &long_immediate, &long_lrm
 #define TO_EITHER TO_REGISTER, &v_to_lrm, &x_to_lrm, &bus_to_lrm
-enum { MAJOR = 0x7F, FUNCT3 = 0x707F };
+enum { MAJOR = MAJOR_OPCODE_MASK, FUNCT3 = 0x707F };
 #define FUNCT7 0xFE00707FU
 static const IsaFamily
     upper = {"du", MAJOR, 0, {&u_type}},

@@ -21,7 +21,7 @@ const char *isa_register_name(int number) {
 
 bool isa_target_offset(const IsaInstruction *instruction, int32_t *offset_bytes) {
     bool is_loop = instruction->opcode == ISA_LOOP;
-    *offset_bytes = (int32_t)((uint32_t)instruction->immediate + (is_loop ? 8 : 0));
+    *offset_bytes = (int32_t)((uint32_t)instruction->immediate + (is_loop ? ISA_LOOP_BYTES : 0));
     return is_loop || strchr(isa_table[instruction->opcode].family->syntax, 't');
 }
 

@@ -39,17 +39,17 @@ static IsaTiming unit_timing(const GpnpuMachine *machine, const IsaInstruction *
                           operand_cost(machine, &instruction->b);
         timing.hold_cycles = (int)divide_up(timing.products, machine->macs_per_pe);
         timing.latency_cycles = timing.hold_cycles - 1 + machine->mac_latency;
-        timing.category = ISA_CATEGORY_MAC;
+        timing.category = GPNPU_CATEGORY_MAC;
         break;
     case ISA_CLASS_LRM:
         timing.latency_cycles = machine->lrm_latency;
-        timing.category = ISA_CATEGORY_DATA_ARRAY;
+        timing.category = GPNPU_CATEGORY_DATA_ARRAY;
         break;
-    case ISA_CLASS_NEIGHBOUR: timing.category = ISA_CATEGORY_DATA_ARRAY; break;
+    case ISA_CLASS_NEIGHBOUR: timing.category = GPNPU_CATEGORY_DATA_ARRAY; break;
     case ISA_CLASS_SCALAR_ACCESS:
         timing.latency_cycles = machine->scalar_access_latency;
         if (isa_is_rv32im(instruction->opcode))
-            timing.wait_category = ISA_CATEGORY_DATA_OCM;
+            timing.wait_category = GPNPU_CATEGORY_DATA_OCM;
         break;
     case ISA_CLASS_BRANCH:
         if (instruction->opcode == ISA_JAL || instruction->opcode == ISA_JALR)

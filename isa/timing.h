@@ -7,15 +7,6 @@
 
 #include <gpnpu/machine.h>
 
-typedef enum {
-    ISA_CATEGORY_COMPUTE,
-    ISA_CATEGORY_MAC,
-    ISA_CATEGORY_DATA_ARRAY,
-    ISA_CATEGORY_DATA_OCM,
-    ISA_CATEGORY_DATA_EXTERNAL,
-    ISA_CATEGORY_COUNT
-} IsaCategory;
-
 /* An instruction that issues in cycle t lets the next issue in t + hold_cycles, and one that reads
  * its result in t + latency_cycles. Two exceptions: a MAC may accumulate onto a MAC's result at
  * once, and a post-incremented address is ready at once. */
@@ -23,10 +14,10 @@ typedef struct {
     int hold_cycles;
     int bus_wait_cycles; /* the part of hold_cycles that goes to data_ocm: the bus is too narrow */
     int latency_cycles;
-    IsaCategory category;      /* of the rest of hold_cycles */
-    IsaCategory wait_category; /* of the cycles that another instruction waits for the result */
-    int lrm_bytes, bus_bytes;  /* what it moves, for one PE */
-    int products;              /* int8 x int8 products, for one PE */
+    GpnpuCategory category;      /* of the rest of hold_cycles */
+    GpnpuCategory wait_category; /* of the cycles that another instruction waits for the result */
+    int lrm_bytes, bus_bytes;    /* what it moves, for one PE */
+    int products;                /* int8 x int8 products, for one PE */
 } IsaTiming;
 
 /* For a branch this is the time when not taken; taken, it holds machine->branch_cycles, as a jump

@@ -1,4 +1,4 @@
-/* Misspellings and line endings: see isa/words.h. */
+/* Suggestions for misspelt names, by edit distance. */
 #include "isa/words.h"
 
 enum { MAX_COMPARED_BYTES = 63 };
@@ -35,22 +35,4 @@ const char *words_nearest(const char *word, const char *const *names) {
         }
     }
     return nearest;
-}
-
-char **words_lines(const char *text, size_t size, const char *origin, GError **error) {
-    if (size && memchr(text, 0, size)) {
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: is binary or UTF-16, not UTF-8 text", origin);
-        return NULL;
-    }
-    size_t start = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    GPtrArray *lines = g_ptr_array_new();
-    while (start < size) {
-        size_t end = start;
-        while (end < size && text[end] != '\n' && text[end] != '\r')
-            end++;
-        g_ptr_array_add(lines, g_strndup(text + start, end - start));
-        start = end + (end + 1 < size && text[end] == '\r' && text[end + 1] == '\n' ? 2 : 1);
-    }
-    g_ptr_array_add(lines, NULL);
-    return (char **)g_ptr_array_free(lines, FALSE);
 }

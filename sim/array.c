@@ -35,9 +35,25 @@ claim_operands(Core *core, const Operation *operation, Claim *claim) {
     return true;
 }
 
+/* Steps the address of the LRM operand, if it does. */
 static inline Outcome finish(Core *core, const Operation *operation) {
     core->x[operation->lrm.base] += operation->lrm.step;
     return OUTCOME_NEXT;
+}
+
+/* What one instruction does in one tile. */
+typedef void TileWork(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                      const Claim *claim);
+
+/* The frame of most instructions. Each use is compiled with its `work` in place. */
+static inline __attribute__((always_inline)) Outcome
+work_on_tiles(Core *core, const Operation *operation, TileWork *work) {
+    Claim claim;
+    if (!claim_operands(core, operation, &claim))
+        return OUTCOME_FAULT;
+    EACH_TILE (core, tile)
+        work(core, tile, &operation->instruction, &claim);
+    return finish(core, operation);
 }
 
 /* The value of a source in each lane: its register, or else `scratch`. */
@@ -61,8 +77,7 @@ static Row *destination_register(Tile *tile, const IsaInstruction *instruction) 
     return instruction->d.kind == ISA_V ? &tile->v[instruction->d.number] : &tile->predicate;
 }
 
-/* Where to compute a result: in place if possible, or else in `scratch`, for `commit` to deliver.
- */
+/* Where to compute a result: in place if possible, or else in `scratch`, for `commit`. */
 static inline Row *result_row(Tile *tile, const IsaInstruction *instruction, Row *scratch) {
     return instruction->predicated || instruction->d.kind == ISA_LRM
                ? scratch
@@ -90,25 +105,23 @@ static inline void commit(const Core *core, Tile *tile, const IsaInstruction *in
     }
 }
 
+static inline void multiply_accumulate_tile(const Core *core, Tile *tile,
+                                            const IsaInstruction *instruction, const Claim *claim) {
+    Dot dot = {
+        .a = instruction->a.kind == ISA_LRM ? tile->lrm : &tile->v[instruction->a.number],
+        .a_offset = claim->lrm_offset,
+        .a_type = instruction->a.type,
+        .b = &tile->v[instruction->b.number],
+        .stream = claim->stream,
+        .b_type = instruction->b.type,
+        .count = instruction->count,
+    };
+    Row *d = &tile->v[instruction->d.number];
+    core->backend->dot(d, instruction->opcode == ISA_VMAC ? d : NULL, &dot);
+}
+
 static Outcome multiply_accumulate(Core *core, const Operation *operation) {
-    const IsaInstruction *instruction = &operation->instruction;
-    Claim claim;
-    if (!claim_operands(core, operation, &claim))
-        return OUTCOME_FAULT;
-    EACH_TILE (core, tile) {
-        Dot dot = {
-            .a = instruction->a.kind == ISA_LRM ? tile->lrm : &tile->v[instruction->a.number],
-            .a_offset = claim.lrm_offset,
-            .a_type = instruction->a.type,
-            .b = &tile->v[instruction->b.number],
-            .stream = claim.stream,
-            .b_type = instruction->b.type,
-            .count = instruction->count,
-        };
-        Row *d = &tile->v[instruction->d.number];
-        core->backend->dot(d, instruction->opcode == ISA_VMAC ? d : NULL, &dot);
-    }
-    return finish(core, operation);
+    return work_on_tiles(core, operation, multiply_accumulate_tile);
 }
 
 /* The commonest ALU form, which needs no claim and no commit. */
@@ -121,46 +134,42 @@ static Outcome operate_on_registers(Core *core, const Operation *operation) {
     return OUTCOME_NEXT;
 }
 
+static inline void operate_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                                const Claim *claim) {
+    Row scratch;
+    const Row *a = &tile->v[instruction->a.number];
+    const Row *b = source_row(core, tile, &instruction->b, claim, &scratch);
+    Row *result = result_row(tile, instruction, &scratch);
+    if (instruction->opcode == ISA_VSEL)
+        core->backend->select(result, &tile->predicate, a, b);
+    else
+        core->backend->operate(instruction->opcode, result, a, b, instruction->shift);
+    commit(core, tile, instruction, claim, result);
+}
+
 static Outcome operate(Core *core, const Operation *operation) {
-    const IsaInstruction *instruction = &operation->instruction;
-    Claim claim;
-    if (!claim_operands(core, operation, &claim))
-        return OUTCOME_FAULT;
-    EACH_TILE (core, tile) {
-        Row scratch;
-        const Row *a = &tile->v[instruction->a.number];
-        const Row *b = source_row(core, tile, &instruction->b, &claim, &scratch);
-        Row *result = result_row(tile, instruction, &scratch);
-        if (instruction->opcode == ISA_VSEL)
-            core->backend->select(result, &tile->predicate, a, b);
-        else
-            core->backend->operate(instruction->opcode, result, a, b, instruction->shift);
-        commit(core, tile, instruction, &claim, result);
+    return work_on_tiles(core, operation, operate_tile);
+}
+
+static inline void requantise_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                                   const Claim *claim) {
+    int32_t low = instruction->opcode == ISA_VRQ ? core->bound_low : INT32_MIN;
+    int32_t high = instruction->opcode == ISA_VRQ ? core->bound_high : INT32_MAX;
+    Row scratch;
+    const Row *a = &tile->v[instruction->a.number];
+    Row *result = result_row(tile, instruction, &scratch);
+    if (claim->stream) {
+        IsaRequantiser by;
+        memcpy(&by, claim->stream, sizeof by);
+        core->backend->requantise(result, a, &by, low, high);
+    } else {
+        core->backend->requantise_each(result, a, &tile->v[instruction->b.number], low, high);
     }
-    return finish(core, operation);
+    commit(core, tile, instruction, claim, result);
 }
 
 static Outcome requantise(Core *core, const Operation *operation) {
-    const IsaInstruction *instruction = &operation->instruction;
-    int32_t low = instruction->opcode == ISA_VRQ ? core->bound_low : INT32_MIN;
-    int32_t high = instruction->opcode == ISA_VRQ ? core->bound_high : INT32_MAX;
-    Claim claim;
-    if (!claim_operands(core, operation, &claim))
-        return OUTCOME_FAULT;
-    EACH_TILE (core, tile) {
-        Row scratch;
-        const Row *a = &tile->v[instruction->a.number];
-        Row *result = result_row(tile, instruction, &scratch);
-        if (claim.stream) {
-            IsaRequantiser by;
-            memcpy(&by, claim.stream, sizeof by);
-            core->backend->requantise(result, a, &by, low, high);
-        } else {
-            core->backend->requantise_each(result, a, &tile->v[instruction->b.number], low, high);
-        }
-        commit(core, tile, instruction, &claim, result);
-    }
-    return finish(core, operation);
+    return work_on_tiles(core, operation, requantise_tile);
 }
 
 static Outcome set_bounds(Core *core, const Operation *operation) {
@@ -169,33 +178,31 @@ static Outcome set_bounds(Core *core, const Operation *operation) {
     return OUTCOME_NEXT;
 }
 
+static inline void load_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                             const Claim *claim) {
+    for (int i = 0; i < instruction->count; i++) {
+        Row scratch;
+        Row *d = &tile->v[instruction->d.number + i];
+        core->backend->load(instruction->predicated ? &scratch : d, tile->lrm,
+                            claim->lrm_offset + 4 * i, instruction->b.type);
+        if (instruction->predicated)
+            core->backend->select(d, &tile->predicate, &scratch, d);
+    }
+}
+
 static Outcome load(Core *core, const Operation *operation) {
-    const IsaInstruction *instruction = &operation->instruction;
-    Claim claim;
-    if (!claim_operands(core, operation, &claim))
-        return OUTCOME_FAULT;
-    EACH_TILE (core, tile)
-        for (int i = 0; i < instruction->count; i++) {
-            Row scratch;
-            Row *d = &tile->v[instruction->d.number + i];
-            core->backend->load(instruction->predicated ? &scratch : d, tile->lrm,
-                                claim.lrm_offset + 4 * i, instruction->b.type);
-            if (instruction->predicated)
-                core->backend->select(d, &tile->predicate, &scratch, d);
-        }
-    return finish(core, operation);
+    return work_on_tiles(core, operation, load_tile);
+}
+
+static inline void store_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                              const Claim *claim) {
+    for (int i = 0; i < instruction->count; i++)
+        write_lrm(core, tile, instruction, claim->lrm_offset + 4 * i,
+                  &tile->v[instruction->a.number + i]);
 }
 
 static Outcome store(Core *core, const Operation *operation) {
-    const IsaInstruction *instruction = &operation->instruction;
-    Claim claim;
-    if (!claim_operands(core, operation, &claim))
-        return OUTCOME_FAULT;
-    EACH_TILE (core, tile)
-        for (int i = 0; i < instruction->count; i++)
-            write_lrm(core, tile, instruction, claim.lrm_offset + 4 * i,
-                      &tile->v[instruction->a.number + i]);
-    return finish(core, operation);
+    return work_on_tiles(core, operation, store_tile);
 }
 
 static inline void access_one_pe(Tile *tile, int lane, const IsaInstruction *instruction,
@@ -207,7 +214,7 @@ static inline void access_one_pe(Tile *tile, int lane, const IsaInstruction *ins
         else
             lane_write(tile->lrm, lane, offset,
                        (const uint8_t *)&tile->v[instruction->a.number + i].lane[lane],
-                       element_bytes(instruction->d.type));
+                       gpnpu_type_bytes(instruction->d.type));
 }
 
 /* A load or store at each PE's own address. */

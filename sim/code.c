@@ -7,22 +7,6 @@
 
 enum { BLOCK_OPERATIONS = 256 };
 
-/* How many consecutive v registers an operand names. */
-static int register_count(const IsaInstruction *instruction, const IsaOperand *operand) {
-    switch (instruction->opcode) {
-    case ISA_VMAC:
-    case ISA_VDOT:
-        return operand == &instruction->d
-                   ? 1
-                   : (instruction->count * element_bytes(operand->type) + 3) / 4;
-    case ISA_VLOAD:
-    case ISA_VSTORE: return instruction->count;
-    case ISA_VRQ:
-    case ISA_VRQ_WIDE: return operand == &instruction->b ? sizeof(IsaRequantiser) / 4 : 1;
-    default: return 1;
-    }
-}
-
 static uint64_t x_slot(int number) {
     return number ? UINT64_C(1) << number : 0;
 }
@@ -44,7 +28,7 @@ static void note_operand(Operation *operation, const IsaOperand *operand, int pe
     if (operand->kind == ISA_X) {
         *slots |= use(operation, x_slot(operand->number), pe_count);
     } else if (operand->kind == ISA_V) {
-        *slots |= use(operation, v_slots(operand->number, register_count(instruction, operand)),
+        *slots |= use(operation, v_slots(operand->number, isa_register_count(instruction, operand)),
                       pe_count);
     } else if (operand->kind == ISA_LRM) {
         uint64_t index = operand->per_pe ? v_slots(operand->index, 1) : 0;
@@ -72,8 +56,7 @@ static void note_registers(Operation *operation, int pe_count) {
     if (opcode == ISA_VMAC)
         operation->accumulates = use(operation, operation->writes, pe_count);
     if (opcode == ISA_ECALL)
-        operation->reads |=
-            x_slot(REGISTER_A0) | x_slot(REGISTER_A1) | x_slot(REGISTER_A2) | x_slot(REGISTER_A7);
+        operation->reads |= x_slot(ISA_A0) | x_slot(ISA_A1) | x_slot(ISA_A2) | x_slot(ISA_A7);
 }
 
 static GpnpuMix mix_of(IsaOpcode opcode) {
@@ -107,9 +90,15 @@ static bool is_ordinary(IsaOpcode opcode) {
 /* Operations that run one after the other mostly lie together, which suits the host's cache. */
 static Operation *new_operation(Simulator *simulator) {
     GPtrArray *blocks = simulator->operation_blocks;
-    int place = simulator->operation_count++ % BLOCK_OPERATIONS;
-    if (place == 0)
-        g_ptr_array_add(blocks, g_new0(Operation, BLOCK_OPERATIONS));
+    int place = simulator->operation_count % BLOCK_OPERATIONS;
+    if (place == 0) {
+        void *block = simulator_allocate(simulator, BLOCK_OPERATIONS * sizeof(Operation),
+                                         "more of the program's decoded code");
+        if (!block)
+            return NULL;
+        g_ptr_array_add(blocks, block);
+    }
+    simulator->operation_count++;
     return (Operation *)g_ptr_array_index(blocks, blocks->len - 1) + place;
 }
 
@@ -123,6 +112,8 @@ static Operation *decode(Core *core, const uint8_t *bytes, size_t available) {
     }
     IsaOpcode opcode = instruction.opcode;
     Operation *operation = new_operation(simulator);
+    if (!operation)
+        return NULL;
     *operation = (Operation){
         .execute = opcode >= ISA_VMAC ? array_executor(&instruction) : scalar_executor(opcode),
         .address = core->pc,
@@ -138,7 +129,7 @@ static Operation *decode(Core *core, const uint8_t *bytes, size_t available) {
     note_registers(operation, simulator->pe_count);
     if (opcode >= ISA_LB && opcode <= ISA_SW)
         *(opcode >= ISA_SB ? &operation->ocm_write_bytes : &operation->ocm_read_bytes) =
-            element_bytes(scalar_accessed_type(opcode));
+            gpnpu_type_bytes(scalar_accessed_type(opcode));
     if (operation->timing.latency_cycles > operation->timing.hold_cycles)
         operation->late_writes = operation->writes;
     return operation;

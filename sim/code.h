@@ -21,6 +21,4 @@ GpnpuType scalar_accessed_type(IsaOpcode opcode);
 /* Whether this is the ecall that ends the core's run. */
 bool scalar_exits(const Core *core, const Operation *operation);
 
-enum { REGISTER_A0 = 10, REGISTER_A1, REGISTER_A2, REGISTER_A7 = 17 };
-
 #endif

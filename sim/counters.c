@@ -3,6 +3,11 @@
 
 #include "isa/table.h"
 
+_Static_assert((int)ISA_ENGINE_LOAD == GPNPU_DMA_LOAD && (int)ISA_ENGINE_STORE == GPNPU_DMA_STORE &&
+                   (int)ISA_ENGINE_READ == GPNPU_DMA_READ &&
+                   (int)ISA_ENGINE_WRITE == GPNPU_DMA_WRITE,
+               "the counters number the engines as the instructions do");
+
 const char *gpnpu_category_name(GpnpuCategory category) {
     static const char *const names[GPNPU_CATEGORY_COUNT] = {"compute", "mac", "data_array",
                                                             "data_ocm", "data_external"};

@@ -42,8 +42,8 @@ int dma_awaited(const Core *core, const Operation *operation, IsaEngine engine);
 /* Checks a transfer and adds it to a queue that has room. False after a fault. */
 bool dma_queue(Core *core, IsaEngine engine, bool fill, uint32_t source, uint32_t target);
 
-/* Moves a transfer's bytes, unless that has been done. Races are faults, so any time between its
- * issue and its wait gives the same result. */
+/* In copy.c: moves a transfer's bytes, unless that has been done. Races are faults, so any time
+ * between its issue and its wait gives the same result. */
 void dma_deliver(Core *core, Transfer *transfer);
 
 /* Drops an engine's oldest transfers, which have ended. */

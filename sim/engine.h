@@ -9,8 +9,7 @@ bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int
                      const GpnpuRunOptions *options, const Watcher *watcher, GError **error);
 /* Once every core has exited, the result; otherwise NULL and simulator->error. */
 GpnpuRun *simulator_end(Simulator *simulator, GError **error);
-/* If it is time to, tells the observer how far the core is. A cancellation sets simulator->error.
- */
+/* When it is time, tells the observer how far the core is. Cancelling sets simulator->error. */
 void simulator_poll(Core *core);
 bool simulator_has_finished(const Simulator *simulator);
 int simulator_exit_status(const Simulator *simulator);

@@ -119,7 +119,7 @@ static inline void note_results(Core *core, const Operation *operation) {
     clock->pending = (clock->pending & ~operation->writes) | late;
     if (!late)
         return;
-    bool is_load = operation->timing.wait_category == ISA_CATEGORY_DATA_OCM;
+    bool is_load = operation->timing.wait_category == GPNPU_CATEGORY_DATA_OCM;
     clock->from_mac = (clock->from_mac & ~late) | (operation->mix == GPNPU_MIX_MAC ? late : 0);
     clock->from_ocm = (clock->from_ocm & ~late) | (is_load ? late : 0);
     for (; late; late &= late - 1)

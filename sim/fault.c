@@ -1,12 +1,14 @@
 /* A fault's message: where the core was, then the cause. */
 #include "isa/encode.h"
+#include "isa/program.h"
 #include "sim/state.h"
 
 #include <inttypes.h>
 
 const char *simulator_region_name(const Simulator *simulator, int region) {
     const GpnpuProgram *program = simulator->program;
-    return program->regions->len ? gpnpu_program_region(program, region)->name : "main";
+    return program->regions->len ? gpnpu_program_region(program, region)->name
+                                 : PROGRAM_FIRST_REGION_NAME;
 }
 
 char *simulator_instruction_text(const Simulator *simulator, uint32_t address, int *size) {

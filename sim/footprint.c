@@ -11,8 +11,7 @@
 
 enum { MAX_TERMS = 2 * DIMENSIONS, SEARCH_STEPS = 4096 };
 
-/* Reaches further than this are out of any memory, and are cut so that their sum cannot overflow.
- */
+/* A reach past this is out of any memory, and is cut so that a sum of them cannot overflow. */
 #define FAR (INT64_C(1) << 40)
 
 Footprint footprint_strided(int64_t start, int64_t bytes, const uint32_t *counts,

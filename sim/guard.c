@@ -25,13 +25,15 @@ bool guard_reset(Core *core, GError **error) {
     guard_note_retired(core, ISA_ENGINE_LOAD);
     if (!simulator->options.check_unwritten)
         return true;
-    core->guard.lrm_written = g_malloc0_n(simulator->pe_count + 1, simulator->machine.lrm_size);
-    return memory_init(&core->guard.ocm_written, core->ocm.base, core->ocm.size, error);
+    const char *what = "the check of unwritten memory";
+    int64_t lrm_flag_count = (int64_t)(simulator->pe_count + 1) * simulator->machine.lrm_size;
+    return memory_init(&core->guard.lrm_written, 0, lrm_flag_count, what, error) &&
+           memory_init(&core->guard.ocm_written, core->ocm.base, core->ocm.size, what, error);
 }
 
 void guard_release(Core *core) {
     memory_release(&core->guard.ocm_written);
-    g_clear_pointer(&core->guard.lrm_written, g_free);
+    memory_release(&core->guard.lrm_written);
 }
 
 static void add_offsets(Offsets *offsets, int low, int end) {
@@ -135,7 +137,7 @@ static bool check_races(Core *core, const Access *access, int own_engine) {
 /* Unwritten memory. */
 
 static uint8_t *lrm_flags(const Core *core, int64_t pe, int64_t offset) {
-    return core->guard.lrm_written + pe * core->simulator->machine.lrm_size + offset;
+    return memory_at(&core->guard.lrm_written, pe * core->simulator->machine.lrm_size + offset);
 }
 
 static uint8_t *any_pe_flags(const Core *core, int64_t offset) {

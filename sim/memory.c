@@ -1,15 +1,14 @@
-/* See memory.h. */
+/* A memory is one block of zeros, and a flag for each page that has been written since a reset. */
 #include "sim/memory.h"
 
+#include "isa/allocate.h"
 #include "sim/lanes/lanes.h"
 
-#include <inttypes.h>
-
-bool memory_init(Memory *memory, int64_t base, int64_t size, GError **error) {
-    uint8_t *block = g_try_malloc0((size_t)size + 2 * (size_t)LANES_STRAY_BYTES + _Alignof(Row));
+bool memory_init(Memory *memory, int64_t base, int64_t size, const char *what, GError **error) {
+    size_t slack_bytes = 2 * (size_t)LANES_STRAY_BYTES + _Alignof(Row);
+    uint8_t *block = allocate_zeros((size_t)size + slack_bytes, what, error);
     if (!block)
-        return gpnpu_fail(error, GPNPU_ERROR_CAPACITY,
-                          "this host cannot provide %" PRId64 " bytes of simulated memory", size);
+        return false;
     *memory = (Memory){
         .bytes = block + LANES_STRAY_BYTES + -(uintptr_t)block % _Alignof(Row),
         .allocation = block,

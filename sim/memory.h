@@ -15,7 +15,8 @@ typedef struct {
     bool *dirty_pages;
 } Memory;
 
-bool memory_init(Memory *memory, int64_t base, int64_t size, GError **error);
+/* `what` names it where the host has no room. */
+bool memory_init(Memory *memory, int64_t base, int64_t size, const char *what, GError **error);
 void memory_release(Memory *memory);
 
 /* Zeroes every page that was written, and hands each to `restore`, which may be NULL. */

@@ -1,43 +1,64 @@
-/* See ports.h. */
+/* Inputs are written before a run and outputs read after it. A capture is read as a core leaves
+ * its region, since the place is soon used again. */
 #include "sim/ports.h"
 
+#include "isa/allocate.h"
 #include "sim/dma.h"
 
 #include <inttypes.h>
 
 typedef struct {
     const GpnpuProgramTensor *listed;
-    GpnpuTensor *tensor; /* NULL until captured */
-    int64_t barriers_passed;
+    GpnpuTensor *tensor;
+    bool is_taken;
+    int64_t barriers_passed; /* when it was taken last */
 } Capture;
+
+/* gpnpu_tensor_new, for a shape that a program file chose. */
+static GpnpuTensor *new_tensor(const char *name, const GpnpuShape *shape, GError **error) {
+    g_autofree char *what = g_strdup_printf("tensor '%s'", name);
+    float *data = allocate_zeros((size_t)gpnpu_shape_elements(shape) * sizeof(float), what, error);
+    return data ? g_memdup2(&(GpnpuTensor){*shape, data}, sizeof(GpnpuTensor)) : NULL;
+}
 
 static int64_t port_address(const GpnpuPort *port, int set) {
     return port->address + (int64_t)set * port->core_stride_bytes;
 }
 
-static bool write_input(Simulator *simulator, const GpnpuPort *port, int set,
-                        const GpnpuTensor *tensor, GError **error) {
-    const GpnpuFormat *format = &port->format;
-    int64_t count = gpnpu_shape_elements(&port->shape);
-    if (gpnpu_shape_elements(&tensor->shape) != count) {
+static bool check_input(const GpnpuPort *port, const GpnpuTensor *tensor, GError **error) {
+    if (gpnpu_shape_elements(&tensor->shape) != gpnpu_shape_elements(&port->shape)) {
         g_autofree char *wanted = gpnpu_shape_text(&port->shape);
         g_autofree char *given = gpnpu_shape_text(&tensor->shape);
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "input '%s' is %s, but the program takes %s",
                           port->name, given, wanted);
     }
-    int bytes = element_bytes(format->type);
+    g_autofree char *values = port->frozen ? gpnpu_frozen_text(tensor) : NULL;
+    return g_strcmp0(values, port->frozen) == 0 ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "input '%s' is %s, but the program was compiled for %s", port->name, values,
+                      port->frozen);
+}
+
+static bool write_input(Simulator *simulator, const GpnpuPort *port, int set,
+                        const GpnpuTensor *tensor, GError **error) {
+    if (!check_input(port, tensor, error))
+        return false;
+    const GpnpuFormat *format = &port->format;
+    int64_t count = gpnpu_shape_elements(&port->shape);
+    int bytes = gpnpu_type_bytes(format->type);
     uint8_t *device = memory_to_write(&simulator->external, port_address(port, set), count * bytes);
-    double lowest = gpnpu_format_decode(format, format->low) - format->scale;
-    double highest = gpnpu_format_decode(format, format->high) + format->scale;
+    /* A step outside the range, at either end. The scale may be negative. */
+    double below = gpnpu_format_decode(format, format->low) - format->scale;
+    double above = gpnpu_format_decode(format, format->high) + format->scale;
+    double lowest = MIN(below, above);
+    double highest = MAX(below, above);
     for (int64_t i = 0; i < count; i++) {
         float value = tensor->data[i];
         if (isnan(value))
             return gpnpu_fail(error, GPNPU_ERROR_INPUT,
                               "element %" PRId64 " of input '%s' is not a number", i, port->name);
         simulator->clipped_inputs += value < lowest || value > highest;
-        int32_t stored = gpnpu_format_encode(format, value);
-        for (int byte = 0; byte < bytes; byte++)
-            *device++ = (uint8_t)(stored >> 8 * byte);
+        isa_store_element(device + i * bytes, format->type, gpnpu_format_encode(format, value));
     }
     return true;
 }
@@ -66,19 +87,22 @@ static float read_element(const Memory *memory, int64_t address, const GpnpuForm
                                       isa_load_element(memory_at(memory, address), format->type));
 }
 
-static GpnpuTensor *read_output(const Simulator *simulator, const GpnpuPort *port, int set) {
-    GpnpuTensor *tensor = gpnpu_tensor_new(&port->shape);
+static GpnpuTensor *read_output(const Simulator *simulator, const GpnpuPort *port, int set,
+                                GError **error) {
+    GpnpuTensor *tensor = new_tensor(port->name, &port->shape, error);
+    if (!tensor)
+        return NULL;
     int64_t count = gpnpu_shape_elements(&port->shape);
     for (int64_t i = 0; i < count; i++)
         tensor->data[i] = read_element(
-            &simulator->external, port_address(port, set) + i * element_bytes(port->format.type),
+            &simulator->external, port_address(port, set) + i * gpnpu_type_bytes(port->format.type),
             &port->format);
     return tensor;
 }
 
-static GpnpuTensor *read_listed(const Memory *memory, const GpnpuProgramTensor *listed) {
+static void read_listed(const Memory *memory, const GpnpuProgramTensor *listed,
+                        GpnpuTensor *tensor) {
     const GpnpuShape *shape = &listed->shape;
-    GpnpuTensor *tensor = gpnpu_tensor_new(shape);
     int64_t count = gpnpu_shape_elements(shape);
     int64_t index[GPNPU_MAX_RANK] = {0};
     int64_t address = listed->address;
@@ -93,7 +117,6 @@ static GpnpuTensor *read_listed(const Memory *memory, const GpnpuProgramTensor *
             index[axis] = 0;
         }
     }
-    return tensor;
 }
 
 static void clear_capture(void *capture) {
@@ -126,8 +149,12 @@ bool ports_choose_captures(Simulator *simulator, GError **error) {
         Capture capture = {.listed = gpnpu_program_tensor(program, i)};
         bool wanted = simulator->options.capture_all ||
                       (names && g_strv_contains(names, capture.listed->name));
-        if (wanted && capture.listed->address)
-            g_array_append_val(simulator->captures, capture);
+        if (!wanted || !capture.listed->address)
+            continue;
+        capture.tensor = new_tensor(capture.listed->name, &capture.listed->shape, error);
+        if (!capture.tensor)
+            return false;
+        g_array_append_val(simulator->captures, capture);
     }
     return true;
 }
@@ -140,7 +167,7 @@ static bool should_look(const Core *core, const Capture *capture) {
     if (capture->listed->address < ISA_EXTERNAL_BASE ||
         simulator->program->core_mode == GPNPU_CORES_BATCH || simulator->core_count == 1)
         return capture->listed->core == core->number;
-    return !capture->tensor || core->wrote_external ||
+    return !capture->is_taken || core->wrote_external ||
            capture->barriers_passed != simulator->barriers_passed;
 }
 
@@ -155,28 +182,32 @@ void ports_capture(Core *core, int region) {
             EACH_TRANSFER (core, engine, transfer)
                 dma_deliver(core, transfer);
         bool is_external = capture->listed->address >= ISA_EXTERNAL_BASE;
-        gpnpu_tensor_free(capture->tensor);
-        capture->tensor =
-            read_listed(is_external ? &simulator->external : &core->ocm, capture->listed);
+        read_listed(is_external ? &simulator->external : &core->ocm, capture->listed,
+                    capture->tensor);
+        capture->is_taken = true;
         capture->barriers_passed = simulator->barriers_passed;
     }
 }
 
-void ports_report(Simulator *simulator, GpnpuRun *run) {
+bool ports_report(Simulator *simulator, GpnpuRun *run, GError **error) {
     const GpnpuProgram *program = simulator->program;
     int port_count = (int)program->outputs->len;
     run->clipped_inputs = simulator->clipped_inputs;
     run->output_count = port_count * simulator->input_sets;
-    run->outputs = g_new(GpnpuTensor *, run->output_count);
-    for (int i = 0; i < run->output_count; i++)
-        run->outputs[i] =
-            read_output(simulator, gpnpu_program_output(program, i % port_count), i / port_count);
+    run->outputs = g_new0(GpnpuTensor *, run->output_count);
+    for (int i = 0; i < run->output_count; i++) {
+        run->outputs[i] = read_output(simulator, gpnpu_program_output(program, i % port_count),
+                                      i / port_count, error);
+        if (!run->outputs[i])
+            return false;
+    }
 
     run->captures = g_new(GpnpuCapture, simulator->captures->len);
     for (size_t i = 0; i < simulator->captures->len; i++) {
         Capture *capture = &g_array_index(simulator->captures, Capture, i);
-        if (capture->tensor)
+        if (capture->is_taken)
             run->captures[run->capture_count++] =
                 (GpnpuCapture){g_strdup(capture->listed->name), g_steal_pointer(&capture->tensor)};
     }
+    return true;
 }

@@ -8,12 +8,12 @@
 bool ports_write_inputs(Simulator *simulator, const GpnpuTensor *const *inputs, int input_count,
                         GError **error);
 
-/* Finds the tensors that the run's options ask for. */
+/* Finds the tensors that the run's options ask for, and makes room for them. */
 bool ports_choose_captures(Simulator *simulator, GError **error);
 /* Captures those of a region that the core is leaving. */
 void ports_capture(Core *core, int region);
 
 /* Gives the result its outputs and captures. */
-void ports_report(Simulator *simulator, GpnpuRun *run);
+bool ports_report(Simulator *simulator, GpnpuRun *run, GError **error);
 
 #endif

@@ -6,12 +6,6 @@
 #include "isa/encode.h"
 #include "sim/ports.h"
 
-_Static_assert((int)ISA_CATEGORY_MAC == GPNPU_CATEGORY_MAC &&
-                   (int)ISA_CATEGORY_DATA_ARRAY == GPNPU_CATEGORY_DATA_ARRAY &&
-                   (int)ISA_ENGINE_READ == GPNPU_DMA_READ &&
-                   (int)ISA_ENGINE_STORE == GPNPU_DMA_STORE,
-               "the public enumerations repeat those of the instruction set");
-
 static const GpnpuCategory stall_categories[GPNPU_STALL_COUNT] = {
     [GPNPU_STALL_RESULT] = GPNPU_CATEGORY_COMPUTE,
     [GPNPU_STALL_BRANCH] = GPNPU_CATEGORY_COMPUTE,

@@ -4,8 +4,6 @@
 #include "sim/dma.h"
 #include "sim/guard.h"
 
-enum { CALL_PRINT = 64, CALL_EXIT = 93 };
-
 static uint32_t rs1(const Core *core, const Operation *operation) {
     return core->x[operation->instruction.a.number];
 }
@@ -125,7 +123,7 @@ GpnpuType scalar_accessed_type(IsaOpcode opcode) {
 static Outcome load(Core *core, const Operation *operation) {
     GpnpuType type = scalar_accessed_type(operation->instruction.opcode);
     uint32_t address = rs1(core, operation) + immediate(operation);
-    if (!guard_ocm(core, OCM_SCALAR_READ, address, element_bytes(type)))
+    if (!guard_ocm(core, OCM_SCALAR_READ, address, gpnpu_type_bytes(type)))
         return OUTCOME_FAULT;
     return set_rd(core, operation, isa_load_element(memory_at(&core->ocm, address), type));
 }
@@ -133,15 +131,15 @@ static Outcome load(Core *core, const Operation *operation) {
 static Outcome store(Core *core, const Operation *operation) {
     GpnpuType type = scalar_accessed_type(operation->instruction.opcode);
     uint32_t address = rs1(core, operation) + immediate(operation);
-    if (!guard_ocm(core, OCM_SCALAR_WRITE, address, element_bytes(type)))
+    if (!guard_ocm(core, OCM_SCALAR_WRITE, address, gpnpu_type_bytes(type)))
         return OUTCOME_FAULT;
-    isa_store_element(memory_to_write(&core->ocm, address, element_bytes(type)), type,
+    isa_store_element(memory_to_write(&core->ocm, address, gpnpu_type_bytes(type)), type,
                       (int32_t)rs2(core, operation));
     return OUTCOME_NEXT;
 }
 
 bool scalar_exits(const Core *core, const Operation *operation) {
-    return operation->instruction.opcode == ISA_ECALL && core->x[REGISTER_A7] == CALL_EXIT;
+    return operation->instruction.opcode == ISA_ECALL && core->x[ISA_A7] == ISA_CALL_EXIT;
 }
 
 static Outcome print(Core *core, uint32_t address, uint32_t length) {
@@ -158,13 +156,13 @@ static Outcome print(Core *core, uint32_t address, uint32_t length) {
 
 static Outcome call_host(Core *core, const Operation *operation) {
     if (scalar_exits(core, operation)) {
-        core->exit_status = (int32_t)core->x[REGISTER_A0];
+        core->exit_status = (int32_t)core->x[ISA_A0];
         return OUTCOME_EXIT;
     }
-    if (core->x[REGISTER_A7] == CALL_PRINT)
-        return print(core, core->x[REGISTER_A1], core->x[REGISTER_A2]);
+    if (core->x[ISA_A7] == ISA_CALL_PRINT)
+        return print(core, core->x[ISA_A1], core->x[ISA_A2]);
     return core_fault(core, "a7 is %u, and the host's only calls are %d (print) and %d (exit)",
-                      core->x[REGISTER_A7], CALL_PRINT, CALL_EXIT);
+                      core->x[ISA_A7], ISA_CALL_PRINT, ISA_CALL_EXIT);
 }
 
 static Outcome trap(Core *core, G_GNUC_UNUSED const Operation *operation) {
@@ -182,8 +180,8 @@ static Outcome start_loop(Core *core, const Operation *operation) {
         core->jump_target = end;
         return OUTCOME_SKIP;
     }
-    if (core->loop_depth == LOOP_DEPTH)
-        return core_fault(core, "%d hardware loops are running already", LOOP_DEPTH);
+    if (core->loop_depth == ISA_LOOP_DEPTH)
+        return core_fault(core, "%d hardware loops are running already", ISA_LOOP_DEPTH);
     core->loops[++core->loop_depth] = (Loop){start, end, (uint32_t)repeats};
     return OUTCOME_NEXT;
 }

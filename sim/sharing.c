@@ -14,8 +14,9 @@ static uint8_t *shadow_page(Simulator *simulator, int64_t address) {
     void *key = GSIZE_TO_POINTER((size_t)address / SHADOW_PAGE_BYTES);
     uint8_t *page = g_hash_table_lookup(simulator->external_users, key);
     if (!page) {
-        page = g_malloc0(SHADOW_PAGE_BYTES);
-        g_hash_table_insert(simulator->external_users, key, page);
+        page = simulator_allocate(simulator, SHADOW_PAGE_BYTES, "the check of races between cores");
+        if (page)
+            g_hash_table_insert(simulator->external_users, key, page);
     }
     return page;
 }
@@ -47,7 +48,10 @@ static bool claim_run(Core *core, int64_t address, int64_t end, bool writes) {
     int self = core->number + 1;
     while (address < end) {
         int64_t offset = address % SHADOW_PAGE_BYTES;
-        uint8_t *shadow = shadow_page(core->simulator, address) + offset;
+        uint8_t *page = shadow_page(core->simulator, address);
+        if (!page)
+            return false;
+        uint8_t *shadow = page + offset;
         int64_t length = equal_bytes(shadow, MIN(end - address, SHADOW_PAGE_BYTES - offset));
         bool is_own = *shadow == UNUSED || (*shadow & ~WRITTEN) == self;
         if (!is_own && (writes || *shadow & WRITTEN))

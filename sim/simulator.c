@@ -1,5 +1,6 @@
 /* A simulator's life: building the machine, making it cold for each run, and gathering the result.
  * sim/state.h is the map of the rest. */
+#include "isa/allocate.h"
 #include "isa/integer.h"
 #include "sim/engine.h"
 #include "sim/guard.h"
@@ -23,7 +24,6 @@ static bool build_core(Simulator *simulator, Core *core, GError **error) {
     const GpnpuMachine *machine = &simulator->machine;
     core->simulator = simulator;
     core->number = (int)(core - simulator->cores);
-    core->cache_lines = g_new0(uint32_t, cache_line_count(machine));
     for (int engine = 0; engine < ISA_ENGINE_COUNT; engine++) {
         DmaEngine *dma = &core->engines[engine];
         dma->ring_mask = (1 << g_bit_storage(machine->dma_queue_depth - 1)) - 1;
@@ -31,8 +31,11 @@ static bool build_core(Simulator *simulator, Core *core, GError **error) {
     }
     core->tile_count = (int)divide_up(simulator->pe_count, LANES);
     size_t bytes = core->tile_count * tile_bytes(machine);
-    if (!memory_init(&core->ocm, ISA_OCM_BASE, machine->ocm_size, error) ||
-        !memory_init(&core->array, 0, (int64_t)bytes, error))
+    core->cache_lines = allocate_zeros(cache_line_count(machine) * sizeof(uint32_t),
+                                       "a core's instruction cache", error);
+    if (!core->cache_lines ||
+        !memory_init(&core->ocm, ISA_OCM_BASE, machine->ocm_size, "a core's OCM", error) ||
+        !memory_init(&core->array, 0, (int64_t)bytes, "a core's PEs", error))
         return false;
     for (int i = 0; i < core->tile_count; i++)
         core->tiles[i] = (Tile *)(core->array.bytes + i * tile_bytes(machine));
@@ -83,11 +86,14 @@ GpnpuSimulator *gpnpu_simulator_new(const GpnpuProgram *program, const GpnpuMach
         .core_count = gpnpu_machine_cores(machine),
         .region_count = MAX((int)program->regions->len, 1),
         .cores = g_new0(Core, gpnpu_machine_cores(machine)),
-        .operations = g_new0(Operation *, program->code->len / 4 + 1),
         .operation_blocks = g_ptr_array_new_with_free_func(g_free),
         .external_users = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
-    if (!memory_init(&simulator->external, ISA_EXTERNAL_BASE, program->external_bytes, error))
+    simulator->operations = allocate_zeros((program->code->len / 4 + 1) * sizeof(Operation *),
+                                           "the program's decoded code", error);
+    if (!simulator->operations ||
+        !memory_init(&simulator->external, ISA_EXTERNAL_BASE, program->external_bytes,
+                     "the program's external memory", error))
         return NULL;
     load_image(simulator, 0, INT64_MAX);
     EACH_CORE (simulator, core)
@@ -120,7 +126,7 @@ static bool reset_core(Core *core, const Backend *backend, GError **error) {
     const Simulator *simulator = core->simulator;
     memory_reset(&core->ocm, NULL, NULL);
     memory_reset(&core->array, NULL, NULL);
-    memory_to_write(&core->array, 0, core->array.size);
+    memory_to_write(&core->array, 0, core->array.size); /* the back ends mark no pages */
     memset(core->cache_lines, 0, cache_line_count(&simulator->machine) * sizeof(uint32_t));
     for (int engine = 0; engine < ISA_ENGINE_COUNT; engine++)
         reset_engine(&core->engines[engine]);
@@ -171,6 +177,10 @@ bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int
            ports_write_inputs(simulator, inputs, input_count, error);
 }
 
+void *simulator_allocate(Simulator *simulator, size_t bytes, const char *what) {
+    return allocate_zeros(bytes, what, simulator->error ? NULL : &simulator->error);
+}
+
 void simulator_poll(Core *core) {
     Simulator *simulator = core->simulator;
     if (core->now < core->poll_cycle || simulator->error)
@@ -199,14 +209,13 @@ GpnpuRun *simulator_end(Simulator *simulator, GError **error) {
         g_propagate_error(error, g_error_copy(simulator->error));
         return NULL;
     }
-    GpnpuRun *run = g_new0(GpnpuRun, 1);
+    g_autoptr(GpnpuRun) run = g_new0(GpnpuRun, 1);
     run->exit_status = simulator_exit_status(simulator);
     run->core_count = simulator->core_count;
     EACH_CORE (simulator, core)
         run->total_cycles = MAX(run->total_cycles, core->now);
     profile_report(simulator, run);
-    ports_report(simulator, run);
-    return run;
+    return ports_report(simulator, run, error) ? g_steal_pointer(&run) : NULL;
 }
 
 GpnpuRun *gpnpu_simulator_run(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,

@@ -111,8 +111,6 @@ typedef struct {
     uint32_t start, end, repeats_left;
 } Loop;
 
-enum { LOOP_DEPTH = 2 };
-
 /* Addresses [start, start + length) that are known to need no further check. */
 typedef struct {
     uint32_t start, length;
@@ -130,8 +128,7 @@ typedef struct {
     Window windows[OCM_ACCESS_COUNT];
     Offsets lrm_suspect[2]; /* where reading, and writing, needs a closer look */
     /* With check_unwritten, a flag for each byte of OCM, and of each PE's LRM and then any PE's. */
-    Memory ocm_written;
-    uint8_t *lrm_written;
+    Memory ocm_written, lrm_written;
 } Guard;
 
 /* The fast engine's view of time. */
@@ -160,7 +157,8 @@ typedef struct {
 struct Core {
     uint32_t x[ISA_REGISTERS];
     uint32_t pc, jump_target;
-    Loop loops[LOOP_DEPTH + 1]; /* loops[loop_depth] is the innermost; loops[0] is never reached */
+    Loop loops[ISA_LOOP_DEPTH +
+               1]; /* loops[loop_depth] is the innermost; loops[0] is never reached */
     int loop_depth;
     uint32_t bus_address;
     int32_t bound_low, bound_high;
@@ -259,6 +257,9 @@ static inline void core_advance(Core *core, const Operation *operation, Outcome 
 static inline Tile *core_tile(const Core *core, int pe) {
     return core->tiles[pe / LANES];
 }
+
+/* Zeros, for what a run turns out to need. Where the host has no room, that ends the run. */
+void *simulator_allocate(Simulator *simulator, size_t bytes, const char *what);
 
 const char *simulator_region_name(const Simulator *simulator, int region);
 /* The caller frees the text. `size`, which may be NULL, is 0 where there is no instruction. */

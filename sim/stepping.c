@@ -145,7 +145,7 @@ static bool stalls_for_operands(Pipeline *pipeline) {
             operation->reads | (producer->mix == GPNPU_MIX_MAC ? 0 : operation->accumulates);
         if (!(needed >> slot & 1))
             continue;
-        if (producer->timing.wait_category == ISA_CATEGORY_DATA_OCM)
+        if (producer->timing.wait_category == GPNPU_CATEGORY_DATA_OCM)
             return stall(pipeline->core, GPNPU_STALL_SCALAR_LOAD);
         waits = true;
     }

@@ -4,26 +4,7 @@
  * it is itself the tensor needed, or is a handful of integers, such as a sample rate. */
 #include "compiler/onnx/walk.h"
 
-#include <gpnpu/compile.h>
-
 enum { MAX_SETTING_ELEMENTS = 16 };
-
-char *gpnpu_frozen_text(const GpnpuTensor *tensor) {
-    int64_t elements = gpnpu_shape_elements(&tensor->shape);
-    g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_SHA256);
-    GString *text = g_string_new("");
-    for (int64_t index = 0; index < elements; index++) {
-        float value = tensor->data[index] + 0.0F; /* which makes -0 into 0 */
-        g_checksum_update(digest, (const guchar *)&value, sizeof value);
-        char number[G_ASCII_DTOSTR_BUF_SIZE];
-        if (index < MAX_SETTING_ELEMENTS)
-            g_string_append_printf(text, "%s%s", index ? " " : "",
-                                   g_ascii_formatd(number, sizeof number, "%.9g", value));
-    }
-    if (elements > MAX_SETTING_ELEMENTS)
-        g_string_append_printf(text, " ... (digest %.16s)", g_checksum_get_string(digest));
-    return g_string_free(text, FALSE);
-}
 
 /* The positions, among the graph's inputs, of those that `node` is computed from. */
 static GArray *inputs_behind(Walk *walk, Node *node) {

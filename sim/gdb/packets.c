@@ -74,7 +74,8 @@ static void receive_byte(GpnpuDebugger *debugger, char byte, GString *reply) {
     }
     switch (debugger->part) {
     case FRAME_OUTSIDE:
-        /* A minus asks for the last answer again. */
+        /* A minus asks for the last answer again. It comes once, or a run of them could fill
+         * memory. */
         if (byte == '-' && debugger->acknowledges)
             g_string_append(reply, debugger->last_answer->str);
         if (byte == '-')

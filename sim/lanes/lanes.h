@@ -26,16 +26,11 @@ typedef struct {
     _Alignas(64) int32_t lane[LANES];
 } Row;
 
-/* gpnpu_type_bytes, without the call. */
-static inline int element_bytes(GpnpuType type) {
-    return 1 << (type / 2);
-}
-
 static inline bool element_is_signed(GpnpuType type) {
     return type % 2 == 0;
 }
 
-_Static_assert(GPNPU_I8 == 0 && GPNPU_I16 == 2 && GPNPU_I32 == 4, "see element_bytes");
+_Static_assert(GPNPU_I8 == 0 && GPNPU_I16 == 2 && GPNPU_I32 == 4, "see element_is_signed");
 
 /* Where byte `offset` of one lane's memory lies, in bytes from the first row. */
 static inline size_t lane_byte_index(int lane, int offset) {

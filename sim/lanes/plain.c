@@ -1,5 +1,6 @@
 /* The plain C back end: one lane at a time, straight from the definitions in isa/arithmetic.h. It
- * runs on any host, and the vector back ends are tested against it. */
+ * runs on any host, and the vector back ends are tested against it. The functions that reach
+ * into a single lane, which all back ends share, are here too. */
 #include "sim/lanes/lanes.h"
 
 void lane_read(const Row *memory, int lane, int offset, uint8_t *bytes, int length) {
@@ -28,7 +29,7 @@ void lane_write(Row *memory, int lane, int offset, const uint8_t *bytes, int len
 static inline int32_t element(const Row *memory, int lane, unsigned offset, GpnpuType type) {
     const Row *row = &memory[offset / 4];
     unsigned first_bit = offset % 4 * 8;
-    uint32_t mask = UINT32_MAX >> (32 - 8 * element_bytes(type));
+    uint32_t mask = UINT32_MAX >> (32 - 8 * gpnpu_type_bytes(type));
     uint32_t sign = (mask / 2 + 1) * element_is_signed(type);
     uint32_t bits = (uint32_t)row[0].lane[lane] >> first_bit | (uint32_t)row[1].lane[lane]
                                                                    << 1 << (31 - first_bit);
@@ -57,7 +58,8 @@ static void load(Row *restrict d, const Row *restrict memory, int offset, GpnpuT
 
 static void store(Row *memory, int offset, GpnpuType type, const Row *value) {
     for (int lane = 0; lane < LANES; lane++)
-        lane_write(memory, lane, offset, (const uint8_t *)&value->lane[lane], element_bytes(type));
+        lane_write(memory, lane, offset, (const uint8_t *)&value->lane[lane],
+                   gpnpu_type_bytes(type));
 }
 
 static void operate(IsaOpcode opcode, Row *d, const Row *a, const Row *b, int shift) {
@@ -88,8 +90,8 @@ static void dot_product(Row *d, const Row *start, const Dot *dot) {
     for (int i = 0; i < dot->count; i++) {
         Row a;
         Row b;
-        int b_offset = i * element_bytes(dot->b_type);
-        load(&a, dot->a, dot->a_offset + i * element_bytes(dot->a_type), dot->a_type);
+        int b_offset = i * gpnpu_type_bytes(dot->b_type);
+        load(&a, dot->a, dot->a_offset + i * gpnpu_type_bytes(dot->a_type), dot->a_type);
         if (dot->stream)
             splat(&b, isa_load_element(dot->stream + b_offset, dot->b_type));
         else

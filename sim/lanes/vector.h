@@ -73,7 +73,7 @@ INLINE Vector blend(Vector mask, Vector where_set, Vector elsewhere) {
 INLINE Vector load_elements(const Row *memory, int offset, GpnpuType type, int i) {
     const Row *row = &memory[offset >> 2];
     int first_bit = (offset & 3) * 8;
-    int unused_bits = 32 - 8 * element_bytes(type);
+    int unused_bits = 32 - 8 * gpnpu_type_bytes(type);
     Vector raised = shift_left(AT(row, i), broadcast(unused_bits - first_bit));
     if (first_bit > unused_bits)
         raised = shift_right_logical(AT(row, i), broadcast(first_bit - unused_bits)) |

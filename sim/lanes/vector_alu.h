@@ -18,7 +18,7 @@ static TARGET void load(Row *d, const Row *memory, int offset, GpnpuType type) {
 static TARGET void store(Row *memory, int offset, GpnpuType type, const Row *value) {
     Row *row = &memory[offset >> 2];
     int first_bit = (offset & 3) * 8;
-    uint64_t bits = ((UINT64_C(1) << 8 * element_bytes(type)) - 1) << first_bit;
+    uint64_t bits = ((UINT64_C(1) << 8 * gpnpu_type_bytes(type)) - 1) << first_bit;
     EACH_VECTOR (i)
         AT(row, i) = blend(broadcast((int32_t)bits), shift_left(AT(value, i), broadcast(first_bit)),
                            AT(row, i));

@@ -58,7 +58,7 @@ INLINE Vector prepare_weights(Weights *weights, const uint8_t *stream, GpnpuType
     int vector_weights = VECTOR_BYTES / bytes;
     uint64_t held_words = 0;
     for (int i = 0, word = 0; i < end; i += vector_weights, word += VECTOR_WORDS) {
-        Vector vector = load_weights(stream + (ptrdiff_t)i * element_bytes(type), type, pairing);
+        Vector vector = load_weights(stream + (ptrdiff_t)i * gpnpu_type_bytes(type), type, pairing);
         vector = keep_bytes(vector, i ? 0 : first * bytes, MIN(end - i, vector_weights) * bytes);
         if (flip && pairing == BYTES_BY_BYTES)
             total = add_byte_products(total, broadcast(0x01010101), vector);
@@ -129,7 +129,7 @@ INLINE void dot_stream(Row *d, const Row *start, const Dot *dot, Pairing pairing
     GpnpuType type = pairing == BYTES_BY_BYTES ? GPNPU_I8 : dot->b_type;
     int first = (dot->a_offset & 3) * row_elements / 4;
     const Row *rows = &dot->a[dot->a_offset >> 2];
-    const uint8_t *stream = dot->stream - (ptrdiff_t)first * element_bytes(type);
+    const uint8_t *stream = dot->stream - (ptrdiff_t)first * gpnpu_type_bytes(type);
 
     Vector sums[SUMS] = {{0}};
     Vector total = broadcast(0);
@@ -140,7 +140,7 @@ INLINE void dot_stream(Row *d, const Row *start, const Dot *dot, Pairing pairing
         total = prepare_weights(&weights, stream, type, first, end, pairing, flip, total);
         add_batch(sums, rows, row_count, &weights, pairing, flip);
         rows += row_count;
-        stream += (ptrdiff_t)end * element_bytes(type);
+        stream += (ptrdiff_t)end * gpnpu_type_bytes(type);
     }
 
     /* Flipping made each signed byte 128 too large, or each unsigned half 32768 too small. */
@@ -160,8 +160,8 @@ static TARGET __attribute__((noinline)) void dot_elements(Row *d, const Row *sta
     EACH_VECTOR (i)
         sums[i] = start ? AT(start, i) : broadcast(0);
     for (int element = 0; element < dot->count; element++) {
-        int a_offset = dot->a_offset + element * element_bytes(dot->a_type);
-        int b_offset = element * element_bytes(dot->b_type);
+        int a_offset = dot->a_offset + element * gpnpu_type_bytes(dot->a_type);
+        int b_offset = element * gpnpu_type_bytes(dot->b_type);
         if (dot->stream) {
             Vector b = broadcast(isa_load_element(dot->stream + b_offset, dot->b_type));
             EACH_VECTOR (i)
@@ -191,15 +191,14 @@ DEFINE_DOT(i16_by_halves, HALVES_BY_HALVES, 0)
 DEFINE_DOT(u16_by_halves, HALVES_BY_HALVES, 0x80008000)
 
 static void dot_product(Row *d, const Row *start, const Dot *dot) {
-    /* By the types of a and b. Weights of u8 are widened; those of u16 fit no host's instruction.
-     */
+    /* By the types of a and b. Weights of u8 are widened; no host multiplies by u16. */
     static void (*const by_types[4][4])(Row *, const Row *, const Dot *) = {
         [GPNPU_I8] = {i8_by_bytes, i8_by_halves, i8_by_halves, dot_elements},
         [GPNPU_U8] = {u8_by_bytes, u8_by_halves, u8_by_halves, dot_elements},
         [GPNPU_I16] = {i16_by_halves, i16_by_halves, i16_by_halves, dot_elements},
         [GPNPU_U16] = {u16_by_halves, u16_by_halves, u16_by_halves, dot_elements},
     };
-    bool straddles_rows = dot->a_offset & (element_bytes(dot->a_type) - 1);
+    bool straddles_rows = dot->a_offset & (gpnpu_type_bytes(dot->a_type) - 1);
     if (!dot->stream || dot->count == 1 || straddles_rows)
         dot_elements(d, start, dot);
     else

@@ -15,6 +15,8 @@ static const char *const equivalents[][2] = {
     {".equ N, 2 + 3 * 4\n vmov v0, (N << 2 | 1) % 50 - ~0 / 1", "vmov v0, 8"},
     {"vmov v0, ('a' ^ 0b11) & 0xF0 >> 1", "vmov v0, 0x60"},
     {"vmov v0, end - .\nend:", "long vmov v0, 8"},
+    {"LONG VADD v0, v1, v2", "long vadd v0, v1, v2"},
+    {".machine qc-p // why\n .machine ext_rd_bw = 4GB/s // why\n nop", "nop"},
     {"vexp v0, v1", "vexp v0, v1, 0"},
     {"vload v0, u8[v1 - 3]", "vload v0, u8[x0+v1-3], 1"},
     {"region a\n region b\n region a\n region start", "region 1\n region 2\n region 1\n region 0"},
@@ -32,6 +34,11 @@ END_TEST
 static const char *const refusals[][2] = {
     {"nop\nvad v0, v1, v2", "t.s:2: unknown instruction 'vad'; did you mean 'vadd'?"},
     {".wrd 1", "did you mean '.word'?"},
+    {".regoin {}", "did you mean '.region'?"},
+    {"lli a0, 1", "did you mean 'li'?"},
+    {"li a0, 010", "'010' has a leading zero"},
+    {".data\n.zero 256 << 20\n.byte 1\n.balign 65536",
+     "t.s:4: padding may not take a section past"},
     {"dma.set load, cont1, 1", "did you mean 'count1'?"},
     {"dma.wait 3, 0", "expected a DMA engine"},
     {"mv a0", "'mv' takes 2 operands"},
@@ -99,6 +106,30 @@ START_TEST(data_follows_the_code_and_labels_reach_it) {
 }
 END_TEST
 
+START_TEST(an_alignment_is_one_of_addresses) {
+    g_autoptr(GpnpuProgram) floating = assemble("nop\n .data\n .byte 1\n .balign 256\n x: .word x");
+    ck_assert_uint_eq(g_array_index(floating->symbols, GpnpuSymbol, 0).address % 256, 0);
+    g_autoptr(GpnpuProgram) placed =
+        assemble(".text EXTERNAL + 4\n nop\n .balign 16\n _start: nop");
+    ck_assert_uint_eq(placed->entry, ISA_EXTERNAL_BASE + 16);
+}
+END_TEST
+
+START_TEST(a_listing_leaves_out_regions_that_only_a_number_made) {
+    g_autoptr(GpnpuProgram) program = assemble("region named\n region 2000\n region 7");
+    g_autofree char *listing = gpnpu_disassemble(program, GPNPU_LISTING_WHOLE);
+    ck_assert_uint_lt(strlen(listing), 3000);
+    ck_assert_contains(listing, "    region named\nregion2000:\n    region 2000\n");
+    assert_round_trip(program);
+    /* One that no instruction would bring back is listed, and so is one with a count to keep. */
+    g_array_append_vals(program->regions, &(GpnpuRegion){.name = g_strdup("region2001")}, 1);
+    assert_round_trip(program);
+    g_array_set_size(program->regions, 2001);
+    gpnpu_program_region(program, 7)->ocm_bytes = 1;
+    assert_round_trip(program);
+}
+END_TEST
+
 START_TEST(a_listing_has_regions_as_labels) {
     g_autoptr(GpnpuProgram) program =
         assemble("region \"conv 1\"\n loop 2, .Lend\n vid v0\n.Lend: region b\n bnez a0, .-4");
@@ -141,6 +172,8 @@ Suite *assembly_suite(void) {
     tcase_add_loop_test(tests, a_mistake_is_named_with_its_line, 0, G_N_ELEMENTS(refusals));
     tcase_add_test(tests, deep_nesting_is_refused);
     tcase_add_test(tests, data_follows_the_code_and_labels_reach_it);
+    tcase_add_test(tests, an_alignment_is_one_of_addresses);
+    tcase_add_test(tests, a_listing_leaves_out_regions_that_only_a_number_made);
     tcase_add_test(tests, a_listing_has_regions_as_labels);
     tcase_add_loop_test(tests, any_bytes_and_any_symbols_come_back, 0, 20);
     return suite;

@@ -99,6 +99,9 @@ static const char *const refusals[][2] = {
     {"icache_ways = 3", "multiple of icache_ways"},
     {"pe_rows 4", "m.ini:1: expected KEY = VALUE"},
     {"pe_rows = 4\nPE_ROWS = 8", "m.ini:2: pe_rows has another value on line 1"},
+    {"name = a\nname = b", "m.ini:2: name has another value on line 1"},
+    {"", "m.ini: sets no key"},
+    {"[machine]\n# pe_rows = 4", "m.ini: sets no key"},
     {"preset = qc-x", "no such preset; the presets are qc-n, qc-n-slow, qc-p, qc-u"},
 };
 
@@ -108,6 +111,18 @@ START_TEST(a_bad_file_is_refused_with_its_cause) {
     const char *text = refusals[_i][0];
     ck_assert(!gpnpu_machine_parse(&machine, text, strlen(text), "m.ini", &error));
     ck_assert_contains(error->message, refusals[_i][1]);
+}
+END_TEST
+
+START_TEST(a_long_line_is_called_that) {
+    g_autofree char *blanks = g_strnfill(5000, ' ');
+    g_autofree char *comment = g_strconcat("pe_rows = 4 #", blanks, "why", NULL);
+    ck_assert_int_eq(parse(comment).pe_rows, 4);
+    g_autofree char *text = g_strconcat("\nname = a", blanks, "b", NULL);
+    GpnpuMachine machine;
+    g_autoptr(GError) error = NULL;
+    ck_assert(!gpnpu_machine_parse(&machine, text, strlen(text), "m.ini", &error));
+    ck_assert_contains(error->message, "m.ini:2: the line is too long");
 }
 END_TEST
 
@@ -157,6 +172,7 @@ Suite *machine_suite(void) {
     tcase_add_test(tests, each_preset_equals_its_file_and_its_own_text);
     tcase_add_loop_test(tests, a_file_as_people_save_it_means_the_same, 0, G_N_ELEMENTS(spellings));
     tcase_add_loop_test(tests, a_bad_file_is_refused_with_its_cause, 0, G_N_ELEMENTS(refusals));
+    tcase_add_test(tests, a_long_line_is_called_that);
     tcase_add_test(tests, what_is_not_a_machine_file_is_refused);
     tcase_add_test(tests, widths_follow_the_macs_until_set_and_order_does_not_matter);
     tcase_add_test(tests, only_timing_may_differ_at_run_time);

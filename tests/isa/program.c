@@ -102,6 +102,15 @@ START_TEST(a_damaged_file_is_refused_or_is_a_whole_program) {
 }
 END_TEST
 
+START_TEST(a_file_that_could_not_be_loaded_is_not_made) {
+    g_autoptr(GpnpuProgram) program = assemble("nop");
+    program->options = g_strnfill(64 << 20, 'x');
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(gpnpu_program_to_bytes(program, &error));
+    ck_assert_contains(error->message, "metadata over the limit");
+}
+END_TEST
+
 START_TEST(a_full_disk_leaves_the_earlier_file_alone) {
     g_autoptr(GpnpuProgram) program = load_fixture();
     g_byte_array_set_size(program->data, 1 << 19);
@@ -133,6 +142,7 @@ Suite *program_suite(void) {
     tcase_add_test(tests, foreign_and_newer_files_are_refused);
     tcase_add_test(tests, a_file_cut_short_anywhere_is_refused);
     tcase_add_test(tests, a_damaged_file_is_refused_or_is_a_whole_program);
+    tcase_add_test(tests, a_file_that_could_not_be_loaded_is_not_made);
     tcase_add_test(tests, a_full_disk_leaves_the_earlier_file_alone);
     return suite;
 }

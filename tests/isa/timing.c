@@ -6,22 +6,22 @@
 static const struct {
     const char *preset, *setting, *text;
     int hold, bus_wait, latency;
-    IsaCategory category;
+    GpnpuCategory category;
 } cases[] = {
-    {"qc-n", NULL, "vadd v0, v1, i32[4]", 1, 0, 1, ISA_CATEGORY_COMPUTE},
-    {"qc-n", NULL, "vfmul v0, v1, v2, 3", 1, 0, 3, ISA_CATEGORY_COMPUTE},
-    {"qc-n", NULL, "vsin v0, v1", 16, 0, 16, ISA_CATEGORY_COMPUTE},
-    {"qc-n", NULL, "lw a0, 0(a1)", 1, 0, 4, ISA_CATEGORY_COMPUTE},
-    {"qc-n", NULL, "ret", 4, 0, 1, ISA_CATEGORY_COMPUTE},
-    {"qc-n", NULL, "vnorth v0, v1", 1, 0, 1, ISA_CATEGORY_DATA_ARRAY},
-    {"qc-n", NULL, "vload v0, i32[0], 4", 1, 0, 2, ISA_CATEGORY_DATA_ARRAY},
-    {"qc-n", "lrm_port_width=8", "vload v0, i32[0], 4", 2, 0, 3, ISA_CATEGORY_DATA_ARRAY},
-    {"qc-n", NULL, "vmac v0, i8[0], bus.i8, 33", 3, 0, 5, ISA_CATEGORY_MAC},
-    {"qc-n", NULL, "vmac v0, i16[0], bus.i8, 32", 4, 0, 6, ISA_CATEGORY_MAC},
-    {"qc-n", NULL, "vmac v0, i16[0], bus.u16, 32", 8, 0, 10, ISA_CATEGORY_MAC},
-    {"qc-n", "macs_per_pe=32", "vmac v0, i8[0], bus.i8, 64", 2, 0, 4, ISA_CATEGORY_MAC},
-    {"qc-n-slow", NULL, "vmac v0, i8[0], bus.i8, 64", 8, 4, 10, ISA_CATEGORY_MAC},
-    {"qc-n-slow", NULL, "vrq i8[0], v0, bus.i32", 2, 1, 4, ISA_CATEGORY_COMPUTE},
+    {"qc-n", NULL, "vadd v0, v1, i32[4]", 1, 0, 1, GPNPU_CATEGORY_COMPUTE},
+    {"qc-n", NULL, "vfmul v0, v1, v2, 3", 1, 0, 3, GPNPU_CATEGORY_COMPUTE},
+    {"qc-n", NULL, "vsin v0, v1", 16, 0, 16, GPNPU_CATEGORY_COMPUTE},
+    {"qc-n", NULL, "lw a0, 0(a1)", 1, 0, 4, GPNPU_CATEGORY_COMPUTE},
+    {"qc-n", NULL, "ret", 4, 0, 1, GPNPU_CATEGORY_COMPUTE},
+    {"qc-n", NULL, "vnorth v0, v1", 1, 0, 1, GPNPU_CATEGORY_DATA_ARRAY},
+    {"qc-n", NULL, "vload v0, i32[0], 4", 1, 0, 2, GPNPU_CATEGORY_DATA_ARRAY},
+    {"qc-n", "lrm_port_width=8", "vload v0, i32[0], 4", 2, 0, 3, GPNPU_CATEGORY_DATA_ARRAY},
+    {"qc-n", NULL, "vmac v0, i8[0], bus.i8, 33", 3, 0, 5, GPNPU_CATEGORY_MAC},
+    {"qc-n", NULL, "vmac v0, i16[0], bus.i8, 32", 4, 0, 6, GPNPU_CATEGORY_MAC},
+    {"qc-n", NULL, "vmac v0, i16[0], bus.u16, 32", 8, 0, 10, GPNPU_CATEGORY_MAC},
+    {"qc-n", "macs_per_pe=32", "vmac v0, i8[0], bus.i8, 64", 2, 0, 4, GPNPU_CATEGORY_MAC},
+    {"qc-n-slow", NULL, "vmac v0, i8[0], bus.i8, 64", 8, 4, 10, GPNPU_CATEGORY_MAC},
+    {"qc-n-slow", NULL, "vrq i8[0], v0, bus.i32", 2, 1, 4, GPNPU_CATEGORY_COMPUTE},
 };
 
 START_TEST(instructions_hold_and_deliver_as_counted_by_hand) {

@@ -137,10 +137,6 @@ int32_t trial_v(const Trial *trial, int number, int pe) {
     return core_tile(trial->simulator->cores, pe)->v[number].lane[pe % LANES];
 }
 
-int32_t trial_x(const Trial *trial, int number) {
-    return (int32_t)trial->simulator->cores->x[number];
-}
-
 int32_t random_word(GRand *random) {
     static const int32_t extremes[] = {0,           1,          -1,          INT32_MAX,
                                        INT32_MIN,   0x7f7f7f7f, -0x7f7f7f80, 0x7fff7fff,

@@ -34,7 +34,6 @@ Trial *trial_run(const char *settings, const char *source);
 /* Of one core in the region with that name. */
 const GpnpuRegionProfile *trial_region(const Trial *trial, int core, const char *name);
 int32_t trial_v(const Trial *trial, int number, int pe);
-int32_t trial_x(const Trial *trial, int number);
 
 /* A random number, with the extremes and small values far likelier than by chance. */
 int32_t random_word(GRand *random);
@@ -45,6 +44,7 @@ Suite *cores_suite(void);
 Suite *debugger_suite(void);
 Suite *faults_suite(void);
 Suite *footprint_suite(void);
+Suite *host_memory_suite(void);
 Suite *models_suite(void);
 Suite *qemu_suite(void);
 Suite *random_suite(void);

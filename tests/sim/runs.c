@@ -76,6 +76,26 @@ START_TEST(bad_requests_are_refused) {
                    "cannot capture 'z'");
 }
 
+START_TEST(a_frozen_input_takes_only_its_compiled_values) {
+    g_autoptr(GpnpuProgram) program = assemble("", ADD_TEN);
+    gpnpu_program_input(program, 0)->frozen = g_strdup("1 2 0 4.5");
+    g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, NULL);
+    g_autoptr(GpnpuTensor) same = four(1, 2, -0.0F, 4.5F);
+    g_autoptr(GpnpuTensor) other = four(2, 1, 0, 4.5F);
+    g_autoptr(GpnpuRun) run =
+        gpnpu_simulator_run(simulator, (const GpnpuTensor *[]){same}, 1, NULL, NULL);
+    ck_assert(run);
+    assert_refused(simulator, other, NULL,
+                   "input 'x' is 2 1 0 4.5, but the program was compiled for 1 2 0 4.5");
+}
+
+START_TEST(a_negative_scale_clips_no_more_than_a_positive_one) {
+    GpnpuProgram *program = assemble("", ADD_TEN);
+    gpnpu_program_input(program, 0)->format.scale = -0.5;
+    g_autoptr(Trial) trial = add_ten(program, NULL);
+    ck_assert_int_eq(trial->run->clipped_inputs, 1);
+}
+
 START_TEST(only_timing_may_differ_from_the_program) {
     g_autoptr(GpnpuProgram) program = assemble("", EXIT);
     GpnpuMachine machine = program->machine;
@@ -250,6 +270,8 @@ Suite *runs_suite(void) {
     tcase_add_test(tests, tensors_go_in_and_come_out);
     tcase_add_test(tests, each_core_of_a_batch_takes_its_own_input);
     tcase_add_test(tests, bad_requests_are_refused);
+    tcase_add_test(tests, a_frozen_input_takes_only_its_compiled_values);
+    tcase_add_test(tests, a_negative_scale_clips_no_more_than_a_positive_one);
     tcase_add_test(tests, only_timing_may_differ_from_the_program);
     tcase_add_test(tests, every_run_starts_cold);
     tcase_add_test(tests, traffic_is_as_counted_by_hand);

@@ -45,10 +45,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuModel, gpnpu_model_free)
 /* Reads an ONNX TensorProto. `name`, unless NULL, receives its name, for the caller to free. */
 GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error);
 
-/* Values as the `frozen` of a program's input has them: equal tensors give equal text. The caller
- * frees it. */
-char *gpnpu_frozen_text(const GpnpuTensor *tensor);
-
 /* The paths that it was read from: its own, those of its external weights, and those of its custom
  * kernels. A composed model has none. The list ends with NULL, and belongs to the model. */
 const char *const *gpnpu_model_files(const GpnpuModel *model);

@@ -15,7 +15,7 @@ GQuark gpnpu_error_quark(void);
 typedef enum {
     GPNPU_ERROR_INPUT,       /* unreadable, malformed or past a stated limit */
     GPNPU_ERROR_UNSUPPORTED, /* well formed, but not something that we compile */
-    GPNPU_ERROR_CAPACITY,    /* does not fit the machine */
+    GPNPU_ERROR_CAPACITY,    /* does not fit the machine, or the host's memory */
     GPNPU_ERROR_FAULT,       /* the simulated program did something illegal */
     GPNPU_ERROR_CANCELLED,
 } GpnpuErrorCode;
@@ -37,7 +37,7 @@ bool gpnpu_observer_progress(const GpnpuObserver *observer, const char *stage, i
 void gpnpu_observer_warn(const GpnpuObserver *observer, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
 
-/* Reads a whole file, or pipe, of at most `most_bytes`. */
+/* Reads a whole file, or pipe, of at most `most_bytes`. An error starts with the path. */
 GBytes *gpnpu_file_load(const char *path, size_t most_bytes, GError **error);
 /* Replaces a file in one step, or leaves it as it was. A device or pipe is simply written to. */
 bool gpnpu_file_save(const char *path, const void *bytes, size_t length, GError **error);
@@ -68,7 +68,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuTensor, gpnpu_tensor_free)
 /* How the device stores one element. */
 typedef enum { GPNPU_I8, GPNPU_U8, GPNPU_I16, GPNPU_U16, GPNPU_I32 } GpnpuType;
 
-int gpnpu_type_bytes(GpnpuType type);
+static inline int gpnpu_type_bytes(GpnpuType type) {
+    return 1 << (type / 2); /* the types come in pairs, by size */
+}
+
+/* "i8", "u8", "i16", "u16" or "i32". */
 const char *gpnpu_type_name(GpnpuType type);
 
 /* A stored integer q, which lies in [low, high], means scale * (q - zero_point). */

@@ -39,13 +39,23 @@ typedef struct {
     bool lrm_port_width_is_set, bus_width_is_set;
 } GpnpuMachine;
 
+/* Every cycle of the machine belongs to exactly one of these. */
+typedef enum {
+    GPNPU_CATEGORY_COMPUTE,
+    GPNPU_CATEGORY_MAC,
+    GPNPU_CATEGORY_DATA_ARRAY,
+    GPNPU_CATEGORY_DATA_OCM,
+    GPNPU_CATEGORY_DATA_EXTERNAL,
+    GPNPU_CATEGORY_COUNT
+} GpnpuCategory;
+
 /* The qc-n preset. */
 GpnpuMachine gpnpu_machine_default(void);
 
 /* Loads a preset by name, or else an INI file by path. */
 bool gpnpu_machine_load(GpnpuMachine *machine, const char *preset_or_path, GError **error);
 /* Reads INI text. Keys that it leaves out are those of qc-n, or of the preset that its `preset` key
- * names. `origin` names the text in messages. */
+ * names; text that sets no key at all is refused. `origin` names the text in messages. */
 bool gpnpu_machine_parse(GpnpuMachine *machine, const char *text, size_t size, const char *origin,
                          GError **error);
 /* INI text that parses back to the same machine. The caller frees it. */

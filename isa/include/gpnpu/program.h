@@ -22,8 +22,12 @@ typedef struct {
     double range_low, range_high; /* what calibration saw; both 0 where unknown */
     uint32_t address;
     uint32_t core_stride_bytes; /* with GPNPU_CORES_BATCH, core c's is c strides further on */
-    char *frozen; /* of an input that was compiled in: its values, as text; otherwise NULL */
+    char *frozen; /* of an input that was compiled in: its gpnpu_frozen_text; otherwise NULL */
 } GpnpuPort;
+
+/* Values as the `frozen` of a program's input has them: equal tensors give equal text. The caller
+ * frees it. */
+char *gpnpu_frozen_text(const GpnpuTensor *tensor);
 
 /* A part of the program that the profile counts apart. Its index is the immediate of the `region`
  * instruction, and a run starts in region 0. Work is that of one inference, over all cores. */
@@ -103,12 +107,12 @@ GpnpuProgram *gpnpu_program_load(const char *path, GError **error);
 GpnpuProgram *gpnpu_program_from_bytes(const void *bytes, size_t size, const char *origin,
                                        GError **error);
 
-/* The same program always gives the same bytes. */
+/* The program's file. The same program always gives the same bytes. */
 GBytes *gpnpu_program_to_bytes(const GpnpuProgram *program, GError **error);
 /* Replaces `path` in one step, or leaves it as it was. */
 bool gpnpu_program_save(const GpnpuProgram *program, const char *path, GError **error);
-/* A SHA-256, in hexadecimal, of the code, the data and all that describes them. It reads the whole
- * program, so keep the result. The caller frees it. */
+/* The SHA-256 of those bytes, in hexadecimal, for a program that passes the check. It reads the
+ * whole program, so keep the result. The caller frees it. */
 char *gpnpu_program_hash(const GpnpuProgram *program);
 
 static inline GpnpuPort *gpnpu_program_input(const GpnpuProgram *program, size_t index) {

@@ -9,16 +9,6 @@
 #include <gpnpu/machine.h>
 #include <gpnpu/program.h>
 
-/* Every cycle belongs to exactly one of these. */
-typedef enum {
-    GPNPU_CATEGORY_COMPUTE,
-    GPNPU_CATEGORY_MAC,
-    GPNPU_CATEGORY_DATA_ARRAY,
-    GPNPU_CATEGORY_DATA_OCM,
-    GPNPU_CATEGORY_DATA_EXTERNAL,
-    GPNPU_CATEGORY_COUNT
-} GpnpuCategory;
-
 /* What an instruction waits for, beyond the cycles for which it holds the pipeline itself. */
 typedef enum {
     GPNPU_STALL_RESULT,       /* an earlier instruction's result: compute */
@@ -95,7 +85,8 @@ typedef struct {
     int64_t start_cycle, end_cycle;
 } GpnpuSpan;
 
-enum { GPNPU_MAX_SPANS = 4096, GPNPU_MAX_TRANSFERS = 1 << 20 }; /* recorded for each core */
+/* A run records each core's first so many. The counters include the rest. */
+enum { GPNPU_MAX_SPANS = 4096, GPNPU_MAX_TRANSFERS = 1 << 20 };
 
 /* All executions of the instruction at one address, by one core in one region. */
 typedef struct {
@@ -210,23 +201,24 @@ typedef struct {
     void (*print)(void *user, const char *bytes, size_t length);
     void *user; /* for `trace` and `print` */
 
-    /* Is asked every few milliseconds, as stage "simulate" with the cycles so far, and may cancel.
-     */
+    /* Hears the cycles so far, as stage "simulate", every 2^18 cycles of a core, and may cancel. */
     const GpnpuObserver *observer;
 } GpnpuRunOptions;
 
 typedef struct GpnpuSimulator GpnpuSimulator;
 
 /* `program` must outlive the simulator. `machine` is NULL for the one that the program was
- * compiled for, or one that differs from that only in timing. */
+ * compiled for, or one that differs from that only in timing. Where the host lacks the
+ * memory, this and a run fail with GPNPU_ERROR_CAPACITY. */
 GpnpuSimulator *gpnpu_simulator_new(const GpnpuProgram *program, const GpnpuMachine *machine,
                                     GError **error);
 void gpnpu_simulator_free(GpnpuSimulator *simulator);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuSimulator, gpnpu_simulator_free)
 
 /* Runs the program on one tensor for each of its inputs, in the order of the program file. Only
- * the number of elements of each must match. A fault is a GPNPU_ERROR_FAULT that names the
- * instruction, its address and the region; the simulator stays usable.
+ * the number of elements of each must match, and a frozen one must have its compiled values. A
+ * fault is a GPNPU_ERROR_FAULT that names the instruction, its address and the region; the
+ * simulator stays usable.
  *
  * With GPNPU_CORES_BATCH, `inputs` holds one such set for each core that is to work, core by core,
  * and the run has as many sets of outputs. */
@@ -244,7 +236,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuDebugger, gpnpu_debugger_free)
 
 /* Listens on 127.0.0.1 and returns the port, or -1. Port 0 takes any free one. */
 int gpnpu_debugger_listen(GpnpuDebugger *debugger, int port, GError **error);
-/* Serves one connection until GDB detaches, kills the program or goes away. */
+/* After listening, serves one connection until GDB detaches, kills the program or goes away. */
 bool gpnpu_debugger_serve(GpnpuDebugger *debugger, GError **error);
 /* Runs whatever is left of the program. Fails if it faulted, or with GPNPU_ERROR_CANCELLED if GDB
  * killed it. */

@@ -1,0 +1,147 @@
+/* Checks a program, wherever it came from. After this, whoever reads a program may trust its
+ * addresses, shapes and indices. */
+#include <gpnpu/program.h>
+
+#include "isa/instruction.h"
+
+#include <math.h>
+
+static bool is_within(int64_t start, int64_t end, int64_t base, int64_t size) {
+    return start >= base && end <= base + size;
+}
+
+static bool is_external(const GpnpuProgram *program, int64_t start, int64_t end) {
+    return is_within(start, end, ISA_EXTERNAL_BASE, program->external_bytes);
+}
+
+static bool check_image(const GpnpuProgram *program, GError **error) {
+    int64_t code_end = (int64_t)program->code_address + program->code->len;
+    int64_t data_end = (int64_t)program->data_address + program->data->len;
+    const char *problem = NULL;
+    if (program->external_bytes > GPNPU_PROGRAM_MAX_BYTES)
+        problem = "it uses more than the limit of 1 GB of external memory";
+    else if (!program->code->len)
+        problem = "it has no code";
+    else if (program->code->len > GPNPU_PROGRAM_MAX_CODE_BYTES)
+        problem = "its code is over the limit of 64 MB";
+    else if (program->code_address % 4 || !is_external(program, program->code_address, code_end))
+        problem = "its code is misaligned, or outside its external memory";
+    else if (program->entry % 4 || program->entry < program->code_address ||
+             program->entry >= code_end)
+        problem = "its entry is misaligned, or outside its code";
+    else if (program->data->len && !is_external(program, program->data_address, data_end))
+        problem = "its data is outside its external memory";
+    else if (program->data->len && program->data_address < code_end &&
+             program->code_address < data_end)
+        problem = "its code and data overlap";
+    else if (program->regions->len > GPNPU_PROGRAM_MAX_REGIONS)
+        problem = "it has more than the limit of 131072 regions";
+    else if (program->sample_rate_hz < 1 || program->sample_rate_hz > 10000000)
+        problem = "its sample rate is not from 1 Hz to 10 MHz";
+    return !problem || gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", problem);
+}
+
+/* What is wrong with a tensor's description, or NULL. */
+static const char *description_problem(const GpnpuShape *shape, const GpnpuFormat *format) {
+    if (shape->rank < 0 || shape->rank > GPNPU_MAX_RANK)
+        return "has too many axes";
+    int64_t elements = 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t extent = shape->extents[axis];
+        if (extent < 0 || extent > INT32_MAX || (elements *= MAX(extent, 1)) > INT32_MAX)
+            return "has a negative or too large shape";
+    }
+    if (format->type > GPNPU_I32 || !isfinite(format->scale) || format->scale == 0)
+        return "has no valid type and scale";
+    GpnpuFormat whole = gpnpu_format_plain(format->type, 1);
+    if (format->low > format->high || format->low < whole.low || format->high > whole.high)
+        return "has bounds that its type cannot hold";
+    return NULL;
+}
+
+static const char *port_problem(const GpnpuProgram *program, const GpnpuPort *port) {
+    const char *problem = description_problem(&port->shape, &port->format);
+    if (problem)
+        return problem;
+    int64_t bytes = gpnpu_shape_elements(&port->shape) * gpnpu_type_bytes(port->format.type);
+    int others =
+        program->core_mode == GPNPU_CORES_BATCH ? gpnpu_machine_cores(&program->machine) - 1 : 0;
+    int64_t end = port->address + (int64_t)others * port->core_stride_bytes + bytes;
+    if (others && port->core_stride_bytes < bytes)
+        return "overlaps from core to core";
+    return is_external(program, port->address, end) ? NULL : "lies outside external memory";
+}
+
+static const char *tensor_problem(const GpnpuProgram *program, const GpnpuProgramTensor *tensor) {
+    const char *problem = description_problem(&tensor->shape, &tensor->format);
+    if (problem)
+        return problem;
+    if (tensor->region < 0 || (guint)tensor->region >= MAX(program->regions->len, 1) ||
+        tensor->core < 0 || tensor->core >= gpnpu_machine_cores(&program->machine))
+        return "names a region or core that does not exist";
+    if (!tensor->address || !gpnpu_shape_elements(&tensor->shape))
+        return NULL;
+    int64_t start = tensor->address;
+    int64_t end = start + gpnpu_type_bytes(tensor->format.type);
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        int64_t stride = CLAMP(tensor->stride_bytes[axis], INT32_MIN, INT32_MAX);
+        int64_t reach = stride * (tensor->shape.extents[axis] - 1);
+        start += MIN(reach, 0);
+        end += MAX(reach, 0);
+    }
+    bool inside = is_external(program, start, end) ||
+                  is_within(start, end, ISA_OCM_BASE, program->machine.ocm_size);
+    return inside ? NULL : "lies outside OCM and external memory";
+}
+
+static const char *region_problem(const GpnpuRegion *region) {
+    const int64_t counts[] = {region->useful_macs,
+                              region->products,
+                              region->alu_operations,
+                              region->array_load_bytes,
+                              region->array_store_bytes,
+                              region->external_read_bytes,
+                              region->external_write_bytes,
+                              region->predicted_cycles,
+                              region->lrm_bytes,
+                              region->ocm_bytes};
+    /* Small enough that a sum over all regions cannot overflow. */
+    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
+        if (counts[i] < 0 || counts[i] > INT64_MAX / GPNPU_PROGRAM_MAX_REGIONS)
+            return "has a negative or too large count";
+    return NULL;
+}
+
+static bool accept(const char *what, const char *name, const char *problem, GError **error) {
+    if (!name)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "one %s has no name", what);
+    return !problem || gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s '%s' %s", what, name, problem);
+}
+
+static bool check_ports(const GpnpuProgram *program, const GArray *ports, const char *what,
+                        GError **error) {
+    for (guint i = 0; i < ports->len; i++) {
+        const GpnpuPort *port = &g_array_index(ports, GpnpuPort, i);
+        if (!accept(what, port->name, port_problem(program, port), error))
+            return false;
+    }
+    return true;
+}
+
+bool gpnpu_program_check(const GpnpuProgram *program, GError **error) {
+    if (!gpnpu_machine_check(&program->machine, error) || !check_image(program, error) ||
+        !check_ports(program, program->inputs, "input", error) ||
+        !check_ports(program, program->outputs, "output", error))
+        return false;
+    for (guint i = 0; i < program->regions->len; i++) {
+        const GpnpuRegion *region = gpnpu_program_region(program, i);
+        if (!accept("region", region->name, region_problem(region), error))
+            return false;
+    }
+    for (guint i = 0; i < program->tensors->len; i++) {
+        const GpnpuProgramTensor *tensor = gpnpu_program_tensor(program, i);
+        if (!accept("tensor", tensor->name, tensor_problem(program, tensor), error))
+            return false;
+    }
+    return true;
+}
