@@ -34,8 +34,12 @@ static inline int32_t isa_load_element(const uint8_t *bytes, GpnpuType type) {
 }
 
 static inline void isa_store_element(uint8_t *bytes, GpnpuType type, int32_t value) {
-    for (int i = 0; i < gpnpu_type_bytes(type); i++)
-        bytes[i] = (uint8_t)((uint32_t)value >> (8 * i));
+    uint32_t bits = GUINT32_TO_LE((uint32_t)value);
+    switch (gpnpu_type_bytes(type)) { /* a copy of a constant size is one store on the host */
+    case 1: memcpy(bytes, &bits, 1); break;
+    case 2: memcpy(bytes, &bits, 2); break;
+    default: memcpy(bytes, &bits, 4); break;
+    }
 }
 
 static inline int32_t isa_add(int32_t a, int32_t b) {

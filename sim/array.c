@@ -3,6 +3,7 @@
 #include "sim/code.h"
 #include "sim/guard.h"
 
+#define INLINE static inline __attribute__((always_inline))
 #define EACH_TILE(core, tile)                                                                      \
     for (Tile *const *next = (core)->tiles, *tile; ((tile) = *next); next++)
 
@@ -16,8 +17,7 @@ static int32_t lrm_address(const Core *core, const Operation *operation) {
     return (int32_t)(core->x[operation->lrm.base] + operation->lrm.offset);
 }
 
-static inline __attribute__((always_inline)) bool
-claim_operands(Core *core, const Operation *operation, Claim *claim) {
+INLINE bool claim_operands(Core *core, const Operation *operation, Claim *claim) {
     const IsaInstruction *instruction = &operation->instruction;
     *claim = (Claim){0};
     if (operation->timing.lrm_bytes) {
@@ -46,8 +46,7 @@ typedef void TileWork(const Core *core, Tile *tile, const IsaInstruction *instru
                       const Claim *claim);
 
 /* The frame of most instructions. Each use is compiled with its `work` in place. */
-static inline __attribute__((always_inline)) Outcome
-work_on_tiles(Core *core, const Operation *operation, TileWork *work) {
+INLINE Outcome work_on_tiles(Core *core, const Operation *operation, TileWork *work) {
     Claim claim;
     if (!claim_operands(core, operation, &claim))
         return OUTCOME_FAULT;
@@ -105,8 +104,8 @@ static inline void commit(const Core *core, Tile *tile, const IsaInstruction *in
     }
 }
 
-static inline void multiply_accumulate_tile(const Core *core, Tile *tile,
-                                            const IsaInstruction *instruction, const Claim *claim) {
+INLINE void multiply_accumulate_tile(const Core *core, Tile *tile,
+                                     const IsaInstruction *instruction, const Claim *claim) {
     Dot dot = {
         .a = instruction->a.kind == ISA_LRM ? tile->lrm : &tile->v[instruction->a.number],
         .a_offset = claim->lrm_offset,
@@ -134,8 +133,8 @@ static Outcome operate_on_registers(Core *core, const Operation *operation) {
     return OUTCOME_NEXT;
 }
 
-static inline void operate_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
-                                const Claim *claim) {
+INLINE void operate_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                         const Claim *claim) {
     Row scratch;
     const Row *a = &tile->v[instruction->a.number];
     const Row *b = source_row(core, tile, &instruction->b, claim, &scratch);
@@ -151,8 +150,8 @@ static Outcome operate(Core *core, const Operation *operation) {
     return work_on_tiles(core, operation, operate_tile);
 }
 
-static inline void requantise_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
-                                   const Claim *claim) {
+INLINE void requantise_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                            const Claim *claim) {
     int32_t low = instruction->opcode == ISA_VRQ ? core->bound_low : INT32_MIN;
     int32_t high = instruction->opcode == ISA_VRQ ? core->bound_high : INT32_MAX;
     Row scratch;
@@ -178,8 +177,8 @@ static Outcome set_bounds(Core *core, const Operation *operation) {
     return OUTCOME_NEXT;
 }
 
-static inline void load_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
-                             const Claim *claim) {
+INLINE void load_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                      const Claim *claim) {
     for (int i = 0; i < instruction->count; i++) {
         Row scratch;
         Row *d = &tile->v[instruction->d.number + i];
@@ -194,8 +193,8 @@ static Outcome load(Core *core, const Operation *operation) {
     return work_on_tiles(core, operation, load_tile);
 }
 
-static inline void store_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
-                              const Claim *claim) {
+INLINE void store_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                       const Claim *claim) {
     for (int i = 0; i < instruction->count; i++)
         write_lrm(core, tile, instruction, claim->lrm_offset + 4 * i,
                   &tile->v[instruction->a.number + i]);
