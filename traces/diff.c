@@ -3,7 +3,6 @@
 #include "traces/overview.h"
 #include "traces/terminal.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -20,9 +19,9 @@ static bool check_count(const json_t *summary, const char *key, const char *path
                       path, key);
 }
 
-static json_t *parse_summary(const char *text, size_t size, const char *path, GError **error) {
+static json_t *parse_summary(const char *text, const char *path, GError **error) {
     json_error_t problem;
-    g_autoptr(json_t) summary = json_loadb(text, size, 0, &problem);
+    g_autoptr(json_t) summary = json_loads(text, 0, &problem);
     if (!summary) {
         gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: line %d: %s", path, problem.line, problem.text);
         return NULL;
@@ -34,12 +33,9 @@ static json_t *parse_summary(const char *text, size_t size, const char *path, GE
 }
 
 /* The summary of a run, with its regions' cycles by name under "regions". */
-static json_t *summarise_run(GpnpuDiffSide side, GError **error) {
-    g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(side.path, GPNPU_PROFILE_READ, error);
-    if (!profile)
-        return NULL;
+static json_t *summarise_run(GpnpuProfile *profile, int64_t id, GError **error) {
     database_begin(profile, GPNPU_PROFILE_READ);
-    g_autoptr(json_t) run = overview_of_run(profile, side.run);
+    g_autoptr(json_t) run = overview_of_run(profile, id);
     if (!database_end(profile, error))
         return NULL;
     json_t *by_name = json_object();
@@ -56,19 +52,27 @@ static json_t *summarise_run(GpnpuDiffSide side, GError **error) {
     return summary;
 }
 
+/* A file is tried as a profile first: to open and close one in any other way would drop the locks
+ * that this process holds on it. A pipe can only be a summary. */
 static json_t *load_side(GpnpuDiffSide side, GError **error) {
-    FILE *file = fopen(side.path, "rb");
-    if (!file) {
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", side.path, g_strerror(errno));
+    g_autoptr(GError) no_profile = NULL;
+    if (g_file_test(side.path, G_FILE_TEST_IS_REGULAR)) {
+        g_autoptr(GpnpuProfile) profile =
+            gpnpu_profile_open(side.path, GPNPU_PROFILE_READ, &no_profile);
+        if (profile)
+            return summarise_run(profile, side.run, error);
+    }
+    g_autoptr(GBytes) bytes =
+        gpnpu_file_load(side.path, MOST_SUMMARY_BYTES, no_profile ? NULL : error);
+    g_autofree char *contents =
+        bytes ? g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)) : NULL;
+    const char *text = contents ? contents : "";
+    text += g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0;
+    if (no_profile && text[strspn(text, " \t\r\n")] != '{') {
+        g_propagate_error(error, g_steal_pointer(&no_profile));
         return NULL;
     }
-    g_autofree char *contents = g_malloc0(MOST_SUMMARY_BYTES + 1);
-    size_t size = fread(contents, 1, MOST_SUMMARY_BYTES, file);
-    (void)fclose(file);
-    const char *text = contents + (g_str_has_prefix(contents, "\xef\xbb\xbf") ? 3 : 0);
-    if (text[strspn(text, " \t\r\n")] != '{')
-        return summarise_run(side, error);
-    return parse_summary(text, size - (size_t)(text - contents), side.path, error);
+    return bytes ? parse_summary(text, side.path, error) : NULL;
 }
 
 static double growth_percent_of(double before, double after) {

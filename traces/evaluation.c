@@ -167,13 +167,15 @@ bool gpnpu_profile_write_scores(GpnpuProfile *profile, int64_t study, const char
                                 GError **error) {
     GString *text = g_string_new(NULL);
     database_begin(profile, GPNPU_PROFILE_READ);
-    g_autoptr(json_t) found = study_find(profile, study);
-    if (!g_str_equal(row_text(found, "kind"), "evaluation"))
-        database_fail(profile, "a sweep has no scores");
+    int64_t id = database_integer(
+        profile, "SELECT max(id) FROM studies WHERE kind = 'evaluation' AND ? IN (0, id)", "i",
+        study);
+    if (!id)
+        database_fail(profile, "holds no %sevaluation to give the scores of", study ? "such " : "");
     sqlite3_stmt *trials = database_prepare(profile,
                                             "SELECT trial, printf('%.9g', score) FROM trials WHERE"
                                             " study_id = ? AND score IS NOT NULL ORDER BY position",
-                                            "i", row_integer(found, "id"));
+                                            "i", id);
     while (database_step(profile, trials))
         terminal_line(text, "%s %s", database_text(trials, 0), database_text(trials, 1));
     return database_end_with_file(profile, text, path, error);

@@ -87,7 +87,10 @@ static bool check_or_create_schema(GpnpuProfile *profile, GpnpuProfileMode mode,
         run_script(profile, profile_views_sql);
     }
     int64_t application = database_integer(profile, "PRAGMA application_id", "");
-    check_identity(profile, application, database_integer(profile, "PRAGMA user_version", ""));
+    int64_t version = database_integer(profile, "PRAGMA user_version", "");
+    check_identity(profile, application, version);
+    if (version > SCHEMA_VERSION) /* closing would otherwise move its log into the file */
+        sqlite3_db_config(profile->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     return database_end(profile, error);
 }
 

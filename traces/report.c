@@ -108,26 +108,27 @@ static void append_regions(GString *text, const json_t *run) {
     for (size_t i = 0; i < count; i++)
         sorted[i] = row_integer(json_array_get(regions, i), "total");
     qsort(sorted, count, sizeof *sorted, compare_descending);
-    int64_t too_short = count > REGIONS_SHOWN ? sorted[REGIONS_SHOWN] : -1;
+    size_t shown = MIN(count, REGIONS_SHOWN);
+    int64_t shortest = sorted[shown - 1];
+    int ties = 0; /* how many regions of just that length there is room for */
+    for (size_t i = 0; i < shown; i++)
+        ties += sorted[i] == shortest;
 
     g_autoptr(GpnpuTable) table =
         gpnpu_table_new("region", "cycles", "share", "bound", "by", "MACs", "", NULL);
-    int64_t other_count = 0;
     int64_t other_cycles = 0;
     for (size_t i = 0; i < count; i++) {
         const json_t *region = json_array_get(regions, i);
-        if (row_integer(region, "total") > too_short) {
+        int64_t cycles = row_integer(region, "total");
+        if (cycles > shortest || (cycles == shortest && ties-- > 0))
             add_region(table, region, row_number(run, "total_cycles"), (double)sorted[0]);
-        } else {
-            other_count++;
-            other_cycles += row_integer(region, "total");
-        }
+        else
+            other_cycles += cycles;
     }
     terminal_table(text, table);
     g_autofree char *other_text = gpnpu_text_count(other_cycles);
-    if (other_count)
-        terminal_line(text, "and %" PRId64 " shorter regions, of %s cycles in all", other_count,
-                      other_text);
+    if (count > shown)
+        terminal_line(text, "and %zu more regions, of %s cycles in all", count - shown, other_text);
 }
 
 char *gpnpu_profile_report(GpnpuProfile *profile, int64_t run, GError **error) {

@@ -126,7 +126,7 @@ char *gpnpu_profile_missing_shards(GpnpuProfile *profile, GError **error) {
     return database_end_with_text(profile, text, error);
 }
 
-json_t *study_find(GpnpuProfile *profile, int64_t id) {
+static json_t *find_study(GpnpuProfile *profile, int64_t id) {
     json_t *study =
         database_row(profile,
                      "SELECT s.*, count(run_id) AS done, count(position) - count(run_id) AS failed"
@@ -143,7 +143,7 @@ static bool is_sweep(const json_t *study) {
 }
 
 json_t *study_figures(GpnpuProfile *profile, int64_t id) {
-    json_t *study = study_find(profile, id);
+    json_t *study = find_study(profile, id);
     json_object_set_new(study, "failures",
                         database_rows(profile,
                                       "SELECT name, failure FROM study_items WHERE study_id = ?"

@@ -2,6 +2,7 @@
 #include "tests/traces/sample.h"
 #include "traces/database.h"
 
+#include <gpnpu/assembly.h>
 #include <gpnpu/text.h>
 
 static const char hostile_name[] =
@@ -92,12 +93,49 @@ START_TEST(queries_take_parameters) {
         {"Hottest_Regions", "run=1", "core\nfetch,"},
         {"hottest-instructions", "region=store", "external_stalls\nstore,"},
         {"SELECT typeof(:a), x'00ff', NULL, 0.5", "a=1.5", "\nreal,AP8=,,0.5\n"},
+        {"SELECT typeof(:a)", "a=-.5e3", "\nreal\n"},
+        {"SELECT typeof(:a)", "a=0", "\ninteger\n"},
+        {"SELECT :a", "a=0x00010000", "\n0x00010000\n"}, /* as the views give an address */
+        {"SELECT :a", "a=007", "\n007\n"},
+        {"SELECT :a", "a=nan", "\nnan\n"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *csv =
             sample_query(profile, cases[i][0], cases[i][1], GPNPU_QUERY_CSV, NULL);
         ck_assert_contains(csv, cases[i][2]);
     }
+}
+END_TEST
+
+START_TEST(json_drops_no_column) {
+    g_autoptr(GpnpuProfile) profile = sample_open(NULL);
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(
+        sample_query(profile, "SELECT 1 AS id, 2 AS id", NULL, GPNPU_QUERY_JSON, &error));
+    ck_assert_contains(error->message, "two columns are called 'id'");
+}
+END_TEST
+
+/* As those of an unrolled loop are. */
+START_TEST(the_report_shows_regions_that_are_equally_long) {
+    g_autoptr(GString) source = g_string_new(NULL);
+    for (int i = 0; i < 60; i++)
+        g_string_append_printf(source, ".region {\"name\":\"step%d\"}\nregion step%d\nli a7, 93\n",
+                               i, i);
+    g_string_append(source, "ecall\n");
+    g_autofree char *source_path = support_scratch_file("steps.s", source->str, -1);
+    GpnpuMachine machine = gpnpu_machine_default();
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GpnpuProgram) program = gpnpu_assemble_file(source_path, &machine, &error);
+    ck_assert_no_error(error);
+    g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, NULL);
+    g_autoptr(GpnpuRun) run = gpnpu_simulator_run(simulator, NULL, 0, NULL, NULL);
+    g_autoptr(GpnpuProfile) profile = sample_open(NULL);
+    gpnpu_profile_add_run(profile, &(GpnpuRunRecord){.program = program, .run = run}, NULL);
+    g_autofree char *report = gpnpu_profile_report(profile, 0, NULL);
+    ck_assert_contains(report, "\nstep40 ");
+    ck_assert_ptr_null(strstr(report, "\nstep50 "));
+    ck_assert_contains(report, "and 12 more regions");
 }
 END_TEST
 
@@ -124,6 +162,8 @@ START_TEST(bad_queries_are_refused) {
         {"smallest-machine", NULL, "needs latency_ms=VALUE"},
         {"smallest-machine", "latency_ms=soon", "number of milliseconds"},
         {"headroom", "rnu=1", "'rnu=1' does not set"},
+        {"headroom", "run=9", "holds no run 9"},
+        {"failures", "study=last", "holds no study last"},
         {"SELECT abs(-9223372036854775807 - 1)", NULL, "overflow"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -242,6 +282,8 @@ Suite *reports_suite(void) {
     tcase_add_test(tests, names_stay_text_in_every_format);
     tcase_add_test(tests, every_query_file_is_a_named_query_that_runs);
     tcase_add_test(tests, queries_take_parameters);
+    tcase_add_test(tests, json_drops_no_column);
+    tcase_add_test(tests, the_report_shows_regions_that_are_equally_long);
     tcase_add_test(tests, a_long_result_goes_on_in_further_tables);
     tcase_add_test(tests, bad_queries_are_refused);
     tcase_add_loop_test(tests, the_summary_adds_up_on_any_number_of_cores, 0, 2);

@@ -1,8 +1,10 @@
 /* Nothing is lost: foreign files, killed writers, files that cannot grow, and sharing. */
 #include "tests/traces/sample.h"
 
+#include <fcntl.h>
 #include <glib/gstdio.h>
 #include <signal.h>
+#include <sqlite3.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -47,6 +49,24 @@ START_TEST(other_files_are_refused_unchanged) {
 }
 END_TEST
 
+/* A newer gpnpu was killed after it had converted the profile, and only its log says so. */
+START_TEST(a_newer_version_in_the_log_is_refused_unchanged) {
+    g_autofree char *path = sample_profile(0, NULL, false);
+    sqlite3 *newer = NULL;
+    ck_assert_int_eq(sqlite3_open(path, &newer), SQLITE_OK);
+    sqlite3_db_config(newer, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    ck_assert_int_eq(sqlite3_exec(newer, "PRAGMA user_version = 2", NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(newer);
+
+    g_autoptr(GBytes) before = contents_of(path);
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(gpnpu_profile_open(path, GPNPU_PROFILE_APPEND, &error));
+    ck_assert_contains(error->message, "version 2, newer");
+    g_autoptr(GBytes) after = contents_of(path);
+    ck_assert(g_bytes_equal(before, after));
+}
+END_TEST
+
 START_TEST(reading_creates_nothing) {
     g_autofree char *path = sample_path("absent.db");
     g_autoptr(GError) error = NULL;
@@ -77,6 +97,15 @@ static void check_whole(const char *path) {
         "SELECT count(*) FROM runs WHERE id NOT IN (SELECT run_id FROM outputs)"
         " OR total_cycles IS NOT (SELECT sum(total) FROM region_cycles WHERE run_id = id)",
         "0");
+}
+
+static void check_reports(const char *path) {
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(path, GPNPU_PROFILE_READ, &error);
+    ck_assert_no_error(error);
+    g_autofree char *report = gpnpu_profile_report(profile, 0, &error);
+    ck_assert_no_error(error);
+    ck_assert_contains(report, "\nmultiply ");
 }
 
 static int64_t count_runs(const char *path) {
@@ -125,17 +154,23 @@ START_TEST(a_killed_writer_leaves_only_whole_runs) {
 }
 END_TEST
 
+/* Returns the limit that it replaces. */
+static rlim_t limit_file_size(rlim_t bytes) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    ck_assert_int_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, limit.rlim_max}), 0);
+    return limit.rlim_cur;
+}
+
 START_TEST(a_file_that_cannot_grow_keeps_its_runs) {
     g_autoptr(Sample) sample = sample_run(0, NULL, true);
     g_autofree char *path = sample_path("full.db");
     GpnpuProfile *profile = sample_open(path);
-    struct rlimit usual;
-    getrlimit(RLIMIT_FSIZE, &usual);
-    (void)signal(SIGXFSZ, SIG_IGN);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, usual.rlim_max});
+    rlim_t usual = limit_file_size(1 << 20);
     g_autoptr(GError) error = NULL;
     int added = add_runs(profile, sample, 10000, &error);
-    setrlimit(RLIMIT_FSIZE, &usual);
+    limit_file_size(usual);
 
     ck_assert_int_gt(added, 0);
     ck_assert_ptr_nonnull(error);
@@ -147,20 +182,67 @@ START_TEST(a_file_that_cannot_grow_keeps_its_runs) {
 }
 END_TEST
 
+START_TEST(a_merge_that_runs_out_of_room_adds_nothing) {
+    enum { RUNS = 600 };
+    g_autoptr(Sample) sample = sample_run(0, NULL, true);
+    g_autofree char *source_path = sample_path("many.db");
+    g_autoptr(GpnpuProfile) source = sample_open(source_path);
+    ck_assert_int_eq(add_runs(source, sample, RUNS, NULL), RUNS);
+    g_autofree char *path = sample_profile(0, NULL, false);
+    g_autoptr(GpnpuProfile) profile = sample_open(path);
+    const char *sources[] = {source_path, NULL};
+
+    g_autoptr(GError) error = NULL;
+    rlim_t usual = limit_file_size(1 << 18);
+    int64_t merged = gpnpu_profile_merge(profile, sources, NULL, &error);
+    limit_file_size(usual);
+    ck_assert_int_eq(merged, -1);
+    ck_assert_contains(error->message, path);
+    check_whole(path);
+    ck_assert_int_eq(count_runs(path), 1);
+    ck_assert_int_eq(gpnpu_profile_merge(profile, sources, NULL, NULL), RUNS);
+}
+END_TEST
+
+/* To close any descriptor of a file drops all of a process's locks on it. The next process to leave
+ * would then think itself the last, and delete the log that this one still writes to. */
+START_TEST(a_diff_leaves_an_open_profile_its_lock) {
+    g_autoptr(Sample) sample = sample_run(0, NULL, false);
+    g_autofree char *path = sample_path("open.db");
+    g_autoptr(GpnpuProfile) profile = sample_open(path);
+    ck_assert_int_eq(add_runs(profile, sample, 1, NULL), 1);
+    GpnpuDiffSide side = {path, 0};
+    double growth_percent = 0;
+    g_autofree char *text = gpnpu_profile_diff(side, side, &growth_percent, NULL);
+    ck_assert_ptr_nonnull(text);
+
+    pid_t other = fork();
+    if (other == 0) {
+        struct flock whole_file = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+        _exit(fcntl(open(path, O_RDWR), F_SETLK, &whole_file) == 0);
+    }
+    int status = -1;
+    waitpid(other, &status, 0);
+    ck_assert_int_eq(status, 0);
+}
+END_TEST
+
 START_TEST(two_write_while_a_third_reads) {
     enum { RUNS_EACH = 150 };
     g_autoptr(Sample) sample = sample_run(0, NULL, false);
     g_autofree char *path = sample_path("shared.db");
     pid_t writers[] = {start_writer(path, sample, RUNS_EACH),
                        start_writer(path, sample, RUNS_EACH)};
-    gpnpu_profile_close(sample_open(path)); /* so that there is something to read */
+    sample_record(path, sample); /* so that there is something to read */
     for (size_t i = 0; i < G_N_ELEMENTS(writers); i++) {
         int status = 0;
-        while (waitpid(writers[i], &status, WNOHANG) == 0)
+        do {
             check_whole(path);
+            check_reports(path);
+        } while (waitpid(writers[i], &status, WNOHANG) == 0);
         ck_assert_int_eq(status, 0);
     }
-    ck_assert_int_eq(count_runs(path), (int64_t)RUNS_EACH * 2);
+    ck_assert_int_eq(count_runs(path), (int64_t)RUNS_EACH * 2 + 1);
 }
 END_TEST
 
@@ -168,10 +250,13 @@ Suite *safety_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("safety", &tests);
     tcase_add_test(tests, other_files_are_refused_unchanged);
+    tcase_add_test(tests, a_newer_version_in_the_log_is_refused_unchanged);
     tcase_add_test(tests, reading_creates_nothing);
     tcase_add_test(tests, any_name_is_a_file);
     tcase_add_test(tests, a_killed_writer_leaves_only_whole_runs);
     tcase_add_test(tests, a_file_that_cannot_grow_keeps_its_runs);
+    tcase_add_test(tests, a_merge_that_runs_out_of_room_adds_nothing);
+    tcase_add_test(tests, a_diff_leaves_an_open_profile_its_lock);
     tcase_add_test(tests, two_write_while_a_third_reads);
     return suite;
 }

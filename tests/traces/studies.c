@@ -106,6 +106,7 @@ START_TEST(resuming_replaces_failures_and_keeps_results) {
     }
     ck_assert_sql(path, "SELECT score, failure, run_id FROM trials", "7.0|NULL|2 -1.25|NULL|1");
 
+    begin(profile, GPNPU_STUDY_SWEEP, 1, 1, 1); /* which is later, but has no scores */
     g_autofree char *scores_path = sample_path("scores.txt");
     ck_assert(gpnpu_profile_write_scores(profile, 0, scores_path, NULL));
     g_autofree char *scores = support_read(scores_path, NULL);

@@ -59,7 +59,7 @@ int64_t gpnpu_profile_begin_study(GpnpuProfile *profile, const GpnpuStudy *study
 
 typedef enum { GPNPU_ITEM_ABSENT, GPNPU_ITEM_FAILED, GPNPU_ITEM_DONE } GpnpuItemState;
 
-/* Adding an item again replaces a failure, and leaves a finished item as it is. */
+/* For resuming. To add an item again replaces a failure, and leaves a finished one as it is. */
 GpnpuItemState gpnpu_profile_item_state(GpnpuProfile *profile, int64_t study, int64_t position);
 
 typedef enum { GPNPU_KEY_UNKNOWN, GPNPU_KEY_BONAFIDE, GPNPU_KEY_SPOOF } GpnpuTrialKey;
@@ -99,7 +99,7 @@ char *gpnpu_profile_missing_shards(GpnpuProfile *profile, GError **error);
 
 /* Reports. A `run` or `study` of 0 means the latest. Files are written whole or not at all. */
 
-enum { GPNPU_RUN_BEFORE_LATEST = -1 };
+enum { GPNPU_RUN_BEFORE_LATEST = -1 }; /* as a `run` */
 
 /* Total cycles, runs a second and the bars by category and region, and then, where the run belongs
  * to a study, that study's report. */
@@ -112,7 +112,8 @@ char *gpnpu_profile_summary_json(GpnpuProfile *profile, int64_t run, GError **er
 bool gpnpu_profile_write_html(GpnpuProfile *profile, int64_t run, const char *path, GError **error);
 bool gpnpu_profile_write_perfetto(GpnpuProfile *profile, int64_t run, const char *path,
                                   GError **error);
-/* The challenge's score file: a trial's name and score on each line, in the protocol's order. */
+/* The challenge's score file: a trial's name and score on each line, in the protocol's order.
+ * Here 0 means the latest evaluation, whatever sweeps came after it. */
 bool gpnpu_profile_write_scores(GpnpuProfile *profile, int64_t study, const char *path,
                                 GError **error);
 

@@ -1,0 +1,12 @@
+/* The rows of a query as a table, CSV or JSON. */
+#ifndef TRACES_QUERY_OUTPUT_H
+#define TRACES_QUERY_OUTPUT_H
+
+#include "traces/database.h"
+
+/* Steps through `statement`, within a transaction that the caller holds, and writes its rows. Where
+ * that transaction fails, the output lacks its end. */
+void query_output_write(GpnpuProfile *profile, sqlite3_stmt *statement, GpnpuQueryFormat format,
+                        FILE *stream);
+
+#endif
