@@ -191,9 +191,9 @@ library_sources = \
     compiler/schedule/step.c compiler/schedule/stream.c \
     traces/database.c traces/database.h traces/diff.c traces/evaluation.c traces/html.c \
     traces/merge.c traces/open.c traces/overview.c traces/overview.h traces/perfetto.c \
-    traces/query.c traces/record.h traces/record_run.c traces/record_setup.c \
-    traces/record_timing.c traces/report.c traces/study.c traces/study.h traces/sweep.c \
-    traces/terminal.h traces/text.c \
+    traces/query.c traces/query_output.c traces/query_output.h traces/record.h traces/record_run.c \
+    traces/record_setup.c traces/record_timing.c traces/report.c traces/study.c traces/study.h \
+    traces/sweep.c traces/terminal.h traces/text.c \
     programs/jobs/clip.c programs/jobs/evaluate.c programs/jobs/float_model.c \
     programs/jobs/float_model.h programs/jobs/grid.c programs/jobs/grid.h programs/jobs/listing.c \
     programs/jobs/listing.h programs/jobs/lowering.c programs/jobs/lowering_case.c \

@@ -45,6 +45,8 @@ bool compile_optimise(Graph *graph, const GpnpuCompileOptions *options, GError *
     return true;
 }
 
+/* Both before the passes and after them, since they can fold finite constants into infinite ones.
+ */
 static bool check_weights(const Graph *graph, GError **error) {
     GRAPH_EACH_NODE (node, graph)
         if (has_constant_weights(node) && !weights_check(node, error))
@@ -63,11 +65,7 @@ static bool share_exponents(GpnpuQuantised *quantised, Calibration *given,
     if (runs_of(options) &&
         !exponents_measure(calibration, quantised->graph, runs_of(options), error))
         return false;
-    GRAPH_EACH_NODE (node, quantised->graph) {
-        const Statistics *statistics = g_hash_table_lookup(given, node->name);
-        if (statistics && statistics->row_peaks.high > 0)
-            calibration_entry(calibration, node->name)->row_peaks = statistics->row_peaks;
-    }
+    ranges_override_row_peaks(calibration, given, quantised->graph);
     exponents_share(quantised->graph, calibration, options->precision == GPNPU_PRECISION_INT8);
     moduli_scale(quantised->graph);
     return finish_pass(quantised->graph, PASS_ROW_EXPONENTS, options, error);
@@ -101,19 +99,18 @@ static bool calibrate(GpnpuQuantised *quantised, Calibration *given,
         return false;
     }
     const GPtrArray *runs = runs_of(options);
-    g_autoptr(GPtrArray) invented =
-        runs || calibration_covers(ranges, graph) ? NULL : runs_invent(graph, ranges);
-    if (invented) {
+    g_autoptr(GPtrArray) invented = NULL;
+    if (!runs && !calibration_covers(ranges, graph)) {
+        runs = invented = runs_invent(graph, ranges, error);
+        if (!invented)
+            return false;
         warn_of_invention(quantised, options);
         ranges_override(quantised->calibration, ranges);
-        runs = invented;
     }
     g_autoptr(GPtrArray) steps = runs ? runs_continue_stream(graph, runs) : NULL;
-    if (steps &&
-        !calibration_measure(quantised->calibration, graph, steps, options->observer, error))
+    if (steps && !calibration_measure(quantised->calibration, graph, steps, invented != NULL,
+                                      options->observer, error))
         return false;
-    if (invented)
-        calibration_forget_means(quantised->calibration);
     ranges_override(quantised->calibration, ranges);
     return true;
 }
@@ -142,7 +139,7 @@ GpnpuQuantised *gpnpu_quantise(const GpnpuModel *model, const GpnpuCompileOption
     Graph *graph = quantised->graph;
     if (check_weights(graph, error) &&
         runs_check(graph, runs_of(options), options->observer, error) &&
-        compile_optimise(graph, options, error) &&
+        compile_optimise(graph, options, error) && check_weights(graph, error) &&
         share_exponents(quantised, given, options, error) &&
         quantise(quantised, given, options, error))
         return g_steal_pointer(&quantised);

@@ -5,25 +5,6 @@
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/ranges.h"
 
-static const char *const PRECISION_NAMES[] = {[GPNPU_PRECISION_AUTO] = "auto",
-                                              [GPNPU_PRECISION_INT8] = "int8",
-                                              [GPNPU_PRECISION_HIGH] = "high"};
-
-bool gpnpu_precision_parse(const char *text, GpnpuPrecision *precision, GError **error) {
-    for (size_t i = 0; i < G_N_ELEMENTS(PRECISION_NAMES); i++) {
-        if (g_ascii_strcasecmp(text, PRECISION_NAMES[i]) == 0) {
-            *precision = (GpnpuPrecision)i;
-            return true;
-        }
-    }
-    return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                      "the precision must be int8, auto or high, not '%s'", text);
-}
-
-const char *gpnpu_precision_name(GpnpuPrecision precision) {
-    return PRECISION_NAMES[precision];
-}
-
 GpnpuQuantised *quantised_new(const GpnpuModel *model, const GpnpuCompileOptions *options) {
     GpnpuQuantised *quantised = g_new(GpnpuQuantised, 1);
     *quantised = (GpnpuQuantised){model,

@@ -11,6 +11,21 @@
 
 static const char *const LIST_OPTIONS[] = {"--enable-pass", "--disable-pass", "--pin"};
 
+static const char *const PRECISION_NAMES[] = {[GPNPU_PRECISION_AUTO] = "auto",
+                                              [GPNPU_PRECISION_INT8] = "int8",
+                                              [GPNPU_PRECISION_HIGH] = "high"};
+
+bool gpnpu_precision_parse(const char *text, GpnpuPrecision *precision, GError **error) {
+    for (size_t i = 0; i < G_N_ELEMENTS(PRECISION_NAMES); i++) {
+        if (g_ascii_strcasecmp(text, PRECISION_NAMES[i]) == 0) {
+            *precision = (GpnpuPrecision)i;
+            return true;
+        }
+    }
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "the precision must be int8, auto or high, not '%s'", text);
+}
+
 static void add_pass(GArray *passes, GpnpuPass pass) {
     g_array_append_val(passes, pass);
 }
@@ -69,7 +84,7 @@ bool switches_check(const GpnpuCompileOptions *options, GError **error) {
 
 char *switches_print(const GpnpuCompileOptions *options) {
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "--precision %s%s", gpnpu_precision_name(options->precision),
+    g_string_printf(text, "--precision %s%s", PRECISION_NAMES[options->precision],
                     options->unoptimised ? " -O0" : "");
     const char *const *values[] = {options->enabled_passes, options->disabled_passes,
                                    options->pins};

@@ -82,15 +82,17 @@ static double greatest_dot(const Node *node, const Interval *bounds) {
     if (!has_constant_weights(node))
         return input * interval_peak(bounds[node->inputs[1]->index]) * (double)columns +
                (node->product.bias ? INFINITY : 0);
+    if (!isfinite(input))
+        return INFINITY;
     double greatest = 0;
-    for (int64_t row = isfinite(input) ? node_weight_rows(node) : 0; row-- > 0;) {
+    for (int64_t row = node_weight_rows(node); row-- > 0;) {
         double sum = 0;
         for (int64_t k = 0; k < columns; k++)
             sum += fabsf(node->inputs[1]->data[row * columns + k]);
         double bias = node->product.bias ? node->product.bias[row % product_channels(node)] : 0;
         greatest = MAX(greatest, sum * input + fabs(bias));
     }
-    return isfinite(input) ? greatest : INFINITY;
+    return greatest;
 }
 
 static Interval bounds_of_product(const Node *node, const Interval *bounds) {
@@ -120,8 +122,7 @@ static Interval bounds_of_mover(const Node *node, const Interval *bounds) {
 
 static Interval bounds_of_node(const Node *node, const Interval *bounds, Calibration *calibration) {
     if (has_pinned_scale(node))
-        return (Interval){gpnpu_format_decode(&node->format, node->format.low),
-                          gpnpu_format_decode(&node->format, node->format.high)};
+        return format_interval(&node->format);
     if (node_only_moves(node))
         return bounds_of_mover(node, bounds);
     if (node_is_product(node))

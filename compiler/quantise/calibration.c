@@ -12,7 +12,7 @@
 
 enum {
     MOST_PROBES = 16,
-    LARGE_ELEMENTS = 4096,
+    LARGE_ELEMENTS = 4096, /* from which a tensor gets no margin */
     /* The backward sweep holds every tensor of a run at once. */
     MOST_PROBED_ELEMENTS = 300 << 20,
 };
@@ -22,8 +22,8 @@ enum {
 static const double PROBE_MACS = 9e9, ELEMENT_MACS = 50;
 /* The most that an 8-bit format adds at each end, as a share of the range. */
 static const double MOST_NARROW_MARGIN = 0.125;
-/* Values this far above all that matter are masks, such as the -1e9 before a softmax. They
- * may saturate, at the second multiple. */
+/* Values MASK_RATIO times above all that matter are masks, such as the -1e9 before a softmax. They
+ * may saturate, from MASK_KEPT times on. */
 static const double MASK_RATIO = 4096, MASK_KEPT = 256;
 
 typedef struct {
@@ -34,9 +34,23 @@ typedef struct {
     bool off_pcm_grid, off_byte_grid, fractional;
 
     double sensitivity, weight_sensitivity;
-    double mattering_peak;
+    double mattering_peak; /* of the elements that had a gradient */
     bool probed;
 } Tally;
+
+typedef struct {
+    const Graph *graph;
+    const GPtrArray *runs;
+    bool invented;
+    int probes;
+    Tally *tallies; /* by index */
+    const GpnpuObserver *observer;
+} Calibrator;
+
+void statistics_set_means(Statistics *statistics, GArray *means) {
+    g_clear_pointer(&statistics->means, g_array_unref);
+    statistics->means = g_array_ref(means);
+}
 
 static void free_statistics(void *pointer) {
     Statistics *statistics = pointer;
@@ -65,14 +79,6 @@ bool calibration_covers(Calibration *calibration, const Graph *graph) {
             return false;
     }
     return true;
-}
-
-static void forget_means(G_GNUC_UNUSED void *name, void *statistics, G_GNUC_UNUSED void *user) {
-    g_clear_pointer(&((Statistics *)statistics)->means, g_array_unref);
-}
-
-void calibration_forget_means(Calibration *calibration) {
-    g_hash_table_foreach(calibration, forget_means, NULL);
 }
 
 static void tally_grids(Tally *tally, const float *values, int64_t count) {
@@ -163,6 +169,9 @@ static Interval narrow_range(const Tally *tally, const Node *node) {
     return narrow;
 }
 
+/* Multiples of 1/256, as of an image, are on the grid of PCM too, but need fewer bits. Whole
+ * numbers count only where they fill half of a byte, or a scale of their own would serve them
+ * better. */
 static double input_grid(const Tally *tally) {
     if (!tally->off_pcm_grid && tally->off_byte_grid)
         return PCM_STEP;
@@ -237,22 +246,47 @@ static int count_probes(const Graph *graph) {
     return (int)CLAMP(affordable, 1, MOST_PROBES);
 }
 
-static bool sweep_ranges(const Graph *graph, const GPtrArray *runs, Tally *tallies, int steps,
-                         const GpnpuObserver *observer, GError **error) {
+/* `step` counts the runs of the first sweep, and then the probes of the second. */
+static bool report_step(const Calibrator *calibrator, int step, GError **error) {
+    return gpnpu_observer_progress(calibrator->observer, "calibrating", step,
+                                   (int64_t)calibrator->runs->len + calibrator->probes, error);
+}
+
+/* The device has no NaN or infinity, so its outputs would look like any others. Returns whether
+ * there was any to warn of. */
+static bool warn_of_no_number(const Calibrator *calibrator, int run, const GPtrArray *outputs) {
+    for (guint i = 0; i < outputs->len; i++) {
+        if (isfinite(runs_tensor_peak(outputs->pdata[i])))
+            continue;
+        gpnpu_observer_warn(calibrator->observer,
+                            "calibration input %d makes the output '%s' NaN or infinite in floats, "
+                            "where the program will give some finite number",
+                            run + 1,
+                            g_array_index(calibrator->graph->outputs, GraphOutput, i).name);
+        return true;
+    }
+    return false;
+}
+
+static bool sweep_ranges(const Calibrator *calibrator, GError **error) {
+    const Graph *graph = calibrator->graph;
     GRAPH_EACH_NODE (node, graph) {
-        Tally *tally = &tallies[node->index];
+        Tally *tally = &calibrator->tallies[node->index];
         tally->range = tally->runner_up = (Interval){INFINITY, -INFINITY};
         if (node->operation == OP_CONSTANT)
-            tally_range(tallies, node, node->data);
+            tally_range(calibrator->tallies, node, node->data);
     }
-    ReferenceHooks hooks = {.visit = tally_range, .user = tallies};
-    for (int r = 0; r < (int)runs->len; r++) {
-        if (!gpnpu_observer_progress(observer, "calibrating", r, steps, error))
+    ReferenceHooks hooks = {.visit = tally_range, .user = calibrator->tallies};
+    int count = (int)calibrator->runs->len;
+    bool may_warn = !calibrator->invented;
+    for (int r = 0; r < count; r++) {
+        if (!report_step(calibrator, r, error))
             return false;
         g_autoptr(GPtrArray) outputs =
-            reference_run(graph, runs_sample(runs, r, (int)runs->len), &hooks, error);
+            reference_run(graph, runs_sample(calibrator->runs, r, count), &hooks, error);
         if (!outputs)
             return false;
+        may_warn = may_warn && !warn_of_no_number(calibrator, r, outputs);
     }
     return true;
 }
@@ -267,9 +301,10 @@ static double signal_power(const Node *node, Tally tally, const Statistics *know
     return MAX(mean_square(&tally), known_deviation * known_deviation);
 }
 
-static bool sweep_gradients(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
-                            Tally *tallies, int probes, const GpnpuObserver *observer,
+static bool sweep_gradients(const Calibrator *calibrator, Calibration *calibration,
                             GError **error) {
+    const Graph *graph = calibrator->graph;
+    Tally *tallies = calibrator->tallies;
     g_autofree double *mean_squares = g_new(double, graph->nodes->len);
     GRAPH_EACH_NODE (node, graph) {
         const Node *base = node_base(node);
@@ -277,37 +312,32 @@ static bool sweep_gradients(Calibration *calibration, const Graph *graph, const 
             signal_power(base, tallies[base->index], g_hash_table_lookup(calibration, base->name));
     }
     g_autoptr(Probe) probe = probe_new(graph, mean_squares, tally_gradient, tallies);
-    int first_step = (int)runs->len;
-    for (int p = 0; p < probes; p++)
-        if (!gpnpu_observer_progress(observer, "calibrating", first_step + p, first_step + probes,
-                                     error) ||
-            !probe_run(probe, runs_sample(runs, p, probes), error))
+    int first_step = (int)calibrator->runs->len;
+    for (int p = 0; p < calibrator->probes; p++)
+        if (!report_step(calibrator, first_step + p, error) ||
+            !probe_run(probe, runs_sample(calibrator->runs, p, calibrator->probes), error))
             return false;
     GRAPH_EACH_NODE (node, graph) {
         const WeightFindings *findings = &probe->findings[node->index];
         tallies[node->index].weight_sensitivity = findings->sensitivity;
-        if (findings->means) {
-            Statistics *statistics = calibration_entry(calibration, node->name);
-            g_clear_pointer(&statistics->means, g_array_unref);
-            statistics->means = g_array_ref(findings->means);
-        }
+        if (findings->means && !calibrator->invented) /* those of noise are no guide to a bias */
+            statistics_set_means(calibration_entry(calibration, node->name), findings->means);
     }
-    return gpnpu_observer_progress(observer, "calibrating", first_step + probes,
-                                   first_step + probes, error);
+    return report_step(calibrator, first_step + calibrator->probes, error);
 }
 
 bool calibration_measure(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
-                         const GpnpuObserver *observer, GError **error) {
+                         bool invented, const GpnpuObserver *observer, GError **error) {
     g_autofree Tally *tallies = g_new0(Tally, graph->nodes->len);
-    int probes = count_probes(graph);
-    bool measured = sweep_ranges(graph, runs, tallies, (int)runs->len + probes, observer, error) &&
-                    sweep_gradients(calibration, graph, runs, tallies, probes, observer, error);
+    Calibrator calibrator = {graph, runs, invented, count_probes(graph), tallies, observer};
+    if (!sweep_ranges(&calibrator, error) || !sweep_gradients(&calibrator, calibration, error))
+        return false;
     find_masks(graph, tallies);
     GRAPH_EACH_NODE (node, graph) {
-        Tally *tally = &tallies[node->index];
+        const Tally *tally = &tallies[node->index];
         bool unseen_constant = node->operation == OP_CONSTANT && !tally->probed;
-        if (measured && node->operation != OP_VIEW && !unseen_constant)
-            record(calibration_entry(calibration, node->name), node, tally, probes);
+        if (node->operation != OP_VIEW && !unseen_constant)
+            record(calibration_entry(calibration, node->name), node, tally, calibrator.probes);
     }
-    return measured;
+    return true;
 }

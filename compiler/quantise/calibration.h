@@ -5,6 +5,7 @@
 
 #include "compiler/graph/graph.h"
 
+/* One step of 16-bit audio. */
 #define PCM_STEP 0x1p-15
 
 /* Models also write "none" as the lowest or the greatest float. Those saturate, like infinities. */
@@ -29,6 +30,12 @@ static inline Interval interval_clamp(Interval interval, Interval limits) {
                       CLAMP(interval.high, limits.low, limits.high)};
 }
 
+/* The values that a format can hold. */
+static inline Interval format_interval(const GpnpuFormat *format) {
+    return (Interval){gpnpu_format_decode(format, format->low),
+                      gpnpu_format_decode(format, format->high)};
+}
+
 /* "Noise" is always the power of the outputs' error over that of the outputs. */
 typedef struct {
     bool has_range;
@@ -47,6 +54,8 @@ typedef struct {
     Interval row_peaks;
 } Statistics;
 
+void statistics_set_means(Statistics *statistics, GArray *means);
+
 /* Statistics by the name of their tensor. */
 typedef GHashTable Calibration;
 
@@ -56,12 +65,10 @@ Statistics *calibration_entry(Calibration *calibration, const char *name);
 /* Whether every tensor that calibration_measure would measure has its statistics. */
 bool calibration_covers(Calibration *calibration, const Graph *graph);
 
-/* Measures every tensor but the views, which only show another's values. See runs.h. A range
- * that is there already is replaced, but first tells how large an output can really be. */
+/* Measures every tensor but the views, which only show another's values. A range that is there
+ * already is replaced, but first tells how large an output can really be. `runs` are as in runs.h,
+ * and `invented` where they come from runs_invent. */
 bool calibration_measure(Calibration *calibration, const Graph *graph, const GPtrArray *runs,
-                         const GpnpuObserver *observer, GError **error);
-
-/* The means of invented inputs are no guide to a bias. */
-void calibration_forget_means(Calibration *calibration);
+                         bool invented, const GpnpuObserver *observer, GError **error);
 
 #endif

@@ -172,12 +172,12 @@ static void remove_means(const Bands *bands, WeightFindings *findings, const flo
 void gradient_of_product(Probe *probe, const Node *node) {
     Bands bands = bands_of(node);
     const Product *product = &node->product;
-    int64_t most_rows =
-        (LEAST_BAND_PIXELS / (bands.columns * product->pool[0]) + 1) * product->pool[0];
+    int64_t pool_rows = LEAST_BAND_PIXELS / (bands.columns * product->pool[0]) + 1;
+    int64_t most_rows = MIN(pool_rows * product->pool[0], bands.rows);
+    int64_t most_pixels = most_rows * bands.columns;
     int64_t pixel_length = bands.groups * bands.patch_length;
-    g_autofree float *patches = bands.patches =
-        g_new(float, most_rows *bands.columns *pixel_length);
-    g_autofree float *dots = bands.dots = g_new0(float, most_rows *bands.columns *bands.channels);
+    g_autofree float *patches = bands.patches = g_new(float, (most_pixels * pixel_length));
+    g_autofree float *dots = bands.dots = g_new0(float, (most_pixels * bands.channels));
     g_autofree float *patch_sums = g_new0(float, pixel_length);
     g_autofree float *dot_sums = g_new0(float, bands.channels);
 

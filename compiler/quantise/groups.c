@@ -74,10 +74,12 @@ static void group_free(void *pointer) {
 static bool *find_formatted(const Graph *graph) {
     bool *formatted = g_new0(bool, graph->nodes->len);
     GRAPH_EACH_NODE (node, graph) {
-        formatted[node->index] = node->operation != OP_CONSTANT || graph_is_output(graph, node);
+        formatted[node->index] = node->operation != OP_CONSTANT;
         for (int i = 0; i < node->input_count; i++)
             formatted[node->inputs[i]->index] |= use_has_format(node, i);
     }
+    for (guint i = 0; i < graph->outputs->len; i++)
+        formatted[g_array_index(graph->outputs, GraphOutput, i).node->index] = true;
     return formatted;
 }
 
@@ -114,13 +116,18 @@ static void note_member(Group *group, Node *node) {
     else if (!node_only_moves(node))
         group->moved_elements += elements;
 
+    if (!group->fixed_member && has_fixed_type(node))
+        group->fixed_member = node;
     if (has_pinned_scale(node))
         group->pinned = &node->format;
     else if (node->pinned)
         add_demands(&group->demands, demands_of_type(node->format.type));
     if (node->operation == OP_RECURRENT) {
-        add_demands(&group->demands,
-                    (Demands){8, 16, .multiplied = true, .no_zero_point = true, .is_signed = true});
+        add_demands(&group->demands, (Demands){.least_bits = 8,
+                                               .most_bits = 16,
+                                               .multiplied = true,
+                                               .no_zero_point = true,
+                                               .is_signed = true});
         g_ptr_array_add(group->layers, node);
     } else if (is_sum_of_squares(node) || node->operation == OP_CUSTOM) {
         /* A kernel has the last word on its format, later. */

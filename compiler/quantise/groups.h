@@ -21,6 +21,7 @@ typedef struct {
     GPtrArray *layers;  /* Node: those that multiply it, by constant weights or otherwise */
     Demands demands;
     const GpnpuFormat *pinned; /* or NULL */
+    const Node *fixed_member;  /* the first that has_fixed_type, or NULL */
     bool is_output;
     bool is_fused;    /* it only passes from one map to the next, in a register */
     bool is_residual; /* only sums read it, as in a skip connection */

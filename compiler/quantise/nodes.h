@@ -29,6 +29,11 @@ static inline bool has_pinned_scale(const Node *node) {
     return node->pinned && node->format.scale > 0;
 }
 
+/* Whether its type is no matter of choice: a pin or a kernel settles it, or it needs 32 bits. */
+static inline bool has_fixed_type(const Node *node) {
+    return node->pinned || node->operation == OP_CUSTOM || is_sum_of_squares(node);
+}
+
 bool is_zero(const Node *node);
 /* NULL, as for a bias that is not there, counts as zeros. */
 bool all_zero(const float *values, int64_t count);

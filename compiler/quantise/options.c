@@ -19,6 +19,10 @@ static const double TASK_CYCLES = 200, TRANSCENDENTAL_CYCLES = 16;
 static const double MOST_HEADROOM_16 = 8, LEAST_HEADROOM_32 = 4, MOST_HEADROOM_32 = 128;
 /* With invented inputs, a bound this far above what they gave is still the better guide. */
 static const double UNCALIBRATED_HEADROOM = 4096;
+/* What a sum of products is planned to reach. Rounding the weights may add a little. */
+static const double PLANNED_SUM = 0.95 * INT32_MAX;
+/* A range below this is as good as 0, and gives no scale. */
+static const double NEGLIGIBLE = 1e-30;
 enum { LARGE_CONSTANT_ELEMENTS = 4096 };
 
 typedef struct {
@@ -40,7 +44,7 @@ static double step_noise(double sensitivity, double step) {
 
 static double calibrated_peak(const Group *group) {
     double peak = interval_peak(group->range);
-    return peak > 1e-30 ? peak : 1;
+    return peak > NEGLIGIBLE ? peak : 1;
 }
 
 /* The magnitude that `levels` steps should reach. */
@@ -57,7 +61,7 @@ static double reach(const Designer *designer, double levels, double least, doubl
     headroom = CLAMP(headroom, least, most);
     if (designer->policy->prefers_bounds && levels > INT16_MAX)
         headroom = bound <= UNCALIBRATED_HEADROOM * peak ? UNCALIBRATED_HEADROOM : most;
-    return bound > 1e-30 ? MIN(peak * headroom, bound) : 1;
+    return bound > NEGLIGIBLE ? MIN(peak * headroom, bound) : 1;
 }
 
 static GpnpuFormat symmetric_format(GpnpuType type, double scale, double levels) {
@@ -75,7 +79,7 @@ static double type_levels(GpnpuType type) {
 
 static GpnpuFormat byte_format(const Group *group, GpnpuType type, double levels) {
     Interval covered = group->narrow;
-    if (covered.high - covered.low < 1e-30)
+    if (covered.high - covered.low < NEGLIGIBLE)
         covered = (Interval){-1, 1};
     if (group->demands.no_zero_point) {
         double usable = MIN(levels, type_levels(type));
@@ -147,7 +151,7 @@ static GpnpuType type_for(const Group *group, int bits) {
 }
 
 static double weight_noise(const Layer *layer, const GpnpuFormat *input, GpnpuType type) {
-    double room = 0.95 * INT32_MAX / (weights_input_peak(input) * layer->weights.crest);
+    double room = PLANNED_SUM / (weights_input_peak(input) * layer->weights.crest);
     double levels = MIN(type_levels(type), room);
     double inexactness = room >= INT8_MAX ? layer->weights.inexactness : 1;
     double noise = inexactness * step_noise(layer->weight_sensitivity, 1 / levels);
@@ -186,7 +190,7 @@ static Option design(const Designer *designer, GpnpuType type, GpnpuType weight_
     double crest = 1;
     for (int i = 0; i < designer->layer_count; i++)
         crest = MAX(crest, designer->layers[i].weights.crest);
-    double most = 0.95 * INT32_MAX / (crest * INT8_MAX);
+    double most = PLANNED_SUM / (crest * INT8_MAX);
     if (levels > most)
         best.noise = INFINITY;
     for (int quarter_bits = 0; quarter_bits <= 20; quarter_bits++) {
@@ -246,7 +250,7 @@ double options_fixed_cycles(const Graph *graph) {
     return cycles;
 }
 
-static bool holds_powers(const Designer *designer) {
+static bool multiplies_squares(const Designer *designer) {
     for (int i = 0; i < designer->layer_count; i++)
         if (node_is_product(designer->layers[i].node) &&
             is_power(designer->layers[i].node->inputs[0]))
@@ -261,7 +265,7 @@ static int least_inexact_bits(const Designer *designer) {
     if (group->grid == PCM_STEP && !group->pinned) /* the next clip may be far louder or quieter */
         return 16;
     if (group->demands.multiplied)
-        return holds_powers(designer) ? 32 : designer->policy->least_mac_bits;
+        return multiplies_squares(designer) ? 32 : designer->policy->least_mac_bits;
     if (group->is_fused || group->is_compared || group->integral || holds_squares(group))
         return 32;
     if (first->operation == OP_CONSTANT)
@@ -279,7 +283,7 @@ static bool allows_bits(const Designer *designer, int bits) {
         return bits == 8 * gpnpu_type_bytes(group->pinned->type);
     const Demands *demands = &group->demands;
     int most = demands->most_bits;
-    if (demands->multiplied && !holds_powers(designer))
+    if (demands->multiplied && !multiplies_squares(designer))
         most = CLAMP(designer->policy->most_mac_bits, demands->least_bits, most);
     if (bits < demands->least_bits || bits > most)
         return false;
@@ -295,7 +299,7 @@ static bool allows_weights(const Designer *designer, GpnpuType type) {
         exact &= designer->layers[i].weights.inexactness == 0;
     if (type == GPNPU_I8)
         return exact || designer->policy->least_mac_bits == 8;
-    return designer->policy->most_mac_bits > 8 && (!exact || holds_powers(designer));
+    return designer->policy->most_mac_bits > 8 && (!exact || multiplies_squares(designer));
 }
 
 int options_list(const Group *group, const Policy *policy, Calibration *calibration,
@@ -318,8 +322,8 @@ int options_list(const Group *group, const Policy *policy, Calibration *calibrat
                 continue;
             Option *option = &options[count++];
             *option = design(&designer, type_for(group, bits), weight_type);
-            option->noise =
-                MIN(option->noise, 1); /* past which a first-order figure means nothing */
+            /* Past 1, a first-order figure means nothing. */
+            option->noise = MIN(option->noise, 1);
             option->cycles = option_cycles(&designer, option);
         }
     }

@@ -16,26 +16,29 @@ typedef enum { NOTE_NARROW, NOTE_SENSITIVITY, NOTE_GRID, NOTE_MEANS, NOTE_ROWS, 
 static const char *const NOTE_NAMES[] = {"#8-bit", "#sensitivity", "#grid", "#means", "#row-peaks"};
 static const guint NOTE_PAIRS[] = {2, 2, 1, 0, 1, 0}; /* 0 for any number */
 
+/* The length of the comment that starts `at`, or 0. One that never ends is left for the parser. */
+static size_t comment_length(const char *at) {
+    if (*at == '#' || strncmp(at, "//", 2) == 0)
+        return strcspn(at, "\r\n");
+    const char *end = strncmp(at, "/*", 2) == 0 ? strstr(at + 2, "*/") : NULL;
+    return end ? (size_t)(end - at) + 2 : 0;
+}
+
 /* Turns a byte-order mark and comments into spaces, so that errors keep their line numbers. */
 static void blank_extras(char *text) {
     if (g_str_has_prefix(text, "\xEF\xBB\xBF"))
         memset(text, ' ', 3);
     bool quoted = false;
     for (char *at = text; *at; at++) {
-        const char *end = at;
-        if (quoted && at[0] == '\\' && at[1])
-            end = ++at;
-        else if (*at == '"')
+        size_t length = quoted ? 0 : comment_length(at);
+        for (size_t i = 0; i < length; i++)
+            at[i] = at[i] == '\n' ? '\n' : ' ';
+        if (*at == '"')
             quoted = !quoted;
-        else if (!quoted && (*at == '#' || strncmp(at, "//", 2) == 0))
-            end = at + strcspn(at, "\r\n");
-        else if (!quoted && strncmp(at, "/*", 2) == 0)
-            end = strstr(at + 2, "*/");
-        if (!end)
-            return;
-        end += end > at && strncmp(at, "/*", 2) == 0 ? 2 : 0;
-        for (char *blanked = at; blanked < end; blanked++)
-            *blanked = *blanked == '\n' ? '\n' : ' ';
+        else if (quoted && at[0] == '\\' && at[1])
+            at++;
+        else if (!quoted && *at == '/')
+            return; /* it is no JSON */
     }
 }
 
@@ -229,10 +232,8 @@ static void override(Statistics *statistics, const Statistics *given) {
     }
     if (given->grid > 0 || interval_peak(given->range) > 1)
         statistics->grid = given->grid;
-    if (given->means) {
-        g_clear_pointer(&statistics->means, g_array_unref);
-        statistics->means = g_array_ref(given->means);
-    }
+    if (given->means)
+        statistics_set_means(statistics, given->means);
     if (given->row_peaks.high > 0)
         statistics->row_peaks = given->row_peaks;
 }
@@ -244,6 +245,19 @@ void ranges_override(Calibration *calibration, Calibration *given) {
     g_hash_table_iter_init(&entries, given);
     while (g_hash_table_iter_next(&entries, &name, &statistics))
         override(calibration_entry(calibration, name), statistics);
+}
+
+void ranges_override_row_peaks(Calibration *calibration, Calibration *given, const Graph *graph) {
+    if (g_hash_table_size(given) == 0)
+        return;
+    g_autoptr(Names) known = names_new(graph, graph, NULL);
+    g_autoptr(GList) keys = sorted_names(given);
+    for (const GList *key = keys; key; key = key->next) {
+        const Statistics *statistics = g_hash_table_lookup(given, key->data);
+        const char *name = names_spell(known, key->data, NULL);
+        if (name && statistics->row_peaks.high > 0)
+            calibration_entry(calibration, name)->row_peaks = statistics->row_peaks;
+    }
 }
 
 /* A view's range is that of the tensor behind it, if it shows all of that. */
@@ -268,6 +282,7 @@ Calibration *ranges_match(Calibration *given, const Graph *graph, const Graph *m
     g_autoptr(GHashTable) matched = calibration_new();
     g_autoptr(Names) known = names_new(graph, model, model_names);
     g_autoptr(GList) keys = sorted_names(given);
+    bool is_of_model = keys == NULL;
     /* Our own names go first, so that a line added under the model's name has the last word. */
     for (int own = 1; own >= 0; own--) {
         for (const GList *key = keys; key; key = key->next) {
@@ -279,10 +294,15 @@ Calibration *ranges_match(Calibration *given, const Graph *graph, const Graph *m
             const char *name = names_spell(known, key->data, noted ? NULL : error);
             if (!name && !noted)
                 return NULL;
+            is_of_model |= name != NULL;
             const Node *node = name ? holder_of(names_find(known, name, false)) : NULL;
             if (node)
                 override(calibration_entry(matched, node->name), statistics);
         }
+    }
+    if (!is_of_model) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT, "it names none of this model's tensors");
+        return NULL;
     }
     extend_to_copies(matched, graph);
     return g_steal_pointer(&matched);

@@ -18,5 +18,8 @@ Calibration *ranges_match(Calibration *given, const Graph *graph, const Graph *m
                           const GPtrArray *model_names, GError **error);
 /* Replaces whatever `given` knows. */
 void ranges_override(Calibration *calibration, Calibration *given);
+/* The same for the row peaks alone. They decide which tensors `graph` will come to have, so they
+ * are needed before ranges_match can be called. */
+void ranges_override_row_peaks(Calibration *calibration, Calibration *given, const Graph *graph);
 
 #endif

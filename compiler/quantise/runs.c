@@ -10,6 +10,7 @@
 enum { INVENTED_RUNS = 4, PASSAGES = 24, QUIETEST_OCTAVES = 12, STREAM_STEPS = 32 };
 /* A state that grows past this multiple of its first steps was probably no state. */
 static const double MOST_STATE_GROWTH = 8;
+/* The budget for the further steps of a stream. */
 static const double STREAM_MACS = 2e9;
 
 const GpnpuTensor *const *runs_sample(const GPtrArray *runs, int index, int count) {
@@ -94,40 +95,44 @@ static void shape_like_signal(float *values, int64_t count, Interval range, GRan
     }
 }
 
-static GpnpuTensor *invent_input(const Node *input, const Statistics *known, bool plain,
-                                 GRand *random) {
-    Interval range = {input->integral ? 0 : -1, 1};
+static Interval range_to_invent(const Node *input, Calibration *known) {
+    const Statistics *statistics = g_hash_table_lookup(known, input->name);
     const GpnpuFormat *format = &input->format;
-    if (known && known->has_range)
-        range = known->range;
-    else if (input->range[0] < input->range[1])
-        range = (Interval){input->range[0], input->range[1]};
-    else if (input->pinned && format->scale > 0 && format->type != GPNPU_I32)
-        range = (Interval){gpnpu_format_decode(format, format->low),
-                           gpnpu_format_decode(format, format->high)};
-    GpnpuTensor *tensor = gpnpu_tensor_new(&input->shape);
-    for (int64_t i = node_elements(input); i-- > 0;) {
-        double value = g_rand_double_range(random, range.low, range.high);
-        tensor->data[i] = (float)(input->integral ? rint(value) : value);
-    }
-    if (!plain && !input->integral)
-        shape_like_signal(tensor->data, node_elements(input), range, random);
-    return tensor;
+    if (statistics && statistics->has_range)
+        return statistics->range;
+    if (input->range[0] < input->range[1])
+        return (Interval){input->range[0], input->range[1]};
+    if (has_pinned_scale(input) && format->type != GPNPU_I32)
+        return format_interval(format);
+    return (Interval){input->integral ? 0 : -1, 1};
 }
 
-GPtrArray *runs_invent(const Graph *graph, Calibration *known) {
+static void invent_values(float *values, const Node *input, Interval range, bool white,
+                          GRand *random) {
+    for (int64_t i = node_elements(input); i-- > 0;) {
+        double value = g_rand_double_range(random, range.low, range.high);
+        values[i] = (float)(input->integral ? rint(value) : value);
+    }
+    if (!white && !input->integral)
+        shape_like_signal(values, node_elements(input), range, random);
+}
+
+GPtrArray *runs_invent(const Graph *graph, Calibration *known, GError **error) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    GPtrArray *runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     for (int r = 0; r < INVENTED_RUNS; r++) {
         GPtrArray *run = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
+        g_ptr_array_add(runs, run);
         for (guint i = 0; i < graph->inputs->len; i++) {
             const Node *input = graph->inputs->pdata[i];
-            g_ptr_array_add(
-                run, invent_input(input, g_hash_table_lookup(known, input->name), r == 0, random));
+            GpnpuTensor *tensor = reference_tensor_new(input, error);
+            if (!tensor)
+                return NULL;
+            invent_values(tensor->data, input, range_to_invent(input, known), r == 0, random);
+            g_ptr_array_add(run, tensor);
         }
-        g_ptr_array_add(runs, run);
     }
-    return runs;
+    return g_steal_pointer(&runs);
 }
 
 static const GpnpuShape *output_shape(const Graph *graph, int index) {
@@ -156,7 +161,7 @@ bool runs_form_stream(const Graph *graph) {
     return false;
 }
 
-static double tensor_peak(const GpnpuTensor *tensor) {
+double runs_tensor_peak(const GpnpuTensor *tensor) {
     double peak = 0;
     for (int64_t i = gpnpu_shape_elements(&tensor->shape); i-- > 0;)
         peak = isnan(tensor->data[i]) ? INFINITY : MAX(peak, fabsf(tensor->data[i]));
@@ -178,7 +183,7 @@ static GPtrArray *next_step(const Graph *graph, const GPtrArray *previous, const
         memcpy(copy->data, source->data,
                (size_t)gpnpu_shape_elements(&source->shape) * sizeof(float));
         g_ptr_array_add(run, copy);
-        *peak = state < 0 ? *peak : MAX(*peak, tensor_peak(copy));
+        *peak = state < 0 ? *peak : MAX(*peak, runs_tensor_peak(copy));
     }
     return run;
 }

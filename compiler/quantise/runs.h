@@ -5,11 +5,11 @@
 
 #include "compiler/quantise/calibration.h"
 
-/* Refuses wrong sizes and NaNs, and warns of silence. `runs` may be NULL. */
+/* Refuses wrong sizes, NaNs and silence. `runs` may be NULL. */
 bool runs_check(const Graph *graph, const GPtrArray *runs, const GpnpuObserver *observer,
                 GError **error);
 /* Seeded noise for a model with no data, within the inputs' ranges where `known` has them. */
-GPtrArray *runs_invent(const Graph *graph, Calibration *known);
+GPtrArray *runs_invent(const Graph *graph, Calibration *known, GError **error);
 
 /* Whether some input looks like a state that an output feeds. */
 bool runs_form_stream(const Graph *graph);
@@ -19,5 +19,7 @@ GPtrArray *runs_continue_stream(const Graph *graph, const GPtrArray *runs);
 
 /* Run `index` of `count` that are spread evenly over `runs`, which repeat if they are too few. */
 const GpnpuTensor *const *runs_sample(const GPtrArray *runs, int index, int count);
+/* The greatest magnitude; infinite where there is a NaN. */
+double runs_tensor_peak(const GpnpuTensor *tensor);
 
 #endif

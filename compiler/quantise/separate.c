@@ -7,7 +7,8 @@
 
 #include <math.h>
 
-static bool same_format(const GpnpuFormat *first, const GpnpuFormat *second) {
+/* Whether a stored integer means the same in both, whatever their bounds. */
+static bool same_encoding(const GpnpuFormat *first, const GpnpuFormat *second) {
     return first->type == second->type && first->scale == second->scale &&
            first->zero_point == second->zero_point;
 }
@@ -17,8 +18,7 @@ static bool is_committed(const Node *node) {
     while (!node->pinned && node->user_count == 1 && node_only_moves(node) &&
            node->operation != OP_CONCAT)
         node = node->inputs[0];
-    return node->pinned || node->user_count > 1 || node->operation == OP_CUSTOM ||
-           is_sum_of_squares(node);
+    return node->user_count > 1 || has_fixed_type(node);
 }
 
 /* A constant is duplicated instead, which costs no cycles. */
@@ -48,7 +48,7 @@ static bool inputs_share_format(const Node *concat) {
     for (int i = 0; i < concat->input_count; i++) {
         const Node *input = node_base(concat->inputs[i]);
         if (input != first &&
-            !(has_pinned_scale(input) && same_format(&input->format, &first->format)))
+            !(has_pinned_scale(input) && same_encoding(&input->format, &first->format)))
             return false;
     }
     return !concat->pinned;
@@ -78,16 +78,6 @@ static void separate_movers(Graph *graph) {
     }
 }
 
-/* The member that fixes the group's type, or NULL. */
-static const Node *find_fixed_member(const Group *group) {
-    for (guint i = 0; i < group->members->len; i++) {
-        const Node *node = group->members->pdata[i];
-        if (node->pinned || node->operation == OP_CUSTOM || is_sum_of_squares(node))
-            return node;
-    }
-    return NULL;
-}
-
 static bool fixed_member_suits(const Node *member, Demands demands) {
     if (member->operation == OP_CUSTOM) /* whose format waits for calibration */
         return !demands.multiplied && !demands.no_zero_point;
@@ -96,8 +86,8 @@ static bool fixed_member_suits(const Node *member, Demands demands) {
     if (bits < demands.least_bits || bits > demands.most_bits ||
         (demands.has_type && format.type != demands.type))
         return false;
-    bool may_get_one = format.scale == 0 && format.low == 0;
-    if ((format.zero_point != 0 || may_get_one) &&
+    bool may_get_zero_point = format.scale == 0 && format.low == 0;
+    if ((format.zero_point != 0 || may_get_zero_point) &&
         (demands.no_zero_point || (demands.multiplied && bits > 8)))
         return false;
     if (format.type == GPNPU_U16 && (demands.multiplied || demands.is_signed))
@@ -111,9 +101,8 @@ static bool needs_own_format(const Group *group, const Node *user, int slot) {
     if (!demands.multiplied && !demands.no_zero_point)
         return false;
     const Node *input = user->inputs[slot];
-    const Node *fixed = find_fixed_member(group);
-    if (fixed)
-        return !fixed_member_suits(fixed, demands);
+    if (group->fixed_member)
+        return !fixed_member_suits(group->fixed_member, demands);
     if (demands.multiplied) /* outputs and indices stay exact, and constants wide for others */
         return group->is_output ||
                (is_committed(input) && (input->integral || node_is_constant(input)));

@@ -110,6 +110,25 @@ START_TEST(bad_data_and_silence_are_refused) {
 }
 END_TEST
 
+START_TEST(weights_that_overflow_when_folded_are_refused) {
+    g_autoptr(Bench) bench = bench_new("x: 1x4x4x2 = input\nw: 2x1x1x2 = constant 1e25\n"
+                                       "a = conv x w\ny = mul a 1e25\noutput y\n");
+    bench_refuses(bench, "the weights of 'y' hold NaN or infinite values");
+}
+END_TEST
+
+START_TEST(an_output_that_is_no_number_gets_a_warning) {
+    g_autoptr(Bench) bench = bench_new("x: 16 = input\ny = log x\noutput y\n");
+    bench_quantise(bench);
+    ck_assert_str_eq(bench->warnings->str,
+                     "calibration input 1 makes the output 'y' NaN or infinite in floats, where "
+                     "the program will give some finite number");
+    bench->options.calibration = NULL; /* of random inputs nothing better is expected */
+    bench_quantise(bench);
+    ck_assert_ptr_null(strstr(bench->warnings->str, "NaN"));
+}
+END_TEST
+
 static bool stop_calibrating(G_GNUC_UNUSED void *user, const char *stage, int64_t done,
                              G_GNUC_UNUSED int64_t total) {
     return strcmp(stage, "calibrating") != 0 || done < 6;
@@ -133,6 +152,8 @@ Suite *pipeline_suite(void) {
     tcase_add_test(tests, layers_and_ports_are_listed);
     tcase_add_test(tests, with_no_data_the_program_says_so);
     tcase_add_test(tests, bad_data_and_silence_are_refused);
+    tcase_add_test(tests, weights_that_overflow_when_folded_are_refused);
+    tcase_add_test(tests, an_output_that_is_no_number_gets_a_warning);
     tcase_add_test(tests, calibration_can_be_cancelled);
     return suite;
 }

@@ -41,6 +41,28 @@ START_TEST(saved_ranges_give_the_same_program) {
 }
 END_TEST
 
+START_TEST(letter_case_changes_nothing) {
+    g_autoptr(Bench) bench = bench_new(_i ? SPECTRUM : LAYERS);
+    g_autoptr(GBytes) calibrated = program_bytes(bench);
+    g_autofree char *saved = gpnpu_quantised_ranges(bench->quantised);
+    g_autofree char *capitals = g_ascii_strup(saved, -1);
+    use_ranges(bench, capitals);
+    bench->options.calibration = NULL;
+    g_autoptr(GBytes) repeated = program_bytes(bench);
+    ck_assert(g_bytes_equal(calibrated, repeated));
+}
+END_TEST
+
+START_TEST(the_ranges_of_another_model_are_refused) {
+    g_autoptr(Bench) other = bench_new("a: 4 = input\nb = sin a\noutput b\n");
+    bench_quantise(other);
+    g_autofree char *saved = gpnpu_quantised_ranges(other->quantised);
+    g_autoptr(Bench) bench = bench_new(LAYERS);
+    use_ranges(bench, saved);
+    bench_refuses(bench, "ranges.json: it names none of this model's tensors");
+}
+END_TEST
+
 START_TEST(an_edited_range_sets_the_format) {
     g_autoptr(Bench) bench = bench_new(LAYERS);
     bench->options.precision = GPNPU_PRECISION_INT8;
@@ -117,6 +139,7 @@ static const char *const MALFORMED[][2] = {
     {"{\"x\": \"wide\"}", "'x' must be"},
     {"{\"x#sensitivity\": [0, 1]}", "must have 2 pairs"},
     {"{\"x\": [0, 1]} /* open", "line 1"},
+    {"{\"x\": [0, 1], \"\\", "line 1"},
 };
 
 START_TEST(a_malformed_file_says_why) {
@@ -131,6 +154,8 @@ Suite *ranges_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("ranges", &tests);
     tcase_add_loop_test(tests, saved_ranges_give_the_same_program, 0, 9);
+    tcase_add_loop_test(tests, letter_case_changes_nothing, 0, 2);
+    tcase_add_test(tests, the_ranges_of_another_model_are_refused);
     tcase_add_test(tests, an_edited_range_sets_the_format);
     tcase_add_test(tests, the_models_own_names_are_enough);
     tcase_add_test(tests, a_range_does_not_reach_mantissas);

@@ -74,7 +74,6 @@ typedef enum {
 
 /* From "auto", "int8" or "high". */
 bool gpnpu_precision_parse(const char *text, GpnpuPrecision *precision, GError **error);
-const char *gpnpu_precision_name(GpnpuPrecision precision);
 
 typedef struct {
     const char *name;
