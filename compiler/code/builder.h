@@ -15,7 +15,6 @@
 enum {
     WORD_BYTES = 4,
     REQUANTISER_WORDS = sizeof(IsaRequantiser) / WORD_BYTES,
-    HARDWARE_LOOPS = 2, /* that can run inside one another */
 };
 
 /* The back end's optimisations. None of them changes what a model means. */

@@ -98,7 +98,7 @@ static void close_hardware_loop(Listing *listing, guint start, int64_t count, bo
 }
 
 static void close_counted_loop(Listing *listing, guint start, int64_t count, int height) {
-    int counter = BUILDER_COUNTERS + height - HARDWARE_LOOPS - 1;
+    int counter = BUILDER_COUNTERS + height - ISA_LOOP_DEPTH - 1;
     if (counter >= ISA_REGISTERS) {
         builder_fail(listing->builder, "nests more than %d loops", height - 1);
         return;
@@ -124,11 +124,11 @@ static Block lay_out_loop(Listing *listing, int64_t count) {
         g_array_set_size(listing->lines, start);
     if (count <= 1 || listing->lines->len == start)
         return body;
-    if (body.height < HARDWARE_LOOPS) {
+    if (body.height < ISA_LOOP_DEPTH) {
         close_hardware_loop(listing, start, count, body.ends_in_jump);
         return (Block){body.height + 1, false};
     }
-    int height = MAX(body.height, HARDWARE_LOOPS) + 1;
+    int height = MAX(body.height, ISA_LOOP_DEPTH) + 1;
     close_counted_loop(listing, start, count, height);
     return (Block){height, true};
 }
@@ -189,7 +189,7 @@ static void encode_lines(const Listing *listing, GByteArray *code) {
         if (line->is_label)
             addresses[line->label] = address;
         else if (line->instruction.opcode == ISA_LOOP)
-            address += ISA_MAX_INSTRUCTION_BYTES;
+            address += ISA_LOOP_BYTES;
         else
             address += isa_size(&line->instruction);
     }
@@ -201,7 +201,7 @@ static void encode_lines(const Listing *listing, GByteArray *code) {
         /* A branch counts from itself, a loop from its body. */
         int64_t from = code->len - start;
         if (line.instruction.opcode == ISA_LOOP)
-            from += ISA_MAX_INSTRUCTION_BYTES;
+            from += ISA_LOOP_BYTES;
         if (line.label != NO_LABEL)
             line.instruction.immediate = (int32_t)(addresses[line.label] - from);
         uint8_t bytes[ISA_MAX_INSTRUCTION_BYTES];

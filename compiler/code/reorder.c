@@ -45,22 +45,10 @@ static uint64_t register_mask(const IsaOperand *operand, int count) {
     return ((UINT64_C(1) << MIN(count, ISA_REGISTERS)) - 1) << (ISA_REGISTERS + operand->number);
 }
 
-/* How many consecutive registers an operand stands for. */
-static int operand_width(const IsaInstruction *instruction, const IsaOperand *operand) {
-    IsaOpcode opcode = instruction->opcode;
-    if (isa_is_mac(opcode) && operand != &instruction->d)
-        return (int)divide_up(instruction->count * gpnpu_type_bytes(operand->type), WORD_BYTES);
-    if (opcode == ISA_VLOAD || opcode == ISA_VSTORE)
-        return MAX(instruction->count, 1);
-    if ((opcode == ISA_VRQ || opcode == ISA_VRQ_WIDE) && operand == &instruction->b)
-        return REQUANTISER_WORDS;
-    return 1;
-}
-
 static void add_operand(Effects *effects, const IsaInstruction *instruction,
                         const IsaOperand *operand) {
     bool written = operand == &instruction->d;
-    uint64_t registers = register_mask(operand, operand_width(instruction, operand));
+    uint64_t registers = register_mask(operand, isa_register_count(instruction, operand));
     *(written ? &effects->results : &effects->reads) |= registers;
     if (operand->kind == ISA_BUS) {
         effects->state_reads |= STATE_BUS | STATE_OCM;
@@ -261,7 +249,7 @@ static int estimate_loop(Estimate *estimate, int64_t count) {
     estimate_block(estimate);
     int64_t turn_cycles = estimate->pipeline.now - first_end;
     int64_t end = count ? first_end + (count - 1) * turn_cycles : start;
-    if (depth > HARDWARE_LOOPS)
+    if (depth > ISA_LOOP_DEPTH)
         end += count * (estimate->machine->branch_cycles + 2);
     estimate->pipeline = (Pipeline){.now = end};
     return depth;

@@ -3,7 +3,10 @@
  * Between draft_new and draft_finish a kernel mixes these calls with the builder's own for loops,
  * scalar code and DMA. Operations on constants are worked out on the spot, in the device's
  * arithmetic. Finishing moves what a loop does not change out of it, merges what is computed twice,
- * turns loads and stores into operands, and picks the registers. */
+ * turns loads and stores into operands, and picks the registers.
+ *
+ * At most one argument of a call may itself write to the draft. C leaves their order open, and the
+ * program would depend on which C compiler built this one. */
 #ifndef COMPILER_KERNELS_DRAFT_H
 #define COMPILER_KERNELS_DRAFT_H
 

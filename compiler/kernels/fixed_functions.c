@@ -122,8 +122,8 @@ Fixed fixed_erf(Draft *draft, Fixed x) {
 Fixed fixed_softplus(Draft *draft, Fixed x) {
     x = fixed_plain(draft, x);
     Fixed excess = fixed_log(draft, fixed_affine(decay(draft, x), 1, 1));
-    return fixed_add(draft, fixed_max(draft, x, fixed_constant(0)),
-                     fixed_without_offset(draft, excess));
+    excess = fixed_without_offset(draft, excess);
+    return fixed_add(draft, fixed_max(draft, x, fixed_constant(0)), excess);
 }
 
 typedef enum { ROUND_DOWN, ROUND_UP, ROUND_TO_EVEN, ROUND_TO_ZERO } Rounding;
@@ -188,7 +188,8 @@ static Fixed general_power(Draft *draft, Fixed x, Fixed y, double limit) {
     x = fixed_plain(draft, x);
     Fixed exponent =
         fixed_multiply(draft, fixed_log(draft, fixed_abs(draft, x)), y, widest_exponent);
-    Fixed vanishes = fixed_min(draft, fixed_equal(draft, x, zero), fixed_less(draft, zero, y));
+    Fixed positive = fixed_less(draft, zero, y);
+    Fixed vanishes = fixed_min(draft, fixed_equal(draft, x, zero), positive);
     Fixed magnitude = fixed_select(draft, vanishes, zero, fixed_exp(draft, exponent, limit));
     Value odd = draft_with(draft, ISA_VAND, fixed_at_scale(draft, y, 1).value, 1);
     if (x.low >= 0 || (fixed_is_constant(y) && fabs(fmod(fixed_least(y), 2)) != 1))

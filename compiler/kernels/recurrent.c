@@ -201,8 +201,7 @@ static int64_t load_gates(const Run *run, int64_t count) {
     return start_transfer(run, transfer);
 }
 
-/* From the gates' sums of products, the unit's next hidden state and the state that its PE keeps.
- */
+/* From the gates' sums, the unit's next hidden state and the state that its PE keeps. */
 static Fixed next_hidden(const Run *run, const Value *sums, Fixed *state) {
     const RecurrentLayer *layer = run->layer;
     const GpnpuFormat *fed_format = &layer->node->inputs[0]->format;

@@ -33,7 +33,7 @@ Fixed cell_advance(const CellCode *code, const Fixed *fed, const Fixed *recurred
     /* The first gate lets in, and the second lets out. */
     Fixed forget = sigmoid_gate(code, fixed_add(draft, fed[2], recurred[2]));
     Fixed candidate = tanh_gate(code, fixed_add(draft, fed[3], recurred[3]));
-    *state = fixed_add(draft, fixed_multiply(draft, forget, *state, INFINITY),
-                       fixed_multiply(draft, first, candidate, INFINITY));
+    Fixed admitted = fixed_multiply(draft, first, candidate, INFINITY);
+    *state = fixed_add(draft, fixed_multiply(draft, forget, *state, INFINITY), admitted);
     return fixed_multiply(draft, second, tanh_gate(code, *state), INFINITY);
 }

@@ -122,8 +122,9 @@ static Fixed sum_result(Draft *draft, const Reducer *reducer, const Value *total
         regained = reducer->split_bits;
     int32_t room = (int32_t)((INT32_MAX >> regained) - reducer->count - 1);
     sum = fixed_clamp_word(draft, sum, -room - (int32_t)reducer->count, room);
-    sum.value = draft_binary(draft, ISA_VADD, draft_with(draft, ISA_VSLL, sum.value, regained),
-                             rounded_shift(draft, lower, reducer->split_bits - regained));
+    lower = rounded_shift(draft, lower, reducer->split_bits - regained);
+    sum.value =
+        draft_binary(draft, ISA_VADD, draft_with(draft, ISA_VSLL, sum.value, regained), lower);
     return (Fixed){sum.value, ldexp(sum.scale, -regained), sum.offset, -INT32_MAX, INT32_MAX};
 }
 

@@ -317,9 +317,8 @@ static void write_step(Stream *stream, int index) {
 }
 
 void write_exit(Builder *builder) {
-    enum { STATUS = 10, CALL = 17, EXIT = 93 };
-    builder_add(builder, STATUS, 0, 0);
-    builder_add(builder, CALL, 0, EXIT);
+    builder_add(builder, ISA_A0, 0, 0);
+    builder_add(builder, ISA_A7, 0, ISA_CALL_EXIT);
     builder_emit(builder, (IsaInstruction){.opcode = ISA_ECALL});
 }
 

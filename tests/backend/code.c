@@ -3,11 +3,11 @@
 #include "compiler/code/repeats.h"
 #include "tests/backend/exact.h"
 
-enum { RESULT = 10, CALL = 17, EXIT = 93 };
+enum { RESULT = ISA_A0 };
 
 /* Ends the code with an exit whose status is x[RESULT], and runs it. */
 static GpnpuRun *run_built(Builder *builder) {
-    builder_add(builder, CALL, 0, EXIT);
+    builder_add(builder, ISA_A7, 0, ISA_CALL_EXIT);
     builder_emit(builder, (IsaInstruction){.opcode = ISA_ECALL});
     g_autoptr(GpnpuProgram) program = gpnpu_program_new(builder->machine);
     g_autoptr(GError) error = NULL;
@@ -52,7 +52,7 @@ START_TEST(a_skip_reaches_past_any_length) {
     for (int index = 0; index < 3000; index++)
         builder_add(builder, RESULT, RESULT, index < 7);
     for (int index = 0; index < 3000; index++)
-        builder_add(builder, CALL, 0, 1);
+        builder_add(builder, ISA_A7, 0, 1);
     builder_end(builder);
     builder_end(builder);
     g_autoptr(GpnpuRun) run = run_built(builder);

@@ -1,5 +1,4 @@
-/* The straight-line heart of a routine: a *batch* of outputs, whose sums are in registers at once.
- */
+/* The heart of a routine: a *batch* of outputs, whose sums are in registers at once. */
 #ifndef COMPILER_KERNELS_PRODUCT_BATCH_H
 #define COMPILER_KERNELS_PRODUCT_BATCH_H
 

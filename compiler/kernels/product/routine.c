@@ -1,7 +1,6 @@
 /* The code that computes one block in every PE: the loops over its pixels, groups and channels,
  * with batch.c's code inside. Where weights come over the bus, the pixels are outermost and every
- * one reads the whole stream. Where they are in LRM, the channels are, so that each is loaded once.
- */
+ * one reads the whole stream. Where they are in LRM, the channels are, and each is loaded once. */
 #include "compiler/kernels/product/batch.h"
 
 static int64_t stream_bytes(const Writer *writer, const Batch *batch) {
