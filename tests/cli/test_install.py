@@ -68,6 +68,13 @@ class InstallTest(unittest.TestCase):
             f"gpnpu asm {share}/examples/scale.s --machine {share}/presets/qc-p.ini -o p.elf"
         )
 
+    def test_the_uninstalled_command_finds_its_library_under_a_path_with_a_space(self):
+        libraries = self.shell(
+            f"mkdir -p 'my build/.libs' && cp '{GPNPU}' 'my build' && "
+            "cp prefix/lib/libgpnpu.so.0 'my build/.libs' && LD_LIBRARY_PATH= ldd 'my build/gpnpu'"
+        )
+        self.assertIn("my build/.libs/libgpnpu.so.0", libraries)
+
     def test_the_library_exports_just_what_its_headers_declare(self):
         exported = self.shell("nm -D --defined-only -j prefix/lib/libgpnpu.so").split()
         declared = self.shell(r"grep -rhoE '\bgpnpu_\w+' prefix/include/gpnpu").split()
