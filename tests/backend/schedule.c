@@ -179,9 +179,10 @@ START_TEST(no_cancellation_is_lost) {
         ScheduleOptions options = {.observer = &(GpnpuObserver){cancel_once, NULL, &calls_left}};
         g_autoptr(GError) error = NULL;
         g_autoptr(GpnpuProgram) program = schedule_program(graph, &machine, &options, &error);
-        if (calls_left > 0)
+        ck_assert_msg(!program == (calls_left <= 0), "call %d of the observer", call);
+        if (program)
             break;
-        ck_assert(g_error_matches(error, GPNPU_ERROR, GPNPU_ERROR_CANCELLED));
+        ck_assert_int_eq(error->code, GPNPU_ERROR_CANCELLED);
     }
 }
 END_TEST
