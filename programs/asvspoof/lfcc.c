@@ -120,18 +120,18 @@ static void lfcc_reference(const GpnpuCall *call, const float *const *inputs, fl
                 output[MAX(frame - 1, 0) * FEATURES + column - BANDS];
 }
 
-static void store_zero(GpnpuCode *code, const GpnpuBuffer *windows, const void *user) {
-    (void)user;
+static void store_zero(GpnpuCode *code, const GpnpuBuffer *windows,
+                       G_GNUC_UNUSED const void *user) {
     gpnpu_store(code, windows[0], 0, gpnpu_number(code, 0));
 }
 
-static void copy_element(GpnpuCode *code, const GpnpuBuffer *windows, const void *user) {
-    (void)user;
+static void copy_element(GpnpuCode *code, const GpnpuBuffer *windows,
+                         G_GNUC_UNUSED const void *user) {
     gpnpu_store(code, windows[1], 0, gpnpu_load(code, windows[0], 0));
 }
 
-static void emphasise_sample(GpnpuCode *code, const GpnpuBuffer *windows, const void *user) {
-    (void)user;
+static void emphasise_sample(GpnpuCode *code, const GpnpuBuffer *windows,
+                             G_GNUC_UNUSED const void *user) {
     GpnpuValue before = gpnpu_affine(code, gpnpu_load(code, windows[0], 0), (float)PRE_EMPHASIS, 0);
     gpnpu_store(code, windows[1], 0, gpnpu_subtract(code, gpnpu_load(code, windows[0], 1), before));
 }
@@ -219,8 +219,8 @@ static GpnpuValue bin_power(GpnpuCode *code, GpnpuBuffer even, GpnpuBuffer odd, 
                             int64_t bin) {
     GpnpuValue real = gpnpu_dot(code, even, 0, basis, 2 * bin * FOLDED, FOLDED);
     GpnpuValue imaginary = gpnpu_dot(code, odd, 0, basis, (2 * bin + 1) * FOLDED, FOLDED);
-    return gpnpu_add(code, gpnpu_multiply(code, real, real, INFINITY),
-                     gpnpu_multiply(code, imaginary, imaginary, INFINITY));
+    GpnpuValue square = gpnpu_multiply(code, imaginary, imaginary, INFINITY);
+    return gpnpu_add(code, gpnpu_multiply(code, real, real, INFINITY), square);
 }
 
 /* The loop over bins is unrolled, so the filterbank's zeros cost nothing and a band needs its
@@ -290,11 +290,11 @@ static double add_dct(GpnpuCode *code, const float *matrix, GpnpuArray *dct) {
     return greatest_sum * GREATEST_LOG;
 }
 
-static void subtract_elements(GpnpuCode *code, const GpnpuBuffer *windows, const void *user) {
-    (void)user;
-    gpnpu_store(
-        code, windows[2], 0,
-        gpnpu_subtract(code, gpnpu_load(code, windows[0], 0), gpnpu_load(code, windows[1], 0)));
+static void subtract_elements(GpnpuCode *code, const GpnpuBuffer *windows,
+                              G_GNUC_UNUSED const void *user) {
+    GpnpuValue earlier = gpnpu_load(code, windows[1], 0);
+    GpnpuValue later = gpnpu_load(code, windows[0], 0);
+    gpnpu_store(code, windows[2], 0, gpnpu_subtract(code, later, earlier));
 }
 
 static GpnpuWindow rows_from(GpnpuArray array, int64_t frame, int64_t frame_step) {
