@@ -156,14 +156,14 @@ library_sources = \
     compiler/onnx/custom.c compiler/onnx/freeze.c compiler/onnx/import.c compiler/onnx/mask.c \
     compiler/onnx/model.c compiler/onnx/model.h compiler/onnx/onnx.h compiler/onnx/operators.c \
     compiler/onnx/order.c compiler/onnx/order.h compiler/onnx/read.h compiler/onnx/read_model.c \
-    compiler/onnx/read_tensor.c compiler/onnx/rewrite.h compiler/onnx/rewrite_elementwise.c \
-    compiler/onnx/rewrite_index.c compiler/onnx/rewrite_pool.c compiler/onnx/rewrite_product.c \
-    compiler/onnx/rewrite_quantised.c compiler/onnx/rewrite_recurrent.c \
-    compiler/onnx/rewrite_reduce.c compiler/onnx/rewrite_resize.c compiler/onnx/rewrite_shape.c \
-    compiler/onnx/rewrite_signal.c compiler/onnx/types.c compiler/onnx/value.c \
-    compiler/onnx/value.h compiler/onnx/value_math.c compiler/onnx/value_move.c \
-    compiler/onnx/walk.c compiler/onnx/walk.h compiler/onnx/window.c compiler/onnx/wire.c \
-    compiler/onnx/wire.h \
+    compiler/onnx/read_tensor.c compiler/onnx/rewrite.h compiler/onnx/rewrite_einsum.c \
+    compiler/onnx/rewrite_elementwise.c compiler/onnx/rewrite_index.c compiler/onnx/rewrite_pool.c \
+    compiler/onnx/rewrite_product.c compiler/onnx/rewrite_quantised.c \
+    compiler/onnx/rewrite_recurrent.c compiler/onnx/rewrite_reduce.c \
+    compiler/onnx/rewrite_resize.c compiler/onnx/rewrite_shape.c compiler/onnx/rewrite_signal.c \
+    compiler/onnx/types.c compiler/onnx/value.c compiler/onnx/value.h compiler/onnx/value_math.c \
+    compiler/onnx/value_move.c compiler/onnx/walk.c compiler/onnx/walk.h compiler/onnx/window.c \
+    compiler/onnx/wire.c compiler/onnx/wire.h \
     compiler/passes/canonicalise.c compiler/passes/frames.c compiler/passes/fuse_channels.c \
     compiler/passes/fuse_members.c compiler/passes/fuse_pool.c compiler/passes/layer.c \
     compiler/passes/layer.h compiler/passes/layout.c compiler/passes/linear.c \

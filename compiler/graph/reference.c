@@ -28,21 +28,31 @@ struct Reference {
     int next_node;
 };
 
-static bool lacks_memory(const Node *node, GError **error) {
-    g_autofree char *shape = gpnpu_shape_text(&node->shape);
-    return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                      "the host has too little memory for tensor '%s', of %s", node->name, shape);
+/* Room for the tensor of `node`, or NULL with an error that names it. */
+static void *allocate(const Node *node, size_t count, size_t element_bytes, GError **error) {
+    void *memory = g_try_malloc_n(count, element_bytes);
+    if (!memory) {
+        g_autofree char *shape = gpnpu_shape_text(&node->shape);
+        gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                   "the host has too little memory for tensor '%s', of %s", node->name, shape);
+    }
+    return memory;
 }
 
 GpnpuTensor *reference_tensor_new(const Node *node, GError **error) {
-    GpnpuTensor tensor = {node->shape, g_try_new0(float, MAX(node_elements(node), 1))};
-    return tensor.data || lacks_memory(node, error) ? g_memdup2(&tensor, sizeof tensor) : NULL;
+    size_t count = (size_t)MAX(node_elements(node), 1);
+    GpnpuTensor tensor = {node->shape, allocate(node, count, sizeof(float), error)};
+    if (!tensor.data)
+        return NULL;
+    memset(tensor.data, 0, count * sizeof(float));
+    return g_memdup2(&tensor, sizeof tensor);
 }
 
 static bool tensor_new(const Node *node, Tensor *tensor, GError **error) {
-    Storage *storage = g_try_malloc(sizeof(Storage) + (size_t)node_elements(node) * sizeof(float));
+    Storage *storage =
+        allocate(node, 1, sizeof(Storage) + (size_t)node_elements(node) * sizeof(float), error);
     if (!storage)
-        return lacks_memory(node, error);
+        return false;
     g_atomic_ref_count_init(&storage->references);
     *tensor = (Tensor){.values = {storage->values, view_dense(&node->shape)}, .storage = storage};
     return true;

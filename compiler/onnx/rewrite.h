@@ -30,6 +30,7 @@ Value *rewrite_soften_mask(Value *x, unsigned axes);
 Value *rewrite_conv_of(const Call *call, const Value *image, const Value *weights,
                        const Value *bias);
 Value *rewrite_gemm_of(const Call *call, const Value *left, const Value *right, const Value *bias);
+Value *rewrite_einsum(Call *call);
 
 /* Where a kernel stands on an image, as convolutions and pools describe it. Each list has an entry
  * for each spatial axis. */

@@ -91,6 +91,11 @@ static Value *rewrite_xor(Call *call) {
     return value_not(rewrite_binary(call));
 }
 
+static Value *rewrite_is_nan(Call *call) {
+    Value *x = call_input(call, 0);
+    return value_not(value_binary(MAP_EQUAL, x, x));
+}
+
 static Value *rewrite_where(Call *call) {
     return value_select(call_input(call, 0), call_input(call, 1), call_input(call, 2));
 }
@@ -305,6 +310,7 @@ const Operator onnx_elementwise_operators[] = {
     {"HardSigmoid", rewrite_activation, ACTIVATION_HARD_SIGMOID, "alpha beta", ""},
     {"HardSwish", rewrite_hard_swish, 0, "", ""},
     {"Identity", rewrite_identity, 0, "", ""},
+    {"IsNaN", rewrite_is_nan, 0, "", "Never true on the device, which has no NaN."},
     {"LeakyRelu", rewrite_activation, ACTIVATION_LEAKY_RELU, "alpha", ""},
     {"Less", rewrite_order, 0, "", ""},
     {"LessOrEqual", rewrite_order, SWAPPED | NEGATED, "", ""},

@@ -8,15 +8,18 @@
 
 enum { MAX_RANKED_EXTENT = 256 }; /* ranking compares every pair, which soon costs too much */
 
-/* Counts negative indices from the end. */
+static Value *count_from_end(const Value *indices, int64_t extent) {
+    Value *negative = value_cast(value_with(MAP_LESS, indices, 0), ONNX_INT64);
+    return value_add(indices, value_with(MAP_MUL, negative, (double)extent));
+}
+
+/* Counts negative indices from the end, and refuses known ones that are out of range. */
 static Value *checked_indices(const Call *call, const Value *indices, int64_t extent) {
     if (!value_is_integral(indices))
         CALL_INVALID(call, "its indices must be integers");
     Value *wide = value_cast(indices, ONNX_INT64);
-    if (!value_is_constant(wide)) {
-        Value *negative = value_cast(value_with(MAP_LESS, wide, 0), ONNX_INT64);
-        return value_add(wide, value_with(MAP_MUL, negative, (double)extent));
-    }
+    if (!value_is_constant(wide))
+        return count_from_end(wide, extent);
     int64_t *list = value_integers(wide);
     for (int64_t index = 0; index < value_elements(wide); index++) {
         if (list[index] < -extent || list[index] >= extent)
@@ -279,6 +282,17 @@ static Value *rewrite_top_k(Call *call) {
     return gather_elements(x, axis, indices);
 }
 
+static Value *rewrite_one_hot(Call *call) {
+    Value *indices = value_cast(call_input(call, 0), ONNX_INT64);
+    int rank = indices->shape.rank + 1;
+    int axis = call_axis(call, call_integer(call, "axis", -1), rank);
+    int64_t depth = call_bounded(call, "depth", call_input_integer(call, 1), 1);
+    Value *off_and_on = value_reshape(call_input(call, 2), SHAPE(2));
+    Value *hot = value_binary(MAP_EQUAL, value_unsqueeze(count_from_end(indices, depth), axis),
+                              value_ramp(call->importer, axis, rank, depth, 1));
+    return value_select(hot, value_pick(off_and_on, 0, 1), value_pick(off_and_on, 0, 0));
+}
+
 static Value *rewrite_trilu(Call *call) {
     Value *x = call_input_of_rank(call, 0, 2, GPNPU_MAX_RANK);
     const int64_t *extents = x->shape.extents + x->shape.rank - 2;
@@ -295,6 +309,7 @@ const Operator onnx_index_operators[] = {
     {"Gather", rewrite_gather, 0, "axis", "An index that is out of range at run time is clamped."},
     {"GatherElements", rewrite_gather_elements, 0, "axis", ""},
     {"GatherND", rewrite_gather_nd, 0, "batch_dims", ""},
+    {"OneHot", rewrite_one_hot, 0, "axis", "Known depth."},
     {"ScatterND", rewrite_scatter_nd, 0, "reduction", ""},
     {"TopK", rewrite_top_k, 0, "axis k largest sorted", "Known K. Always sorted."},
     {"Trilu", rewrite_trilu, 0, "upper", "Known diagonal."},

@@ -153,6 +153,7 @@ const Operator onnx_product_operators[] = {
     {"Conv", rewrite_conv, 0, WINDOW_ATTRIBUTES " group", ""},
     {"ConvTranspose", rewrite_conv_transpose, 0,
      WINDOW_ATTRIBUTES " group output_padding output_shape", ""},
+    {"Einsum", rewrite_einsum, 0, "equation", "Up to eight inputs, and no diagonals."},
     {"Gemm", rewrite_gemm, 0, "alpha beta broadcast transA transB", ""},
     {"MatMul", rewrite_matmul, 0, "", ""},
     {0},

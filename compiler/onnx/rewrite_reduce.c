@@ -59,6 +59,27 @@ static Value *rewrite_arg(Call *call) {
     return drop_unless_kept(call, found, 1U << axis);
 }
 
+/* Moves the elements `distance` places up an axis, or down it, with zeros behind them. */
+static Value *shift(const Value *x, int axis, int64_t distance) {
+    int64_t before[GPNPU_MAX_RANK] = {0};
+    int64_t after[GPNPU_MAX_RANK] = {0};
+    before[axis] = distance;
+    after[axis] = -distance;
+    return value_pad(x, before, after, 0);
+}
+
+/* Each round doubles how many elements a sum holds. */
+static Value *rewrite_running_sum(Call *call) {
+    Value *x = call_input(call, 0);
+    int axis = call_axis(call, call_input_integer(call, 1), x->shape.rank);
+    int64_t direction = call_integer(call, "reverse", 0) ? -1 : 1;
+    if (call_integer(call, "exclusive", 0))
+        x = shift(x, axis, direction);
+    for (int64_t held = 1; held < x->shape.extents[axis]; held *= 2)
+        x = value_add(x, shift(x, axis, direction * held));
+    return x;
+}
+
 static Value *rewrite_softmax(Call *call) {
     Value *x = call_input(call, 0);
     bool logarithmic = call->row->variant;
@@ -121,14 +142,39 @@ static Value *rewrite_batch_norm(Call *call) {
     }
     Value *gain =
         value_binary(MAP_DIV, by_channel(call, 1), deviation_of(call, by_channel(call, 4)));
-    Value *shift = value_multiply(by_channel(call, 3), gain);
-    return scale_and_shift(x, gain, value_binary(MAP_SUB, by_channel(call, 2), shift));
+    Value *centre = value_multiply(by_channel(call, 3), gain);
+    return scale_and_shift(x, gain, value_binary(MAP_SUB, by_channel(call, 2), centre));
 }
 
 static Value *rewrite_instance_norm(Call *call) {
     Value *x = call_input_of_rank(call, 0, 2, GPNPU_MAX_RANK);
     return scale_and_shift(standardise(call, x, axis_range(2, x->shape.rank)).normalised,
                            by_channel(call, 1), by_channel(call, 2));
+}
+
+static Value *rewrite_group_norm(Call *call) {
+    Value *x = call_input_of_rank(call, 0, 2, GPNPU_MAX_RANK);
+    int64_t groups = call_bounded(call, "num_groups", call_integer(call, "num_groups", 0), 1);
+    Value *grouped = value_reshape(
+        x, SHAPE(x->shape.extents[0], groups, value_span(x, 1, x->shape.rank) / groups));
+    Value *y = standardise(call, grouped, axis_range(2, 3)).normalised;
+    /* Before opset 21, the scale and the bias had a number for each group, not each channel. */
+    if (call->opset >= 21)
+        y = value_reshape(y, &x->shape);
+    y = scale_and_shift(y, value_align(call_input(call, 1), 1, y->shape.rank),
+                        value_align(call_input(call, 2), 1, y->shape.rank));
+    return value_reshape(y, &x->shape);
+}
+
+static Value *rewrite_lp_norm(Call *call) {
+    static const double least_length = 1e-12; /* so that a vector of zeros stays one */
+    Value *x = call_input(call, 0);
+    int axis = call_axis(call, call_integer(call, "axis", -1), x->shape.rank);
+    int64_t order = call_integer(call, "p", 2);
+    if (order != 1 && order != 2)
+        CALL_INVALID(call, "p must be 1 or 2");
+    Value *length = reduce(order == 1 ? L1 : L2, x, 1U << axis);
+    return value_binary(MAP_DIV, x, value_with(MAP_MAX, length, least_length));
 }
 
 static unsigned layer_axes(const Call *call) {
@@ -157,9 +203,12 @@ const Operator onnx_reduction_operators[] = {
     {"ArgMin", rewrite_arg, REDUCE_MIN, "axis keepdims select_last_index", ""},
     {"BatchNormalization", rewrite_batch_norm, 0, "epsilon is_test momentum spatial training_mode",
      ""},
+    {"CumSum", rewrite_running_sum, 0, "exclusive reverse", "Known axis."},
+    {"GroupNormalization", rewrite_group_norm, 0, "epsilon num_groups stash_type", ""},
     {"InstanceNormalization", rewrite_instance_norm, 0, "epsilon", ""},
     {"LayerNormalization", rewrite_layer_norm, 0, "axis epsilon stash_type", ""},
     {"LogSoftmax", rewrite_softmax, true, "axis", ""},
+    {"LpNormalization", rewrite_lp_norm, 0, "axis p", ""},
     REDUCE("ReduceL1", L1),
     REDUCE("ReduceL2", L2),
     REDUCE("ReduceLogSum", LOG_SUM),

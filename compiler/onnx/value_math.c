@@ -65,6 +65,7 @@ static OnnxType map_type(MapFunction function, const Value *const *inputs) {
     if (function == MAP_LESS || function == MAP_EQUAL)
         return ONNX_BOOL;
     const Value *const *data = inputs + (function == MAP_SELECT);
+    g_assert(data[0]);
     return data[1] && value_is_integral(data[0]) && !value_is_integral(data[1]) ? data[1]->type
                                                                                 : data[0]->type;
 }

@@ -42,6 +42,8 @@ static Node *respell_map(Graph *graph, Node *node) {
     float scalar;
     if (function == MAP_SELECT && node_is_uniform(x, &scalar))
         return node->inputs[scalar != 0 ? 1 : 2];
+    if (function == MAP_EQUAL && x == y)
+        return graph_fill(graph, &node->shape, 1);
     if (commutes(function) && node_is_constant(x))
         return graph_binary(graph, function, y, x);
     if (node->input_count != 2 || !node_is_constant(y))

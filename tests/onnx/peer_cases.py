@@ -241,7 +241,42 @@ def elements():
     yield single("QuantizeLinear", x, steps() / 200, whole(np.int16) // 4)
 
 
+def einsums():
+    for equation, *shapes in (
+        ("abc,cde->abde", [2, 3, 4], [4, 2, 5]),
+        ("aecd, abcd -> acbe", [2, 3, 2, 4], [2, 5, 2, 4]),
+        ("...ij,...jk", [2, 1, 3, 4], [1, 3, 4, 2]),
+        ("i...,j->j...", [3, 2, 4], [5]),
+        ("bn,anm,bm->ba", [2, 3], [4, 3, 5], [2, 5]),
+        ("cba", [2, 3, 4]),
+        ("i,i", [6], [6]),
+    ):
+        rest = [pick(data, reals)(*shape) for shape in shapes[1:]]
+        yield single("Einsum", data(*shapes[0]), *rest, equation=equation)
+
+
+def normalisations():
+    x = data(2, 6, 5)
+    yield single("GroupNormalization", x, reals(3), reals(3), num_groups=3, opset=18)
+    yield single("GroupNormalization", x, reals(6), reals(6), num_groups=2, epsilon=0.1)
+    yield single("LpNormalization", x, axis=1, p=1)
+    yield single("LpNormalization", Fed(np.float32([[0, 0, 0], [1, -2, 3]])))
+
+
 def structures():
+    yield written(
+        """guarded (float[2, 4] x, bool[4] keep) => (float[2, 4] y)
+            <float never = {-3e38}, float zero = {0}> {
+            scores = Where (keep, x, never)
+            shares = Softmax (scores)
+            lost = IsNaN (shares)
+            y = Where (lost, zero, shares)
+        }""",
+        reals(2, 4),
+        np.array([True, False, True, True]),
+    )
+    yield single("CumSum", Fed(ints(between(0, 1, (2, 37)))), ints(-1), exclusive=1, reverse=1)
+    yield single("OneHot", Fed(ints([[0, -1], [7, 2]])), ints(4), np.float32([-1, 2]), axis=1)
     yield written(
         """functions (float[2, 3] x) => (float[2, 3] y) {
             a = local.Twice <slope = 0.5> (x)
@@ -346,7 +381,7 @@ def save(folder, model, feeds):
 def main(folder, rounds="8"):
     families = convolutions, pools, products, recurrences, resizings, indexing, signals, elements
     cases = [case for _ in range(int(rounds)) for family in families for case in family()]
-    for number, (model, feeds) in enumerate([*cases, *structures()]):
+    for number, (model, feeds) in enumerate([*cases, *structures(), *einsums(), *normalisations()]):
         save(Path(folder) / f"{model.graph.name}_{number}", model, feeds)
 
 
