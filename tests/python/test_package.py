@@ -62,6 +62,7 @@ class CompositionTest(PackageTest):
                     -1, 3
                 ),
                 "clipped": np.clip(x, -0.25, 0.5),
+                "half clipped": np.clip(x, None, 0.5) + y.clip(0, None),
                 "operator": gpnpu.op("LeakyRelu", gpnpu.op("Gather", x, [3, 0], axis=0), alpha=0.5),
                 "constant": np.array([1.5, -2]),
                 "same": y,
@@ -88,6 +89,11 @@ class CompositionTest(PackageTest):
         x = noise(2, 3)
         assert_allclose(gpnpu.op("Softmax", x, axis=0), np.exp(x) / np.exp(x).sum(0), atol=1e-6)
         assert_allclose(gpnpu.op("Tile", x, [1, 2]), np.tile(x, [1, 2]))
+
+    def test_an_attribute_may_be_a_list_of_words(self):
+        x, weights, echoes = noise(1, 1, 3), noise(1, 2, 3), noise(1, 2, 2)
+        y = gpnpu.op("RNN", x, weights, echoes, hidden_size=2, activations=["Relu"])
+        assert_allclose(y.ravel(), np.maximum(weights[0] @ x.ravel(), 0), atol=1e-6)
 
     def test_slices_and_constants_of_a_model(self):
         front, back = self.model.slice(end="hidden"), self.model.slice("hidden", ["logit"])

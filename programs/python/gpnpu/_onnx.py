@@ -1,13 +1,19 @@
 """Writes an ONNX model of one node. Arithmetic and custom kernels reach the compiler as such models,
-so the importer's checks and broadcasting rules apply to them too."""
+so the importer's checks and broadcasting rules apply to them too.
+
+The onnx package would do it, but is far larger than this one, which needs only NumPy. A message is
+written as its fields, each under the number that onnx.proto gives it.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-OPSET = 18
+IR_VERSION, OPSET = 8, 18
 FLOAT, INT64 = 1, 7  # element types
+# By NumPy's kind: an attribute's type and field for one value, and for a list of them.
+ATTRIBUTE_TYPES = {"f": ((1, 2), (6, 7)), "i": ((2, 3), (7, 8)), "U": ((3, 4), (8, 9))}
 
 
 def varint(number: int) -> bytes:
@@ -30,17 +36,21 @@ def message(*fields: tuple[int, int | float | str | bytes]) -> bytes:
 
 
 def attribute(name: str, value: Any) -> bytes:
-    """An AttributeProto, whose field 20 says which of the others holds the value."""
-    if isinstance(value, str):
-        return message((1, name), (20, 3), (4, value))
+    """An AttributeProto: name (1), type (20), and the value in that type's field."""
     array = np.asarray(value)
     if array.ndim > 1:
         extents = ((1, extent) for extent in array.shape)
         tensor = message(*extents, (2, FLOAT), (9, array.astype("<f4").tobytes()))
         return message((1, name), (20, 4), (5, tensor))
-    kinds = {(0, True): (1, 2), (0, False): (2, 3), (1, True): (6, 7), (1, False): (7, 8)}
-    kind, field = kinds[array.ndim, array.dtype.kind == "f"]
-    return message((1, name), (20, kind), *((field, number) for number in array.ravel().tolist()))
+    one, many = ATTRIBUTE_TYPES.get(array.dtype.kind, ATTRIBUTE_TYPES["i"])
+    kind, field = many if array.ndim else one
+    return message((1, name), (20, kind), *((field, item) for item in array.ravel().tolist()))
+
+
+def declaration(name: str, element_type: int) -> bytes:
+    """A ValueInfoProto: name (1) and type (2), which is a tensor of any shape."""
+    tensor_type = message((1, element_type))
+    return message((1, name), (2, message((1, tensor_type))))
 
 
 def one_node(
@@ -49,15 +59,16 @@ def one_node(
     """`operator` is "Add", or "domain.Type". The node and its output are both called `name`."""
     domain, _, kind = operator.rpartition(".")
     inputs = {f"{name}.{index}": element for index, element in enumerate(input_types)}
+    # NodeProto: input (1), output (2), name (3), op_type (4), attribute (5), domain (7).
     node = message(
         *((1, given) for given in inputs),
         *[(2, name), (3, name), (4, kind), (7, domain)],
         *((5, attribute(*item)) for item in attributes.items()),
     )
-    declared = (
-        message((1, given), (2, message((1, message((1, element))))))
-        for given, element in inputs.items()
-    )
-    graph = message((1, node), *((11, given) for given in declared), (12, message((1, name))))
+    # GraphProto: node (1), input (11), output (12).
+    declared = ((11, declaration(*item)) for item in inputs.items())
+    graph = message((1, node), *declared, (12, message((1, name))))
+    # ModelProto: ir_version (1), graph (7), and opset_import (8) of domain (1) and version (2).
     opsets = {domain: 1, "": OPSET}
-    return message((1, 8), (7, graph), *((8, message((1, d), (2, v))) for d, v in opsets.items()))
+    imports = ((8, message((1, owner), (2, version))) for owner, version in opsets.items())
+    return message((1, IR_VERSION), (7, graph), *imports)

@@ -179,7 +179,11 @@ class Tensor(NDArrayOperatorsMixin):
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
         return self._reduce("ReduceMin", axis, keepdims)
 
-    def clip(self, low: float, high: float) -> Tensor:
+    def clip(self, low: float | None, high: float | None) -> Tensor:
+        if low is None:
+            return self if high is None else self.trace.node("Min", [self, real(high)], {})
+        if high is None:
+            return self.trace.node("Max", [self, real(low)], {})
         return self.trace.node("Clip", [self, real(low), real(high)], {})
 
     def reshape(self, *shape: Any) -> Tensor:
