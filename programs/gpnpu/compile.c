@@ -82,11 +82,14 @@ static bool save(const GpnpuQuantised *quantised, const GpnpuProgram *program, G
 static bool compile(const Compilation *compilation, const GpnpuMachine *machine, GError **error) {
     g_autoptr(GPtrArray) calibration = NULL;
     g_autoptr(GpnpuModel) model = gpnpu_source_load(&compilation->source, &calibration, error);
+    /* Only now is it known which other files hold the model's weights. */
+    if (!model || !outputs_spare_all(gpnpu_model_files(model), error))
+        return false;
     GpnpuCompileOptions options = compilation->options;
     options.calibration = calibration;
     options.dump_after = (const char *const *)given.dumps;
     options.dump = print_dump;
-    g_autoptr(GpnpuQuantised) quantised = model ? gpnpu_quantise(model, &options, error) : NULL;
+    g_autoptr(GpnpuQuantised) quantised = gpnpu_quantise(model, &options, error);
     if (!quantised)
         return false;
     if (given.tensors)

@@ -27,8 +27,15 @@ static bool check_outputs(const Session *session, GpnpuEvaluation *evaluation, G
     if (!outputs_claim(given.scores, error))
         return false;
     evaluation->check_clip = outputs_replace_any() ? outputs_spare : NULL;
-    return outputs_spare(given.protocol, error) && outputs_spare(given.model, error) &&
-           outputs_spare_database(given.database, error) && session_spare_files(session, error);
+    return outputs_spare(given.protocol, error) && outputs_spare_database(given.database, error) &&
+           session_spare_files(session, error);
+}
+
+static GpnpuModel *load_model(const Session *session, GError **error) {
+    g_autoptr(GpnpuModel) model =
+        gpnpu_job_load_model(&session->job, given.model, NULL, options_kernel_files(), error);
+    bool is_spared = model && outputs_spare_all(gpnpu_model_files(model), error);
+    return is_spared ? g_steal_pointer(&model) : NULL;
 }
 
 static bool run(char **arguments, GError **error) {
@@ -38,15 +45,17 @@ static bool run(char **arguments, GError **error) {
     GpnpuEvaluation evaluation = {.protocol_path = given.protocol,
                                   .clip_folder = arguments[1],
                                   .output = given.output,
-                                  .threshold = given.threshold ? &threshold : NULL,
-                                  .model_path = given.model,
-                                  .kernel_files = options_kernel_files()};
+                                  .threshold = given.threshold ? &threshold : NULL};
     g_auto(Session) session = {0};
     if (!options_real("--threshold", given.threshold, &threshold, error) ||
         !spread_parse(given.database, &evaluation.shard, error) ||
         !options_session(arguments[0], &session, error) ||
         !check_outputs(&session, &evaluation, error))
         return false;
+    g_autoptr(GpnpuModel) model = given.model ? load_model(&session, error) : NULL;
+    if (given.model && !model)
+        return false;
+    evaluation.model = model;
 
     if (spread_wants_slurm())
         return gpnpu_job_evaluate(&session.job, &evaluation, error) &&

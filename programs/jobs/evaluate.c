@@ -14,7 +14,6 @@
 typedef struct {
     const GpnpuJob *job;
     const GpnpuEvaluation *evaluation;
-    const GpnpuModel *model; /* or NULL */
     int output;
     Study study;
     const char *text; /* the protocol's */
@@ -108,7 +107,7 @@ static bool next_trial(void *user, Attempt *attempt) {
 
 static void run_float(void *user, const Reader *reader G_GNUC_UNUSED, Attempt *attempt) {
     const Evaluator *evaluator = user;
-    float_model_run(evaluator->model, evaluator->job->program, attempt, NULL, NULL);
+    float_model_run(evaluator->evaluation->model, evaluator->job->program, attempt, NULL, NULL);
 }
 
 static bool record_trial(void *user, const Attempt *attempt, const GpnpuRunRecord *record,
@@ -163,7 +162,7 @@ static bool fingerprint_setting(GChecksum *fingerprint, const Evaluator *evaluat
     fingerprint_add_machine(fingerprint, job->machine ? job->machine : &job->program->machine);
     fingerprint_add_number(fingerprint, evaluator->output);
     fingerprint_add_list(fingerprint, job->fixed);
-    return fingerprint_add_file(fingerprint, evaluation->model_path, error);
+    return !evaluation->model || fingerprint_add_model(fingerprint, evaluation->model, error);
 }
 
 /* With the wrong folder, every trial would fail, and an earlier score file be emptied. Unless the
@@ -228,7 +227,7 @@ static int64_t evaluate(Evaluator *evaluator, GError **error) {
     Steps steps = {.stage = "evaluate",
                    .total = evaluator->study.pending_count,
                    .next = next_trial,
-                   .examine = evaluator->model ? run_float : NULL,
+                   .examine = evaluation->model ? run_float : NULL,
                    .deliver = record_trial,
                    .user = evaluator};
     return runner_run(job, &steps, error) ? evaluator->study.id : 0;
@@ -238,18 +237,13 @@ int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluatio
     int output = choose_output(job->program, evaluation->output, error);
     if (output < 0 || !check_output(gpnpu_program_output(job->program, output), error))
         return 0;
+    if (evaluation->model && !float_model_check(job, evaluation->model, error))
+        return 0;
     g_autoptr(GBytes) protocol =
         gpnpu_file_load(evaluation->protocol_path, PROTOCOL_MOST_BYTES, error);
     if (!protocol)
         return 0;
-    g_autoptr(GpnpuModel) model = NULL;
-    if (evaluation->model_path) {
-        model = gpnpu_job_load_model(job, evaluation->model_path, NULL, evaluation->kernel_files,
-                                     error);
-        if (!model)
-            return 0;
-    }
-    Evaluator evaluator = {.job = job, .evaluation = evaluation, .model = model, .output = output};
+    Evaluator evaluator = {.job = job, .evaluation = evaluation, .output = output};
     evaluator.text = g_bytes_get_data(protocol, &evaluator.text_bytes);
     return evaluate(&evaluator, error);
 }

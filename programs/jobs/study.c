@@ -56,9 +56,9 @@ bool fingerprint_add_file(GChecksum *fingerprint, const char *path, GError **err
     return true;
 }
 
-bool fingerprint_add_files(GChecksum *fingerprint, const char *const *paths, GError **error) {
-    for (; paths && *paths; paths++)
-        if (!fingerprint_add_file(fingerprint, *paths, error))
+bool fingerprint_add_model(GChecksum *fingerprint, const GpnpuModel *model, GError **error) {
+    for (const char *const *path = gpnpu_model_files(model); *path; path++)
+        if (!fingerprint_add_file(fingerprint, *path, error))
             return false;
     return true;
 }

@@ -12,7 +12,8 @@ void fingerprint_add_number(GChecksum *fingerprint, double number);
 void fingerprint_add_list(GChecksum *fingerprint, const char *const *texts);
 void fingerprint_add_machine(GChecksum *fingerprint, const GpnpuMachine *machine);
 bool fingerprint_add_file(GChecksum *fingerprint, const char *path, GError **error);
-bool fingerprint_add_files(GChecksum *fingerprint, const char *const *paths, GError **error);
+/* Every file that it was read from: its own, its weights' and its kernels'. */
+bool fingerprint_add_model(GChecksum *fingerprint, const GpnpuModel *model, GError **error);
 
 typedef struct {
     GpnpuProfile *profile;

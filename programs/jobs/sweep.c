@@ -87,7 +87,10 @@ static void *next_point(void *user) {
     return NULL;
 }
 
-static GPtrArray *zero_inputs(const GpnpuProgram *program) {
+/* The first calibration input, or else zeros. The caller unrefs it. */
+static GPtrArray *sweep_input(const Sweeper *sweeper, const GpnpuProgram *program) {
+    if (sweeper->calibration)
+        return g_ptr_array_ref(sweeper->calibration->pdata[0]);
     GPtrArray *inputs = tensor_array_new();
     for (guint port = 0; port < program->inputs->len; port++)
         g_ptr_array_add(inputs, gpnpu_tensor_new(&gpnpu_program_input(program, port)->shape));
@@ -107,10 +110,10 @@ static void run_point(void *user, const QueueWorker *worker, void *item) {
         point->program ? gpnpu_simulator_new(point->program, NULL, &point->error) : NULL;
     if (!simulator)
         return;
-    g_autoptr(GPtrArray) zeros = sweeper->calibration ? NULL : zero_inputs(point->program);
+    g_autoptr(GPtrArray) one_core = sweep_input(sweeper, point->program);
     g_autoptr(GPtrArray) inputs = g_ptr_array_new();
     for (int core = 0; core < runner_batch_size(point->program); core++)
-        g_ptr_array_extend(inputs, zeros ? zeros : sweeper->calibration->pdata[0], NULL, NULL);
+        g_ptr_array_extend(inputs, one_core, NULL, NULL);
     GpnpuRunOptions options = sweeper->job->options;
     options.observer = worker->observer;
     int64_t began_microseconds = g_get_monotonic_time();
@@ -181,7 +184,6 @@ static void fingerprint_data(GChecksum *fingerprint, const Sweeper *sweeper) {
 }
 
 static bool fingerprint_sweep(GChecksum *fingerprint, const Sweeper *sweeper, GError **error) {
-    const GpnpuModelSource *source = &sweeper->sweep->source;
     const GpnpuCompileOptions *options = &sweeper->sweep->options;
     grid_fingerprint(sweeper->grid, fingerprint);
     fingerprint_data(fingerprint, sweeper);
@@ -191,9 +193,8 @@ static bool fingerprint_sweep(GChecksum *fingerprint, const Sweeper *sweeper, GE
     fingerprint_add_list(fingerprint, options->pins);
     fingerprint_add_list(fingerprint, options->disabled_passes);
     fingerprint_add_list(fingerprint, options->enabled_passes);
-    return fingerprint_add_file(fingerprint, source->path, error) &&
-           fingerprint_add_file(fingerprint, options->ranges_path, error) &&
-           fingerprint_add_files(fingerprint, source->load.kernel_files, error);
+    return fingerprint_add_model(fingerprint, sweeper->model, error) &&
+           fingerprint_add_file(fingerprint, options->ranges_path, error);
 }
 
 static int64_t sweep_points(Sweeper *sweeper, GError **error) {

@@ -7,7 +7,8 @@ GpnpuTensor *tensor_try_new(const GpnpuShape *shape, GError **error) {
     float *data = g_try_malloc0(bytes);
     if (data)
         return g_memdup2(&(GpnpuTensor){*shape, data}, sizeof(GpnpuTensor));
-    gpnpu_fail(error, GPNPU_ERROR_CAPACITY, "this host cannot provide %.0f MB for its values",
+    gpnpu_fail(error, GPNPU_ERROR_CAPACITY,
+               "not enough memory: this host cannot provide %.0f MB for its values",
                (double)bytes / (1 << 20));
     return NULL;
 }

@@ -59,6 +59,19 @@ STREAMING = onnx_model(
 FREE_LENGTH = onnx_model({"x": [1, "n"]}, [("Relu", ["x"], "y")], {"y": [1, "n"]}, {})
 
 
+def write_split_model(folder, weights):
+    """Writes split.onnx, whose logit is its 64 samples times the weights in split.data."""
+    encode = onnx_writer.encode
+    model = onnx_writer.Model(opset=13)
+    location = encode(13, encode(1, "location") + encode(2, "split.data"))
+    tensor = onnx_writer.repeat(1, [64, 1]) + encode(2, 1) + encode(8, "w") + location
+    model.graph.append(encode(5, tensor + encode(14, 1)))  # an initialiser, marked as external
+    model.node("MatMul", model.input("waveform", [1, 64]), "w", name="logit")
+    model.output("logit", [1, 1])
+    (folder / "split.onnx").write_bytes(model.to_bytes())
+    np.asarray(weights, "<f4").tofile(folder / "split.data")
+
+
 def copy_source(samples, output="copy", kept=None):
     """Assembly for a program whose output is the start of its 16-bit input."""
     kept = kept or samples

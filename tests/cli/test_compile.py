@@ -1,6 +1,7 @@
 """gpnpu compile and validate, on small models whose answers NumPy gives."""
 
 import json
+import os
 
 import numpy as np
 from samples import (
@@ -62,6 +63,26 @@ class CompileTest(CommandTest):
         result = self.gpnpu("compile", "model.onnx", "--ranges", "r.json", "-o", "q.elf")
         self.assertEqual(result.stderr, "")
         np.testing.assert_allclose(self.simulated("q.elf"), self.logits, atol=0.05)
+
+    def test_files_as_people_save_and_name_them_give_the_same_results(self):
+        self.write("m.ini", "pe_rows = 4\nocm_size = 1MB\n")
+        self.compile("--machine=m.ini", "--save-ranges=r.json")
+        clean = self.run_json("p.elf", "clips/0.wav")[0]
+        ranges = (self.folder / "r.json").read_text()
+
+        home = self.folder / "мои файлы 声"
+        self.write(home / "m.ini", "\ufeff; mine\r\n\r\n\tPE_Rows\t= 4\r\nOCM_SIZE=1 mb # less\r\n")
+        self.write(home / "r.json", "\ufeff// mine\r\n" + ranges.replace("\n", "\r\n\r\n\t"))
+        for name in ["model.onnx", "clips"]:
+            (self.folder / name).rename(home / name)
+        for locale in ["C", "C.UTF-8"]:
+            environment = {**os.environ, "LC_ALL": locale}
+            words = ["--machine", home / "m.ini", "--ranges", home / "r.json", "-o", home / "p"]
+            self.gpnpu("compile", home / "model.onnx", *words, env=environment)
+            words = [home / "p", home / "clips/0.wav", "--json", "--db", home / "runs"]
+            run = json.loads(self.gpnpu("run", *words, env=environment).stdout)
+            self.assertEqual(run, {**clean, "input": str(home / "clips/0.wav")})
+        self.assertEqual(self.count_runs(home / "runs"), 2)
 
     def test_without_calibration_both_steps_warn(self):
         self.assertIn("warning", self.gpnpu("compile", "model.onnx", "-o", "p.elf").stderr)

@@ -103,6 +103,15 @@ class EvalTest(CommandTest):
         self.assertIn("7 of 8 trials are done", result.stderr)
         self.assertEqual((self.scores(), self.count_runs("e.db")), (SCORES, 8))
 
+    def test_a_bad_clip_gets_no_score_and_a_silent_one_a_warning(self):
+        write_wav(self.folder / "clips/LA_E_1.wav", [])
+        cut = write_wav(self.folder / "clips/LA_E_2.wav", [0.5, 0, 0.5, 0] * 9)
+        cut.write_bytes(cut.read_bytes()[:50])
+        write_wav(self.folder / "clips/LA_E_3.wav", [0.5] * 4)
+        said = self.gpnpu(*EVAL, "--scores", "scores.txt", status=1).stderr
+        self.assertRegex(said, r"1.wav: .*empty\n.*2.wav: .*cut short.*\n.*3.wav: .*silent")
+        self.assertEqual(self.scores(), SCORES[2:])
+
     def test_other_clips_or_another_program_start_afresh(self):
         self.gpnpu(*EVAL, "--db", "e.db")
         (self.folder / "clips").rename(self.folder / "others")

@@ -23,7 +23,9 @@ class SmallHost(CommandTest):
         np.save(self.folder / "small.npy", noise(4))
         np.lib.format.open_memmap(self.folder / "large.npy", "w+", "f4", (120 << 20,))  # sparse
         result = self.fail_once("run", "program.elf", "large.npy", "small.npy", "-j1")
-        self.assertRegex(result.stderr, "large.npy: this host cannot provide 48[01] MB")
+        self.assertRegex(
+            result.stderr, "large.npy: not enough memory: this host cannot provide 48[01] MB"
+        )
         self.assertIn("small.npy", result.stdout)
 
     def test_the_clip_that_fills_the_memory_is_named(self):
@@ -32,7 +34,9 @@ class SmallHost(CommandTest):
         result = self.gpnpu(
             "compile", "wide.ir", "--calibrate", *clips, "-o", "p", status=1, preexec_fn=cap_memory
         )
-        self.assertRegex(result.stderr, r"a.wav: this host cannot provide 114 MB .*\n$")
+        self.assertRegex(
+            result.stderr, r"a.wav: not enough memory: this host cannot provide 114 MB .*\n$"
+        )
 
     def test_any_other_refusal_is_one_line_and_spares_the_earlier_file(self):
         np.lib.format.open_memmap(self.folder / "x.npy", "w+", "u1", (100 << 20,))[0] = 1

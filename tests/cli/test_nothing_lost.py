@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import numpy as np
-from samples import noise, tensor_proto, write_detector, write_wav
+from samples import noise, tensor_proto, write_detector, write_split_model, write_wav
 from support import GPNPU, CommandTest, require, require_tool
 
 INCOMPLETE_RUNS = """
@@ -69,6 +69,13 @@ class Slips(DetectorTest):
                 f"{EVAL} --model model.onnx --scores model.onnx",
                 f"{EVAL} --machine machine.ini --scores machine.ini",
             ]
+        )
+
+    def test_no_output_replaces_a_model_s_external_weights(self):
+        write_split_model(self.folder, noise(64))
+        self.gpnpu("compile", "split.onnx", "-o", "p.elf")
+        self.check_refused(
+            ["compile split.onnx -o split.data", f"{EVAL} --model split.onnx --scores split.data"]
         )
 
     def test_scores_replace_no_clip(self):

@@ -1,6 +1,6 @@
 """gpnpu sweep, on one host and in shards."""
 
-from samples import write_detector
+from samples import noise, write_detector, write_split_model
 from support import CommandTest
 
 SWEEP = ["sweep", "model.onnx", "--calibrate", "clips"]
@@ -70,6 +70,12 @@ class SweepTest(CommandTest):
         for database in ["all.db", "1.db"]:
             self.assertEqual(self.sql(database, POINTS), self.sql("whole.db", POINTS))
             self.assertEqual(self.count_runs(database), 8)
+
+    def test_other_external_weights_are_another_sweep(self):
+        for seed in [0, 0, 1]:
+            write_split_model(self.folder, noise(64, seed))
+            self.gpnpu("sweep", "split.onnx", "--vary", "pe_rows=4,8", "--db", "s.db")
+        self.assertEqual(self.count_runs("s.db"), 4)
 
     def test_other_calibration_is_another_sweep(self):
         for calibration in [["--calibrate", "clips"], ["--calibrate", "clips/0.wav"], []]:

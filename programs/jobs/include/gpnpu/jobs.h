@@ -160,8 +160,7 @@ typedef struct {
     const char *protocol_path, *clip_folder;
     const char *output;      /* the score; NULL for "logit", else "score", else the only output */
     const double *threshold; /* NULL for 0.5 where the output is a probability, and else 0 */
-    const char *model_path;  /* for the agreement with float; may be NULL */
-    const char *const *kernel_files;
+    const GpnpuModel *model; /* from gpnpu_job_load_model, for the agreement with float; or NULL */
     /* Unless NULL, it is shown every clip before any work, and may refuse the evaluation. */
     bool (*check_clip)(const char *path, GError **error);
     GpnpuShard shard;
