@@ -144,8 +144,8 @@ static Node *log_of_scales(const Sharer *sharer, const Node *mantissas) {
     if (!sharer->factors)
         return graph_with_scalar(graph, MAP_MUL, spread_over(sharer, sharer->shifts, mantissas),
                                  -degree * (float)M_LN2);
-    Node *logs = graph_binary(graph, MAP_ADD, graph_unary(graph, MAP_LOG, sharer->factors),
-                              graph_with_scalar(graph, MAP_MUL, sharer->shifts, (float)M_LN2));
+    Node *logs = graph_with_scalar(graph, MAP_MUL, sharer->shifts, (float)M_LN2);
+    logs = graph_binary(graph, MAP_ADD, graph_unary(graph, MAP_LOG, sharer->factors), logs);
     return spread_over(sharer, graph_with_scalar(graph, MAP_MUL, logs, -degree), mantissas);
 }
 

@@ -147,7 +147,7 @@ START_TEST(tangled_families_keep_the_meaning) {
         for (guint output = 0; output < before->len; output++) {
             const GpnpuTensor *expected = before->pdata[output], *actual = after->pdata[output];
             for (int64_t i = gpnpu_shape_elements(&expected->shape); i-- > 0;) {
-                double error = fabs(actual->data[i] / expected->data[i] - 1);
+                double error = fabs((double)actual->data[i] / expected->data[i] - 1);
                 worst = error <= worst ? worst : error;
             }
         }
