@@ -5,6 +5,9 @@
  * be an older node, or another primitive than the one asked for. A view that repeats a constant
  * stays a view: see node_is_constant. A result with no elements is an empty constant.
  *
+ * Nodes run in the order that they are made, and C leaves the order of a call's arguments open. So
+ * where two arguments would each make a node, make one of them beforehand.
+ *
  * Arguments must be valid, with axes counted from 0: check a model's before building from them. */
 #ifndef COMPILER_GRAPH_BUILD_H
 #define COMPILER_GRAPH_BUILD_H

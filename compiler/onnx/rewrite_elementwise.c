@@ -187,13 +187,14 @@ static Value *leak(const Value *x, const Value *slope) {
         gentle = slopes[index] >= 0 && slopes[index] <= 1;
     if (gentle)
         return value_binary(MAP_MAX, x, value_multiply(x, slope));
-    return value_add(value_with(MAP_MAX, x, 0), value_multiply(value_with(MAP_MIN, x, 0), slope));
+    Value *leaked = value_multiply(value_with(MAP_MIN, x, 0), slope);
+    return value_add(value_with(MAP_MAX, x, 0), leaked);
 }
 
 static Value *elu(const Value *x, double alpha) {
     Value *decay = value_unary(MAP_EXP, value_with(MAP_MIN, x, 0));
-    return value_add(value_with(MAP_MAX, x, 0),
-                     value_with(MAP_MUL, value_with(MAP_SUB, decay, 1), alpha));
+    Value *below = value_with(MAP_MUL, value_with(MAP_SUB, decay, 1), alpha);
+    return value_add(value_with(MAP_MAX, x, 0), below);
 }
 
 ActivationKind rewrite_activation_named(const Call *call, const char *name) {

@@ -63,7 +63,9 @@ static Value *gather_elements(const Value *x, int axis, const Value *indices) {
                                     value_span(x, other + 1, rank));
         bases = bases ? value_add(bases, offsets) : offsets;
     }
-    return gather(merge_leading(x, rank), 0, bases ? value_add(rows, bases) : rows);
+    if (bases)
+        rows = value_add(rows, bases);
+    return gather(merge_leading(x, rank), 0, rows);
 }
 
 static bool repeats_along(const Value *value, int axis) {
@@ -239,12 +241,13 @@ static Value *top_by_rank(const Value *x, int64_t count) {
     Value *own = value_unsqueeze(x, last + 1);
     Value *other = value_unsqueeze(x, last);
     Value *places = value_count_up(x->importer, x->shape.extents[last]);
-    Value *ahead = value_select(value_binary(MAP_LESS, places, value_unsqueeze(places, 1)),
-                                value_not(value_binary(MAP_LESS, other, own)),
-                                value_binary(MAP_LESS, own, other));
+    Value *greater = value_binary(MAP_LESS, own, other);
+    Value *no_less = value_not(value_binary(MAP_LESS, other, own));
+    Value *further_left = value_binary(MAP_LESS, places, value_unsqueeze(places, 1));
+    Value *ahead = value_select(further_left, no_less, greater);
     Value *ranks = value_reduce(REDUCE_SUM, value_cast(ahead, ONNX_INT64), 1U << (last + 1));
-    Value *found = value_binary(MAP_EQUAL, value_reshape(ranks, &other->shape),
-                                value_unsqueeze(value_count_up(x->importer, count), 1));
+    Value *wanted = value_unsqueeze(value_count_up(x->importer, count), 1);
+    Value *found = value_binary(MAP_EQUAL, value_reshape(ranks, &other->shape), wanted);
     return value_pick(value_reduce(REDUCE_ARGMAX, found, 1U << (last + 1)), last + 1, 0);
 }
 

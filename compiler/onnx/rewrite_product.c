@@ -28,9 +28,8 @@ static Value *convolve(const Convolution *convolution, int first, const Value *i
         }
         if (rank == 2)
             return value_conv(image, weights, bias, product);
-        return value_pick(
-            value_conv(value_unsqueeze(image, 1), value_unsqueeze(weights, 1), bias, product), 1,
-            0);
+        weights = value_unsqueeze(weights, 1);
+        return value_pick(value_conv(value_unsqueeze(image, 1), weights, bias, product), 1, 0);
     }
     /* With more axes, each plane of the kernel is a convolution of its own, over a larger batch. */
     int64_t batch = image->shape.extents[0];
@@ -75,7 +74,8 @@ Value *rewrite_conv_of(const Call *call, const Value *image, const Value *weight
                        const Value *bias) {
     Convolution convolution = {.window = window_of(call, image, weights)};
     convolution.groups = checked_groups(call, image, weights, false);
-    return pad_and_convolve(&convolution, channels_last(image), channels_last(weights), bias);
+    weights = channels_last(weights);
+    return pad_and_convolve(&convolution, channels_last(image), weights, bias);
 }
 
 static Value *rewrite_conv(Call *call) {
@@ -134,9 +134,10 @@ Value *rewrite_gemm_of(const Call *call, const Value *left, const Value *right, 
     float beta = call_real(call, "beta", 1);
     bias = bias && beta != 0 ? value_with(MAP_MUL, bias, beta) : NULL;
     if (bias && alpha == 1 && !value_is_constant(left) &&
-        value_span(bias, 0, bias->shape.rank - 1) == 1)
-        return value_linear(left, value_move_axis(right, 0, 1),
-                            value_reshape(bias, SHAPE(value_elements(bias))));
+        value_span(bias, 0, bias->shape.rank - 1) == 1) {
+        bias = value_reshape(bias, SHAPE(value_elements(bias)));
+        return value_linear(left, value_move_axis(right, 0, 1), bias);
+    }
     Value *product = value_with(MAP_MUL, value_matmul(left, right), alpha);
     return bias ? value_add(product, value_broadcast(bias, &product->shape)) : product;
 }

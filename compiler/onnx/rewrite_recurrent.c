@@ -106,9 +106,9 @@ static void read_weights(Direction *direction, const Value *x) {
         recurrent_bias = value_pad(gates_of(direction, recurrent_bias, 0, 0, 2), (int64_t[]){0},
                                    &direction->size, 0);
     }
+    Value *bias = value_add(gates_of(direction, biases, 0, 0, count), recurrent_bias);
     direction->gates =
-        value_linear(x, own_part(direction, INPUT_W, SHAPE(rows, x->shape.extents[2])),
-                     value_add(gates_of(direction, biases, 0, 0, count), recurrent_bias));
+        value_linear(x, own_part(direction, INPUT_W, SHAPE(rows, x->shape.extents[2])), bias);
     direction->weights = own_part(direction, INPUT_R, SHAPE(rows, direction->size));
     Value *peepholes = own_part(direction, INPUT_PEEPHOLES, SHAPE(3 * direction->size));
     float number;
@@ -179,7 +179,8 @@ static State lstm_step(const Direction *direction, const Value *gates, State sta
                         ? value_not(input)
                         : lstm_gate(direction, sums, 2, state.cell);
     Value *candidate = activate(direction, 1, gates_of(direction, sums, 1, 3, 1));
-    Value *cell = value_add(value_multiply(forget, state.cell), value_multiply(input, candidate));
+    Value *added = value_multiply(input, candidate);
+    Value *cell = value_add(value_multiply(forget, state.cell), added);
     Value *output = lstm_gate(direction, sums, 1, cell);
     return (State){value_multiply(output, rewrite_activate(cell, direction->activations[2])), cell};
 }

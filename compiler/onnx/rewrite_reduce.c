@@ -140,16 +140,18 @@ static Value *rewrite_batch_norm(Call *call) {
         update_running(call, 2, statistics.variance);
         return scale_and_shift(statistics.normalised, by_channel(call, 1), by_channel(call, 2));
     }
-    Value *gain =
-        value_binary(MAP_DIV, by_channel(call, 1), deviation_of(call, by_channel(call, 4)));
+    Value *deviation = deviation_of(call, by_channel(call, 4));
+    Value *gain = value_binary(MAP_DIV, by_channel(call, 1), deviation);
     Value *centre = value_multiply(by_channel(call, 3), gain);
     return scale_and_shift(x, gain, value_binary(MAP_SUB, by_channel(call, 2), centre));
 }
 
 static Value *rewrite_instance_norm(Call *call) {
     Value *x = call_input_of_rank(call, 0, 2, GPNPU_MAX_RANK);
-    return scale_and_shift(standardise(call, x, axis_range(2, x->shape.rank)).normalised,
-                           by_channel(call, 1), by_channel(call, 2));
+    Value *offset = by_channel(call, 2);
+    Value *gain = by_channel(call, 1);
+    return scale_and_shift(standardise(call, x, axis_range(2, x->shape.rank)).normalised, gain,
+                           offset);
 }
 
 static Value *rewrite_group_norm(Call *call) {

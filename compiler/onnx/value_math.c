@@ -280,9 +280,9 @@ Value *value_linear(const Value *left, const Value *weights, const Value *bias) 
     int64_t rows = value_span(left, 0, last);
     GpnpuShape shape = left->shape;
     shape.extents[last] = weights->shape.extents[0];
+    weights = value_unsqueeze(weights, 0);
     Value *result = product_of(value_reshape(left, SHAPE(1, rows, left->shape.extents[last])),
-                               value_unsqueeze(weights, 0), bias, product_plain(),
-                               SHAPE(1, rows, shape.extents[last]));
+                               weights, bias, product_plain(), SHAPE(1, rows, shape.extents[last]));
     return value_reshape(result, &shape);
 }
 

@@ -132,8 +132,8 @@ static Node *permute_columns(Graph *graph, const Node *node) {
     Node *weights =
         graph_transpose(graph, graph_reshape(graph, node->inputs[1], &kernel), order.axes);
     Node *left = graph_transpose(graph, rows.base, order.axes);
-    return graph_matmul(graph, graph_reshape(graph, left, &rows.shape),
-                        graph_reshape(graph, weights, &node->inputs[1]->shape), &node->product);
+    weights = graph_reshape(graph, weights, &node->inputs[1]->shape);
+    return graph_matmul(graph, graph_reshape(graph, left, &rows.shape), weights, &node->product);
 }
 
 /* The map in the shape of `model`, if every input can be read so without a copy. */

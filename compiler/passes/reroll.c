@@ -259,9 +259,9 @@ static Node *roll(Graph *graph, const Chain *chain) {
         hidden = materialise(graph, &given);
     }
     Recurrence recurrence = {CELL_LSTM, chain->reverse, chain->last->cell->user_count > 1};
-    return graph_recurrent(graph, &recurrence, gates,
-                           graph_constant(graph, SHAPE(width, first->units), state.weights), hidden,
-                           materialise(graph, &first->earlier_cell));
+    Node *cell = materialise(graph, &first->earlier_cell);
+    Node *weights = graph_constant(graph, SHAPE(width, first->units), state.weights);
+    return graph_recurrent(graph, &recurrence, gates, weights, hidden, cell);
 }
 
 static Node *step_of_chain(Graph *graph, Node *node, void *context) {

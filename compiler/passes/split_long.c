@@ -53,8 +53,9 @@ static Node *split_argmax(Graph *graph, const Node *node, const Parts *parts) {
     }
     const GpnpuShape *table = SHAPE(results, count);
     Node *best = graph_reduce(graph, REDUCE_ARGMAX, graph_reshape(graph, maxima, table), 1);
-    Node *is_best = graph_binary(graph, MAP_EQUAL, graph_reshape(graph, best, SHAPE(results, 1)),
-                                 graph_constant_take(graph, SHAPE(count), numbers));
+    Node *each_part = graph_constant_take(graph, SHAPE(count), numbers);
+    Node *is_best =
+        graph_binary(graph, MAP_EQUAL, graph_reshape(graph, best, SHAPE(results, 1)), each_part);
     Node *within = graph_reshape(graph, reduce_parts(graph, REDUCE_ARGMAX, input, parts), table);
     Node *places =
         graph_binary(graph, MAP_ADD, within, graph_constant_take(graph, SHAPE(count), starts));
@@ -84,9 +85,9 @@ static Node *split_matmul(Graph *graph, const Node *node) {
     Node *sum = NULL;
     for (int64_t start = 0; start < depth; start += DEPTH_OF_A_PART) {
         int64_t count = MIN(DEPTH_OF_A_PART, depth - start);
-        Node *part = graph_matmul(graph, graph_slice(graph, node->inputs[0], 2, start, count, 1),
-                                  graph_slice(graph, node->inputs[1], 2, start, count, 1),
-                                  sum ? NULL : &node->product);
+        Node *weights = graph_slice(graph, node->inputs[1], 2, start, count, 1);
+        Node *rows = graph_slice(graph, node->inputs[0], 2, start, count, 1);
+        Node *part = graph_matmul(graph, rows, weights, sum ? NULL : &node->product);
         sum = sum ? graph_binary(graph, MAP_ADD, sum, part) : part;
     }
     return sum;

@@ -85,6 +85,14 @@ static bool find_parities(Layer *layer, Mirror mirror, bool *odd) {
     return true;
 }
 
+/* `function` of each of the first `count` taps and its mirror image. */
+static Node *pair_taps(Graph *graph, MapFunction function, Node *taps, Mirror mirror,
+                       int64_t count) {
+    Node *images = graph_slice(graph, taps, 2, mirror.last, count, -1);
+    return graph_binary(graph, function, graph_slice(graph, taps, 2, mirror.first, count, 1),
+                        images);
+}
+
 static Node *fold_layer(Graph *graph, Layer *layer, Mirror mirror, const bool *odd) {
     int64_t columns = layer->columns, span = mirror.last - mirror.first + 1;
     int64_t sums = (span + 1) / 2, differences = span / 2, unpaired = columns - span;
@@ -104,12 +112,10 @@ static Node *fold_layer(Graph *graph, Layer *layer, Mirror mirror, const bool *o
         memcpy(to + sums, from + first_unpaired, (size_t)unpaired * sizeof(float));
     }
     Node *taps = layer->image;
-    Node *parts[] = {
-        graph_binary(graph, MAP_ADD, graph_slice(graph, taps, 2, mirror.first, sums, 1),
-                     graph_slice(graph, taps, 2, mirror.last, sums, -1)),
-        graph_slice(graph, taps, 2, first_unpaired, unpaired, 1),
-        graph_binary(graph, MAP_SUB, graph_slice(graph, taps, 2, mirror.first, differences, 1),
-                     graph_slice(graph, taps, 2, mirror.last, differences, -1))};
+    Node *parts[3];
+    parts[0] = pair_taps(graph, MAP_ADD, taps, mirror, sums);
+    parts[1] = graph_slice(graph, taps, 2, first_unpaired, unpaired, 1);
+    parts[2] = pair_taps(graph, MAP_SUB, taps, mirror, differences);
     layer->image = graph_concat(graph, 2, G_N_ELEMENTS(parts), parts);
     return layer_build(graph, layer);
 }
