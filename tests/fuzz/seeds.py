@@ -70,6 +70,11 @@ NODES: list[tuple[str, list[int], list[np.ndarray], dict[str, Any]]] = [
     ("Clip", IMAGE, [floats(), floats() * 2], {}),
     ("Cast", IMAGE, [], {"to": TensorProto.INT32}),
     ("QuantizeLinear", IMAGE, [floats(), np.array(3, np.int8)], {}),
+    ("Einsum", [2, 3], [floats(4, 3)], {"equation": "...i,ji->...j"}),
+    ("CumSum", [2, 5], [np.array(1, np.int64)], {"reverse": 1, "exclusive": 1}),
+    ("OneHot", [3], [np.array(4, np.int64), floats(2)], {"axis": 0}),
+    ("GroupNormalization", IMAGE, [floats(2)] * 2, {"num_groups": 2}),
+    ("LpNormalization", [2, 5], [], {"p": 1}),
     ("DFT", [1, 8, 1], [], {"onesided": 1}),
     ("STFT", [1, 16, 1], [np.array(4, np.int64), floats(8)], {}),
     # These take only constants, so that they fold.
