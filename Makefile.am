@@ -229,8 +229,8 @@ embedded_files = $(dist_presets_DATA) $(dist_queries_DATA) traces/page/report.cs
     traces/page/report.html traces/page/report.js traces/page/timeline.js traces/page/widgets.js \
     traces/schema.sql traces/views.sql
 
-dist_examples_DATA = programs/examples/matvec.c programs/examples/median.c \
-    programs/examples/scale.s
+dist_examples_DATA = programs/examples/host.c programs/examples/matvec.c \
+    programs/examples/median.c programs/examples/scale.s
 
 dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c programs/asvspoof/lfcc.c \
     programs/asvspoof/onnx_writer.py programs/asvspoof/pipeline.ipynb \
@@ -240,9 +240,10 @@ dist_doc_DATA = \
     README \
     docs/architecture.md docs/assembly.md docs/back-end.md docs/commands.md docs/debugging.md \
     docs/device-programs.md docs/evaluation.md docs/inputs.md docs/install.md docs/ir.md \
-    docs/isa.md docs/kernels.md docs/lowering-tests.md docs/machine.md docs/models.md docs/onnx.md \
-    docs/operators.md docs/performance.md docs/profile.md docs/program-file.md docs/python.md \
-    docs/quantisation.md docs/reports.md docs/simulator.md docs/sweeps.md
+    docs/isa.md docs/kernels.md docs/library.md docs/lowering-tests.md docs/machine.md \
+    docs/models.md docs/onnx.md docs/operators.md docs/performance.md docs/profile.md \
+    docs/program-file.md docs/python.md docs/quantisation.md docs/reports.md docs/simulator.md \
+    docs/sweeps.md
 
 check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/isa/check \
     tests/jobs/check tests/kernels/check tests/lowering/check tests/onnx/check \

@@ -8,20 +8,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from samples import write_detector
+import numpy as np
+from samples import DETECTOR, detector_logit, noise, write_detector
 from support import ASVSPOOF, GPNPU, SHARED, require, require_shared
-
-CLIENT = """
-#include <gpnpu/assembly.h>
-#include <gpnpu/sim.h>
-
-int main(void) {
-    const char text[] = "li a0, 42\\n li a7, 93\\n ecall";
-    GpnpuProgram *program = gpnpu_assemble(text, sizeof text - 1, "text", NULL, NULL);
-    GpnpuSimulator *simulator = gpnpu_simulator_new(program, NULL, NULL);
-    g_print("%d", gpnpu_simulator_run(simulator, NULL, 0, NULL, NULL)->exit_status);
-}
-"""
 
 
 class InstallTest(unittest.TestCase):
@@ -84,8 +73,16 @@ class InstallTest(unittest.TestCase):
     def test_a_client_builds_with_pkg_config_and_each_header_stands_alone(self):
         flags = "-Wall -Wextra -Werror $(pkg-config --cflags --libs gpnpu)"
         self.shell(f"cc -std=c11 -fsyntax-only prefix/include/gpnpu/*.h {flags}")
-        (self.folder / "client.c").write_text(CLIENT)
-        self.assertEqual(self.shell(f"cc client.c -o client {flags} && ./client"), "42")
+        self.shell(f"cc prefix/share/gpnpu/examples/host.c -o host {flags}")
+        (self.folder / "model.onnx").write_bytes(DETECTOR)
+        np.save(self.folder / "x.npy", noise(64))
+        output = self.shell("./host model.onnx x.npy x.npy")
+        score, cycles = re.match(r"x.npy: (\S+) in (\d+) cycles", output).groups()
+        self.assertAlmostEqual(
+            float(score), 1 / (1 + np.exp(-detector_logit(noise(64)))), delta=0.01
+        )
+        regions = re.findall(r"(?m)^\S+ +([\d,]+)$", output)
+        self.assertEqual(sum(int(total.replace(",", "")) for total in regions), int(cycles))
 
     def test_the_demo_without_weights_gives_cycles_and_no_verdict(self):
         output = self.shell("SHARED=nowhere gpnpu-demo --count 2")
