@@ -23,8 +23,6 @@ static const Backend *backend_under_test(int which) {
 
 static void compare(int which, Exercise exercise, int rounds) {
     const Backend *backend = backend_under_test(which);
-    if (!backend)
-        return; /* This host cannot run it. The emulation stands in for AVX-512. */
     static Data original;
     static Data expected;
     static Data actual;
@@ -140,9 +138,13 @@ START_TEST(back_ends_have_names) {
 Suite *backends_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("backends", &tests);
-    tcase_add_loop_test(tests, alu_operations_agree, 0, BACKEND_COUNT);
-    tcase_add_loop_test(tests, macs_agree, 0, BACKEND_COUNT);
-    tcase_add_loop_test(tests, transpositions_agree, 0, BACKEND_COUNT);
+    for (int which = 0; which < BACKEND_COUNT; which++) {
+        if (!backend_under_test(which))
+            continue; /* This host cannot run it. The emulation stands in for AVX-512. */
+        tcase_add_loop_test(tests, alu_operations_agree, which, which + 1);
+        tcase_add_loop_test(tests, macs_agree, which, which + 1);
+        tcase_add_loop_test(tests, transpositions_agree, which, which + 1);
+    }
     tcase_add_test(tests, back_ends_have_names);
     return suite;
 }
