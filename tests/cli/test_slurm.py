@@ -59,6 +59,7 @@ class SlurmTest(CommandTest):
             )
         self.addCleanup(process.wait, 60)
         self.addCleanup(process.terminate)
+        return process
 
     def ask(self, *words):
         command = [require_tool(words[0]), "--noheader", *words[1:]]
@@ -89,9 +90,14 @@ class SlurmTest(CommandTest):
         files = ["socket", "key-file", "pid-file", "seed-file"]
         self.daemon("munged", "--foreground", *(f"--{n}={self.home}/munge.{n}" for n in files))
         self.wait_until((self.home / "munge.socket").exists, "munged")
-        self.daemon("slurmctld", "-D")
-        self.daemon("slurmd", "-D", "-N", "node")
-        self.wait_until(lambda: self.ask("sinfo", "--format=%T").stdout == "idle\n", "the node", 60)
+        daemons = [self.daemon("slurmctld", "-D"), self.daemon("slurmd", "-D", "-N", "node")]
+
+        def is_idle():
+            logs = "".join(log.read_text() for log in self.home.glob("*.out"))
+            self.assertEqual([daemon.poll() for daemon in daemons], [None, None], logs)
+            return self.ask("sinfo", "--format=%T").stdout == "idle\n"
+
+        self.wait_until(is_idle, "the node", 60)
 
     def submit(self, *words):
         result = self.gpnpu(
