@@ -270,6 +270,14 @@ static bool assemble_line(Assembler *assembler, const char *line) {
     return true;
 }
 
+/* After every line, so that no work is spent on a program that will be refused. */
+static bool check_sizes(Parser *parser) {
+    if (parser->program->code->len > GPNPU_PROGRAM_MAX_CODE_BYTES)
+        return parser_fail(parser, "the code is over the limit of 64 MB");
+    return parser->program->data->len <= GPNPU_PROGRAM_MAX_BYTES ||
+           parser_fail(parser, "the data is over the limit of 1 GB");
+}
+
 static void forget_definition(G_GNUC_UNUSED void *name, void *symbol, G_GNUC_UNUSED void *user) {
     ((ParserSymbol *)symbol)->defined_this_pass = false;
 }
@@ -281,9 +289,7 @@ static bool run_pass(Assembler *assembler, Lines lines, const char *origin) {
     g_hash_table_foreach(parser->symbols, forget_definition, NULL);
     for (char *next; (next = lines_next(&lines));) {
         g_autofree char *line = next;
-        bool fits = section(assembler)->len < GPNPU_PROGRAM_MAX_BYTES ||
-                    parser_fail(parser, "the program is over the limit of 1 GB");
-        if (!fits || !assemble_line(assembler, line)) {
+        if (!assemble_line(assembler, line) || !check_sizes(parser)) {
             g_prefix_error(parser->error, "%s:%d: ", origin, lines.number);
             return false;
         }

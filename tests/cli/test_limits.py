@@ -98,6 +98,10 @@ class LimitsTest(CommandTest):
         self.write("vast.s", ".data\n.zero 2000000000\n")
         self.past_limit("asm", "vast.s", "-o", "new.elf", naming=["vast.s", "268435456"])
 
+    def test_size_of_code_is_refused_at_the_line_that_passes_it(self):
+        self.write("long.s", "nop\n.zero 90000000\nnop\n")
+        self.past_limit("asm", "long.s", "-o", "new.elf", naming=["long.s:2:", "64 MB"])
+
     def test_size_of_a_machine(self):
         for key, value in {"pe_rows": 4096, "ocm_size": "64GB", "num_cores": 1000}.items():
             with self.subTest(key):
