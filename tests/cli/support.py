@@ -5,6 +5,7 @@ $GPNPU names the command under test, and $SHARED the folder of models and clips.
 
 import json
 import os
+import resource
 import shutil
 import sqlite3
 import subprocess
@@ -19,6 +20,7 @@ GPNPU = Path(os.environ.get("GPNPU", ROOT / "build" / "gpnpu")).resolve()
 SHARED = Path(os.environ.get("SHARED", ROOT.parent / "shared")).resolve()
 ASVSPOOF = SHARED / "asvspoof"
 ASVSPOOF_SCRIPTS = ROOT / "programs" / "asvspoof"
+GIGABYTE = 1 << 30
 
 
 def require(present, what):
@@ -41,6 +43,11 @@ def require_tool(name):
     return path
 
 
+def capped(size=GIGABYTE):
+    """A `preexec_fn` that limits a command's address space, as `ulimit -v` does."""
+    return lambda: resource.setrlimit(resource.RLIMIT_AS, (size, size))
+
+
 class CommandTest(unittest.TestCase):
     """A test with a scratch folder of its own, `self.folder`, in which its commands run."""
 
@@ -61,9 +68,9 @@ class CommandTest(unittest.TestCase):
         self.assertEqual(result.returncode, status, f"gpnpu {words}\n{result.stderr}")
         return result
 
-    def refused(self, *words, naming, status=1):
+    def refused(self, *words, naming, status=1, **options):
         """Checks that the command fails with one line that holds each string of `naming`."""
-        result = self.gpnpu(*words, status=status)
+        result = self.gpnpu(*words, status=status, **options)
         self.assertEqual(len(result.stderr.splitlines()), 1, result.stderr)
         for text in [naming] if isinstance(naming, str) else naming:
             self.assertIn(text, result.stderr)

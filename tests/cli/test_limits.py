@@ -1,19 +1,13 @@
 """Input past a stated limit is refused before memory is taken for it: here under a cap of 1 GB."""
 
 import os
-import resource
 import struct
 import subprocess
 
 from samples import DETECTOR, onnx_model, onnx_writer, write_detector
-from support import GPNPU, CommandTest
+from support import GIGABYTE, GPNPU, CommandTest, capped
 
-GIGABYTE = 1 << 30
 COMPILE = ("compile", "-q", "-o", "new.elf")
-
-
-def capped(size):
-    return lambda: resource.setrlimit(resource.RLIMIT_AS, (size, size))
 
 
 def npy_header(shape):
@@ -37,10 +31,7 @@ class LimitsTest(CommandTest):
         self.gpnpu("compile", "model.onnx", "--calibrate", "clips", "-o", "model.elf")
 
     def past_limit(self, *words, naming):
-        result = self.gpnpu(*words, status=1, preexec_fn=capped(GIGABYTE))
-        self.assertEqual(len(result.stderr.splitlines()), 1, result.stderr)
-        for text in naming:
-            self.assertIn(text, result.stderr)
+        self.refused(*words, naming=naming, preexec_fn=capped())
         self.assertFalse((self.folder / "new.elf").exists())
 
     def huge(self, name, start=b""):
