@@ -157,8 +157,8 @@ typedef struct {
 struct Core {
     uint32_t x[ISA_REGISTERS];
     uint32_t pc, jump_target;
-    Loop loops[ISA_LOOP_DEPTH +
-               1]; /* loops[loop_depth] is the innermost; loops[0] is never reached */
+    /* loops[loop_depth] is the innermost; loops[0] is never reached. */
+    Loop loops[ISA_LOOP_DEPTH + 1];
     int loop_depth;
     uint32_t bus_address;
     int32_t bound_low, bound_high;

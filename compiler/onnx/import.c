@@ -2,7 +2,7 @@
  * the walk finds that an input has to be frozen, it all starts again with that input a constant. */
 #include "compiler/onnx/walk.h"
 
-#include <gpnpu/compile.h>
+#include <gpnpu/program.h>
 
 #include <inttypes.h>
 #include <math.h>
