@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 import subprocess
 from urllib.parse import unquote
@@ -116,7 +117,10 @@ class Reports(ProfileTest):
 
 class Page(ProfileTest):
     def browse(self, database, script):
-        """Opens the database's page in Chromium, and returns what `script` evaluates to there."""
+        """Opens the database's page in Chromium, and returns what `script` evaluates to there.
+
+        The script runs straight after the page's own, so nothing depends on when frames come.
+        """
         browser = require_tool("chromium")
         self.gpnpu("report", database, "--html", "page.html")
         page = (self.folder / "page.html").read_text()
@@ -124,11 +128,13 @@ class Page(ProfileTest):
         probe = f"""<script>
             const all = (selector) => [...document.querySelectorAll(selector)];
             const texts = (selector) => all(selector).map((node) => node.textContent);
-            setTimeout(() => document.body.replaceChildren(encodeURIComponent(JSON.stringify({script}))), 200);
+            document.body.replaceChildren(encodeURIComponent(JSON.stringify({script})));
             </script></body>"""
         path = self.write("probed.html", page.replace("</body>", probe))
-        options = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
-        options += ["--virtual-time-budget=2000", f"--user-data-dir={self.folder}/browser"]
+        options = ["--headless", "--disable-background-networking", "--dump-dom"]
+        options += [f"--user-data-dir={self.folder}/browser"]
+        if os.geteuid() == 0:  # Chromium refuses to run its sandbox as root
+            options += ["--no-sandbox"]
         words = [browser, *options, path.as_uri()]
         dom = subprocess.run(words, capture_output=True, text=True, check=True, timeout=300).stdout
         return json.loads(unquote(re.search(r"<body>(.*?)\s*</body>", dom, re.DOTALL)[1]))

@@ -66,6 +66,9 @@ class Timeline {
             ondblclick: () => this.show(0, totalCycles),
         });
         attachTooltip(this.canvas, (event) => this.itemAt(event)?.describe());
+        // The observer first reports with a frame, which a page that is not shown may never get.
+        // The canvas has its width as soon as the running script has put it in the page.
+        queueMicrotask(() => this.draw());
         new ResizeObserver(() => this.draw()).observe(this.canvas);
         matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
     }
