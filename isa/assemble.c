@@ -3,6 +3,7 @@
 #include <gpnpu/assembly.h>
 
 #include "isa/assemble.h"
+#include "isa/encode.h"
 #include "isa/integer.h"
 #include "isa/lines.h"
 #include "isa/machine.h"
@@ -13,6 +14,9 @@ enum {
     LEAST_DATA_ALIGNMENT = 64,
     MAX_ALIGNMENT = 1 << 16,
     MAX_PADDED_BYTES = 256 << 20, /* padding costs no text, so a typing error could ask for any */
+    /* Counting lines is quick and assembling them is not, so there may only be as many as fit the
+     * code's limit, whatever their instructions. */
+    MAX_LINES = GPNPU_PROGRAM_MAX_CODE_BYTES / ISA_MAX_INSTRUCTION_BYTES,
     EXTERNAL_GRANULE = 1 << 20,
     NOP_FIRST_BYTE = 0x13, /* its other three are 0 */
 };
@@ -327,6 +331,11 @@ GpnpuProgram *gpnpu_assemble(const char *text, size_t size, const char *origin,
     Lines lines;
     if (!lines_open(&lines, text, size, origin, error))
         return NULL;
+    if (lines_exceed(lines, MAX_LINES)) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: longer than the limit of %d lines", origin,
+                   MAX_LINES);
+        return NULL;
+    }
     g_autoptr(GHashTable) symbols = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GHashTable) regions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) floating_labels = g_ptr_array_new();

@@ -16,16 +16,25 @@ bool lines_open(Lines *lines, const char *text, size_t size, const char *origin,
            gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: is binary or UTF-16, not UTF-8 text", origin);
 }
 
-char *lines_next(Lines *lines) {
-    size_t start = lines->offset;
-    if (start == lines->size)
-        return NULL;
-    size_t end = start;
+/* Moves past one line, and returns the offset of its ending. */
+static size_t pass_line(Lines *lines) {
+    size_t end = lines->offset;
     while (end < lines->size && lines->text[end] != '\n' && lines->text[end] != '\r')
         end++;
     lines->offset = end;
     skip(lines, "\r");
     skip(lines, "\n");
     lines->number++;
-    return g_strndup(lines->text + start, end - start);
+    return end;
+}
+
+char *lines_next(Lines *lines) {
+    size_t start = lines->offset;
+    return start < lines->size ? g_strndup(lines->text + start, pass_line(lines) - start) : NULL;
+}
+
+bool lines_exceed(Lines lines, int most) {
+    while (lines.offset < lines.size && lines.number <= most)
+        pass_line(&lines);
+    return lines.number > most;
 }

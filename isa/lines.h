@@ -15,5 +15,7 @@ typedef struct {
 bool lines_open(Lines *lines, const char *text, size_t size, const char *origin, GError **error);
 /* The next line without its ending, or NULL after the last. The caller frees it. */
 char *lines_next(Lines *lines);
+/* Whether the text has more than `most` lines. */
+bool lines_exceed(Lines lines, int most);
 
 #endif

@@ -93,6 +93,16 @@ class LimitsTest(CommandTest):
         self.write("long.s", "nop\n.zero 90000000\nnop\n")
         self.past_limit("asm", "long.s", "-o", "new.elf", naming=["long.s:2:", "64 MB"])
 
+    def test_count_of_lines_is_refused_before_any_is_assembled(self):
+        most = 8_388_608
+        for ending in "\n", "\r\n", "\r":
+            with self.subTest(ending):
+                text = ("mistake" + ending * most).encode()
+                self.write("full.s", text)
+                self.refused("asm", "full.s", "-o", "new.elf", naming=["full.s:1:", "mistake"])
+                self.write("long.s", text + b"nop")
+                self.past_limit("asm", "long.s", "-o", "new.elf", naming=["long.s", f"{most} lines"])
+
     def test_size_of_a_machine(self):
         for key, value in {"pe_rows": 4096, "ocm_size": "64GB", "num_cores": 1000}.items():
             with self.subTest(key):

@@ -4,7 +4,7 @@
 
 #include <gpnpu/program.h>
 
-enum { GPNPU_ASSEMBLY_MAX_BYTES = 1 << 30 };
+enum { GPNPU_ASSEMBLY_MAX_BYTES = 256 << 20 };
 
 /* `machine` is what the text's own .machine directives start from, or NULL for qc-n. `origin` names
  * the text in messages. */
