@@ -156,8 +156,9 @@ typedef struct {
     int next_suffix;
 } Graph;
 
-/* Limits on what is imported or parsed. */
-enum { GRAPH_MAX_ELEMENTS = 1 << 28, GRAPH_MAX_NODES = 1 << 20 };
+/* Limits on what is imported or parsed. That a graph has too many nodes shows only once they are
+ * built, so there may be no more than are built well within a second. */
+enum { GRAPH_MAX_ELEMENTS = 1 << 28, GRAPH_MAX_NODES = 1 << 17 };
 
 /* Visits the nodes in order, those added meanwhile too. `break` and `continue` work as usual. */
 #define GRAPH_EACH_NODE(node, graph)                                                               \

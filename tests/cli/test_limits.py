@@ -67,9 +67,22 @@ class LimitsTest(CommandTest):
     def test_count_of_nodes(self):
         one = onnx_model({"x": [1]}, [("Relu", ["x"], "y")], {"y": [1]}, {})
         # A message that is given twice is merged, so these nodes join the graph's.
-        more = onnx_writer.encode(1, onnx_writer.encode(4, "Relu")) * 200_001
+        more = onnx_writer.encode(1, onnx_writer.encode(4, "Relu")) * 100_001
         self.write("many.onnx", one + onnx_writer.encode(7, more))
-        self.past_limit(*COMPILE, "many.onnx", naming=["many.onnx", "200000 nodes"])
+        self.past_limit(*COMPILE, "many.onnx", naming=["many.onnx", "100000 nodes"])
+
+    def test_count_of_primitives(self):
+        model = onnx_writer.Model()
+        values = model.input("x", [1, 4])
+        for _ in range(99_000):
+            values = model.node("Softmax", values)
+        model.output(values, [1, 4])
+        self.write("many.onnx", model.to_bytes())
+        self.past_limit(*COMPILE, "many.onnx", naming=["many.onnx", "131072 primitives"])
+
+        sums = "".join(f"x{index + 1} = add x{index} x{index}\n" for index in range(131_072))
+        self.write("many.ir", "x0: 1x4 = input\n" + sums)
+        self.past_limit(*COMPILE, "many.ir", naming=["many.ir:131073:", "131072 nodes"])
 
     def test_size_of_a_tensor(self):
         vast = [1 << 20, 1 << 20]

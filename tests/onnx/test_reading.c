@@ -93,7 +93,7 @@ START_TEST(nodes_and_names_are_limited) {
     GString *graph = g_string_new("");
     for (int node = 0; node <= ONNX_MAX_NODES; node++)
         put_text(graph, 1, "");
-    assert_unreadable(model_of_graph(graph), "limit of 200000 nodes");
+    assert_unreadable(model_of_graph(graph), "limit of 100000 nodes");
     g_autoptr(GString) node = g_string_new("y = Relu x");
     for (int attribute = 0; attribute <= ONNX_MAX_ATTRIBUTES; attribute++)
         g_string_append(node, " a=1");
