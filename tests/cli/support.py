@@ -24,11 +24,11 @@ GIGABYTE = 1 << 30
 
 
 def require(present, what):
-    """Skips the test, visibly, where `what` is missing. In CI that is a failure instead."""
+    """Skips the test, visibly, where `what` is missing. GPNPU_NO_SKIP=1 makes that a failure."""
     if present:
         return
-    if os.environ.get("CI") == "true":
-        raise AssertionError(f"CI needs {what}")
+    if os.environ.get("GPNPU_NO_SKIP") == "1":
+        raise AssertionError(f"may not be skipped, but needs {what}")
     raise unittest.SkipTest(f"needs {what}")
 
 

@@ -1,9 +1,11 @@
-"""Holds the source tree to its rules: what each folder may include, and what the build lists."""
+"""Holds the source tree to its rules: what folders include, what the build lists, what may skip."""
 
+import os
 import re
 import unittest
+from unittest import mock
 
-from support import ROOT
+from support import ROOT, require
 
 # A file may include anything of its own part, and of the parts in ANY; of those in PUBLIC, only
 # the public headers.
@@ -78,3 +80,14 @@ class LayoutTest(unittest.TestCase):
         library = [path for path in sources(*LIBRARY) if "device" not in path.parts]
         code = {path: strings.sub("", (ROOT / path).read_text()) for path in library}
         self.assertEqual([path for path in library if calls.search(code[path])], [])
+
+
+class SkipTest(unittest.TestCase):
+    def test_only_our_own_variable_forbids_a_skip(self):
+        """Hosted CI services all set CI=true, and most have no ../shared."""
+        outcomes = {"CI": ("true", unittest.SkipTest), "GPNPU_NO_SKIP": ("1", AssertionError)}
+        for name, (value, outcome) in outcomes.items():
+            with mock.patch.dict(os.environ, {name: value}, clear=True):
+                with self.assertRaises((unittest.SkipTest, AssertionError)) as raised:
+                    require(False, "a tool")
+                self.assertIsInstance(raised.exception, outcome)

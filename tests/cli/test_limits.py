@@ -114,7 +114,9 @@ class LimitsTest(CommandTest):
                 self.write("full.s", text)
                 self.refused("asm", "full.s", "-o", "new.elf", naming=["full.s:1:", "mistake"])
                 self.write("long.s", text + b"nop")
-                self.past_limit("asm", "long.s", "-o", "new.elf", naming=["long.s", f"{most} lines"])
+                self.past_limit(
+                    "asm", "long.s", "-o", "new.elf", naming=["long.s", f"{most} lines"]
+                )
 
     def test_size_of_a_machine(self):
         for key, value in {"pe_rows": 4096, "ocm_size": "64GB", "num_cores": 1000}.items():

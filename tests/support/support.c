@@ -42,7 +42,8 @@ void support_skip(const char *format, ...) {
     va_start(arguments, format);
     g_autofree char *reason = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    ck_assert_msg(g_strcmp0(g_getenv("CI"), "true") != 0, "CI skips nothing, but %s", reason);
+    ck_assert_msg(g_strcmp0(g_getenv("GPNPU_NO_SKIP"), "1") != 0, "may not be skipped, but %s",
+                  reason);
     g_print("SKIP: %s: %s\n", tcase_name(), reason);
 }
 

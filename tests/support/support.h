@@ -13,7 +13,7 @@ int support_run(Suite *(*const suites[])(void));
 /* A suite with one case of the same name, to which `tests` points. */
 Suite *support_suite(const char *name, TCase **tests);
 
-/* Says that a test is left out, and why; the test then returns. Where CI=true it fails instead. */
+/* Says that a test is left out, and why; the test then returns. GPNPU_NO_SKIP=1 fails it. */
 void support_skip(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /* A path from the source tree's root: $GPNPU_SOURCE, or else the working folder. */
