@@ -26,7 +26,7 @@ libcommand_la_SOURCES = $(command_sources)
 libcommand_la_LIBADD = $(FFMPEG_LIBS) $(LIBRARY_LIBS) -lm
 
 bin_PROGRAMS = programs/gpnpu/gpnpu
-programs_gpnpu_gpnpu_SOURCES = programs/gpnpu/main.c programs/gpnpu/blas_threads.c
+programs_gpnpu_gpnpu_SOURCES = programs/gpnpu/main.c
 programs_gpnpu_gpnpu_LDADD = libcommand.la libgpnpu.la
 
 noinst_PROGRAMS = gpnpu

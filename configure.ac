@@ -24,8 +24,15 @@ CFLAGS=$usual_CFLAGS
 AC_SUBST([WARNING_CFLAGS])
 
 PKG_CHECK_MODULES([LIBRARY],
-    [glib-2.0 >= 2.70 gio-2.0 gmodule-no-export-2.0 sqlite3 libelf jansson inih openblas])
-PKG_CHECK_MODULES([FFMPEG], [libavformat libavcodec libswresample libavutil])
+    [glib-2.0 >= 2.70 gio-2.0 gmodule-no-export-2.0 sqlite3 libelf jansson inih])
+
+# The serial BLIS starts no threads and has no setting to change for the whole process.
+AC_CHECK_LIB([blis], [cblas_sgemm], [LIBRARY_LIBS="$LIBRARY_LIBS -lblis"],
+    [AC_MSG_ERROR([BLIS with its CBLAS interface is needed, such as Debian's libblis-serial-dev])])
+
+# These are the versions of FFmpeg 5.1, the first with AVChannelLayout.
+PKG_CHECK_MODULES([FFMPEG], [libavformat >= 59.27 libavcodec >= 59.37 libswresample >= 4.7
+    libswscale >= 6.7 libavutil >= 57.28])
 
 PKG_CHECK_MODULES([CAPSTONE], [capstone >= 5],
     [AC_DEFINE([HAVE_CAPSTONE], [1], [Capstone knows RISC-V from version 5 on.])],

@@ -8,7 +8,7 @@
 #include "compiler/graph/functions.h"
 #include "compiler/graph/view.h"
 
-#include <cblas.h>
+#include <blis.h>
 #include <math.h>
 
 enum { BLOCK_FLOATS = 1 << 16, BLOCK_MIN_PIXELS = 64 };
@@ -23,12 +23,10 @@ typedef struct {
     float *patches, *sums;
 } Block;
 
-/* result = left x right transposed, on the calling thread, so that the bytes never vary. */
+/* result = left x right transposed. */
 static void multiply(int64_t rows, int64_t columns, int64_t depth, const float *left,
                      int64_t left_stride, const float *right, float *result,
                      int64_t result_stride) {
-    if (openblas_get_num_threads() != 1)
-        openblas_set_num_threads(1);
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)rows, (int)columns, (int)depth, 1,
                 left, (int)MAX(left_stride, 1), right, (int)MAX(depth, 1), 0, result,
                 (int)result_stride);

@@ -4,7 +4,7 @@
 #include "compiler/quantise/gradient.h"
 #include "compiler/quantise/nodes.h"
 
-#include <cblas.h>
+#include <blis.h>
 #include <math.h>
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "compiler/graph/functions.h"
 #include "compiler/quantise/gradient.h"
 
-#include <cblas.h>
+#include <blis.h>
 #include <math.h>
 #include <string.h>
 

@@ -2,10 +2,9 @@
 
 import os
 import struct
-import subprocess
 
 from samples import DETECTOR, onnx_model, onnx_writer, write_detector
-from support import GIGABYTE, GPNPU, CommandTest, capped
+from support import GIGABYTE, CommandTest, capped
 
 COMPILE = ("compile", "-q", "-o", "new.elf")
 
@@ -124,20 +123,3 @@ class LimitsTest(CommandTest):
                 self.write("vast.ini", f"{key} = {value}\n")
                 words = *COMPILE, "model.onnx", "--machine", "vast.ini"
                 self.past_limit(*words, naming=["vast.ini", key])
-
-    def test_the_room_that_it_needs_to_start_does_not_grow_with_the_processors(self):
-        def starts(size, blas_threads):
-            environment = {**os.environ, "OPENBLAS_NUM_THREADS": str(blas_threads)}
-            options = {"env": environment, "preexec_fn": capped(size), "capture_output": True}
-            return (
-                subprocess.run([GPNPU, "help"], timeout=60, check=False, **options).returncode == 0
-            )
-
-        step = 32 << 20
-        least = next(size for size in range(step, GIGABYTE, step) if starts(size, blas_threads=1))
-        self.assertTrue(starts(least + step, blas_threads=os.cpu_count()))
-
-    def test_it_keeps_all_its_processors(self):
-        process = self.start("run", "model.elf", "clips", "--gdb", "0")
-        process.stderr.readline()
-        self.assertEqual(os.sched_getaffinity(process.pid), os.sched_getaffinity(0))

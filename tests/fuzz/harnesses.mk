@@ -1,6 +1,6 @@
 # Builds the library and the harnesses into $(OUT), with coverage for libFuzzer, ASan and UBSan.
 # `run` calls this from the root of the source tree.
-PACKAGES := glib-2.0 gmodule-2.0 gio-2.0 sqlite3 libelf jansson inih openblas
+PACKAGES := glib-2.0 gmodule-2.0 gio-2.0 sqlite3 libelf jansson inih
 FUZZ_CC ?= clang
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 FLAGS := -std=c11 -D_GNU_SOURCE -DPACKAGE_VERSION='"fuzz"' -O1 -g1 -ffp-contract=off $(SANITIZERS) \
@@ -10,7 +10,7 @@ OBJECTS := $(patsubst %.c,$(OUT)/objects/%.o,\
 	$(shell find isa sim compiler traces programs/jobs -name '*.c' ! -path 'isa/device/*'))
 
 $(OUT)/%-fuzzer: $(OUT)/objects/tests/fuzz/%.o $(OUT)/library.a
-	$(FUZZ_CC) $(SANITIZERS) -fsanitize=fuzzer -o $@ $^ $(shell pkg-config --libs $(PACKAGES)) -lm
+	$(FUZZ_CC) $(SANITIZERS) -fsanitize=fuzzer -o $@ $^ $(shell pkg-config --libs $(PACKAGES)) -lblis -lm
 
 $(OUT)/library.a: $(OBJECTS)
 	rm -f $@
