@@ -94,15 +94,28 @@ AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror CC='$(CC)' \
 dist-hook:
 	find '$(distdir)' -name __pycache__ -prune -exec rm -r {} +
 
+dist_device_DATA = isa/device/gpnpu.ld isa/device/gpnpu_device.h isa/device/start.c
+
+dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c programs/asvspoof/lfcc.c \
+    programs/asvspoof/onnx_writer.py programs/asvspoof/pipeline.ipynb \
+    programs/asvspoof/pipeline.py programs/asvspoof/untrained.py
+
+EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \
+    bootstrap programs/python tests/.clang-tidy tests/aarch64/digest.c tests/bench \
+    tests/cli/samples.py tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures \
+    tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
+    tests/lowering/recurrent tests/lowering/reductions tests/onnx/peer_cases.py \
+    tests/python/installed.py tests/support/count tests/support/environment.sh \
+    tests/traces/fixtures tests/traces/sample.s
+
 ## The files.
 
 pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/compose.h \
-    compiler/include/gpnpu/kernel.h isa/include/gpnpu/assembly.h isa/include/gpnpu/base.h \
-    isa/include/gpnpu/machine.h isa/include/gpnpu/program.h programs/jobs/include/gpnpu/jobs.h \
-    programs/jobs/include/gpnpu/lowering.h sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h \
+    compiler/include/gpnpu/kernel.h compiler/include/gpnpu/model.h isa/include/gpnpu/assembly.h \
+    isa/include/gpnpu/base.h isa/include/gpnpu/machine.h isa/include/gpnpu/program.h \
+    programs/jobs/include/gpnpu/jobs.h programs/jobs/include/gpnpu/lowering.h \
+    programs/jobs/include/gpnpu/studies.h sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h \
     traces/include/gpnpu/text.h
-
-dist_device_DATA = isa/device/gpnpu.ld isa/device/gpnpu_device.h isa/device/start.c
 
 library_sources = \
     isa/allocate.c isa/allocate.h isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c \
@@ -217,13 +230,13 @@ command_sources = \
 dist_presets_DATA = isa/presets/qc-n-slow.ini isa/presets/qc-n.ini isa/presets/qc-p.ini \
     isa/presets/qc-u.ini
 
-dist_queries_DATA = \
-    traces/queries/cores.sql traces/queries/dma-efficiency.sql traces/queries/dma-waits.sql \
-    traces/queries/drift.sql traces/queries/energy.sql traces/queries/failures.sql \
-    traces/queries/formats.sql traces/queries/headroom.sql traces/queries/hottest-instructions.sql \
-    traces/queries/hottest-regions.sql traces/queries/memory.sql traces/queries/mistakes.sql \
-    traces/queries/nodes.sql traces/queries/overhead.sql traces/queries/programs.sql \
-    traces/queries/smallest-machine.sql traces/queries/stalls.sql traces/queries/utilisation.sql
+dist_queries_DATA = traces/queries/cores.sql traces/queries/dma-efficiency.sql \
+    traces/queries/dma-waits.sql traces/queries/drift.sql traces/queries/energy.sql \
+    traces/queries/failures.sql traces/queries/formats.sql traces/queries/headroom.sql \
+    traces/queries/hottest-instructions.sql traces/queries/hottest-regions.sql \
+    traces/queries/memory.sql traces/queries/mistakes.sql traces/queries/nodes.sql \
+    traces/queries/overhead.sql traces/queries/programs.sql traces/queries/smallest-machine.sql \
+    traces/queries/stalls.sql traces/queries/utilisation.sql
 
 embedded_files = $(dist_presets_DATA) $(dist_queries_DATA) traces/page/report.css \
     traces/page/report.html traces/page/report.js traces/page/timeline.js traces/page/widgets.js \
@@ -232,15 +245,9 @@ embedded_files = $(dist_presets_DATA) $(dist_queries_DATA) traces/page/report.cs
 dist_examples_DATA = programs/examples/host.c programs/examples/matvec.c \
     programs/examples/median.c programs/examples/scale.s
 
-dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c programs/asvspoof/lfcc.c \
-    programs/asvspoof/onnx_writer.py programs/asvspoof/pipeline.ipynb \
-    programs/asvspoof/pipeline.py programs/asvspoof/untrained.py
-
-dist_doc_DATA = \
-    README \
-    docs/architecture.md docs/assembly.md docs/back-end.md docs/commands.md docs/debugging.md \
-    docs/device-programs.md docs/evaluation.md docs/inputs.md docs/install.md docs/ir.md \
-    docs/isa.md docs/kernels.md docs/library.md docs/lowering-tests.md docs/machine.md \
+dist_doc_DATA = README docs/architecture.md docs/assembly.md docs/back-end.md docs/commands.md \
+    docs/debugging.md docs/device-programs.md docs/evaluation.md docs/inputs.md docs/install.md \
+    docs/ir.md docs/isa.md docs/kernels.md docs/library.md docs/lowering-tests.md docs/machine.md \
     docs/models.md docs/onnx.md docs/operators.md docs/performance.md docs/profile.md \
     docs/program-file.md docs/python.md docs/quantisation.md docs/reports.md docs/simulator.md \
     docs/sweeps.md
@@ -281,17 +288,15 @@ tests_quantise_check_SOURCES = tests/quantise/bench.c tests/quantise/bench.h \
     tests/quantise/main.c tests/quantise/pipeline.c tests/quantise/ranges.c \
     tests/quantise/weights.c
 
-tests_sim_check_SOURCES = \
-    tests/sim/array.c tests/sim/backends.c tests/sim/cores.c tests/sim/debugger.c \
-    tests/sim/emulated_vnni.c tests/sim/faults.c tests/sim/footprint.c tests/sim/harness.c \
-    tests/sim/harness.h tests/sim/host_memory.c tests/sim/main.c tests/sim/models.c \
-    tests/sim/qemu.c tests/sim/random.c tests/sim/runs.c tests/sim/timing.c
+tests_sim_check_SOURCES = tests/sim/array.c tests/sim/backends.c tests/sim/cores.c \
+    tests/sim/debugger.c tests/sim/emulated_vnni.c tests/sim/faults.c tests/sim/footprint.c \
+    tests/sim/harness.c tests/sim/harness.h tests/sim/host_memory.c tests/sim/main.c \
+    tests/sim/models.c tests/sim/qemu.c tests/sim/random.c tests/sim/runs.c tests/sim/timing.c
 
 tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/traces/safety.c \
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c
 
-python_tests = \
-    tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/test_compile.py \
+python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/test_compile.py \
     tests/cli/test_eval.py tests/cli/test_fixtures.py tests/cli/test_help.py \
     tests/cli/test_inputs.py tests/cli/test_install.py tests/cli/test_layout.py \
     tests/cli/test_limits.py tests/cli/test_lowering.py tests/cli/test_manual.py \
@@ -299,11 +304,3 @@ python_tests = \
     tests/cli/test_profile.py tests/cli/test_run.py tests/cli/test_scaling.py \
     tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
     tests/python/test_detector.py tests/python/test_package.py
-
-EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \
-    bootstrap programs/python tests/.clang-tidy tests/aarch64/digest.c tests/bench \
-    tests/cli/samples.py tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures \
-    tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
-    tests/lowering/recurrent tests/lowering/reductions tests/onnx/peer_cases.py \
-    tests/python/installed.py tests/support/count tests/support/environment.sh \
-    tests/traces/fixtures tests/traces/sample.s

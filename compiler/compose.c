@@ -108,7 +108,7 @@ static Graph *import_stage(const GpnpuStage *stage, Node *const *operands, int c
         if (!node_is_constant(operands[index]))
             continue;
         GpnpuTensor *constant = g_new(GpnpuTensor, 1);
-        *constant = (GpnpuTensor){operands[index]->shape, node_values(operands[index])};
+        *constant = (GpnpuTensor){operands[index]->shape, .data = node_values(operands[index])};
         g_ptr_array_add(constants, constant);
         bindings[index].example = constant;
         bindings[index].frozen = bindings[index].is_constant = true;

@@ -192,7 +192,7 @@ typedef struct {
 /* NOLINTNEXTLINE(readability-non-const-parameter): the hook's type lets it change the values */
 static void show_with_views(void *user, const Node *node, float *values) {
     const Trace *trace = user;
-    trace->visit(trace->user, node->name, &(GpnpuTensor){node->shape, values});
+    trace->visit(trace->user, node->name, &(GpnpuTensor){node->shape, .data = values});
     for (const GSList *link = trace->views[node->index]; link; link = link->next) {
         const Node *view = link->data;
         View dense = view_dense(&view->shape);

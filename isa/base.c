@@ -53,15 +53,23 @@ char *gpnpu_shape_text(const GpnpuShape *shape) {
 }
 
 GpnpuTensor *gpnpu_tensor_new(const GpnpuShape *shape) {
-    GpnpuTensor *tensor = g_new(GpnpuTensor, 1);
+    GpnpuTensor *tensor = g_new0(GpnpuTensor, 1);
     tensor->shape = *shape;
     tensor->data = g_new0(float, (size_t)MAX(gpnpu_shape_elements(shape), 1));
     return tensor;
 }
 
+GpnpuTensor *gpnpu_tensor_new_integers(const GpnpuShape *shape) {
+    GpnpuTensor *tensor = gpnpu_tensor_new(shape);
+    tensor->integers = g_new0(int32_t, (size_t)MAX(gpnpu_shape_elements(shape), 1));
+    return tensor;
+}
+
 void gpnpu_tensor_free(GpnpuTensor *tensor) {
-    if (tensor)
-        g_free(tensor->data);
+    if (!tensor)
+        return;
+    g_free(tensor->data);
+    g_free(tensor->integers);
     g_free(tensor);
 }
 

@@ -18,7 +18,7 @@ typedef struct {
 static GpnpuTensor *new_tensor(const char *name, const GpnpuShape *shape, GError **error) {
     g_autofree char *what = g_strdup_printf("tensor '%s'", name);
     float *data = allocate_zeros((size_t)gpnpu_shape_elements(shape) * sizeof(float), what, error);
-    return data ? g_memdup2(&(GpnpuTensor){*shape, data}, sizeof(GpnpuTensor)) : NULL;
+    return data ? g_memdup2(&(GpnpuTensor){*shape, .data = data}, sizeof(GpnpuTensor)) : NULL;
 }
 
 static int64_t port_address(const GpnpuPort *port, int set) {

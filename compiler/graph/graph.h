@@ -6,7 +6,7 @@
 #ifndef COMPILER_GRAPH_GRAPH_H
 #define COMPILER_GRAPH_GRAPH_H
 
-#include <gpnpu/base.h>
+#include <gpnpu/program.h>
 
 typedef enum {
     OP_INPUT,
@@ -140,6 +140,12 @@ struct Node {
     GpnpuFormat format;
     bool pinned; /* the model or the user chose the format */
     QuantisedWeights weights;
+    /* The noise that one element causes by an error of 1. It says what saturating costs. */
+    double sensitivity;
+    /* Of an input or an output's node: as in its GpnpuPort. The node's own values are those without
+     * the parts' gains and offsets. Owned. */
+    int part_axis, part_count;
+    GpnpuPart *parts;
 };
 
 typedef struct {

@@ -41,7 +41,7 @@ static void *allocate(const Node *node, size_t count, size_t element_bytes, GErr
 
 GpnpuTensor *reference_tensor_new(const Node *node, GError **error) {
     size_t count = (size_t)MAX(node_elements(node), 1);
-    GpnpuTensor tensor = {node->shape, allocate(node, count, sizeof(float), error)};
+    GpnpuTensor tensor = {node->shape, .data = allocate(node, count, sizeof(float), error)};
     if (!tensor.data)
         return NULL;
     memset(tensor.data, 0, count * sizeof(float));

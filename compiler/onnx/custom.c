@@ -13,7 +13,7 @@ void onnx_bind_custom(const OnnxOptions *options, const OnnxNode *node, Call *ca
         const OnnxAttribute *attribute = call->attributes->pdata[index];
         const Value *numbers = value_from_attribute(importer, attribute);
         attributes[index] = (OnnxCustomAttribute){
-            attribute->name, attribute->text, {numbers->shape, value_reals(numbers)}};
+            attribute->name, attribute->text, {numbers->shape, .data = value_reals(numbers)}};
     }
     OnnxCustomNode custom = {.domain = node->domain,
                              .type = node->type,

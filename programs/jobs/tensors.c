@@ -6,7 +6,7 @@ GpnpuTensor *tensor_try_new(const GpnpuShape *shape, GError **error) {
     size_t bytes = (size_t)MAX(gpnpu_shape_elements(shape), 1) * sizeof(float);
     float *data = g_try_malloc0(bytes);
     if (data)
-        return g_memdup2(&(GpnpuTensor){*shape, data}, sizeof(GpnpuTensor));
+        return g_memdup2(&(GpnpuTensor){*shape, .data = data}, sizeof(GpnpuTensor));
     gpnpu_fail(error, GPNPU_ERROR_CAPACITY,
                "not enough memory: this host cannot provide %.0f MB for its values",
                (double)bytes / (1 << 20));

@@ -15,7 +15,7 @@ static const GpnpuStage stage = {
 START_TEST(stages_join_with_inputs_and_constants) {
     GError *error = NULL;
     g_autoptr(GpnpuComposer) composer = gpnpu_composer_new();
-    GpnpuTensor given = {{1, {2}}, (float[]){1, 2}};
+    GpnpuTensor given = {{1, {2}}, .data = (float[]){1, 2}};
     int x = gpnpu_composer_input(composer, "x", &given.shape, &error);
     int ten = gpnpu_composer_constant(composer, &(GpnpuTensor){.data = (float[]){10}}, &error);
     int rest = gpnpu_composer_apply(composer, &stage, (int[]){ten, x}, 2, NULL, &error);

@@ -97,8 +97,8 @@ START_TEST(a_sweep_on_threads_records_every_point) {
 END_TEST
 
 START_TEST(a_deviation_worked_out_by_hand) {
-    GpnpuTensor reference = {{1, {2}}, (float[]){30, 40}},
-                simulated = {{1, {2}}, (float[]){33, 36}};
+    GpnpuTensor reference = {{1, {2}}, .data = (float[]){30, 40}},
+                simulated = {{1, {2}}, .data = (float[]){33, 36}};
     GpnpuDeviation deviation = {0};
     gpnpu_deviation_add(&deviation, &reference, &reference);
     ck_assert(isinf(gpnpu_deviation_decibels(&deviation)));

@@ -28,7 +28,7 @@ static GpnpuKernel kernel_of(void (*reference)(const GpnpuCall *, const float *c
 static Node *bind_kernel(Trial *trial, const GpnpuKernel *kernel, int which, GError **error) {
     g_autoptr(CustomKernels) kernels = custom_kernels_load(NULL, NULL);
     Node *input = trial_input(trial, SHAPE(SIDE, SIDE), GPNPU_I16, 0.1, 3);
-    const OnnxCustomAttribute attributes[] = {{"case", NULL, {{0}, &(float){(float)which}}},
+    const OnnxCustomAttribute attributes[] = {{"case", NULL, {.data = &(float){(float)which}}},
                                               {.name = "note", .text = "kept"}};
     OnnxCustomNode node = {"test", "Kernel", "node", 1, 1, 2, &input, attributes};
     Node *output = NULL;

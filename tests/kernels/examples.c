@@ -42,7 +42,7 @@ static Node *bind_node(Trial *trial, CustomKernels *kernels, OnnxCustomNode node
 
 static Node *median_of(Trial *trial, CustomKernels *kernels, Node *input, float width,
                        GError **error) {
-    OnnxCustomAttribute attribute = {"width", NULL, {{0}, &width}};
+    OnnxCustomAttribute attribute = {"width", NULL, {.data = &width}};
     return bind_node(trial, kernels,
                      (OnnxCustomNode){"example", "Median", "median", 1, 1, 1, &input, &attribute},
                      error);

@@ -77,7 +77,7 @@ START_TEST(a_setting_is_frozen_with_one_warning) {
     const char *text =
         "input x float 12; input rows int64 1; weight rest int64 1 = -1;"
         "twice = Add rows rows; s = Concat twice rest axis=0; y = Reshape x s; output y";
-    GpnpuTensor rows = {*SHAPE(1), (float[]){2}};
+    GpnpuTensor rows = {*SHAPE(1), .data = (float[]){2}};
     OnnxBinding binding = {.name = "rows", .example = &rows};
     g_autoptr(GString) warnings = g_string_new("");
     OnnxOptions options = {.bindings = &binding,
@@ -119,7 +119,7 @@ START_TEST(a_slice_leaves_out_what_lies_around_it) {
     OnnxOptions options = {&binding, 1, .from = (const char *[]){"a", NULL},
                            .to = (const char *[]){"c", NULL}};
     g_autoptr(Graph) graph = import(text, &options);
-    GpnpuTensor zeros = {*SHAPE(2), (float[]){0, 0}};
+    GpnpuTensor zeros = {*SHAPE(2), .data = (float[]){0, 0}};
     g_autoptr(GPtrArray) outputs =
         reference_run(graph, (const GpnpuTensor *[]){&zeros}, NULL, NULL);
     ck_assert_float_eq(((GpnpuTensor *)outputs->pdata[0])->data[1], -1);

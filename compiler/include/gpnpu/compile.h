@@ -10,61 +10,9 @@
 #ifndef GPNPU_COMPILE_H
 #define GPNPU_COMPILE_H
 
-#include <gpnpu/program.h>
+#include <gpnpu/model.h>
 
-typedef struct GpnpuModel GpnpuModel;
 typedef struct GpnpuQuantised GpnpuQuantised;
-
-/* An input or output of a model. */
-typedef struct {
-    char *name;
-    GpnpuShape shape;
-} GpnpuNamedShape;
-
-typedef struct {
-    /* Shapes for inputs with free axes. A NULL name means the model's first input. */
-    const GpnpuNamedShape *shapes;
-    int shape_count;
-    /* One run's inputs, in the model's order, or NULL. They settle the axes that are still free. */
-    GpnpuTensor *const *example;
-    int example_count;
-    const char *const *kernel_files; /* custom kernels to load; ends with NULL */
-    const GpnpuProgram *program;     /* to compare traces with, or NULL */
-    const GpnpuObserver *observer;
-} GpnpuLoadOptions;
-
-/* The inputs that a model file declares, before any shape is settled: an array of GpnpuNamedShape
- * that owns the names. A free axis has the extent -1. */
-GArray *gpnpu_model_declared_inputs(const char *path, GError **error);
-
-/* Reads an ONNX file or, where the name ends in .ir or .case, the compiler's own IR text. */
-GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, GError **error);
-void gpnpu_model_free(GpnpuModel *model);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuModel, gpnpu_model_free)
-
-/* Reads an ONNX TensorProto. `name`, unless NULL, receives its name, for the caller to free. */
-GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error);
-
-/* The paths that it was read from: its own, those of its external weights, and those of its custom
- * kernels. A composed model has none. The list ends with NULL, and belongs to the model. */
-const char *const *gpnpu_model_files(const GpnpuModel *model);
-
-/* Arrays of GpnpuNamedShape, in the model's order, that belong to the model. */
-const GArray *gpnpu_model_inputs(const GpnpuModel *model);
-const GArray *gpnpu_model_outputs(const GpnpuModel *model);
-
-/* Runs the float reference on one tensor for each input. Returns an array that owns a GpnpuTensor
- * for each output. */
-GPtrArray *gpnpu_model_run(const GpnpuModel *model, GpnpuTensor *const *inputs, GError **error);
-
-/* `tensor` lasts only for the call. */
-typedef void (*GpnpuTensorVisitor)(void *user, const char *name, const GpnpuTensor *tensor);
-
-/* Like gpnpu_model_run, and shows `visit` every tensor on the way. Where the model was loaded with
- * a `program`, each holds what that program's tensor of the same name should, in the same order.
- * Those that the quantiser made up or rescaled have names that do not appear. */
-GPtrArray *gpnpu_model_trace(const GpnpuModel *model, GpnpuTensor *const *inputs,
-                             GpnpuTensorVisitor visit, void *user, GError **error);
 
 typedef enum {
     GPNPU_PRECISION_AUTO, /* wider formats where the calibration data shows that they pay */

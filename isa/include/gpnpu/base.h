@@ -54,16 +54,33 @@ bool gpnpu_shape_equal(const GpnpuShape *first, const GpnpuShape *second);
 /* "1x400x60", or "scalar". The caller frees it. */
 char *gpnpu_shape_text(const GpnpuShape *shape);
 
-/* A row-major tensor on the host. Integers and booleans are floats too, exact up to 2^24. */
+/* A row-major tensor on the host. `data` has every element as a float, which holds integers only up
+ * to 2^24. So a tensor of integers or booleans also has them exactly, in `integers`. An element
+ * there counts for as long as `data` holds the float nearest to it. */
 typedef struct {
     GpnpuShape shape;
     float *data;
+    int32_t *integers; /* or NULL */
 } GpnpuTensor;
 
-/* A tensor of zeros. */
+/* A tensor of zeros, without `integers` or with them. */
 GpnpuTensor *gpnpu_tensor_new(const GpnpuShape *shape);
+GpnpuTensor *gpnpu_tensor_new_integers(const GpnpuShape *shape);
 void gpnpu_tensor_free(GpnpuTensor *tensor);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuTensor, gpnpu_tensor_free)
+
+static inline double gpnpu_tensor_get(const GpnpuTensor *tensor, int64_t index) {
+    if (tensor->integers && (float)tensor->integers[index] == tensor->data[index])
+        return tensor->integers[index];
+    return tensor->data[index];
+}
+
+/* In a tensor with `integers`, the value must be whole and within int32. */
+static inline void gpnpu_tensor_set(GpnpuTensor *tensor, int64_t index, double value) {
+    tensor->data[index] = (float)value;
+    if (tensor->integers)
+        tensor->integers[index] = (int32_t)value;
+}
 
 /* How the device stores one element. */
 typedef enum { GPNPU_I8, GPNPU_U8, GPNPU_I16, GPNPU_U16, GPNPU_I32 } GpnpuType;

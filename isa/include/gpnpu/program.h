@@ -14,6 +14,14 @@ enum {
     GPNPU_PROGRAM_MAX_BYTES = 1 << 30, /* of its file, and of the external memory that it uses */
 };
 
+/* Neighbouring indices of one axis that mean something of their own: an operand of a concat, a
+ * feature or a channel. A value is `gain` times what the port's format makes of the stored integer,
+ * plus `offset`. So each part has its own precision, and accuracy is judged part by part. */
+typedef struct {
+    int64_t count; /* of indices */
+    double gain, offset;
+} GpnpuPart;
+
 /* An input or output: dense and row-major in external memory. */
 typedef struct {
     char *name;
@@ -23,6 +31,12 @@ typedef struct {
     uint32_t address;
     uint32_t core_stride_bytes; /* with GPNPU_CORES_BATCH, core c's is c strides further on */
     char *frozen; /* of an input that was compiled in: its gpnpu_frozen_text; otherwise NULL */
+    bool whole;   /* it holds integers or booleans */
+    int part_axis, part_count;
+    GpnpuPart *parts; /* in order, over all of that axis; NULL where the port is all one */
+    /* The noise that one element causes by an error of 1, in the units of `format`'s real values.
+     * Noise is the power of the outputs' error over that of the outputs. 0 where it is unknown. */
+    double sensitivity;
 } GpnpuPort;
 
 /* Values as the `frozen` of a program's input has them: equal tensors give equal text. The caller
@@ -76,9 +90,10 @@ typedef struct {
     GpnpuCoreMode core_mode;
     int sample_rate_hz;
     GpnpuFit fit;
-    bool uncalibrated; /* compiled without data: its cycles are real, its outputs mean nothing */
-    char *source;      /* the model's name; may be NULL */
-    char *options;     /* the compiler's, as text; may be NULL */
+    bool uncalibrated;  /* compiled without data: its cycles are real, its outputs mean nothing */
+    char *source;       /* the model's name; may be NULL */
+    char *options;      /* the compiler's, as text; may be NULL */
+    char *model_digest; /* the model's gpnpu_model_digest; may be NULL */
 
     /* External memory is `external_bytes` long, from 0x40000000. A run starts with the code and
      * the constant data in it, in either order, then the inputs, and zeros elsewhere. */

@@ -113,6 +113,15 @@ typedef struct {
     GpnpuTensor *tensor; /* decoded to float */
 } GpnpuCapture;
 
+/* The values of one tensor that lay beyond the end of its format. A clamp that the model itself
+ * asks for, such as a ReLU, is no saturation. */
+typedef struct {
+    char *tensor;
+    int region; /* that computed them, or -1 for an input that the host clipped */
+    int64_t count;
+    double noise; /* the estimated power of the error that it gave the outputs, over theirs */
+} GpnpuSaturation;
+
 /* What a run that reached its exit gives back. To keep a tensor, take it and leave NULL. */
 typedef struct {
     int exit_status;      /* of the lowest-numbered core whose status is not 0 */
@@ -124,6 +133,9 @@ typedef struct {
     GpnpuTensor **outputs; /* in the order of the program file */
     /* Input elements more than a step outside the range of their format, which were saturated. */
     int64_t clipped_inputs;
+    int saturation_count;
+    GpnpuSaturation *saturations; /* the noisiest first */
+    bool saturated;               /* enough to matter: the outputs cannot be trusted */
 
     int region_count;
     GpnpuRegionProfile *regions; /* those with any cycles, by core and then by region */
