@@ -120,10 +120,10 @@ pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/com
 library_sources = \
     isa/allocate.c isa/allocate.h isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c \
     isa/disassemble.c isa/elf_read.c isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h \
-    isa/file.c isa/form.h isa/instruction.h isa/integer.h isa/lines.c isa/lines.h isa/machine.c \
-    isa/machine.h isa/machine_file.c isa/metadata.c isa/metadata.h isa/mnemonics.c isa/operands.c \
-    isa/parser.c isa/parser.h isa/program.c isa/program.h isa/program_check.c isa/table.c \
-    isa/table.h isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
+    isa/file.c isa/form.h isa/instruction.h isa/integer.h isa/machine.c isa/machine.h \
+    isa/machine_file.c isa/metadata.c isa/metadata.h isa/mnemonics.c isa/operands.c isa/parser.c \
+    isa/parser.h isa/program.c isa/program.h isa/program_check.c isa/table.c isa/table.h \
+    isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
     sim/array.c sim/code.c sim/code.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h sim/engine.h \
     sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c \
     sim/link.h sim/memory.c sim/memory.h sim/ports.c sim/ports.h sim/profile.c sim/profile.h \
@@ -265,8 +265,8 @@ tests_graph_check_SOURCES = tests/graph/build.c tests/graph/main.c tests/graph/p
     tests/graph/reference.c tests/graph/suites.h tests/graph/text.c tests/graph/view.c
 
 tests_isa_check_SOURCES = tests/isa/arithmetic.c tests/isa/assembly.c tests/isa/encoding.c \
-    tests/isa/machine.c tests/isa/main.c tests/isa/manual.c tests/isa/program.c tests/isa/suites.h \
-    tests/isa/timing.c
+    tests/isa/file.c tests/isa/machine.c tests/isa/main.c tests/isa/manual.c tests/isa/program.c \
+    tests/isa/suites.h tests/isa/timing.c
 
 tests_jobs_check_SOURCES = tests/jobs/compose.c tests/jobs/job.c tests/jobs/main.c \
     tests/jobs/npy.c tests/jobs/protocol.c tests/jobs/queue.c tests/jobs/suites.h

@@ -5,7 +5,6 @@
 #include "isa/assemble.h"
 #include "isa/encode.h"
 #include "isa/integer.h"
-#include "isa/lines.h"
 #include "isa/machine.h"
 #include "isa/program.h"
 #include "isa/words.h"
@@ -286,15 +285,17 @@ static void forget_definition(G_GNUC_UNUSED void *name, void *symbol, G_GNUC_UNU
     ((ParserSymbol *)symbol)->defined_this_pass = false;
 }
 
-static bool run_pass(Assembler *assembler, Lines lines, const char *origin) {
+static bool run_pass(Assembler *assembler, const char *text, const char *origin) {
     Parser *parser = &assembler->parser;
     assembler->in_data = false;
     g_hash_table_remove_all(parser->region_indices);
     g_hash_table_foreach(parser->symbols, forget_definition, NULL);
-    for (char *next; (next = lines_next(&lines));) {
-        g_autofree char *line = next;
+    for (int number = 1; *text; number++) {
+        size_t length = strcspn(text, "\n");
+        g_autofree char *line = g_strndup(text, length);
+        text += length + (text[length] != '\0');
         if (!assemble_line(assembler, line) || !check_sizes(parser)) {
-            g_prefix_error(parser->error, "%s:%d: ", origin, lines.number);
+            g_prefix_error(parser->error, "%s:%d: ", origin, number);
             return false;
         }
     }
@@ -326,12 +327,19 @@ static void fill_in_defaults(const Assembler *assembler, GpnpuProgram *program) 
     program_name_regions(program);
 }
 
+static size_t count_lines(const char *text) {
+    size_t count = 0;
+    for (; *text; text++)
+        count += *text == '\n' || !text[1];
+    return count;
+}
+
 GpnpuProgram *gpnpu_assemble(const char *text, size_t size, const char *origin,
                              const GpnpuMachine *machine, GError **error) {
-    Lines lines;
-    if (!lines_open(&lines, text, size, origin, error))
+    g_autofree char *lines = gpnpu_text_decode(text, size, origin, error);
+    if (!lines)
         return NULL;
-    if (lines_exceed(lines, MAX_LINES)) {
+    if (count_lines(lines) > MAX_LINES) {
         gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: longer than the limit of %d lines", origin,
                    MAX_LINES);
         return NULL;

@@ -3,7 +3,6 @@
 #include "isa/machine.h"
 
 #include "isa/embed.h"
-#include "isa/lines.h"
 
 #include <ini.h>
 
@@ -27,7 +26,8 @@ typedef struct {
 } Setting;
 
 typedef struct {
-    Lines lines;
+    char *rest;            /* of the text; NULL after its last line */
+    int line;              /* the last that was read, from 1 */
     bool line_is_too_long; /* for inih's buffer; reading stopped there */
     GArray *settings;
 } Reader;
@@ -42,9 +42,10 @@ static void clear_setting(void *pointer) {
  * it gets lines without indentation and comments. */
 static char *next_line(char *buffer, int size, void *user) {
     Reader *reader = user;
-    g_autofree char *line = lines_next(&reader->lines);
+    char *line = strsep(&reader->rest, "\n");
     if (!line)
         return NULL;
+    reader->line++;
     line[strcspn(line, "#;")] = '\0';
     /* inih wants room for a line ending too. */
     reader->line_is_too_long = g_strlcpy(buffer, g_strstrip(line), (size_t)size) + 3 > (size_t)size;
@@ -59,8 +60,7 @@ static int gather(void *user, G_GNUC_UNUSED const char *section, const char *key
     size_t length = strlen(value);
     bool quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
     Setting setting = {g_strdelimit(g_ascii_strdown(key, -1), "-", '_'),
-                       quoted ? g_strndup(value + 1, length - 2) : g_strdup(value),
-                       reader->lines.number};
+                       quoted ? g_strndup(value + 1, length - 2) : g_strdup(value), reader->line};
     g_array_append_val(reader->settings, setting);
     return true;
 }
@@ -158,9 +158,10 @@ static bool read_settings(GArray *settings, const char *text, size_t size, const
                           GError **error) {
     if (size > GPNPU_MACHINE_MAX_FILE_BYTES)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: is over the limit of 1 MB", origin);
-    Reader reader = {.settings = settings};
-    if (!lines_open(&reader.lines, text, size, origin, error))
+    g_autofree char *lines = gpnpu_text_decode(text, size, origin, error);
+    if (!lines)
         return false;
+    Reader reader = {.rest = lines, .settings = settings};
     int bad_line = ini_parse_stream(next_line, &reader, gather, &reader);
     if (settings->len == MAX_SETTINGS)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: has far more settings than there are keys",
@@ -170,7 +171,7 @@ static bool read_settings(GArray *settings, const char *text, size_t size, const
                           bad_line);
     if (reader.line_is_too_long)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s:%d: the line is too long", origin,
-                          reader.lines.number);
+                          reader.line);
     /* Whoever names a file means another machine, and would take qc-n's cycles for that one's. */
     return settings->len ||
            gpnpu_fail(error, GPNPU_ERROR_INPUT,

@@ -42,6 +42,6 @@ void assert_round_trip(const GpnpuProgram *program) {
 }
 
 int main(void) {
-    return SUPPORT_RUN(arithmetic_suite, assembly_suite, encoding_suite, machine_suite,
+    return SUPPORT_RUN(arithmetic_suite, assembly_suite, encoding_suite, file_suite, machine_suite,
                        manual_suite, program_suite, timing_suite);
 }

@@ -11,6 +11,7 @@
 Suite *arithmetic_suite(void);
 Suite *assembly_suite(void);
 Suite *encoding_suite(void);
+Suite *file_suite(void);
 Suite *machine_suite(void);
 Suite *manual_suite(void);
 Suite *program_suite(void);

@@ -39,8 +39,15 @@ void gpnpu_observer_warn(const GpnpuObserver *observer, const char *format, ...)
 
 /* Reads a whole file, or pipe, of at most `most_bytes`. An error starts with the path. */
 GBytes *gpnpu_file_load(const char *path, size_t most_bytes, GError **error);
-/* Replaces a file in one step, or leaves it as it was. A device or pipe is simply written to. */
+/* Replaces a file in one step, or leaves it as it was. The new file has the old one's owner and
+ * permissions. A device or pipe is simply written to. */
 bool gpnpu_file_save(const char *path, const void *bytes, size_t length, GError **error);
+
+/* All text is read through this. It gives a string without byte-order marks, whose lines end in a
+ * plain "\n", and refuses what is not UTF-8. An error starts with `origin`. The caller frees it. */
+char *gpnpu_text_decode(const void *bytes, size_t size, const char *origin, GError **error);
+/* The same for a file, or pipe, of at most `most_bytes`. */
+char *gpnpu_text_load(const char *path, size_t most_bytes, GError **error);
 
 enum { GPNPU_MAX_RANK = 10 };
 
