@@ -16,6 +16,7 @@ typedef struct {
     Elf *elf;
     uint8_t *bytes; /* our own, since libelf wants aligned memory that it may write to */
     size_t size;
+    uint32_t version; /* 0 for a file that states none */
     GpnpuProgram *program;
 } Reader;
 
@@ -73,21 +74,20 @@ static const char *section_bytes(const Reader *reader, Elf_Scn *section, size_t 
     return (const char *)reader->bytes + header->sh_offset;
 }
 
-static bool check_version(const Reader *reader, GError **error) {
+static bool read_version(Reader *reader, GError **error) {
     Elf_Scn *section = find_section(reader, PROGRAM_VERSION_SECTION);
     if (!section)
         return find_section(reader, ".text") || damaged(error);
     size_t size = 0;
     const char *bytes = section_bytes(reader, section, &size);
-    uint32_t version = 0;
-    if (!bytes || size != sizeof version)
+    if (!bytes || size != sizeof reader->version)
         return damaged(error);
-    memcpy(&version, bytes, sizeof version);
-    return version == GPNPU_PROGRAM_FORMAT_VERSION ||
+    memcpy(&reader->version, bytes, size);
+    return (reader->version >= 1 && reader->version <= GPNPU_PROGRAM_FORMAT_VERSION) ||
            gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                      "has format version %u, but this gpnpu reads version %d; use a newer gpnpu, "
+                      "has format version %u, but this gpnpu reads 1 to %d; use a newer gpnpu, "
                       "or compile it again",
-                      version, GPNPU_PROGRAM_FORMAT_VERSION);
+                      reader->version, GPNPU_PROGRAM_FORMAT_VERSION);
 }
 
 static bool is_external(uint32_t address, uint32_t size) {
@@ -218,11 +218,14 @@ static bool read_program(Reader *reader, GError **error) {
     reader->elf = elf;
     if (!elf)
         return damaged(error);
-    if (!check_version(reader, error) || !read_segments(reader, error) ||
+    if (!read_version(reader, error) || !read_segments(reader, error) ||
         !read_description(reader, error))
         return false;
     read_region_names(reader);
     read_symbols(reader);
+    if (reader->version < GPNPU_PROGRAM_FORMAT_VERSION)
+        reader->program->stored_hash =
+            g_compute_checksum_for_data(G_CHECKSUM_SHA256, reader->bytes, reader->size);
     /* Naming decodes all the code, so code past the limit goes straight to its refusal. */
     if (reader->program->code->len <= GPNPU_PROGRAM_MAX_CODE_BYTES)
         program_name_regions(reader->program);

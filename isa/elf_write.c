@@ -213,6 +213,8 @@ bool gpnpu_program_save(const GpnpuProgram *program, const char *path, GError **
 }
 
 char *gpnpu_program_hash(const GpnpuProgram *program) {
+    if (program->stored_hash)
+        return g_strdup(program->stored_hash);
     g_auto(Writer) writer = lay_out(program);
     g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
     for (guint i = 0; i < writer.pieces->len; i++) {

@@ -5,7 +5,19 @@
 
 #include <math.h>
 
-typedef enum { TEXT, TEXTS, FLAG, CHOICE, INT32, UINT32, INT64, REAL, SHAPE, STRIDES } MemberType;
+typedef enum {
+    TEXT,
+    TEXTS,
+    FLAG,
+    CHOICE,
+    INT32,
+    UINT32,
+    INT64,
+    REAL,
+    SHAPE,
+    STRIDES,
+    PARTS
+} MemberType;
 
 typedef struct {
     const char *name;
@@ -30,6 +42,7 @@ static const char *const core_mode_names[] = {"split", "batch", NULL};
 
 static const Member program_members[] = {
     MEMBER(GpnpuProgram, source, TEXT), MEMBER(GpnpuProgram, options, TEXT),
+    MEMBER(GpnpuProgram, model_digest, TEXT),
     MEMBER(GpnpuProgram, uncalibrated, FLAG), MEMBER(GpnpuProgram, sample_rate_hz, INT32),
     {"fit", CHOICE, offsetof(GpnpuProgram, fit), fit_names},
     {"core_mode", CHOICE, offsetof(GpnpuProgram, core_mode), core_mode_names},
@@ -37,7 +50,9 @@ static const Member program_members[] = {
 
 static const Member port_members[] = {
     DESCRIPTION(GpnpuPort), MEMBER(GpnpuPort, core_stride_bytes, UINT32),
-    MEMBER(GpnpuPort, frozen, TEXT), {0}};
+    MEMBER(GpnpuPort, frozen, TEXT), MEMBER(GpnpuPort, whole, FLAG),
+    MEMBER(GpnpuPort, sensitivity, REAL), MEMBER(GpnpuPort, part_axis, INT32),
+    {"parts", PARTS, 0, NULL}, {0}};
 
 static const Member tensor_members[] = {
     DESCRIPTION(GpnpuProgramTensor), MEMBER(GpnpuProgramTensor, stride_bytes, STRIDES),
@@ -98,6 +113,16 @@ static json_t *integers_to_json(const int64_t *values, int count) {
     return list;
 }
 
+static json_t *parts_to_json(const GpnpuPort *port) {
+    json_t *list = port->part_count ? json_array() : NULL;
+    for (int i = 0; i < port->part_count; i++) {
+        const GpnpuPart *part = &port->parts[i];
+        json_array_append_new(
+            list, json_pack("[Iff]", (json_int_t)part->count, part->gain, part->offset));
+    }
+    return list;
+}
+
 /* NULL for a member that is left out. */
 static json_t *member_to_json(const Member *member, const void *record) {
     const void *field = (const char *)record + member->offset;
@@ -113,6 +138,7 @@ static json_t *member_to_json(const Member *member, const void *record) {
     case SHAPE:
         return integers_to_json(((const GpnpuShape *)field)->extents,
                                 ((const GpnpuShape *)field)->rank);
+    case PARTS: return parts_to_json(record);
     default: return integers_to_json(field, ((const GpnpuProgramTensor *)record)->shape.rank);
     }
 }
@@ -171,6 +197,20 @@ static bool read_integers(const json_t *list, int64_t *values) {
     return true;
 }
 
+static bool read_parts(const json_t *list, GpnpuPort *port) {
+    port->part_count = (int)json_array_size(list);
+    port->parts = g_new0(GpnpuPart, port->part_count);
+    for (int i = 0; i < port->part_count; i++) {
+        GpnpuPart *part = &port->parts[i];
+        json_int_t count = 0;
+        if (json_unpack(json_array_get(list, (size_t)i), "[IFF!]", &count, &part->gain,
+                        &part->offset) != 0)
+            return false;
+        part->count = count;
+    }
+    return json_is_array(list);
+}
+
 static bool read_member(const Member *member, const json_t *value, void *field) {
     int64_t integer = json_integer_value(value);
     switch (member->type) {
@@ -189,6 +229,7 @@ static bool read_member(const Member *member, const json_t *value, void *field) 
     case SHAPE:
         ((GpnpuShape *)field)->rank = (int)MIN(json_array_size(value), GPNPU_MAX_RANK);
         return read_integers(value, ((GpnpuShape *)field)->extents);
+    case PARTS: return read_parts(value, field);
     default: return read_integers(value, field);
     }
 }

@@ -4,9 +4,12 @@
 
 #include "isa/encode.h"
 
+#include <math.h>
+
 static void clear_port(void *port) {
     g_free(((GpnpuPort *)port)->name);
     g_free(((GpnpuPort *)port)->frozen);
+    g_free(((GpnpuPort *)port)->parts);
 }
 
 static void clear_region(void *pointer) {
@@ -53,6 +56,8 @@ void gpnpu_program_free(GpnpuProgram *program) {
         return;
     g_free(program->source);
     g_free(program->options);
+    g_free(program->model_digest);
+    g_free(program->stored_hash);
     g_byte_array_unref(program->code);
     g_byte_array_unref(program->data);
     g_array_unref(program->inputs);
@@ -70,11 +75,16 @@ char *gpnpu_frozen_text(const GpnpuTensor *tensor) {
     GString *text = g_string_new("");
     for (int64_t index = 0; index < elements; index++) {
         float value = tensor->data[index] + 0.0F; /* which makes -0 into 0 */
-        g_checksum_update(digest, (const guchar *)&value, sizeof value);
+        double exact = gpnpu_tensor_get(tensor, index) + 0.0;
+        /* A value that a float holds has one text, whether or not it came as an integer. */
+        bool is_float = !islessgreater(exact, value);
+        g_checksum_update(digest, is_float ? (const guchar *)&value : (const guchar *)&exact,
+                          is_float ? sizeof value : sizeof exact);
         char number[G_ASCII_DTOSTR_BUF_SIZE];
         if (index < SHOWN_ELEMENTS)
-            g_string_append_printf(text, "%s%s", index ? " " : "",
-                                   g_ascii_formatd(number, sizeof number, "%.9g", value));
+            g_string_append_printf(
+                text, "%s%s", index ? " " : "",
+                g_ascii_formatd(number, sizeof number, is_float ? "%.9g" : "%.0f", exact));
     }
     if (elements > SHOWN_ELEMENTS)
         g_string_append_printf(text, " ... (digest %.16s)", g_checksum_get_string(digest));

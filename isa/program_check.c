@@ -59,10 +59,29 @@ static const char *description_problem(const GpnpuShape *shape, const GpnpuForma
     return NULL;
 }
 
+static const char *parts_problem(const GpnpuPort *port) {
+    if (!port->part_count)
+        return NULL;
+    if (port->part_count < 0 || !port->parts || port->part_axis < 0 ||
+        port->part_axis >= port->shape.rank)
+        return "has parts on an axis that it lacks";
+    int64_t left = port->shape.extents[port->part_axis];
+    for (const GpnpuPart *part = port->parts; part < port->parts + port->part_count; part++) {
+        if (!isfinite(part->gain) || part->gain == 0 || !isfinite(part->offset))
+            return "has a part with no valid gain and offset";
+        left = part->count >= 0 && part->count <= left ? left - part->count : -1;
+    }
+    return left ? "has parts that do not add up to their axis" : NULL;
+}
+
 static const char *port_problem(const GpnpuProgram *program, const GpnpuPort *port) {
     const char *problem = description_problem(&port->shape, &port->format);
+    if (!problem)
+        problem = parts_problem(port);
     if (problem)
         return problem;
+    if (port->sensitivity < 0)
+        return "has a negative sensitivity";
     int64_t bytes = gpnpu_shape_elements(&port->shape) * gpnpu_type_bytes(port->format.type);
     int others =
         program->core_mode == GPNPU_CORES_BATCH ? gpnpu_machine_cores(&program->machine) - 1 : 0;

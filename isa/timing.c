@@ -12,8 +12,8 @@ __extension__ typedef unsigned __int128 Wide;
 
 /* The bytes that `instruction` moves through its operands of one kind. */
 static int operand_bytes(const IsaInstruction *instruction, IsaOperandKind kind) {
-    if (kind == ISA_BUS && instruction->b.kind == ISA_BUS &&
-        (instruction->opcode == ISA_VRQ || instruction->opcode == ISA_VRQ_WIDE))
+    if (kind == ISA_BUS && instruction->b.kind == ISA_BUS && instruction->opcode >= ISA_VRQ &&
+        instruction->opcode < ISA_VBOUNDS)
         return sizeof(IsaRequantiser);
     const IsaOperand *operands[] = {&instruction->d, &instruction->a, &instruction->b};
     for (size_t i = 0; i < G_N_ELEMENTS(operands); i++)

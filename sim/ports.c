@@ -15,10 +15,43 @@ typedef struct {
 } Capture;
 
 /* gpnpu_tensor_new, for a shape that a program file chose. */
-static GpnpuTensor *new_tensor(const char *name, const GpnpuShape *shape, GError **error) {
+static GpnpuTensor *new_tensor(const char *name, const GpnpuShape *shape, bool whole,
+                               GError **error) {
     g_autofree char *what = g_strdup_printf("tensor '%s'", name);
-    float *data = allocate_zeros((size_t)gpnpu_shape_elements(shape) * sizeof(float), what, error);
-    return data ? g_memdup2(&(GpnpuTensor){*shape, .data = data}, sizeof(GpnpuTensor)) : NULL;
+    size_t count = (size_t)gpnpu_shape_elements(shape);
+    g_autoptr(GpnpuTensor) tensor = g_new0(GpnpuTensor, 1);
+    tensor->shape = *shape;
+    tensor->data = allocate_zeros(count * sizeof(float), what, error);
+    if (tensor->data && whole)
+        tensor->integers = allocate_zeros(count * sizeof(int32_t), what, error);
+    return tensor->data && (!whole || tensor->integers) ? g_steal_pointer(&tensor) : NULL;
+}
+
+/* Goes along a port's elements, knowing the part that each is in. */
+typedef struct {
+    const GpnpuPort *port;
+    int64_t index_elements; /* for each index of the parts' axis */
+    int part;
+    int64_t left; /* of that part's elements */
+} PartCursor;
+
+static PartCursor first_part(const GpnpuPort *port) {
+    PartCursor cursor = {.port = port, .index_elements = 1, .part = -1};
+    for (int axis = port->part_axis + 1; port->part_count && axis < port->shape.rank; axis++)
+        cursor.index_elements *= port->shape.extents[axis];
+    return cursor;
+}
+
+static GpnpuPart next_elements_part(PartCursor *cursor) {
+    const GpnpuPort *port = cursor->port;
+    if (!port->part_count)
+        return (GpnpuPart){.gain = 1};
+    while (!cursor->left) {
+        cursor->part = (cursor->part + 1) % port->part_count;
+        cursor->left = port->parts[cursor->part].count * cursor->index_elements;
+    }
+    cursor->left--;
+    return port->parts[cursor->part];
 }
 
 static int64_t port_address(const GpnpuPort *port, int set) {
@@ -32,7 +65,9 @@ static bool check_input(const GpnpuPort *port, const GpnpuTensor *tensor, GError
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "input '%s' is %s, but the program takes %s",
                           port->name, given, wanted);
     }
-    g_autofree char *values = port->frozen ? gpnpu_frozen_text(tensor) : NULL;
+    /* A port that is not whole was frozen from floats, as all of format version 1 were. */
+    GpnpuTensor compared = {tensor->shape, tensor->data, port->whole ? tensor->integers : NULL};
+    g_autofree char *values = port->frozen ? gpnpu_frozen_text(&compared) : NULL;
     return g_strcmp0(values, port->frozen) == 0 ||
            gpnpu_fail(error, GPNPU_ERROR_INPUT,
                       "input '%s' is %s, but the program was compiled for %s", port->name, values,
@@ -52,11 +87,14 @@ static bool write_input(Simulator *simulator, const GpnpuPort *port, int set,
     double above = gpnpu_format_decode(format, format->high) + format->scale;
     double lowest = MIN(below, above);
     double highest = MAX(below, above);
+    PartCursor cursor = first_part(port);
     for (int64_t i = 0; i < count; i++) {
-        float value = tensor->data[i];
-        if (isnan(value))
-            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                              "element %" PRId64 " of input '%s' is not a number", i, port->name);
+        double value = gpnpu_tensor_get(tensor, i);
+        if (isnan(value) || (port->whole && (value < INT32_MIN || value > INT32_MAX)))
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT, "element %" PRId64 " of input '%s' is %s",
+                              i, port->name, isnan(value) ? "not a number" : "beyond int32");
+        GpnpuPart part = next_elements_part(&cursor);
+        value = (value - part.offset) / part.gain;
         simulator->clipped_inputs += value < lowest || value > highest;
         isa_store_element(device + i * bytes, format->type, gpnpu_format_encode(format, value));
     }
@@ -82,21 +120,24 @@ bool ports_write_inputs(Simulator *simulator, const GpnpuTensor *const *inputs, 
     return true;
 }
 
-static float read_element(const Memory *memory, int64_t address, const GpnpuFormat *format) {
-    return (float)gpnpu_format_decode(format,
-                                      isa_load_element(memory_at(memory, address), format->type));
+static double read_element(const Memory *memory, int64_t address, const GpnpuFormat *format) {
+    return gpnpu_format_decode(format, isa_load_element(memory_at(memory, address), format->type));
 }
 
 static GpnpuTensor *read_output(const Simulator *simulator, const GpnpuPort *port, int set,
                                 GError **error) {
-    GpnpuTensor *tensor = new_tensor(port->name, &port->shape, error);
+    GpnpuTensor *tensor = new_tensor(port->name, &port->shape, port->whole, error);
     if (!tensor)
         return NULL;
     int64_t count = gpnpu_shape_elements(&port->shape);
-    for (int64_t i = 0; i < count; i++)
-        tensor->data[i] = read_element(
-            &simulator->external, port_address(port, set) + i * gpnpu_type_bytes(port->format.type),
-            &port->format);
+    PartCursor cursor = first_part(port);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t address = port_address(port, set) + i * gpnpu_type_bytes(port->format.type);
+        GpnpuPart part = next_elements_part(&cursor);
+        double value =
+            part.gain * read_element(&simulator->external, address, &port->format) + part.offset;
+        gpnpu_tensor_set(tensor, i, port->whole ? rint(CLAMP(value, INT32_MIN, INT32_MAX)) : value);
+    }
     return tensor;
 }
 
@@ -107,7 +148,7 @@ static void read_listed(const Memory *memory, const GpnpuProgramTensor *listed,
     int64_t index[GPNPU_MAX_RANK] = {0};
     int64_t address = listed->address;
     for (int64_t i = 0; i < count; i++) {
-        tensor->data[i] = read_element(memory, address, &listed->format);
+        tensor->data[i] = (float)read_element(memory, address, &listed->format);
         for (int axis = shape->rank - 1; axis >= 0; axis--) {
             if (++index[axis] < shape->extents[axis]) {
                 address += listed->stride_bytes[axis];
@@ -151,7 +192,7 @@ bool ports_choose_captures(Simulator *simulator, GError **error) {
                       (names && g_strv_contains(names, capture.listed->name));
         if (!wanted || !capture.listed->address)
             continue;
-        capture.tensor = new_tensor(capture.listed->name, &capture.listed->shape, error);
+        capture.tensor = new_tensor(capture.listed->name, &capture.listed->shape, false, error);
         if (!capture.tensor)
             return false;
         g_array_append_val(simulator->captures, capture);

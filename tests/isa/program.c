@@ -39,9 +39,44 @@ START_TEST(a_version_1_file_still_means_the_same) {
 
     g_autofree char *source = support_source_path("tests/isa/fixtures/version-1.s");
     g_autoptr(GpnpuProgram) assembled = gpnpu_assemble_file(source, NULL, NULL);
+    g_autoptr(GBytes) saved = gpnpu_program_to_bytes(program, NULL);
+    g_autoptr(GBytes) assembled_saved = gpnpu_program_to_bytes(assembled, NULL);
+    ck_assert(g_bytes_equal(saved, assembled_saved));
+    /* Profiles know it by this. */
     g_autofree char *hash = gpnpu_program_hash(program);
-    g_autofree char *assembled_hash = gpnpu_program_hash(assembled);
-    ck_assert_str_eq(hash, assembled_hash);
+    ck_assert_str_eq(hash, "4cf09667b0d66739d9de6315f8b5cb8f5bec0e4239632cd80d81e34ed36fb53b");
+}
+END_TEST
+
+#define INPUT_WITH(members)                                                                        \
+    ".input {\"name\": \"x\", \"shape\": [2, 3], \"address\": \"EXTERNAL + 64\", " members "}\nno" \
+    "p"
+
+static const char *const bad_parts[][2] = {
+    {INPUT_WITH("\"parts\": [[1, 1, 0]]"), "do not add up"},
+    {INPUT_WITH("\"parts\": [[3, 1, 0], [-1, 1, 0]]"), "do not add up"},
+    {INPUT_WITH("\"parts\": [[2, 0, 0]]"), "no valid gain"},
+    {INPUT_WITH("\"parts\": [[2, 1]]"), "a wrong value for 'parts'"},
+    {INPUT_WITH("\"parts\": [[2, 1, 0]], \"part_axis\": 2"), "an axis that it lacks"},
+    {INPUT_WITH("\"sensitivity\": -1"), "negative sensitivity"},
+};
+
+START_TEST(parts_must_cover_their_axis) {
+    g_autoptr(GError) error = NULL;
+    ck_assert(!gpnpu_assemble(bad_parts[_i][0], strlen(bad_parts[_i][0]), "p.s", NULL, &error));
+    ck_assert_contains(error->message, bad_parts[_i][1]);
+}
+END_TEST
+
+START_TEST(frozen_text_tells_large_integers_apart) {
+    g_autoptr(GpnpuTensor) tensor = gpnpu_tensor_new_integers(&(GpnpuShape){1, {17}});
+    gpnpu_tensor_set(tensor, 0, INT32_MAX);
+    gpnpu_tensor_set(tensor, 16, 1 << 24);
+    g_autofree char *text = gpnpu_frozen_text(tensor);
+    ck_assert(g_str_has_prefix(text, "2147483647 0 "));
+    gpnpu_tensor_set(tensor, 16, (1 << 24) + 1);
+    g_autofree char *other = gpnpu_frozen_text(tensor);
+    ck_assert_str_ne(text, other);
 }
 END_TEST
 
@@ -49,7 +84,8 @@ START_TEST(stock_tools_read_it_and_the_hash_is_the_files) {
     g_autofree char *nm = support_tool("nm");
     if (!nm)
         return;
-    g_autoptr(GpnpuProgram) program = load_fixture();
+    g_autofree char *source = support_source_path("tests/isa/fixtures/version-1.s");
+    g_autoptr(GpnpuProgram) program = gpnpu_assemble_file(source, NULL, NULL);
     g_autofree char *path = support_scratch_file("p.elf", "", 0);
     ck_assert(gpnpu_program_save(program, path, NULL));
     g_autofree char *symbols = support_command((const char *[]){nm, path, NULL}, NULL);
@@ -64,8 +100,8 @@ START_TEST(foreign_and_newer_files_are_refused) {
     g_autoptr(GByteArray) file = fixture_bytes();
     Elf32_Ehdr *header = (Elf32_Ehdr *)file->data;
     const Elf32_Shdr *version = (const Elf32_Shdr *)(file->data + header->e_shoff) + 3;
-    file->data[version->sh_offset] = 2;
-    assert_refused(file, "has format version 2");
+    file->data[version->sh_offset] = 3;
+    assert_refused(file, "has format version 3");
     header->e_flags = EF_RISCV_RVC;
     assert_refused(file, "-march=rv32im");
     header->e_machine = EM_386;
@@ -138,6 +174,8 @@ Suite *program_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("program", &tests);
     tcase_add_test(tests, a_version_1_file_still_means_the_same);
+    tcase_add_loop_test(tests, parts_must_cover_their_axis, 0, G_N_ELEMENTS(bad_parts));
+    tcase_add_test(tests, frozen_text_tells_large_integers_apart);
     tcase_add_test(tests, stock_tools_read_it_and_the_hash_is_the_files);
     tcase_add_test(tests, foreign_and_newer_files_are_refused);
     tcase_add_test(tests, a_file_cut_short_anywhere_is_refused);

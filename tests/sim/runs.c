@@ -41,6 +41,36 @@ START_TEST(tensors_go_in_and_come_out) {
     ck_assert_int_eq(trial->run->clipped_inputs, 1);
 }
 
+START_TEST(each_part_has_its_own_gain_and_offset) {
+    GpnpuProgram *program = assemble("", ADD_TEN);
+    static const GpnpuPart in[] = {{1, 1000, 100000}, {0, 1, 0}, {3, 0.25, 0}};
+    static const GpnpuPart out[] = {{1, 2, 0}, {1, 1, -5}};
+    GpnpuPort *input = gpnpu_program_input(program, 0), *output = gpnpu_program_output(program, 0);
+    input->parts = g_memdup2(in, sizeof in), input->part_count = 3;
+    output->parts = g_memdup2(out, sizeof out), output->part_count = 2, output->part_axis = 1;
+    g_autoptr(GpnpuTensor) values = four(101500, 0.25F, -0.125F, 100);
+    g_autoptr(Trial) trial = trial_of_program(program, (const GpnpuTensor *[]){values}, 1, NULL);
+    /* Stored as 3, 2, -1 and 127, and the last wraps round to -119. */
+    assert_values(trial->run->outputs[0], 13, 1, 9, -64.5F);
+    ck_assert_int_eq(trial->run->clipped_inputs, 1);
+}
+
+START_TEST(whole_ports_are_exact_throughout_int32) {
+#define WHOLE "\"shape\":[2],\"type\":\"i32\",\"whole\":true,\"address\":\"x\"};"
+    GpnpuProgram *program = assemble("", ".input {\"name\":\"x\"," WHOLE
+                                         ".output {\"name\":\"y\"," WHOLE EXIT ".data; x: .zero 8");
+    g_autoptr(GpnpuTensor) input = gpnpu_tensor_new_integers(&(GpnpuShape){1, {2}});
+    gpnpu_tensor_set(input, 0, INT32_MAX);
+    gpnpu_tensor_set(input, 1, -16777217);
+    const GpnpuTensor *inputs[] = {input};
+    g_autoptr(Trial) trial = trial_of_program(program, inputs, 1, NULL);
+    ck_assert_mem_eq(trial->run->outputs[0]->integers, input->integers, 2 * sizeof(int32_t));
+    input->data[1] = 3e9F;
+    g_autoptr(GError) error = NULL;
+    ck_assert(!gpnpu_simulator_run(trial->simulator, inputs, 1, NULL, &error));
+    ck_assert_contains(error->message, "element 1 of input 'x' is beyond int32");
+}
+
 START_TEST(each_core_of_a_batch_takes_its_own_input) {
     GpnpuProgram *program = assemble("num_cores=3", ADD_TEN);
     program->core_mode = GPNPU_CORES_BATCH;
@@ -268,6 +298,8 @@ Suite *runs_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("runs", &tests);
     tcase_add_test(tests, tensors_go_in_and_come_out);
+    tcase_add_test(tests, each_part_has_its_own_gain_and_offset);
+    tcase_add_test(tests, whole_ports_are_exact_throughout_int32);
     tcase_add_test(tests, each_core_of_a_batch_takes_its_own_input);
     tcase_add_test(tests, bad_requests_are_refused);
     tcase_add_test(tests, a_frozen_input_takes_only_its_compiled_values);

@@ -8,7 +8,7 @@
 #include <gpnpu/machine.h>
 
 enum {
-    GPNPU_PROGRAM_FORMAT_VERSION = 1,
+    GPNPU_PROGRAM_FORMAT_VERSION = 2, /* that is written; earlier ones are read too */
     GPNPU_PROGRAM_MAX_REGIONS = 1 << 17,
     GPNPU_PROGRAM_MAX_CODE_BYTES = 64 << 20,
     GPNPU_PROGRAM_MAX_BYTES = 1 << 30, /* of its file, and of the external memory that it uses */
@@ -105,6 +105,9 @@ typedef struct {
     GArray *regions;          /* GpnpuRegion; a loaded or assembled program has at least one */
     GArray *tensors;          /* GpnpuProgramTensor */
     GArray *symbols;          /* GpnpuSymbol */
+
+    /* The hash of the file that it was loaded from, where that has an earlier format; else NULL. */
+    char *stored_hash;
 } GpnpuProgram;
 
 /* An empty program, for 16 kHz audio, with its code and entry at the start of external memory.
@@ -126,8 +129,9 @@ GpnpuProgram *gpnpu_program_from_bytes(const void *bytes, size_t size, const cha
 GBytes *gpnpu_program_to_bytes(const GpnpuProgram *program, GError **error);
 /* Replaces `path` in one step, or leaves it as it was. */
 bool gpnpu_program_save(const GpnpuProgram *program, const char *path, GError **error);
-/* The SHA-256 of those bytes, in hexadecimal, for a program that passes the check. It reads the
- * whole program, so keep the result. The caller frees it. */
+/* The SHA-256 of those bytes, in hexadecimal, for a program that passes the check. A program from
+ * a file of an earlier format keeps that file's. It reads the whole program, so keep the result.
+ * The caller frees it. */
 char *gpnpu_program_hash(const GpnpuProgram *program);
 
 static inline GpnpuPort *gpnpu_program_input(const GpnpuProgram *program, size_t index) {
