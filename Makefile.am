@@ -145,6 +145,23 @@ library_sources = \
     compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
     compiler/graph/reference.h compiler/graph/statement.c compiler/graph/statement.h \
     compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c compiler/graph/view.h \
+    compiler/import/arena.c compiler/import/arena.h compiler/import/call.c compiler/import/call.h \
+    compiler/import/custom.c compiler/import/custom.h compiler/import/digest.c \
+    compiler/import/element.c compiler/import/element.h compiler/import/file.c \
+    compiler/import/file.h compiler/import/freeze.c compiler/import/import.c \
+    compiler/import/import.h compiler/import/mask.c compiler/import/order.c \
+    compiler/import/order.h compiler/import/value.c compiler/import/value.h \
+    compiler/import/value_math.c compiler/import/value_move.c compiler/import/walk.c \
+    compiler/import/walk.h \
+    compiler/import/onnx/onnx.h compiler/import/onnx/operators.c compiler/import/onnx/read.h \
+    compiler/import/onnx/read_model.c compiler/import/onnx/read_tensor.c \
+    compiler/import/onnx/rewrite.h compiler/import/onnx/rewrite_einsum.c \
+    compiler/import/onnx/rewrite_elementwise.c compiler/import/onnx/rewrite_index.c \
+    compiler/import/onnx/rewrite_pool.c compiler/import/onnx/rewrite_product.c \
+    compiler/import/onnx/rewrite_quantised.c compiler/import/onnx/rewrite_recurrent.c \
+    compiler/import/onnx/rewrite_reduce.c compiler/import/onnx/rewrite_resize.c \
+    compiler/import/onnx/rewrite_shape.c compiler/import/onnx/rewrite_signal.c \
+    compiler/import/onnx/window.c compiler/import/onnx/wire.c compiler/import/onnx/wire.h \
     compiler/kernels/curve.c compiler/kernels/curve.h compiler/kernels/custom.c \
     compiler/kernels/custom.h compiler/kernels/custom_arrays.c compiler/kernels/custom_body.c \
     compiler/kernels/custom_code.h compiler/kernels/custom_maths.c compiler/kernels/draft.c \
@@ -165,18 +182,7 @@ library_sources = \
     compiler/kernels/product/problem.c compiler/kernels/product/product.h \
     compiler/kernels/product/rounds.c compiler/kernels/product/routine.c \
     compiler/kernels/product/task.c compiler/kernels/product/traffic.c \
-    compiler/onnx/arena.c compiler/onnx/arena.h compiler/onnx/call.c compiler/onnx/call.h \
-    compiler/onnx/custom.c compiler/onnx/freeze.c compiler/onnx/import.c compiler/onnx/mask.c \
-    compiler/onnx/model.c compiler/onnx/model.h compiler/onnx/onnx.h compiler/onnx/operators.c \
-    compiler/onnx/order.c compiler/onnx/order.h compiler/onnx/read.h compiler/onnx/read_model.c \
-    compiler/onnx/read_tensor.c compiler/onnx/rewrite.h compiler/onnx/rewrite_einsum.c \
-    compiler/onnx/rewrite_elementwise.c compiler/onnx/rewrite_index.c compiler/onnx/rewrite_pool.c \
-    compiler/onnx/rewrite_product.c compiler/onnx/rewrite_quantised.c \
-    compiler/onnx/rewrite_recurrent.c compiler/onnx/rewrite_reduce.c \
-    compiler/onnx/rewrite_resize.c compiler/onnx/rewrite_shape.c compiler/onnx/rewrite_signal.c \
-    compiler/onnx/types.c compiler/onnx/value.c compiler/onnx/value.h compiler/onnx/value_math.c \
-    compiler/onnx/value_move.c compiler/onnx/walk.c compiler/onnx/walk.h compiler/onnx/window.c \
-    compiler/onnx/wire.c compiler/onnx/wire.h \
+    compiler/onnx/onnx.h \
     compiler/passes/canonicalise.c compiler/passes/frames.c compiler/passes/fuse_channels.c \
     compiler/passes/fuse_members.c compiler/passes/fuse_pool.c compiler/passes/layer.c \
     compiler/passes/layer.h compiler/passes/layout.c compiler/passes/linear.c \

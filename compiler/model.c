@@ -1,12 +1,13 @@
-/* Loads a model, from ONNX or from IR text, and runs it in floats. The graph stays as it was
- * imported: every compilation works on a copy, and validation compares with the original. */
+/* Loads a model, from a model file or from IR text, and runs it in floats. The graph stays as it
+ * was imported: every compilation works on a copy, and validation compares with the original. */
 #include "compiler/model.h"
 
 #include "compiler/graph/reference.h"
 #include "compiler/graph/text.h"
 #include "compiler/graph/view.h"
+#include "compiler/import/import.h"
+#include "compiler/import/onnx/onnx.h"
 #include "compiler/kernels/custom.h"
-#include "compiler/onnx/onnx.h"
 #include "compiler/switches.h"
 #include "isa/words.h"
 
@@ -26,7 +27,31 @@ static void add_named_shape(GArray *shapes, const char *name, const GpnpuShape *
     g_array_append_vals(shapes, &(GpnpuNamedShape){g_strdup(name), *shape}, 1);
 }
 
-GpnpuModel *model_from_graph(Graph *graph, const char *name) {
+static void hash_floats(GChecksum *sum, const float *numbers, int64_t count) {
+    if (numbers)
+        g_checksum_update(sum, (const guchar *)numbers, count * (gssize)sizeof(float));
+}
+
+/* The brief text has the structure, and leaves out the long lists of numbers. */
+static char *graph_digest(const Graph *graph) {
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    g_autofree char *text = graph_print(graph, PRINT_BRIEF);
+    g_checksum_update(sum, (const guchar *)text, -1);
+    GRAPH_EACH_NODE (node, graph) {
+        if (node->operation == OP_CONSTANT)
+            hash_floats(sum, node->data, node_elements(node));
+        if (!node_is_product(node))
+            continue;
+        int64_t channels = node->shape.extents[node->shape.rank - 1];
+        hash_floats(sum, node->product.bias, product_channels(node));
+        hash_floats(sum, node->product.gain, channels);
+        hash_floats(sum, node->product.offset, channels);
+    }
+    return g_strdup(g_checksum_get_string(sum));
+}
+
+/* Takes over the graph and the digest. */
+static GpnpuModel *model_new(Graph *graph, const char *name, char *digest) {
     GpnpuModel *model = g_new(GpnpuModel, 1);
     *model = (GpnpuModel){g_strdup(name),
                           graph,
@@ -34,6 +59,7 @@ GpnpuModel *model_from_graph(Graph *graph, const char *name) {
                           .outputs = named_shapes_new(),
                           .files = g_ptr_array_new_null_terminated(1, g_free, true),
                           .frozen = g_ptr_array_new_with_free_func(g_free)};
+    model->digest = digest;
     g_ptr_array_set_size(model->frozen, (int)graph->inputs->len);
     for (guint i = 0; i < graph->inputs->len; i++) {
         const Node *input = graph->inputs->pdata[i];
@@ -46,6 +72,10 @@ GpnpuModel *model_from_graph(Graph *graph, const char *name) {
     return model;
 }
 
+GpnpuModel *model_from_graph(Graph *graph, const char *name) {
+    return model_new(graph, name, graph_digest(graph));
+}
+
 void gpnpu_model_free(GpnpuModel *model) {
     if (!model)
         return;
@@ -56,6 +86,7 @@ void gpnpu_model_free(GpnpuModel *model) {
     g_ptr_array_unref(model->files);
     g_ptr_array_unref(model->frozen);
     g_clear_pointer(&model->tensor_names, g_ptr_array_unref);
+    g_free(model->digest);
     g_free(model->name);
     g_free(model);
 }
@@ -82,20 +113,22 @@ GArray *gpnpu_model_declared_inputs(const char *path, GError **error) {
         g_autoptr(GpnpuModel) model = load_text(path, error);
         return model ? g_array_ref(model->inputs) : NULL;
     }
-    g_autoptr(OnnxModel) file = onnx_model_load(path, error);
+    g_autoptr(ModelFile) file = model_file_load(path, error);
     if (!file)
         return NULL;
     GArray *inputs = named_shapes_new();
-    for (int i = 0; i < onnx_input_count(file); i++)
-        add_named_shape(inputs, onnx_input(file, i)->name, &onnx_input(file, i)->shape);
+    for (guint i = 0; i < file->inputs->len; i++) {
+        const Declaration *input = file->inputs->pdata[i];
+        add_named_shape(inputs, input->port.name, &input->port.shape);
+    }
     return inputs;
 }
 
-static bool bind_shape(const OnnxModel *file, const GpnpuNamedShape *given, OnnxBinding *bindings,
+static bool bind_shape(const ModelFile *file, const GpnpuNamedShape *given, InputBinding *bindings,
                        GError **error) {
     g_autoptr(GString) names = g_string_new(NULL);
-    for (int i = 0; i < onnx_input_count(file); i++) {
-        const char *name = onnx_input(file, i)->name;
+    for (int i = 0; i < model_file_input_count(file); i++) {
+        const char *name = model_file_input(file, i)->name;
         if (!given->name || strcmp(given->name, name) == 0) {
             bindings[i].shape = &given->shape;
             return true;
@@ -107,23 +140,23 @@ static bool bind_shape(const OnnxModel *file, const GpnpuNamedShape *given, Onnx
                       names->len ? names->str : "none");
 }
 
-static void list_files(GpnpuModel *model, const OnnxModel *file, const char *const *kernel_files) {
+static void list_files(GpnpuModel *model, const ModelFile *file, const char *const *kernel_files) {
     g_ptr_array_add(model->files, g_strdup(model->name));
-    g_autoptr(GPtrArray) weight_files = onnx_external_files(file);
+    g_autoptr(GPtrArray) weight_files = model_file_external_files(file);
     for (guint i = 0; i < weight_files->len; i++)
         g_ptr_array_add(model->files, g_strdup(weight_files->pdata[i]));
     for (; kernel_files && *kernel_files; kernel_files++)
         g_ptr_array_add(model->files, g_strdup(*kernel_files));
 }
 
-static GpnpuModel *load_onnx(const char *path, const GpnpuLoadOptions *options, GError **error) {
-    g_autoptr(OnnxModel) file = onnx_model_load(path, error);
+static GpnpuModel *load_file(const char *path, const GpnpuLoadOptions *options, GError **error) {
+    g_autoptr(ModelFile) file = model_file_load(path, error);
     g_autoptr(CustomKernels) kernels =
         file ? custom_kernels_load(options->kernel_files, error) : NULL;
     if (!kernels)
         return NULL;
-    int count = onnx_input_count(file);
-    g_autofree OnnxBinding *bindings = g_new0(OnnxBinding, count + 1);
+    int count = model_file_input_count(file);
+    g_autofree InputBinding *bindings = g_new0(InputBinding, count + 1);
     for (int i = 0; i < MIN(count, options->example_count); i++)
         bindings[i].example = options->example[i];
     for (int i = 0; i < options->shape_count; i++) {
@@ -132,13 +165,13 @@ static GpnpuModel *load_onnx(const char *path, const GpnpuLoadOptions *options, 
             return NULL;
         }
     }
-    OnnxOptions import = {bindings, count, .bind_custom = custom_bind, .custom_user = kernels,
-                          .observer = options->observer};
-    Graph *graph = onnx_import(file, &import, error);
+    ImportOptions import = {bindings, count, .bind_custom = custom_bind, .custom_user = kernels,
+                            .observer = options->observer};
+    Graph *graph = import_graph(file, &import, error);
     if (!graph)
         return NULL;
-    GpnpuModel *model = model_from_graph(graph, path);
-    model->tensor_names = onnx_tensor_names(file);
+    GpnpuModel *model = model_new(graph, path, model_file_digest(file));
+    model->tensor_names = model_file_tensor_names(file);
     list_files(model, file, options->kernel_files);
     for (int i = 0; i < count; i++)
         if (bindings[i].frozen)
@@ -149,7 +182,7 @@ static GpnpuModel *load_onnx(const char *path, const GpnpuLoadOptions *options, 
 GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, GError **error) {
     options = options ? options : &(GpnpuLoadOptions){0};
     g_autoptr(GpnpuModel) model =
-        is_text_model(path) ? load_text(path, error) : load_onnx(path, options, error);
+        is_text_model(path) ? load_text(path, error) : load_file(path, options, error);
     if (model && options->program) {
         g_auto(ParsedSwitches) switches;
         switches_parse(options->program->options, &switches);
@@ -168,6 +201,10 @@ GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error)
 
 const char *const *gpnpu_model_files(const GpnpuModel *model) {
     return (const char *const *)model->files->pdata;
+}
+
+const char *gpnpu_model_digest(const GpnpuModel *model) {
+    return model->digest;
 }
 
 const GArray *gpnpu_model_inputs(const GpnpuModel *model) {

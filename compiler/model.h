@@ -14,6 +14,7 @@ struct GpnpuModel {
     GPtrArray *tensor_names;  /* all that its file has, even those folded away; or NULL */
     GPtrArray *files;         /* as gpnpu_model_files has them */
     GPtrArray *frozen;        /* for each input, its gpnpu_frozen_text or NULL */
+    char *digest;
 };
 
 /* Takes over a tidy graph. */

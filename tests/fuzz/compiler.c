@@ -2,16 +2,16 @@
  * that runs without a fault. */
 #include "tests/fuzz/fuzz.h"
 
+#include "compiler/import/import.h"
 #include "compiler/model.h"
-#include "compiler/onnx/onnx.h"
 #include "tests/fuzz/reference.h"
 
 #include <gpnpu/sim.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_autoptr(GBytes) bytes = g_bytes_new_static(data, size);
-    g_autoptr(OnnxModel) file = onnx_model_parse(bytes, "fuzz", NULL, NULL);
-    g_autoptr(Graph) graph = file ? onnx_import(file, NULL, NULL) : NULL;
+    g_autoptr(ModelFile) file = model_file_parse(bytes, "fuzz", NULL, NULL);
+    g_autoptr(Graph) graph = file ? import_graph(file, NULL, NULL) : NULL;
     if (!graph || !fuzz_graph_is_small(graph))
         return 0;
     g_autoptr(GPtrArray) inputs = fuzz_inputs(graph);

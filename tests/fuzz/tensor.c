@@ -1,7 +1,7 @@
 /* ONNX tensor files. */
 #include "tests/fuzz/fuzz.h"
 
-#include "compiler/onnx/onnx.h"
+#include "compiler/import/onnx/onnx.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_autoptr(GError) error = NULL;

@@ -1,7 +1,7 @@
 /* The field numbers are those of onnx.proto. */
 #include "tests/onnx/sketch.h"
 
-#include "compiler/onnx/model.h"
+#include "compiler/import/onnx/onnx.h"
 
 static void put_varint(GString *message, uint64_t number) {
     for (; number > 0x7f; number >>= 7)
@@ -36,8 +36,8 @@ static void put_integer_word(GString *message, int field, const char *word) {
 }
 
 static int type_named(const char *name) {
-    int type = ONNX_INT4;
-    while (type > 0 && !g_str_equal(onnx_type_info(type)->name, name))
+    int type = ELEMENT_INT4;
+    while (type > 0 && !g_str_equal(element_info(type)->name, name))
         type--;
     return type;
 }
@@ -82,10 +82,10 @@ static GString *weight(char **words) {
             put_text(entry, 1, *words++);
             put_text(entry, 2, *words);
             put_message(message, 13, entry);
-        } else if (type == ONNX_FLOAT) {
+        } else if (type == ELEMENT_FLOAT) {
             put_real(message, 4, *words);
         } else {
-            put_integer_word(message, type == ONNX_INT64 ? 7 : 5, *words);
+            put_integer_word(message, type == ELEMENT_INT64 ? 7 : 5, *words);
         }
     }
     return message;

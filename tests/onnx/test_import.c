@@ -1,24 +1,24 @@
 /* The import around the operators: shapes, frozen inputs, slices, names, refusals and limits. */
 #include "compiler/graph/build.h"
 #include "compiler/graph/reference.h"
-#include "compiler/onnx/onnx.h"
+#include "compiler/import/onnx/onnx.h"
 #include "tests/onnx/sketch.h"
 #include "tests/onnx/suites.h"
 
-static Graph *try_import(const char *text, const OnnxOptions *options, GError **error) {
+static Graph *try_import(const char *text, const ImportOptions *options, GError **error) {
     g_autoptr(GBytes) bytes = sketch_model(text);
-    g_autoptr(OnnxModel) model = onnx_model_parse(bytes, "m.onnx", NULL, error);
-    return model ? onnx_import(model, options, error) : NULL;
+    g_autoptr(ModelFile) model = model_file_parse(bytes, "m.onnx", NULL, error);
+    return model ? import_graph(model, options, error) : NULL;
 }
 
-static Graph *import(const char *text, const OnnxOptions *options) {
+static Graph *import(const char *text, const ImportOptions *options) {
     g_autoptr(GError) error = NULL;
     Graph *graph = try_import(text, options, &error);
     ck_assert_msg(graph && graph_verify(graph, &error), "%s", error ? error->message : "");
     return graph;
 }
 
-static void assert_refused(const char *text, const OnnxOptions *options, const char *cause) {
+static void assert_refused(const char *text, const ImportOptions *options, const char *cause) {
     g_autoptr(GError) error = NULL;
     ck_assert_msg(!try_import(text, options, &error), "imported %.300s", text);
     ck_assert_contains(error->message, cause);
@@ -41,12 +41,12 @@ static void collect_warning(void *user, const char *message) {
 START_TEST(ports_are_listed_without_the_weights) {
     g_autoptr(GBytes) bytes = sketch_model(
         "input w float 1; input x uint8 n 3; weight w float 1 = 2; y = Mul x w; output y");
-    g_autoptr(OnnxModel) model = onnx_model_parse(bytes, "m.onnx", NULL, NULL);
-    ck_assert_int_eq(onnx_input_count(model), 1);
-    const OnnxPort *input = onnx_input(model, 0);
+    g_autoptr(ModelFile) model = model_file_parse(bytes, "m.onnx", NULL, NULL);
+    ck_assert_int_eq(model_file_input_count(model), 1);
+    const DeclaredPort *input = model_file_input(model, 0);
     ck_assert_str_eq(input->name, "x");
     ck_assert(gpnpu_shape_equal(&input->shape, SHAPE(-1, 3)));
-    g_autoptr(GPtrArray) names = onnx_tensor_names(model);
+    g_autoptr(GPtrArray) names = model_file_tensor_names(model);
     ck_assert(g_ptr_array_find_with_equal_func(names, "y", g_str_equal, NULL));
 }
 END_TEST
@@ -54,19 +54,19 @@ END_TEST
 START_TEST(free_axes_come_from_shapes_examples_and_each_other) {
     const char *text =
         "input x float batch time; input z float 1 batch time; y = Add x z; output y";
-    OnnxBinding binding = {.name = "x", .shape = SHAPE(2, 7)};
-    OnnxOptions options = {.bindings = &binding, .binding_count = 1};
+    InputBinding binding = {.name = "x", .shape = SHAPE(2, 7)};
+    ImportOptions options = {.bindings = &binding, .binding_count = 1};
     g_autoptr(Graph) by_shape = import(text, &options);
     assert_output_shape(by_shape, "1x2x7");
     g_autoptr(GpnpuTensor) example = gpnpu_tensor_new(SHAPE(3, 5));
-    binding = (OnnxBinding){.example = example};
+    binding = (InputBinding){.example = example};
     g_autoptr(Graph) by_example = import(text, &options);
     assert_output_shape(by_example, "1x3x5");
     g_autoptr(Graph) one_batch = import("input x float batch 4; output x", NULL);
     assert_output_shape(one_batch, "1x4");
 
     assert_refused(text, NULL, "axis 1 of input 'x' is free");
-    binding = (OnnxBinding){.name = "z", .shape = SHAPE(2, 2, 7)};
+    binding = (InputBinding){.name = "z", .shape = SHAPE(2, 2, 7)};
     assert_refused(text, &options, "cannot be 2x2x7");
     binding.name = "zz";
     assert_refused(text, &options, "no input 'zz'");
@@ -78,12 +78,12 @@ START_TEST(a_setting_is_frozen_with_one_warning) {
         "input x float 12; input rows int64 1; weight rest int64 1 = -1;"
         "twice = Add rows rows; s = Concat twice rest axis=0; y = Reshape x s; output y";
     GpnpuTensor rows = {*SHAPE(1), .data = (float[]){2}};
-    OnnxBinding binding = {.name = "rows", .example = &rows};
+    InputBinding binding = {.name = "rows", .example = &rows};
     g_autoptr(GString) warnings = g_string_new("");
-    OnnxOptions options = {.bindings = &binding,
-                           .binding_count = 1,
-                           .observer =
-                               &(GpnpuObserver){.warning = collect_warning, .user = warnings}};
+    ImportOptions options = {.bindings = &binding,
+                             .binding_count = 1,
+                             .observer =
+                                 &(GpnpuObserver){.warning = collect_warning, .user = warnings}};
     g_autoptr(Graph) graph = import(text, &options);
     assert_output_shape(graph, "4x3");
     ck_assert(binding.frozen && graph->inputs->len == 2);
@@ -100,24 +100,24 @@ START_TEST(corners_aligned_to_a_fraction_bring_a_warning) {
                         4 + _i);
     g_autoptr(GString) warnings = g_string_new("");
     GpnpuObserver observer = {.warning = collect_warning, .user = warnings};
-    graph_free(import(text, &(OnnxOptions){.observer = &observer}));
+    graph_free(import(text, &(ImportOptions){.observer = &observer}));
     ck_assert_int_eq(g_str_has_prefix(warnings->str, "m.onnx: node 'y' (Resize): its scales"), _i);
 }
 END_TEST
 
 START_TEST(data_is_never_frozen) {
     g_autoptr(GpnpuTensor) example = gpnpu_tensor_new(SHAPE(4));
-    OnnxBinding binding = {.example = example};
+    InputBinding binding = {.example = example};
     assert_refused("input x float 4; k = ArgMax x; y i = TopK x k; output y",
-                   &(OnnxOptions){.bindings = &binding, .binding_count = 1}, "'k' must be known");
+                   &(ImportOptions){.bindings = &binding, .binding_count = 1}, "'k' must be known");
 }
 END_TEST
 
 START_TEST(a_slice_leaves_out_what_lies_around_it) {
     const char *text = "input x float 4; a = Det x; b = Exp a; c = Neg b; y = Det c; output y";
-    OnnxBinding binding = {.name = "a", .shape = SHAPE(2)};
-    OnnxOptions options = {&binding, 1, .from = (const char *[]){"a", NULL},
-                           .to = (const char *[]){"c", NULL}};
+    InputBinding binding = {.name = "a", .shape = SHAPE(2)};
+    ImportOptions options = {&binding, 1, .from = (const char *[]){"a", NULL},
+                             .to = (const char *[]){"c", NULL}};
     g_autoptr(Graph) graph = import(text, &options);
     GpnpuTensor zeros = {*SHAPE(2), .data = (float[]){0, 0}};
     g_autoptr(GPtrArray) outputs =
@@ -156,7 +156,7 @@ START_TEST(every_refused_node_is_listed_at_once) {
 }
 END_TEST
 
-static bool bind_scaling(void *user, Graph *graph, const OnnxCustomNode *node, Node **outputs,
+static bool bind_scaling(void *user, Graph *graph, const CustomNode *node, Node **outputs,
                          GError **error) {
     if (!g_str_equal(node->type, user))
         return gpnpu_fail(error, GPNPU_ERROR_UNSUPPORTED, "no kernel for %s", node->domain);
@@ -166,7 +166,7 @@ static bool bind_scaling(void *user, Graph *graph, const OnnxCustomNode *node, N
 }
 
 START_TEST(a_custom_node_goes_to_the_hook) {
-    OnnxOptions options = {.bind_custom = bind_scaling, .custom_user = "Scale"};
+    ImportOptions options = {.bind_custom = bind_scaling, .custom_user = "Scale"};
     g_autoptr(Graph) graph = import("input x float 4; y = lab:Scale x by=3; output y", &options);
     float factor;
     ck_assert(node_is_uniform(first_output(graph)->inputs[1], &factor) && factor == 3);

@@ -1,5 +1,5 @@
 /* The reader: element types, external weights, damaged files and the limits. */
-#include "compiler/onnx/model.h"
+#include "compiler/import/onnx/onnx.h"
 #include "tests/onnx/sketch.h"
 #include "tests/onnx/suites.h"
 
@@ -9,26 +9,26 @@
 
 static void assert_unreadable(GBytes *bytes, const char *cause) {
     g_autoptr(GError) error = NULL;
-    ck_assert_ptr_null(onnx_model_parse(bytes, "m.onnx", NULL, &error));
+    ck_assert_ptr_null(model_file_parse(bytes, "m.onnx", NULL, &error));
     ck_assert(g_str_has_prefix(error->message, "m.onnx: "));
     ck_assert_contains(error->message, cause);
     g_bytes_unref(bytes);
 }
 
 static const struct {
-    OnnxType type;
+    ElementType type;
     const char *raw;
     gssize bytes;
     float first, second;
 } stored[] = {
-    {ONNX_FLOAT16, "\x00\xbe\x01\x00", 4, -1.5F, 0x1p-24F},
-    {ONNX_FLOAT16, "\xff\x7b\x00\xfc", 4, 65504, -INFINITY},
-    {ONNX_BFLOAT16, "\x80\x3f\x20\xc1", 4, 1, -10},
-    {ONNX_DOUBLE, "\0\0\0\0\0\0\xe0\x3f\0\0\0\0\0\0\x08\xc0", 16, 0.5F, -3},
-    {ONNX_INT4, "\x79", 1, -7, 7},
-    {ONNX_UINT4, "\x79", 1, 9, 7},
-    {ONNX_INT16, "\x00\x80\xff\x7f", 4, -32768, 32767},
-    {ONNX_UINT32, "\x00\x00\x00\x80\x02\x00\x00\x00", 8, 0x1p31F, 2},
+    {ELEMENT_FLOAT16, "\x00\xbe\x01\x00", 4, -1.5F, 0x1p-24F},
+    {ELEMENT_FLOAT16, "\xff\x7b\x00\xfc", 4, 65504, -INFINITY},
+    {ELEMENT_BFLOAT16, "\x80\x3f\x20\xc1", 4, 1, -10},
+    {ELEMENT_DOUBLE, "\0\0\0\0\0\0\xe0\x3f\0\0\0\0\0\0\x08\xc0", 16, 0.5F, -3},
+    {ELEMENT_INT4, "\x79", 1, -7, 7},
+    {ELEMENT_UINT4, "\x79", 1, 9, 7},
+    {ELEMENT_INT16, "\x00\x80\xff\x7f", 4, -32768, 32767},
+    {ELEMENT_UINT32, "\x00\x00\x00\x80\x02\x00\x00\x00", 8, 0x1p31F, 2},
 };
 
 START_TEST(a_tensor_of_each_type_is_decoded) {
@@ -91,14 +91,14 @@ END_TEST
 
 START_TEST(nodes_and_names_are_limited) {
     GString *graph = g_string_new("");
-    for (int node = 0; node <= ONNX_MAX_NODES; node++)
+    for (int node = 0; node <= IMPORT_MAX_NODES; node++)
         put_text(graph, 1, "");
     assert_unreadable(model_of_graph(graph), "limit of 100000 nodes");
     g_autoptr(GString) node = g_string_new("y = Relu x");
-    for (int attribute = 0; attribute <= ONNX_MAX_ATTRIBUTES; attribute++)
+    for (int attribute = 0; attribute <= IMPORT_MAX_ATTRIBUTES; attribute++)
         g_string_append(node, " a=1");
     assert_unreadable(sketch_model(node->str), "limit of 256 attributes");
-    g_autofree char *name = g_strnfill(ONNX_MAX_NAME_BYTES + 1, 'x');
+    g_autofree char *name = g_strnfill(IMPORT_MAX_NAME_BYTES + 1, 'x');
     g_autofree char *text = g_strconcat("output ", name, NULL);
     assert_unreadable(sketch_model(text), "a name is longer");
 }
@@ -108,12 +108,12 @@ START_TEST(only_a_regular_file_within_the_limit_is_read) {
     g_autofree char *folder = support_scratch_folder();
     g_autofree char *missing = g_build_filename(folder, "missing.onnx", NULL);
     g_autofree char *large = support_scratch_file("large.onnx", "", 0);
-    ck_assert_int_eq(truncate(large, ONNX_MAX_FILE_BYTES + 1L), 0);
+    ck_assert_int_eq(truncate(large, IMPORT_MAX_FILE_BYTES + 1L), 0);
     const char *const cases[][2] = {
         {folder, "not a regular file"}, {missing, "No such file"}, {large, "limit of 256 MB"}};
     for (size_t index = 0; index < G_N_ELEMENTS(cases); index++) {
         g_autoptr(GError) error = NULL;
-        ck_assert_ptr_null(onnx_model_load(cases[index][0], &error));
+        ck_assert_ptr_null(model_file_load(cases[index][0], &error));
         ck_assert_contains(error->message, cases[index][0]);
         ck_assert_contains(error->message, cases[index][1]);
     }
@@ -146,17 +146,17 @@ START_TEST(external_weights_come_only_from_the_models_folder) {
     g_autofree char *text = g_strconcat("output w; weight w float 2 @ ", external[_i][0], NULL);
     g_autoptr(GBytes) bytes = sketch_model(text);
     g_autoptr(GError) error = NULL;
-    g_autoptr(OnnxModel) model = onnx_model_parse(bytes, "m.onnx", folder, &error);
+    g_autoptr(ModelFile) model = model_file_parse(bytes, "m.onnx", folder, &error);
     if (external[_i][1]) {
         ck_assert_ptr_null(model);
         ck_assert_contains(error->message, external[_i][1]);
         return;
     }
     ck_assert_no_error(error);
-    g_autoptr(Graph) graph = onnx_import(model, NULL, NULL);
+    g_autoptr(Graph) graph = import_graph(model, NULL, NULL);
     const float *weights = graph_find(graph, "w")->data;
     ck_assert(weights[0] == 2 && weights[1] == 3);
-    g_autoptr(GPtrArray) files = onnx_external_files(model);
+    g_autoptr(GPtrArray) files = model_file_external_files(model);
     ck_assert(files->len == 1 && g_str_has_suffix(files->pdata[0], "/model/w.bin"));
 }
 END_TEST
@@ -174,8 +174,8 @@ START_TEST(a_damaged_model_gives_an_error_or_a_sound_graph) {
         copy[round % size] ^= 1 << g_rand_int_range(random, 0, 8);
         g_autoptr(GBytes) bytes = g_bytes_new_take(copy, round < size ? round : size);
         g_autoptr(GError) error = NULL;
-        g_autoptr(OnnxModel) model = onnx_model_parse(bytes, "m.onnx", NULL, &error);
-        g_autoptr(Graph) graph = model ? onnx_import(model, NULL, &error) : NULL;
+        g_autoptr(ModelFile) model = model_file_parse(bytes, "m.onnx", NULL, &error);
+        g_autoptr(Graph) graph = model ? import_graph(model, NULL, &error) : NULL;
         ck_assert(graph ? graph_verify(graph, NULL) : g_str_has_prefix(error->message, "m.onnx: "));
         imported += graph != NULL;
     }

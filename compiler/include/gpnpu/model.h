@@ -41,6 +41,10 @@ GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error)
  * kernels. A composed model has none. The list ends with NULL, and belongs to the model. */
 const char *const *gpnpu_model_files(const GpnpuModel *model);
 
+/* A hash, in 64 hexadecimal digits, of what the model computes: its structure and all its weights.
+ * A file has the same one at any path and any input shape. It belongs to the model. */
+const char *gpnpu_model_digest(const GpnpuModel *model);
+
 /* Arrays of GpnpuNamedShape, in the model's order, that belong to the model. */
 const GArray *gpnpu_model_inputs(const GpnpuModel *model);
 const GArray *gpnpu_model_outputs(const GpnpuModel *model);

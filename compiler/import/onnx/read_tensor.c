@@ -1,0 +1,228 @@
+/* Reads a TensorProto. Its numbers may lie in raw bytes, in a list for their type, or in another
+ * file; all three end as packed little-endian bytes of exactly the size that the shape asks for. */
+#include "compiler/import/onnx/read.h"
+
+#include <stdlib.h>
+
+enum {
+    TENSOR_DIMS = 1,
+    TENSOR_DATA_TYPE = 2,
+    TENSOR_FLOAT_DATA = 4,
+    TENSOR_INT32_DATA = 5,
+    TENSOR_INT64_DATA = 7,
+    TENSOR_NAME = 8,
+    TENSOR_RAW_DATA = 9,
+    TENSOR_DOUBLE_DATA = 10,
+    TENSOR_UINT64_DATA = 11,
+    TENSOR_EXTERNAL_DATA = 13,
+    TENSOR_DATA_LOCATION = 14,
+};
+enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+
+typedef struct {
+    const char *location, *offset, *length;
+} External;
+
+const char *onnx_read_text(const WireField *field) {
+    Wire span = wire_span(field);
+    if (span.end - span.next > IMPORT_MAX_NAME_BYTES)
+        arena_give_up(span.arena, GPNPU_ERROR_INPUT, "a name is longer than the limit of %d bytes",
+                      IMPORT_MAX_NAME_BYTES);
+    return arena_keep(span.arena, g_utf8_make_valid((const char *)span.next, span.end - span.next),
+                      g_free);
+}
+
+G_NORETURN static void reject(const OnnxReader *reader, const StoredTensor *tensor,
+                              const char *cause) {
+    arena_give_up(reader->arena, GPNPU_ERROR_INPUT, "tensor '%s' %s", tensor->name, cause);
+}
+
+static void count_loaded(OnnxReader *reader, size_t bytes) {
+    reader->loaded_bytes += (int64_t)bytes;
+    if (reader->loaded_bytes > IMPORT_MAX_FILE_BYTES)
+        arena_give_up(reader->arena, GPNPU_ERROR_INPUT, "its weights pass the limit of %d MB",
+                      IMPORT_MAX_FILE_BYTES >> 20);
+}
+
+static void read_external_entry(Wire message, External *external) {
+    const char *key = "";
+    const char *value = "";
+    for (WireField field; wire_next_field(&message, &field);) {
+        if (field.number == ENTRY_KEY)
+            key = onnx_read_text(&field);
+        else if (field.number == ENTRY_VALUE)
+            value = onnx_read_text(&field);
+    }
+    if (g_str_equal(key, "location"))
+        external->location = value;
+    else if (g_str_equal(key, "offset"))
+        external->offset = value;
+    else if (g_str_equal(key, "length"))
+        external->length = value;
+}
+
+/* Real paths are compared, so that neither ".." nor a symbolic link leads out of the folder. */
+static char *external_path(OnnxReader *reader, const StoredTensor *tensor, const char *location) {
+    Arena *arena = reader->arena;
+    if (!reader->folder)
+        reject(reader, tensor, "lies in another file, which only a model on disk may use");
+    char *folder = arena_keep(arena, realpath(reader->folder, NULL), free);
+    char *path = arena_keep(
+        arena, realpath(arena_printf(arena, "%s/%s", reader->folder, location), NULL), free);
+    if (!folder || !path || g_path_is_absolute(location) ||
+        !g_str_has_prefix(path, arena_printf(arena, "%s/", folder[1] ? folder : "")))
+        reject(reader, tensor,
+               arena_printf(arena, "lies in '%s', which is not a file inside the model's folder",
+                            location));
+    return path;
+}
+
+static GBytes *external_file(OnnxReader *reader, const StoredTensor *tensor, const char *location) {
+    char *path = external_path(reader, tensor, location);
+    GBytes *file = g_hash_table_lookup(reader->external_files, path);
+    if (file)
+        return file;
+    GError *cause = NULL;
+    file = file_read_bytes(path, &cause);
+    if (cause) {
+        arena_keep(reader->arena, cause, (GDestroyNotify)g_error_free);
+        reject(reader, tensor, arena_printf(reader->arena, "lies in %s", cause->message));
+    }
+    arena_keep(reader->arena, file, (GDestroyNotify)g_bytes_unref);
+    g_hash_table_insert(reader->external_files, path, file);
+    count_loaded(reader, g_bytes_get_size(file));
+    return file;
+}
+
+static const uint8_t *read_external(OnnxReader *reader, const StoredTensor *tensor,
+                                    const External *external, size_t bytes) {
+    size_t size;
+    const uint8_t *data =
+        g_bytes_get_data(external_file(reader, tensor, external->location), &size);
+    guint64 offset;
+    if (bytes > size ||
+        !g_ascii_string_to_unsigned(external->offset, 10, 0, size - bytes, &offset, NULL) ||
+        (external->length &&
+         !g_ascii_string_to_unsigned(external->length, 10, bytes, bytes, NULL, NULL)))
+        reject(reader, tensor,
+               arena_printf(reader->arena,
+                            "needs %zu bytes, which '%s' does not hold where it says", bytes,
+                            external->location));
+    return data + offset;
+}
+
+static uint64_t list_field(ElementType type, WireKind *kind) {
+    *kind = WIRE_VARINT;
+    switch (type) {
+    case ELEMENT_FLOAT: *kind = WIRE_FIXED32; return TENSOR_FLOAT_DATA;
+    case ELEMENT_DOUBLE: *kind = WIRE_FIXED64; return TENSOR_DOUBLE_DATA;
+    case ELEMENT_INT64: return TENSOR_INT64_DATA;
+    case ELEMENT_UINT32:
+    case ELEMENT_UINT64: return TENSOR_UINT64_DATA;
+    default: return TENSOR_INT32_DATA;
+    }
+}
+
+/* NULL where the list has another length than `bytes` asks for. */
+static const uint8_t *read_list(OnnxReader *reader, ElementType type, Wire message, size_t bytes) {
+    size_t entry_bytes = (size_t)MAX(element_info(type)->bits / 8, 1);
+    if (bytes / entry_bytes > (size_t)(message.end - message.next))
+        return NULL;
+    count_loaded(reader, bytes);
+    uint8_t *packed = arena_allocate(reader->arena, bytes);
+    size_t filled = 0;
+    WireKind kind;
+    uint64_t wanted = list_field(type, &kind);
+    for (WireField field; wire_next_field(&message, &field);) {
+        for (uint64_t entry; field.number == wanted && wire_next_number(&field, kind, &entry);) {
+            if (filled == bytes)
+                return NULL;
+            entry = GUINT64_TO_LE(entry);
+            memcpy(packed + filled, &entry, entry_bytes);
+            filled += entry_bytes;
+        }
+    }
+    return filled == bytes ? packed : NULL;
+}
+
+static void read_extents(WireField *field, GpnpuShape *shape) {
+    for (uint64_t extent; wire_next_number(field, WIRE_VARINT, &extent);) {
+        if (shape->rank == GPNPU_MAX_RANK)
+            arena_give_up(field->content.arena, GPNPU_ERROR_INPUT,
+                          "a tensor has more than the limit of %d axes", GPNPU_MAX_RANK);
+        shape->extents[shape->rank++] = (int64_t)extent;
+    }
+}
+
+StoredTensor *onnx_read_tensor(OnnxReader *reader, Wire message) {
+    StoredTensor *tensor = ARENA_NEW(reader->arena, StoredTensor, 1);
+    tensor->name = "";
+    External external = {.location = "", .offset = "0"};
+    bool is_external = false;
+    Wire raw = {0};
+    Wire rest = message;
+    for (WireField field; wire_next_field(&rest, &field);) {
+        switch (field.number) {
+        case TENSOR_DIMS: read_extents(&field, &tensor->shape); break;
+        case TENSOR_DATA_TYPE: tensor->type = (ElementType)wire_integer(&field); break;
+        case TENSOR_NAME: tensor->name = onnx_read_text(&field); break;
+        case TENSOR_RAW_DATA: raw = wire_span(&field); break;
+        case TENSOR_EXTERNAL_DATA: read_external_entry(wire_span(&field), &external); break;
+        case TENSOR_DATA_LOCATION: is_external = wire_integer(&field) == 1; break;
+        default: break;
+        }
+    }
+    if (!shape_within_limit(&tensor->shape))
+        reject(reader, tensor,
+               arena_printf(reader->arena,
+                            "has a negative extent, or passes the limit of %d elements",
+                            IMPORT_MAX_ELEMENTS));
+    if (element_info(tensor->type)->bits == 0)
+        return tensor;
+    size_t bytes = stored_size(tensor);
+    if (is_external && bytes > 0)
+        tensor->bytes = read_external(reader, tensor, &external, bytes);
+    else if (raw.next == raw.end)
+        tensor->bytes = read_list(reader, tensor->type, message, bytes);
+    else if ((size_t)(raw.end - raw.next) == bytes)
+        tensor->bytes = raw.next;
+    if (!tensor->bytes)
+        reject(reader, tensor, "does not hold as many numbers as its shape says");
+    return tensor;
+}
+
+typedef struct {
+    OnnxReader reader;
+    GBytes *bytes;
+    const StoredTensor *tensor;
+} LoneTensor;
+
+static void read_lone_tensor(void *argument) {
+    LoneTensor *lone = argument;
+    Arena *arena = lone->reader.arena;
+    lone->tensor = onnx_read_tensor(&lone->reader, wire_open(arena, lone->bytes));
+    if (!lone->tensor->bytes)
+        arena_give_up(arena, GPNPU_ERROR_INPUT, "not an ONNX tensor of numbers: its type is %s",
+                      element_info(lone->tensor->type)->name);
+}
+
+GpnpuTensor *onnx_tensor_parse(GBytes *bytes, const char *origin, char **name, GError **error) {
+    g_autoptr(Arena) arena = arena_new();
+    LoneTensor lone = {.reader.arena = arena, .bytes = bytes};
+    if (!arena_attempt(arena, read_lone_tensor, &lone, error)) {
+        g_prefix_error(error, "%s: ", origin);
+        return NULL;
+    }
+    GpnpuTensor *tensor = gpnpu_tensor_new(&lone.tensor->shape);
+    int64_t elements = gpnpu_shape_elements(&tensor->shape);
+    for (int64_t index = 0; index < elements; index++)
+        tensor->data[index] = stored_real(lone.tensor, index);
+    if (name)
+        *name = g_strdup(lone.tensor->name);
+    return tensor;
+}
+
+GpnpuTensor *onnx_tensor_load(const char *path, char **name, GError **error) {
+    g_autoptr(GBytes) bytes = file_read_bytes(path, error);
+    return bytes ? onnx_tensor_parse(bytes, path, name, error) : NULL;
+}

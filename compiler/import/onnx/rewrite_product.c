@@ -1,0 +1,195 @@
+/* Convolutions and matrix products. The graph's one convolution is two-dimensional, unpadded and
+ * channels-last, so each of ONNX's is wrapped in transposes, which later passes cancel. */
+#include "compiler/import/onnx/rewrite.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static Value *channels_last(const Value *image) {
+    return value_move_axis(image, 1, image->shape.rank - 1);
+}
+
+typedef struct {
+    Window window;
+    int64_t groups;
+} Convolution;
+
+/* Convolves a padded [N, spatial..., C] along the window's axes from `first` on. */
+static Value *convolve(const Convolution *convolution, int first, const Value *image,
+                       const Value *weights, const Value *bias) {
+    const Window *window = &convolution->window;
+    int rank = window->rank - first;
+    if (rank <= 2) {
+        Product product = product_plain();
+        product.groups = convolution->groups;
+        for (int axis = 0; axis < rank; axis++) {
+            product.stride[2 - rank + axis] = window->stride[first + axis];
+            product.dilation[2 - rank + axis] = window->dilation[first + axis];
+        }
+        if (rank == 2)
+            return value_conv(image, weights, bias, product);
+        weights = value_unsqueeze(weights, 1);
+        return value_pick(value_conv(value_unsqueeze(image, 1), weights, bias, product), 1, 0);
+    }
+    /* With more axes, each plane of the kernel is a convolution of its own, over a larger batch. */
+    int64_t batch = image->shape.extents[0];
+    int64_t depth = window->output[first];
+    GpnpuShape planes = *SHAPE(batch * depth);
+    importer_append_axes(image->importer, &planes, &image->shape, 2, image->shape.rank);
+    Value *sum = NULL;
+    for (int64_t tap = 0; tap < window->kernel[first]; tap++) {
+        Value *read =
+            value_slice(image, 1, tap * window->dilation[first], depth, window->stride[first]);
+        Value *share = convolve(convolution, first + 1, value_reshape(read, &planes),
+                                value_pick(weights, 1, tap), sum ? NULL : bias);
+        sum = sum ? value_add(sum, share) : share;
+    }
+    g_assert(sum);
+    GpnpuShape shape = value_shape_replacing(sum, 0, SHAPE(batch, depth));
+    return value_reshape(sum, &shape);
+}
+
+/* Takes both operands channels-last, and returns the result channels-first. */
+static Value *pad_and_convolve(const Convolution *convolution, const Value *image,
+                               const Value *weights, const Value *bias) {
+    const Window *window = &convolution->window;
+    Value *result = convolve(convolution, 0, window_pad(image, window->before, window->after, 0),
+                             weights, bias);
+    return value_move_axis(result, result->shape.rank - 1, 1);
+}
+
+static int64_t checked_groups(const Call *call, const Value *image, const Value *weights,
+                              bool transposed) {
+    int64_t groups = call_bounded(call, "group", call_integer(call, "group", 1), 1);
+    const int64_t *extents = weights->shape.extents;
+    if (extents[0] % groups != 0 ||
+        image->shape.extents[1] != (transposed ? extents[0] : extents[1] * groups))
+        CALL_INVALID(call, "weights of %s in %" PRId64 " groups do not suit an image of %s",
+                     importer_shape_text(call->importer, &weights->shape), groups,
+                     importer_shape_text(call->importer, &image->shape));
+    return groups;
+}
+
+Value *rewrite_conv_of(const Call *call, const Value *image, const Value *weights,
+                       const Value *bias) {
+    Convolution convolution = {.window = window_of(call, image, weights)};
+    convolution.groups = checked_groups(call, image, weights, false);
+    weights = channels_last(weights);
+    return pad_and_convolve(&convolution, channels_last(image), weights, bias);
+}
+
+static Value *rewrite_conv(Call *call) {
+    return rewrite_conv_of(call, call_input(call, 0), call_input(call, 1), call_optional(call, 2));
+}
+
+/* Puts `stride` - 1 zeros behind each index of an axis. */
+static Value *spread_out(const Value *image, int axis, int64_t stride) {
+    GpnpuShape shape = image->shape;
+    shape.extents[axis] *= stride;
+    int64_t before[GPNPU_MAX_RANK] = {0};
+    int64_t after[GPNPU_MAX_RANK] = {0};
+    after[axis + 1] = stride - 1;
+    return value_reshape(value_pad(value_unsqueeze(image, axis + 1), before, after, 0), &shape);
+}
+
+/* [C, O / groups, kernel...] becomes [O, reversed kernel..., C / groups]. */
+static Value *turn_weights(const Value *weights, int64_t groups) {
+    int rank = weights->shape.rank;
+    int64_t inputs = weights->shape.extents[0] / groups;
+    int64_t outputs = weights->shape.extents[1];
+    int64_t taps = value_span(weights, 2, rank);
+    Value *grouped = value_reshape(weights, SHAPE(groups, inputs, outputs, taps));
+    GpnpuShape shape = *SHAPE(groups * outputs);
+    importer_append_axes(weights->importer, &shape, &weights->shape, 2, rank);
+    importer_append_axis(weights->importer, &shape, inputs);
+    return value_reshape(value_move_axis(value_slice(grouped, 3, taps - 1, taps, -1), 1, 3),
+                         &shape);
+}
+
+static Value *rewrite_conv_transpose(Call *call) {
+    Value *image = call_input(call, 0);
+    Value *weights = call_input(call, 1);
+    Convolution convolution = {.window = window_of_transposed(call, image, weights)};
+    convolution.groups = checked_groups(call, image, weights, true);
+    Window *window = &convolution.window;
+    image = channels_last(image);
+    for (int axis = 0; axis < window->rank; axis++) {
+        if (window->stride[axis] > 1)
+            image = spread_out(image, 1 + axis, window->stride[axis]);
+        window->after[axis] -= window->stride[axis] - 1;
+        window->stride[axis] = 1;
+    }
+    return pad_and_convolve(&convolution, image, turn_weights(weights, convolution.groups),
+                            call_optional(call, 2));
+}
+
+Value *rewrite_gemm_of(const Call *call, const Value *left, const Value *right, const Value *bias) {
+    if (left->shape.rank != 2 || right->shape.rank != 2)
+        CALL_INVALID(call, "it multiplies matrices only");
+    if (call_integer(call, "transA", 0))
+        left = value_move_axis(left, 0, 1);
+    if (call_integer(call, "transB", 0))
+        right = value_move_axis(right, 0, 1);
+    float alpha = call_real(call, "alpha", 1);
+    float beta = call_real(call, "beta", 1);
+    bias = bias && beta != 0 ? value_with(MAP_MUL, bias, beta) : NULL;
+    if (bias && alpha == 1 && !value_is_constant(left) &&
+        value_span(bias, 0, bias->shape.rank - 1) == 1) {
+        bias = value_reshape(bias, SHAPE(value_elements(bias)));
+        return value_linear(left, value_move_axis(right, 0, 1), bias);
+    }
+    Value *product = value_with(MAP_MUL, value_matmul(left, right), alpha);
+    return bias ? value_add(product, value_broadcast(bias, &product->shape)) : product;
+}
+
+static Value *rewrite_gemm(Call *call) {
+    return rewrite_gemm_of(call, call_input(call, 0), call_input(call, 1), call_optional(call, 2));
+}
+
+static Value *rewrite_matmul(Call *call) {
+    return value_matmul(call_input(call, 0), call_input(call, 1));
+}
+
+const Operator onnx_product_operators[] = {
+    {"Conv", rewrite_conv, 0, WINDOW_ATTRIBUTES " group", ""},
+    {"ConvTranspose", rewrite_conv_transpose, 0,
+     WINDOW_ATTRIBUTES " group output_padding output_shape", ""},
+    {"Einsum", rewrite_einsum, 0, "equation", "Up to eight inputs, and no diagonals."},
+    {"Gemm", rewrite_gemm, 0, "alpha beta broadcast transA transB", ""},
+    {"MatMul", rewrite_matmul, 0, "", ""},
+    {0},
+};
+
+/* ONNX Runtime's optimiser joins an activation to the product before it. */
+static Value *activate_fused(const Call *call, Value *x) {
+    const Attribute *name = call_attribute(call, "activation");
+    if (!name || !name->text)
+        return x;
+    const Attribute *list = call_attribute(call, "activation_params");
+    const GArray *numbers = list ? list->reals : NULL;
+    float alpha = numbers && numbers->len > 0 ? g_array_index(numbers, float, 0) : NAN;
+    float beta = numbers && numbers->len > 1 ? g_array_index(numbers, float, 1) : NAN;
+    if (g_str_equal(name->text, "Clip"))
+        return rewrite_clamp(x, alpha, beta);
+    Activation activation = rewrite_default_activation(rewrite_activation_named(call, name->text));
+    activation.alpha = call_real(call, "activation_alpha", isnan(alpha) ? activation.alpha : alpha);
+    activation.beta = call_real(call, "activation_beta", isnan(beta) ? activation.beta : beta);
+    return rewrite_activate(x, activation);
+}
+
+static Value *rewrite_fused_conv(Call *call) {
+    Value *y = rewrite_conv(call);
+    return activate_fused(call, call_optional(call, 3) ? value_add(y, call_input(call, 3)) : y);
+}
+
+static Value *rewrite_fused_gemm(Call *call) {
+    return activate_fused(call, rewrite_gemm(call));
+}
+
+const Operator onnx_fused_operators[] = {
+    {"FusedConv", rewrite_fused_conv, 0, WINDOW_ATTRIBUTES " activation activation_params group",
+     ""},
+    {"FusedGemm", rewrite_fused_gemm, 0,
+     "activation activation_alpha activation_beta alpha beta transA transB", ""},
+    {0},
+};

@@ -1,0 +1,228 @@
+/* Reductions, and the operators built around one: softmax and the normalisations. */
+#include "compiler/import/onnx/rewrite.h"
+
+/* These go on from the values of Reduction, since an operator's variant is either. */
+enum { MEAN = REDUCE_COUNT, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
+
+static Value *square(const Value *x) {
+    return value_multiply(x, x);
+}
+
+static Value *sum(const Value *x, unsigned axes) {
+    return value_reduce(REDUCE_SUM, x, axes);
+}
+
+static Value *reduce(int kind, const Value *x, unsigned axes) {
+    switch (kind) {
+    case MEAN: return value_mean(x, axes);
+    case L1: return sum(value_unary(MAP_ABS, x), axes);
+    case L2: return value_unary(MAP_SQRT, sum(square(x), axes));
+    case SUM_SQUARE: return sum(square(x), axes);
+    case LOG_SUM: return value_unary(MAP_LOG, sum(x, axes));
+    case LOG_SUM_EXP: {
+        Value *greatest = value_reduce(REDUCE_MAX, x, axes);
+        Value *powers = value_unary(MAP_EXP, value_binary(MAP_SUB, x, greatest));
+        return value_add(value_unary(MAP_LOG, sum(powers, axes)), greatest);
+    }
+    default: return value_reduce((Reduction)kind, x, axes);
+    }
+}
+
+static Value *drop_unless_kept(const Call *call, Value *reduced, unsigned axes) {
+    GpnpuShape shape = {0};
+    for (int axis = 0; axis < reduced->shape.rank; axis++)
+        if (!(axes >> axis & 1) || call_integer(call, "keepdims", 1))
+            importer_append_axis(call->importer, &shape, reduced->shape.extents[axis]);
+    return value_reshape(reduced, &shape);
+}
+
+static Value *rewrite_reduce(Call *call) {
+    Value *x = call_input(call, 0);
+    Integers list = call_integers(call, "axes", 1);
+    unsigned all = call_integer(call, "noop_with_empty_axes", 0) ? 0 : axis_range(0, x->shape.rank);
+    unsigned axes = list.count ? call_axis_set(call, list, x->shape.rank) : all;
+    return drop_unless_kept(call, reduce(call->row->variant, x, axes), axes);
+}
+
+static Value *rewrite_arg(Call *call) {
+    Value *x = call_input(call, 0);
+    int axis = call_axis(call, call_integer(call, "axis", 0), x->shape.rank);
+    int64_t extent = x->shape.extents[axis];
+    bool from_end = call_integer(call, "select_last_index", 0);
+    if (call->row->variant == REDUCE_MIN)
+        x = value_unary(MAP_NEG, x);
+    if (from_end)
+        x = value_slice(x, axis, extent - 1, extent, -1);
+    Value *found = value_reduce(REDUCE_ARGMAX, x, 1U << axis);
+    if (from_end)
+        found = value_with(MAP_ADD, value_unary(MAP_NEG, found), (double)extent - 1);
+    return drop_unless_kept(call, found, 1U << axis);
+}
+
+/* Moves the elements `distance` places up an axis, or down it, with zeros behind them. */
+static Value *shift(const Value *x, int axis, int64_t distance) {
+    int64_t before[GPNPU_MAX_RANK] = {0};
+    int64_t after[GPNPU_MAX_RANK] = {0};
+    before[axis] = distance;
+    after[axis] = -distance;
+    return value_pad(x, before, after, 0);
+}
+
+/* Each round doubles how many elements a sum holds. */
+static Value *rewrite_running_sum(Call *call) {
+    Value *x = call_input(call, 0);
+    int axis = call_axis(call, call_input_integer(call, 1), x->shape.rank);
+    int64_t direction = call_integer(call, "reverse", 0) ? -1 : 1;
+    if (call_integer(call, "exclusive", 0))
+        x = shift(x, axis, direction);
+    for (int64_t held = 1; held < x->shape.extents[axis]; held *= 2)
+        x = value_add(x, shift(x, axis, direction * held));
+    return x;
+}
+
+static Value *rewrite_softmax(Call *call) {
+    Value *x = call_input(call, 0);
+    bool logarithmic = call->row->variant;
+    /* Before opset 13, all the axes from `axis` on were taken as one. */
+    bool flattens = call->opset < 13;
+    int axis = call_axis(call, call_integer(call, "axis", flattens ? 1 : -1), x->shape.rank);
+    unsigned axes = axis_range(axis, flattens ? x->shape.rank : axis + 1);
+    if (!logarithmic)
+        x = value_soften_mask(x, axes);
+    Value *shifted = value_binary(MAP_SUB, x, value_reduce(REDUCE_MAX, x, axes));
+    Value *powers = value_unary(MAP_EXP, shifted);
+    Value *total = sum(powers, axes);
+    return logarithmic ? value_binary(MAP_SUB, shifted, value_unary(MAP_LOG, total))
+                       : value_binary(MAP_DIV, powers, total);
+}
+
+typedef struct {
+    Value *mean, *variance, *deviation, *normalised;
+} Statistics;
+
+static Value *deviation_of(const Call *call, const Value *variance) {
+    return value_unary(MAP_SQRT, value_with(MAP_ADD, variance, call_real(call, "epsilon", 1e-5F)));
+}
+
+static Statistics standardise(const Call *call, const Value *x, unsigned axes) {
+    Statistics statistics = {.mean = value_mean(x, axes)};
+    Value *centred = value_binary(MAP_SUB, x, statistics.mean);
+    statistics.variance = value_mean(square(centred), axes);
+    statistics.deviation = deviation_of(call, statistics.variance);
+    statistics.normalised = value_binary(MAP_DIV, centred, statistics.deviation);
+    return statistics;
+}
+
+/* An input with a number for each channel, lined up with the first input's channels. */
+static Value *by_channel(const Call *call, int index) {
+    return value_align(call_input(call, index), 1, call_input(call, 0)->shape.rank);
+}
+
+static Value *scale_and_shift(const Value *x, const Value *gain, const Value *offset) {
+    Value *scaled = value_multiply(x, gain);
+    return value_broadcast(offset ? value_add(scaled, offset) : scaled, &x->shape);
+}
+
+/* Outputs 1 and 2 are the next values of inputs 3 and 4, the running mean and variance. */
+static void update_running(Call *call, int output, const Value *current) {
+    const Value *running = call_input(call, output + 2);
+    float momentum = call_real(call, "momentum", 0.9F);
+    Value *share = value_with(MAP_MUL, value_reshape(current, &running->shape), 1 - momentum);
+    call_set_output(call, output, value_add(value_with(MAP_MUL, running, momentum), share));
+}
+
+static Value *rewrite_batch_norm(Call *call) {
+    Value *x = call_input(call, 0);
+    if (call_integer(call, "training_mode", 0)) {
+        unsigned all_but_channels = axis_range(0, x->shape.rank) & ~axis_range(1, 2);
+        Statistics statistics = standardise(call, x, all_but_channels);
+        update_running(call, 1, statistics.mean);
+        update_running(call, 2, statistics.variance);
+        return scale_and_shift(statistics.normalised, by_channel(call, 1), by_channel(call, 2));
+    }
+    Value *deviation = deviation_of(call, by_channel(call, 4));
+    Value *gain = value_binary(MAP_DIV, by_channel(call, 1), deviation);
+    Value *centre = value_multiply(by_channel(call, 3), gain);
+    return scale_and_shift(x, gain, value_binary(MAP_SUB, by_channel(call, 2), centre));
+}
+
+static Value *rewrite_instance_norm(Call *call) {
+    Value *x = call_input_of_rank(call, 0, 2, GPNPU_MAX_RANK);
+    Value *offset = by_channel(call, 2);
+    Value *gain = by_channel(call, 1);
+    return scale_and_shift(standardise(call, x, axis_range(2, x->shape.rank)).normalised, gain,
+                           offset);
+}
+
+static Value *rewrite_group_norm(Call *call) {
+    Value *x = call_input_of_rank(call, 0, 2, GPNPU_MAX_RANK);
+    int64_t groups = call_bounded(call, "num_groups", call_integer(call, "num_groups", 0), 1);
+    Value *grouped = value_reshape(
+        x, SHAPE(x->shape.extents[0], groups, value_span(x, 1, x->shape.rank) / groups));
+    Value *y = standardise(call, grouped, axis_range(2, 3)).normalised;
+    /* Before opset 21, the scale and the bias had a number for each group, not each channel. */
+    if (call->opset >= 21)
+        y = value_reshape(y, &x->shape);
+    y = scale_and_shift(y, value_align(call_input(call, 1), 1, y->shape.rank),
+                        value_align(call_input(call, 2), 1, y->shape.rank));
+    return value_reshape(y, &x->shape);
+}
+
+static Value *rewrite_lp_norm(Call *call) {
+    static const double least_length = 1e-12; /* so that a vector of zeros stays one */
+    Value *x = call_input(call, 0);
+    int axis = call_axis(call, call_integer(call, "axis", -1), x->shape.rank);
+    int64_t order = call_integer(call, "p", 2);
+    if (order != 1 && order != 2)
+        CALL_INVALID(call, "p must be 1 or 2");
+    Value *length = reduce(order == 1 ? L1 : L2, x, 1U << axis);
+    return value_binary(MAP_DIV, x, value_with(MAP_MAX, length, least_length));
+}
+
+static unsigned layer_axes(const Call *call) {
+    int rank = call_input(call, 0)->shape.rank;
+    return axis_range(call_axis(call, call_integer(call, "axis", -1), rank), rank);
+}
+
+static Value *rewrite_layer_norm(Call *call) {
+    Statistics statistics = standardise(call, call_input(call, 0), layer_axes(call));
+    call_set_output(call, 1, statistics.mean);
+    call_set_output(call, 2, value_reciprocal(statistics.deviation));
+    return scale_and_shift(statistics.normalised, call_input(call, 1), call_optional(call, 2));
+}
+
+static Value *rewrite_rms_norm(Call *call) {
+    Value *x = call_input(call, 0);
+    Value *size = deviation_of(call, value_mean(square(x), layer_axes(call)));
+    return scale_and_shift(value_binary(MAP_DIV, x, size), call_input(call, 1), NULL);
+}
+
+#define REDUCE(type, kind)                                                                         \
+    { type, rewrite_reduce, kind, "axes keepdims noop_with_empty_axes", "Known axes." }
+
+const Operator onnx_reduction_operators[] = {
+    {"ArgMax", rewrite_arg, REDUCE_MAX, "axis keepdims select_last_index", ""},
+    {"ArgMin", rewrite_arg, REDUCE_MIN, "axis keepdims select_last_index", ""},
+    {"BatchNormalization", rewrite_batch_norm, 0, "epsilon is_test momentum spatial training_mode",
+     ""},
+    {"CumSum", rewrite_running_sum, 0, "exclusive reverse", "Known axis."},
+    {"GroupNormalization", rewrite_group_norm, 0, "epsilon num_groups stash_type", ""},
+    {"InstanceNormalization", rewrite_instance_norm, 0, "epsilon", ""},
+    {"LayerNormalization", rewrite_layer_norm, 0, "axis epsilon stash_type", ""},
+    {"LogSoftmax", rewrite_softmax, true, "axis", ""},
+    {"LpNormalization", rewrite_lp_norm, 0, "axis p", ""},
+    REDUCE("ReduceL1", L1),
+    REDUCE("ReduceL2", L2),
+    REDUCE("ReduceLogSum", LOG_SUM),
+    REDUCE("ReduceLogSumExp", LOG_SUM_EXP),
+    REDUCE("ReduceMax", REDUCE_MAX),
+    REDUCE("ReduceMean", MEAN),
+    REDUCE("ReduceMin", REDUCE_MIN),
+    REDUCE("ReduceProd", REDUCE_PRODUCT),
+    REDUCE("ReduceSum", REDUCE_SUM),
+    REDUCE("ReduceSumSquare", SUM_SQUARE),
+    {"RMSNormalization", rewrite_rms_norm, 0, "axis epsilon stash_type", ""},
+    {"Softmax", rewrite_softmax, false, "axis",
+     "An attention mask before it may be minus infinity."},
+    {0},
+};

@@ -1,0 +1,224 @@
+/* Makes values and reads them, and keeps the count of memory that holds an import to its limits. */
+#include "compiler/import/value.h"
+
+#include <math.h>
+
+/* The builders cannot fail, so the host is asked beforehand for what they will take. */
+static void check_host_memory(Importer *importer, int64_t bytes) {
+    enum { LARGE_BYTES = 1 << 20 };
+    if (bytes < LARGE_BYTES)
+        return;
+    void *trial = g_try_malloc((size_t)bytes);
+    if (!trial)
+        IMPORT_INVALID(importer, "the host has too little memory for the model's constants");
+    g_free(trial);
+}
+
+static void check_memory(Importer *importer, int64_t more_bytes) {
+    for (Node *node; (node = graph_node(importer->graph, importer->counted_nodes));) {
+        if (node->operation == OP_CONSTANT)
+            importer->constant_bytes += node_elements(node) * (int64_t)sizeof(float);
+        importer->constant_bytes += (int64_t)(strlen(node->name) + strlen(node->source));
+        importer->counted_nodes++;
+    }
+    if (importer->counted_nodes > IMPORT_MAX_PRIMITIVES)
+        IMPORT_INVALID(importer, "the model passes the limit of %d primitives",
+                       IMPORT_MAX_PRIMITIVES);
+    if (importer->constant_bytes + more_bytes > IMPORT_MAX_CONSTANT_BYTES)
+        IMPORT_INVALID(importer, "the model's constants pass the limit of %d MB",
+                       IMPORT_MAX_CONSTANT_BYTES >> 20);
+    check_host_memory(importer, more_bytes);
+}
+
+void importer_reserve(Importer *importer, const GpnpuShape *shape, bool constant) {
+    if (!shape_within_limit(shape))
+        IMPORT_INVALID(importer,
+                       "a tensor of %s has a negative extent, or passes the limit of %d "
+                       "elements",
+                       importer_shape_text(importer, shape), IMPORT_MAX_ELEMENTS);
+    check_memory(importer, constant ? gpnpu_shape_elements(shape) * (int64_t)sizeof(float) : 0);
+}
+
+void *importer_scratch(Importer *importer, int64_t count, size_t element_bytes) {
+    importer_reserve(importer, SHAPE(count), false);
+    int64_t bytes = count * (int64_t)element_bytes;
+    check_memory(importer, bytes);
+    importer->constant_bytes += bytes;
+    return arena_allocate(importer->arena, (size_t)bytes);
+}
+
+const char *importer_shape_text(Importer *importer, const GpnpuShape *shape) {
+    return arena_keep(importer->arena, gpnpu_shape_text(shape), g_free);
+}
+
+void importer_append_axis(Importer *importer, GpnpuShape *shape, int64_t extent) {
+    if (shape->rank == GPNPU_MAX_RANK)
+        IMPORT_UNSUPPORTED(importer, "it needs more than the limit of %d axes", GPNPU_MAX_RANK);
+    shape->extents[shape->rank++] = extent;
+}
+
+void importer_append_axes(Importer *importer, GpnpuShape *shape, const GpnpuShape *from, int first,
+                          int end) {
+    for (int axis = first; axis < end; axis++)
+        importer_append_axis(importer, shape, from->extents[axis]);
+}
+
+Value *value_new(Importer *importer, Node *node, ElementType type) {
+    return value_copy(
+        &(Value){.importer = importer, .type = type, .shape = node->shape, .planes = {node}});
+}
+
+Value *value_copy(const Value *value) {
+    Value *copy = ARENA_NEW(value->importer->arena, Value, 1);
+    *copy = *value;
+    return copy;
+}
+
+Value *value_from_reals(Importer *importer, const GpnpuShape *shape, const float *reals) {
+    importer_reserve(importer, shape, true);
+    return value_new(importer, graph_constant(importer->graph, shape, reals), ELEMENT_FLOAT);
+}
+
+Value *value_from_integers(Importer *importer, const GpnpuShape *shape, const int64_t *integers) {
+    Value value = {.importer = importer, .type = ELEMENT_INT64, .shape = *shape};
+    bool inexact = true;
+    for (int plane = PLANE_VALUE; plane <= PLANE_LAST_REST && inexact; plane++) {
+        importer_reserve(importer, shape, true);
+        int64_t elements = gpnpu_shape_elements(shape);
+        float *data = g_new(float, (size_t)MAX(elements, 1));
+        inexact = false;
+        for (int64_t index = 0; index < elements; index++) {
+            long double rest = (long double)integers[index];
+            for (int earlier = PLANE_VALUE; earlier < plane; earlier++)
+                rest -= (float)rest;
+            data[index] = (float)rest;
+            inexact |= data[index] != rest;
+        }
+        value.planes[plane] = graph_constant_take(importer->graph, shape, data);
+    }
+    return value_copy(&value);
+}
+
+Value *value_from_tensor(Importer *importer, const StoredTensor *tensor) {
+    const ElementInfo *info = element_info(tensor->type);
+    if (!tensor->bytes)
+        IMPORT_UNSUPPORTED(importer, "tensors of type %s are not supported", info->name);
+    importer_reserve(importer, &tensor->shape, true);
+    int64_t elements = gpnpu_shape_elements(&tensor->shape);
+    if (info->integral && info->bits > 16) {
+        int64_t *integers = importer_scratch(importer, elements, sizeof(int64_t));
+        for (int64_t index = 0; index < elements; index++)
+            integers[index] = stored_integer(tensor, index);
+        Value *value = value_from_integers(importer, &tensor->shape, integers);
+        value->type = tensor->type;
+        return value;
+    }
+    float *data = g_new(float, (size_t)MAX(elements, 1));
+    for (int64_t index = 0; index < elements; index++)
+        data[index] = stored_real(tensor, index);
+    return value_new(importer, graph_constant_take(importer->graph, &tensor->shape, data),
+                     tensor->type);
+}
+
+Value *value_fill(Importer *importer, const GpnpuShape *shape, ElementType type, double number) {
+    importer_reserve(importer, shape, false);
+    return value_new(importer, graph_fill(importer->graph, shape, (float)number), type);
+}
+
+Value *value_scalar(Importer *importer, ElementType type, double number) {
+    return value_fill(importer, SHAPE_SCALAR, type, number);
+}
+
+Value *value_count_up(Importer *importer, int64_t count) {
+    /* Both the list and its floats have to fit, which is quicker to learn before filling either. */
+    importer_reserve(importer, SHAPE(count), false);
+    check_memory(importer, count * (int64_t)(sizeof(int64_t) + sizeof(float)));
+    int64_t *integers = importer_scratch(importer, count, sizeof(int64_t));
+    for (int64_t index = 0; index < count; index++)
+        integers[index] = index;
+    return value_from_integers(importer, SHAPE(count), integers);
+}
+
+int64_t value_elements(const Value *value) {
+    return gpnpu_shape_elements(&value->shape);
+}
+
+int64_t value_span(const Value *value, int first, int end) {
+    int64_t elements = 1;
+    for (int axis = first; axis < end; axis++)
+        elements *= value->shape.extents[axis];
+    return elements;
+}
+
+bool value_is_integral(const Value *value) {
+    return element_info(value->type)->integral;
+}
+
+bool value_is_constant(const Value *value) {
+    return node_is_constant(value->planes[PLANE_VALUE]);
+}
+
+bool value_is_uniform(const Value *value, float *number) {
+    return value_elements(value) > 0 && !value->planes[PLANE_REST] &&
+           node_is_uniform(value->planes[PLANE_VALUE], number);
+}
+
+GpnpuFormat value_exact_format(ElementType type) {
+    const ElementInfo *info = element_info(type);
+    GpnpuType narrow = info->low < 0 ? GPNPU_I8 : GPNPU_U8;
+    GpnpuType wide = info->low < 0 ? GPNPU_I16 : GPNPU_U16;
+    return (GpnpuFormat){.type = info->bits <= 8 ? narrow : wide,
+                         .scale = 1,
+                         .low = (int32_t)info->low,
+                         .high = (int32_t)info->high};
+}
+
+Node *value_node(const Value *value) {
+    Node *node = value->planes[PLANE_VALUE];
+    if (value->encoding.scale == 0)
+        return node;
+    Graph *graph = value->importer->graph;
+    node = graph_with_scalar(graph, MAP_MUL, node, (float)(1 / value->encoding.scale));
+    if (value->encoding.zero_point != 0)
+        node = graph_with_scalar(graph, MAP_ADD, node, (float)value->encoding.zero_point);
+    GpnpuFormat exact = value_exact_format(value->type);
+    return graph_quantise(graph, node, &exact);
+}
+
+static float *plane_numbers(const Value *value, int plane) {
+    Importer *importer = value->importer;
+    if (!value_is_constant(value)) {
+        importer->unknown = value->planes[PLANE_VALUE];
+        IMPORT_UNSUPPORTED(importer, "'%s' must be known when compiling, but depends on the input",
+                           importer->unknown->name);
+    }
+    if (value_elements(value) == 0)
+        return arena_allocate(importer->arena, sizeof(float));
+    importer_reserve(importer, &value->shape, true);
+    importer->constant_bytes += value_elements(value) * (int64_t)sizeof(float);
+    return arena_keep(importer->arena, node_values(value->planes[plane]), g_free);
+}
+
+float *value_reals(const Value *value) {
+    return plane_numbers(value, PLANE_VALUE);
+}
+
+int64_t *value_integers(const Value *value) {
+    const float *first = value_reals(value);
+    const float *rest = value->planes[PLANE_REST] ? plane_numbers(value, PLANE_REST) : NULL;
+    const float *last =
+        value->planes[PLANE_LAST_REST] ? plane_numbers(value, PLANE_LAST_REST) : NULL;
+    int64_t elements = value_elements(value);
+    int64_t *integers = importer_scratch(value->importer, elements, sizeof(int64_t));
+    for (int64_t index = 0; index < elements; index++) {
+        long double sum = (long double)first[index] + (rest ? rest[index] : 0);
+        integers[index] = value_saturate(sum + (last ? last[index] : 0));
+    }
+    return integers;
+}
+
+int64_t value_saturate(long double number) {
+    if (isnan(number))
+        return 0;
+    return (int64_t)CLAMP(number, (long double)INT64_MIN, (long double)INT64_MAX);
+}

@@ -1,0 +1,140 @@
+/* A tensor of the model while it is imported, and the algebra in which operators are rewritten.
+ *
+ * A value is a node of the graph with what the model knows and the graph does not: the element
+ * type, integers too large for a float, and how the model quantised it. Unlike the builders of
+ * build.h, these functions take a model's numbers unchecked: on a mismatch of shapes, or past a
+ * limit, they give up through the arena. Values never change, and axes count from 0. */
+#ifndef COMPILER_IMPORT_VALUE_H
+#define COMPILER_IMPORT_VALUE_H
+
+#include "compiler/graph/build.h"
+#include "compiler/import/arena.h"
+#include "compiler/import/element.h"
+
+typedef struct {
+    Arena *arena;
+    Graph *graph;
+    int64_t constant_bytes; /* of scratch lists, and the first `counted_nodes` nodes and names */
+    int counted_nodes;
+    Node *unknown;       /* the last tensor that had to be constant and was not */
+    GPtrArray *warnings; /* held back until no further attempt will repeat them */
+} Importer;
+
+/* Whatever only moves elements moves all of a value's planes alike. All but the first are
+ * constants, and NULL where they would be zero. */
+enum {
+    PLANE_VALUE,
+    PLANE_REST,      /* what a float misses of a large integer */
+    PLANE_LAST_REST, /* and what two floats miss: three hold any int64 */
+    PLANE_STEP,      /* of dequantised weights: the scale that each is a whole multiple of */
+    PLANE_COUNT
+};
+
+typedef struct {
+    Importer *importer;
+    ElementType type;
+    GpnpuShape shape;
+    Node *planes[PLANE_COUNT];
+    /* Where this has a scale, the value is the integers that encode the node's real numbers. They
+     * are computed only on demand, so quantising and dequantising leaves just the rounding. */
+    GpnpuFormat encoding;
+} Value;
+
+/* The model is wrong, or right but beyond us. */
+#define IMPORT_INVALID(importer, ...)                                                              \
+    arena_give_up((importer)->arena, GPNPU_ERROR_INPUT, __VA_ARGS__)
+#define IMPORT_UNSUPPORTED(importer, ...)                                                          \
+    arena_give_up((importer)->arena, GPNPU_ERROR_UNSUPPORTED, __VA_ARGS__)
+
+/* value.c: limits, shapes, and the way into and out of values. */
+
+/* Checks the limits before a tensor is made, `constant` if its numbers will take memory now. */
+void importer_reserve(Importer *importer, const GpnpuShape *shape, bool constant);
+/* A zeroed list that counts against the limits. */
+void *importer_scratch(Importer *importer, int64_t count, size_t element_bytes);
+const char *importer_shape_text(Importer *importer, const GpnpuShape *shape);
+void importer_append_axis(Importer *importer, GpnpuShape *shape, int64_t extent);
+/* Appends the axes from `first` up to, but without, `end`. */
+void importer_append_axes(Importer *importer, GpnpuShape *shape, const GpnpuShape *from, int first,
+                          int end);
+
+Value *value_new(Importer *importer, Node *node, ElementType type);
+Value *value_copy(const Value *value);
+Value *value_from_tensor(Importer *importer, const StoredTensor *tensor);
+Value *value_from_reals(Importer *importer, const GpnpuShape *shape, const float *reals);
+Value *value_from_integers(Importer *importer, const GpnpuShape *shape, const int64_t *integers);
+Value *value_fill(Importer *importer, const GpnpuShape *shape, ElementType type, double number);
+Value *value_scalar(Importer *importer, ElementType type, double number);
+/* 0, 1, 2... */
+Value *value_count_up(Importer *importer, int64_t count);
+
+int64_t value_elements(const Value *value);
+/* The product of the extents from axis `first` up to, but without, `end`. */
+int64_t value_span(const Value *value, int first, int end);
+bool value_is_integral(const Value *value);
+bool value_is_constant(const Value *value);
+bool value_is_uniform(const Value *value, float *number);
+/* The node that holds the numbers as the model sees them. */
+Node *value_node(const Value *value);
+/* These two give up unless the value is constant. */
+float *value_reals(const Value *value);
+int64_t *value_integers(const Value *value);
+/* The int64 nearest to `number` on the side of 0. */
+int64_t value_saturate(long double number);
+/* The format that stores each number of a type of at most 16 bits as itself. */
+GpnpuFormat value_exact_format(ElementType type);
+
+/* value_move.c */
+
+Value *value_view(const Value *value, const GpnpuShape *shape, const View *view);
+Value *value_reshape(const Value *value, const GpnpuShape *shape);
+/* Adds an axis of extent 1. */
+Value *value_unsqueeze(const Value *value, int axis);
+/* Adds axes of extent 1 behind the value's, until its first is `axis` of a tensor of `rank`. */
+Value *value_align(const Value *value, int axis, int rank);
+Value *value_transpose(const Value *value, const int *order);
+Value *value_move_axis(const Value *value, int from, int to);
+Value *value_slice(const Value *value, int axis, int64_t start, int64_t count, int64_t step);
+/* One index of an axis, which the result lacks. */
+Value *value_pick(const Value *value, int axis, int64_t index);
+Value *value_broadcast(const Value *value, const GpnpuShape *shape);
+Value *value_concat(int axis, int64_t count, Value *const *parts);
+/* A negative amount crops. */
+Value *value_pad(const Value *value, const int64_t *before, const int64_t *after, float number);
+/* The shape with the axes of `replacement` in the place of `axis`. */
+GpnpuShape value_shape_replacing(const Value *value, int axis, const GpnpuShape *replacement);
+/* The axes of `indices`, which must be in range, take the place of `axis`. */
+Value *value_gather(const Value *value, int axis, const Value *indices);
+/* The same for a list that is known, by views and concats where it is regular enough. */
+Value *value_take(const Value *value, int axis, const int64_t *indices, int64_t count);
+
+/* value_math.c. Arithmetic on integers gives integers, exact for constants. */
+
+Value *value_cast(const Value *value, ElementType type);
+Value *value_unary(MapFunction function, const Value *x);
+Value *value_binary(MapFunction function, const Value *x, const Value *y);
+Value *value_add(const Value *x, const Value *y);
+Value *value_multiply(const Value *x, const Value *y);
+/* With a number as the second operand. */
+Value *value_with(MapFunction function, const Value *x, double y);
+/* `count` integers 0, `step`, 2 * `step`... that broadcast along `axis` of a tensor of `rank`. */
+Value *value_ramp(Importer *importer, int axis, int rank, int64_t count, int64_t step);
+Value *value_select(const Value *condition, const Value *chosen, const Value *otherwise);
+Value *value_not(const Value *condition);
+Value *value_reciprocal(const Value *x);
+/* Bit a of `axes` stands for axis a, which stays with extent 1. */
+Value *value_reduce(Reduction reduction, const Value *value, unsigned axes);
+Value *value_mean(const Value *value, unsigned axes);
+/* left [..., K] and weights [N, K] make [..., N]. `bias`, [N], may be NULL. */
+Value *value_linear(const Value *left, const Value *weights, const Value *bias);
+/* As NumPy's matmul. */
+Value *value_matmul(const Value *left, const Value *right);
+/* As OP_CONV. `bias` may be NULL. */
+Value *value_conv(const Value *image, const Value *weights, const Value *bias, Product product);
+
+/* mask.c */
+
+/* Scores with the same softmax over `axes`, but with no vast negative numbers from a mask. */
+Value *value_soften_mask(Value *x, unsigned axes);
+
+#endif

@@ -1,0 +1,340 @@
+/* Arithmetic on values. The graph's builders fold constants in floats, which would spoil large
+ * shapes and the "to the end" of a slice, so constant integers are computed here instead. */
+#include "compiler/graph/functions.h"
+#include "compiler/import/value.h"
+
+#include <math.h>
+
+/* A product of two constants is computed at once, so this bounds the time that one can take. */
+static const double MAX_FOLDED_PRODUCTS = 2e9;
+
+/* A long double holds every int64, on x86-64 and on AArch64. */
+static int64_t exact_map(MapFunction function, long double x, long double y, long double z) {
+    switch (function) {
+    case MAP_NEG: return value_saturate(-x);
+    case MAP_ABS: return value_saturate(fabsl(x));
+    case MAP_ADD: return value_saturate(x + y);
+    case MAP_SUB: return value_saturate(x - y);
+    case MAP_MUL: return value_saturate(x * y);
+    case MAP_DIV: return value_saturate((x - fmodl(x, y)) / y);
+    case MAP_POW: return value_saturate(y < 0 ? powl(x, y) : roundl(powl(x, y)));
+    case MAP_MIN: return (int64_t)MIN(x, y);
+    case MAP_MAX: return (int64_t)MAX(x, y);
+    case MAP_LESS: return x < y;
+    case MAP_EQUAL: return x == y;
+    case MAP_SELECT: return (int64_t)(x != 0 ? y : z);
+    default: return value_saturate(map_evaluate(function, (double)x, (double)y, (double)z));
+    }
+}
+
+static Value *fold_exactly(MapFunction function, const Value *const *inputs,
+                           const GpnpuShape *shape) {
+    Importer *importer = inputs[0]->importer;
+    int64_t elements = gpnpu_shape_elements(shape);
+    int64_t *result = importer_scratch(importer, elements, sizeof(int64_t));
+    const int64_t *numbers[MAP_MAX_ARITY];
+    for (int input = 0; input < MAP_MAX_ARITY; input++)
+        numbers[input] =
+            inputs[input] ? value_integers(value_broadcast(inputs[input], shape)) : result;
+    for (int64_t index = 0; index < elements; index++) {
+        if (function == MAP_DIV && numbers[1][index] == 0)
+            IMPORT_INVALID(importer, "it divides an integer by zero");
+        result[index] = exact_map(function, (long double)numbers[0][index],
+                                  (long double)numbers[1][index], (long double)numbers[2][index]);
+    }
+    return value_from_integers(importer, shape, result);
+}
+
+/* The device divides and raises approximately, and a result just short of a whole number must not
+ * be cut down to the one below. So the dividend moves half a step away from 0, and a power is
+ * rounded. */
+static Node *integer_map(Graph *graph, MapFunction function, Node *const *nodes) {
+    if (function == MAP_DIV) {
+        Node *sign = graph_with_scalar(graph, MAP_MIN,
+                                       graph_with_scalar(graph, MAP_MAX, nodes[0], -0.5F), 0.5F);
+        Node *dividend = graph_binary(graph, MAP_ADD, nodes[0], sign);
+        return graph_unary(graph, MAP_TRUNCATE, graph_binary(graph, MAP_DIV, dividend, nodes[1]));
+    }
+    Node *node = graph_map(graph, function, nodes[0], nodes[1], nodes[2]);
+    if (node->integral)
+        return node;
+    return graph_unary(graph, function == MAP_POW ? MAP_ROUND : MAP_TRUNCATE, node);
+}
+
+static ElementType map_type(MapFunction function, const Value *const *inputs) {
+    if (function == MAP_LESS || function == MAP_EQUAL)
+        return ELEMENT_BOOL;
+    const Value *const *data = inputs + (function == MAP_SELECT);
+    g_assert(data[0]);
+    return data[1] && value_is_integral(data[0]) && !value_is_integral(data[1]) ? data[1]->type
+                                                                                : data[0]->type;
+}
+
+static Value *map(MapFunction function, const Value *x, const Value *y, const Value *z) {
+    Importer *importer = x->importer;
+    const Value *inputs[MAP_MAX_ARITY] = {x, y, z};
+    GpnpuShape shape = x->shape;
+    bool constant = true;
+    bool integral = true;
+    for (int input = 0; input < MAP_MAX_ARITY && inputs[input]; input++) {
+        GpnpuShape so_far = shape;
+        if (!shape_broadcast(&so_far, &inputs[input]->shape, &shape))
+            IMPORT_INVALID(importer, "tensors of %s and %s do not broadcast",
+                           importer_shape_text(importer, &so_far),
+                           importer_shape_text(importer, &inputs[input]->shape));
+        constant &= value_is_constant(inputs[input]);
+        integral &= value_is_integral(inputs[input]);
+    }
+    importer_reserve(importer, &shape, constant);
+    ElementType type = map_type(function, inputs);
+    if (gpnpu_shape_elements(&shape) == 0)
+        return value_fill(importer, &shape, type, 0);
+    if (constant && integral) {
+        Value *result = fold_exactly(function, inputs, &shape);
+        result->type = type;
+        return result;
+    }
+    Node *nodes[MAP_MAX_ARITY] = {value_node(x), y ? value_node(y) : NULL,
+                                  z ? value_node(z) : NULL};
+    Node *node = integral ? integer_map(importer->graph, function, nodes)
+                          : graph_map(importer->graph, function, nodes[0], nodes[1], nodes[2]);
+    return value_new(importer, node, type);
+}
+
+Value *value_unary(MapFunction function, const Value *x) {
+    return map(function, x, NULL, NULL);
+}
+
+Value *value_binary(MapFunction function, const Value *x, const Value *y) {
+    return map(function, x, y, NULL);
+}
+
+Value *value_add(const Value *x, const Value *y) {
+    return map(MAP_ADD, x, y, NULL);
+}
+
+Value *value_multiply(const Value *x, const Value *y) {
+    return map(MAP_MUL, x, y, NULL);
+}
+
+Value *value_with(MapFunction function, const Value *x, double y) {
+    bool is_sum = function == MAP_ADD || function == MAP_SUB;
+    if ((is_sum && y == 0) || (function == MAP_MUL && y == 1))
+        return value_copy(x);
+    int64_t whole = value_saturate(y);
+    if (value_is_integral(x) && (double)whole == y)
+        return map(function, x, value_from_integers(x->importer, SHAPE_SCALAR, &whole), NULL);
+    return map(function, x, value_scalar(x->importer, ELEMENT_FLOAT, y), NULL);
+}
+
+Value *value_ramp(Importer *importer, int axis, int rank, int64_t count, int64_t step) {
+    return value_align(value_with(MAP_MUL, value_count_up(importer, count), (double)step), axis,
+                       rank);
+}
+
+Value *value_select(const Value *condition, const Value *chosen, const Value *otherwise) {
+    return map(MAP_SELECT, condition, chosen, otherwise);
+}
+
+Value *value_not(const Value *condition) {
+    return value_binary(MAP_SUB, value_scalar(condition->importer, ELEMENT_BOOL, 1), condition);
+}
+
+Value *value_reciprocal(const Value *x) {
+    return value_binary(MAP_DIV, value_scalar(x->importer, ELEMENT_FLOAT, 1), x);
+}
+
+Value *value_cast(const Value *value, ElementType type) {
+    if (type == value->type)
+        return value_copy(value);
+    if (type == ELEMENT_BOOL)
+        return value_not(value_with(MAP_EQUAL, value, 0));
+    bool integral = element_info(type)->integral;
+    Value *result = integral && !value_is_integral(value) && !value->planes[PLANE_VALUE]->integral
+                        ? value_unary(MAP_TRUNCATE, value)
+                        : value_copy(value);
+    result->planes[PLANE_VALUE] = value_node(result);
+    result->encoding = (GpnpuFormat){0};
+    result->type = type;
+    return result;
+}
+
+/* Halves each axis until one element is left, so that every step is an exact map. */
+static Value *reduce_exactly(MapFunction function, const Value *value, unsigned axes) {
+    Value *result = value_copy(value);
+    for (int axis = 0; axis < value->shape.rank; axis++) {
+        while ((axes >> axis & 1) && result->shape.extents[axis] > 1) {
+            int64_t extent = result->shape.extents[axis];
+            int64_t half = extent / 2;
+            Value *parts[] = {value_binary(function, value_slice(result, axis, 0, half, 1),
+                                           value_slice(result, axis, half, half, 1)),
+                              value_slice(result, axis, 2 * half, extent % 2, 1)};
+            result = value_concat(axis, 2, parts);
+        }
+    }
+    return result;
+}
+
+Value *value_reduce(Reduction reduction, const Value *value, unsigned axes) {
+    Importer *importer = value->importer;
+    GpnpuShape shape = value->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (axes >> axis & 1)
+            shape.extents[axis] = 1;
+    ElementType type = reduction == REDUCE_ARGMAX ? ELEMENT_INT64 : value->type;
+    if (value_elements(value) == 0)
+        return value_fill(importer, &shape, type, reduction_identity(reduction));
+    if (gpnpu_shape_equal(&shape, &value->shape))
+        return reduction == REDUCE_ARGMAX ? value_fill(importer, &shape, type, 0)
+                                          : value_copy(value);
+    importer_reserve(importer, &value->shape, value_is_constant(value));
+    if (reduction != REDUCE_ARGMAX && value_is_constant(value) && value_is_integral(value))
+        return reduce_exactly(reduction_step(reduction), value, axes);
+    bool picks = reduction == REDUCE_MAX || reduction == REDUCE_MIN;
+    Node *input = picks ? value->planes[PLANE_VALUE] : value_node(value);
+    Value *result =
+        value_new(importer, graph_reduce_axes(importer->graph, reduction, input, axes), type);
+    if (picks)
+        result->encoding = value->encoding;
+    return value_reshape(result, &shape);
+}
+
+Value *value_mean(const Value *value, unsigned axes) {
+    Value *sum = value_reduce(REDUCE_SUM, value, axes);
+    double count = (double)value_elements(value) / (double)MAX(value_elements(sum), 1);
+    return value_is_integral(value) ? value_with(MAP_DIV, sum, count)
+                                    : value_with(MAP_MUL, sum, 1 / count);
+}
+
+/* Hands the model's own integers to the node, if every row of the weights has one scale. */
+static void keep_quantised_weights(Node *node, const Value *weights) {
+    int64_t count = value_elements(weights);
+    if (!weights->planes[PLANE_STEP] || node->input_count != 2 || count <= 0)
+        return;
+    const float *reals = value_reals(weights);
+    const float *steps =
+        value_reals(value_new(weights->importer, weights->planes[PLANE_STEP], ELEMENT_FLOAT));
+    int64_t rows = node_weight_rows(node);
+    int64_t columns = node_weight_columns(node);
+    bool narrow = true;
+    for (int64_t index = 0; index < count; index++) {
+        float whole = rintf(reals[index] / steps[index]);
+        if (steps[index] != steps[index - index % columns] || !(steps[index] > 0) ||
+            !(fabsf(whole) <= INT16_MAX))
+            return;
+        narrow &= whole >= INT8_MIN && whole <= INT8_MAX;
+    }
+    node->weights = (QuantisedWeights){narrow ? GPNPU_I8 : GPNPU_I16, g_new(int16_t, (size_t)count),
+                                       g_new(double, (size_t)rows)};
+    for (int64_t index = 0; index < count; index++)
+        node->weights.values[index] = (int16_t)rintf(reals[index] / steps[index]);
+    for (int64_t row = 0; row < rows; row++)
+        node->weights.scales[row] = steps[row * columns];
+}
+
+/* A conv, or a matmul of [B, M, K] and [B, N, K], whose result has `shape`. */
+static Value *product_of(const Value *left, const Value *weights, const Value *bias,
+                         Product product, const GpnpuShape *shape) {
+    Importer *importer = left->importer;
+    bool is_conv = shape->rank == 4;
+    bool constant = value_is_constant(left) && value_is_constant(weights);
+    importer_reserve(importer, shape, constant);
+    importer_reserve(importer, &left->shape, constant);
+    importer_reserve(importer, &weights->shape, value_is_constant(weights));
+    int64_t depth = value_span(weights, is_conv ? 1 : 2, weights->shape.rank);
+    if (constant && (double)gpnpu_shape_elements(shape) * (double)depth > MAX_FOLDED_PRODUCTS)
+        IMPORT_INVALID(importer, "it multiplies constants more often than the limit of %.0f",
+                       MAX_FOLDED_PRODUCTS);
+    if (bias)
+        bias = value_broadcast(bias, SHAPE(shape->extents[shape->rank - 1]));
+    Value *result = value_fill(importer, shape, left->type, 0);
+    if (gpnpu_shape_elements(shape) > 0 && depth > 0) {
+        if (bias && value_is_constant(bias))
+            product.bias = value_reals(g_steal_pointer(&bias));
+        Node *node = (is_conv ? graph_conv : graph_matmul)(importer->graph, value_node(left),
+                                                           value_node(weights), &product);
+        keep_quantised_weights(node, weights);
+        result = value_new(importer, node, left->type);
+    }
+    return bias ? value_add(result, bias) : result;
+}
+
+Value *value_conv(const Value *image, const Value *weights, const Value *bias, Product product) {
+    GpnpuShape shape =
+        product_shape(image->planes[PLANE_VALUE], weights->planes[PLANE_VALUE], &product);
+    return product_of(image, weights, bias, product, &shape);
+}
+
+G_NORETURN static void refuse_product(const Value *left, const Value *right) {
+    Importer *importer = left->importer;
+    IMPORT_INVALID(importer, "tensors of %s and %s cannot be multiplied",
+                   importer_shape_text(importer, &left->shape),
+                   importer_shape_text(importer, &right->shape));
+}
+
+Value *value_linear(const Value *left, const Value *weights, const Value *bias) {
+    int last = left->shape.rank - 1;
+    if (last < 0 || weights->shape.rank != 2 ||
+        weights->shape.extents[1] != left->shape.extents[last])
+        refuse_product(left, weights);
+    int64_t rows = value_span(left, 0, last);
+    GpnpuShape shape = left->shape;
+    shape.extents[last] = weights->shape.extents[0];
+    weights = value_unsqueeze(weights, 0);
+    Value *result = product_of(value_reshape(left, SHAPE(1, rows, left->shape.extents[last])),
+                               weights, bias, product_plain(), SHAPE(1, rows, shape.extents[last]));
+    return value_reshape(result, &shape);
+}
+
+static Value *swap_last_axes(const Value *value) {
+    return value_move_axis(value, value->shape.rank - 1, value->shape.rank - 2);
+}
+
+/* The matrices of `value`, one for each index of `batch`, as [B, rows, columns]. */
+static Value *stack_of_matrices(const Value *value, const GpnpuShape *batch) {
+    int rank = value->shape.rank;
+    GpnpuShape shape = *batch;
+    importer_append_axes(value->importer, &shape, &value->shape, rank - 2, rank);
+    const Value *repeated = value_broadcast(value, &shape);
+    return value_reshape(repeated,
+                         SHAPE(gpnpu_shape_elements(batch), value->shape.extents[rank - 2],
+                               value->shape.extents[rank - 1]));
+}
+
+/* [..., M, K] and [..., N, K] make [..., M, N]. */
+static Value *multiply_batches(const Value *left, const Value *weights) {
+    GpnpuShape batch = left->shape;
+    GpnpuShape weights_batch = weights->shape;
+    batch.rank -= 2;
+    weights_batch.rank -= 2;
+    int64_t rows = left->shape.extents[batch.rank];
+    int64_t columns = weights->shape.extents[weights_batch.rank];
+    int64_t depth = weights->shape.extents[weights_batch.rank + 1];
+    if (left->shape.extents[batch.rank + 1] != depth ||
+        !shape_broadcast(&batch, &weights_batch, &batch))
+        refuse_product(left, swap_last_axes(weights));
+    GpnpuShape shape = batch;
+    importer_append_axes(left->importer, &shape, SHAPE(rows, columns), 0, 2);
+    if (gpnpu_shape_elements(&weights_batch) == 1)
+        return value_reshape(
+            value_linear(left, value_reshape(weights, SHAPE(columns, depth)), NULL), &shape);
+    left = stack_of_matrices(left, &batch);
+    return value_reshape(product_of(left, stack_of_matrices(weights, &batch), NULL, product_plain(),
+                                    SHAPE(left->shape.extents[0], rows, columns)),
+                         &shape);
+}
+
+Value *value_matmul(const Value *left, const Value *right) {
+    if (left->shape.rank == 0 || right->shape.rank == 0)
+        refuse_product(left, right);
+    const Value *rows = left->shape.rank == 1 ? value_unsqueeze(left, 0) : left;
+    const Value *columns =
+        right->shape.rank == 1 ? value_unsqueeze(right, 0) : swap_last_axes(right);
+    /* The device wants a constant as the weights, whichever side it is on. */
+    Value *result = value_is_constant(left) && !value_is_constant(right)
+                        ? swap_last_axes(multiply_batches(columns, rows))
+                        : multiply_batches(rows, columns);
+    if (left->shape.rank == 1)
+        result = value_pick(result, result->shape.rank - 2, 0);
+    return right->shape.rank == 1 ? value_pick(result, result->shape.rank - 1, 0) : result;
+}
