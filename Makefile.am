@@ -140,11 +140,12 @@ library_sources = \
     compiler/code/repeats.c compiler/code/repeats.h compiler/code/transfer.c \
     compiler/code/transfer.h \
     compiler/graph/build.c compiler/graph/build.h compiler/graph/evaluate.c \
-    compiler/graph/evaluate.h compiler/graph/evaluate_product.c compiler/graph/functions.c \
-    compiler/graph/functions.h compiler/graph/graph.c compiler/graph/graph.h compiler/graph/node.c \
-    compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
-    compiler/graph/reference.h compiler/graph/statement.c compiler/graph/statement.h \
-    compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c compiler/graph/view.h \
+    compiler/graph/evaluate.h compiler/graph/evaluate_product.c compiler/graph/evaluate_whole.c \
+    compiler/graph/functions.c compiler/graph/functions.h compiler/graph/graph.c \
+    compiler/graph/graph.h compiler/graph/node.c compiler/graph/parse.c compiler/graph/print.c \
+    compiler/graph/reference.c compiler/graph/reference.h compiler/graph/statement.c \
+    compiler/graph/statement.h compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c \
+    compiler/graph/view.h \
     compiler/import/arena.c compiler/import/arena.h compiler/import/call.c compiler/import/call.h \
     compiler/import/custom.c compiler/import/custom.h compiler/import/digest.c \
     compiler/import/element.c compiler/import/element.h compiler/import/file.c \

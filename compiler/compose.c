@@ -77,7 +77,9 @@ int gpnpu_composer_constant(GpnpuComposer *composer, const GpnpuTensor *tensor, 
     if (!check_shape("a constant", &tensor->shape, error))
         return -1;
     return add_value(composer, "constant",
-                     graph_constant(composer->graph, &tensor->shape, tensor->data));
+                     tensor->integers
+                         ? graph_integers(composer->graph, &tensor->shape, tensor->integers)
+                         : graph_constant(composer->graph, &tensor->shape, tensor->data));
 }
 
 static OnnxModel *load_stage(const GpnpuStage *stage, GError **error) {

@@ -16,6 +16,16 @@ static Node *empty_constant(Graph *graph, const GpnpuShape *shape) {
     return graph_constant_take(graph, shape, g_new0(float, 1));
 }
 
+/* Takes both planes, and drops a rest that is all zeros. */
+static Node *exact_constant(Graph *graph, const GpnpuShape *shape, float *data, float *rest) {
+    Node *node = graph_constant_take(graph, shape, data);
+    for (int64_t i = 0; rest && i < node_elements(node); i++)
+        if (rest[i] != 0)
+            node->rest = g_steal_pointer(&rest);
+    g_free(rest);
+    return node;
+}
+
 static bool inputs_are_constant(const Node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (!node_is_constant(node->inputs[i]))
@@ -36,7 +46,10 @@ static Node *finish(Graph *graph, Node *node) {
                    node_elements(node) > node_elements(node_base(node->inputs[0]));
     if (repeats || !inputs_are_constant(node))
         return node;
-    return graph_constant_take(graph, &node->shape, reference_fold(node));
+    if (node->operation == OP_VIEW)
+        return graph_dense(graph, node);
+    float *rest = NULL, *data = reference_fold(node, &rest);
+    return exact_constant(graph, &node->shape, data, rest);
 }
 
 Node *graph_input(Graph *graph, const char *name, const GpnpuShape *shape) {
@@ -59,14 +72,27 @@ Node *graph_constant(Graph *graph, const GpnpuShape *shape, const float *data) {
     return graph_constant_take(graph, shape, g_memdup2(data, bytes));
 }
 
+Node *graph_integers(Graph *graph, const GpnpuShape *shape, const int32_t *integers) {
+    int64_t count = gpnpu_shape_elements(shape);
+    float *data = g_new0(float, MAX(count, 1)), *rest = g_new(float, count);
+    for (int64_t i = 0; i < count; i++) {
+        data[i] = (float)integers[i];
+        rest[i] = (float)(integers[i] - (double)data[i]);
+    }
+    return exact_constant(graph, shape, data, rest);
+}
+
 Node *graph_fill(Graph *graph, const GpnpuShape *shape, float value) {
     return graph_broadcast(graph, graph_constant(graph, SHAPE_SCALAR, &value), shape);
 }
 
+Node *graph_dense_copy(Graph *graph, const Node *node) {
+    return exact_constant(graph, &node->shape, node_values(node), node_rests(node));
+}
+
 Node *graph_dense(Graph *graph, Node *node) {
-    if (node->operation != OP_VIEW || !node_is_constant(node))
-        return node;
-    return graph_constant_take(graph, &node->shape, node_values(node));
+    return node->operation == OP_VIEW && node_is_constant(node) ? graph_dense_copy(graph, node)
+                                                                : node;
 }
 
 Node *graph_view(Graph *graph, Node *input, const GpnpuShape *shape, const View *view) {

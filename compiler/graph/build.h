@@ -23,8 +23,12 @@ Node *graph_input(Graph *graph, const char *name, const GpnpuShape *shape);
 /* graph_constant copies `data`; graph_constant_take frees it with the node. */
 Node *graph_constant(Graph *graph, const GpnpuShape *shape, const float *data);
 Node *graph_constant_take(Graph *graph, const GpnpuShape *shape, float *data);
+/* A constant that holds them exactly. */
+Node *graph_integers(Graph *graph, const GpnpuShape *shape, const int32_t *integers);
 /* One value, broadcast. */
 Node *graph_fill(Graph *graph, const GpnpuShape *shape, float value);
+/* A new OP_CONSTANT with the values of a node that node_is_constant. */
+Node *graph_dense_copy(Graph *graph, const Node *node);
 /* Expands a view of a constant into an OP_CONSTANT, and returns any other node as it is. */
 Node *graph_dense(Graph *graph, Node *node);
 

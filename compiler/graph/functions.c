@@ -35,6 +35,8 @@ typedef enum { NEVER, AS_INPUTS, ALWAYS } Wholeness;
     MAP(MAP_MIN,      "min",      2, AS_INPUTS, y < x ? y : x)                                     \
     MAP(MAP_MAX,      "max",      2, AS_INPUTS, y > x ? y : x)                                     \
     MAP(MAP_POW,      "pow",      2, NEVER,     pow(x, y))                                         \
+    MAP(MAP_QUOTIENT, "quotient", 2, ALWAYS,    y != 0 ? (x - fmod(x, y)) / y : 0)                 \
+    MAP(MAP_REMAINDER, "remainder", 2, ALWAYS,  y != 0 ? fmod(x, y) : 0)                           \
     MAP(MAP_LDEXP,    "ldexp",    2, NEVER,     x * power_of_two(y))                               \
     MAP(MAP_LESS,     "less",     2, ALWAYS,    x < y ? 1.0F : 0.0F)                               \
     MAP(MAP_EQUAL,    "equal",    2, ALWAYS,    x == y ? 1.0F : 0.0F)                              \

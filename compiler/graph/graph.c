@@ -13,6 +13,7 @@ static void *copy_array(const void *values, int64_t count, size_t element_bytes)
 static void node_free(Node *node) {
     if (node->operation == OP_CONSTANT) {
         g_free(node->data);
+        g_free(node->rest);
     } else if (node_is_product(node)) {
         g_free(node->product.bias);
         g_free(node->product.gain);
@@ -22,6 +23,7 @@ static void node_free(Node *node) {
     }
     g_free(node->weights.values);
     g_free(node->weights.scales);
+    g_free(node->parts);
     g_free(node->inputs);
     g_free(node->name);
     g_free(node->source);
@@ -161,9 +163,11 @@ Node *graph_clone(Graph *graph, const Node *node, Node *const *inputs) {
     clone->user_count = 0;
     clone->source = g_strdup(node->source);
     g_free(identity.source);
+    clone->parts = copy_array(node->parts, node->part_count, sizeof(GpnpuPart));
 
     if (node->operation == OP_CONSTANT) {
         clone->data = copy_array(node->data, node_elements(node), sizeof(float));
+        clone->rest = copy_array(node->rest, node_elements(node), sizeof(float));
     } else if (node_is_product(node)) {
         clone->product = product_plain();
         node_set_product(clone, &node->product);

@@ -43,6 +43,8 @@ typedef enum {
     MAP_FLOOR, MAP_CEIL, MAP_ROUND, MAP_TRUNCATE,
     MAP_EXPONENT, /* the least integer e with |x| < 2^e; for 0, that of the format's one step */
     MAP_ADD, MAP_SUB, MAP_MUL, MAP_DIV, MAP_MIN, MAP_MAX, MAP_POW,
+    /* Of whole numbers, as in C: the quotient is cut towards 0. Both are 0 where y is. */
+    MAP_QUOTIENT, MAP_REMAINDER,
     MAP_LDEXP,           /* x * 2^y, for an integer y */
     MAP_LESS, MAP_EQUAL, /* 1 or 0; logic is min, max and 1 - x */
     MAP_SELECT,          /* x ? y : z */
@@ -123,7 +125,11 @@ struct Node {
     int index;      /* in the graph's list */
     int user_count; /* uses as an input or as a graph output, as of the last graph_tidy */
     union {
-        float *data; /* OP_CONSTANT, owned */
+        /* OP_CONSTANT, owned. Whole numbers beyond 2^24 are the sum of `data` and `rest`, which is
+         * NULL where floats hold them all. */
+        struct {
+            float *data, *rest;
+        };
         View view;
         int axis;
         Padding padding;
@@ -220,10 +226,18 @@ bool node_only_moves(const Node *node);
 bool node_is_integral(const Node *node);
 /* A constant, or a view of one. */
 bool node_is_constant(const Node *node);
-/* Whether it is constant with one value throughout, and which, unless `value` is NULL. */
+/* Whether it is constant with one float throughout, and which, unless `value` is NULL. */
 bool node_is_uniform(const Node *node, float *value);
 /* The row-major values of a node that node_is_constant. The caller frees them. */
 float *node_values(const Node *node);
+/* What those floats miss, or NULL; and the sum of both, for whole numbers within int32. */
+float *node_rests(const Node *node);
+int32_t *node_integers(const Node *node);
+/* One element of an OP_CONSTANT, exactly. */
+static inline double node_value(const Node *node, int64_t index) {
+    return (double)node->data[index] + (node->rest ? node->rest[index] : 0);
+}
+
 /* Of a conv, matmul or recurrent node: the rows of its weights, over all batches, and the length of
  * one. `bias` has one value for each of product_channels, whatever the batch. */
 int64_t node_weight_rows(const Node *node);

@@ -69,7 +69,7 @@ bool node_is_constant(const Node *node) {
 bool node_is_uniform(const Node *node, float *value) {
     const Node *base = node_base(node);
     int64_t count = node_elements(base);
-    if (base->operation != OP_CONSTANT || count == 0)
+    if (base->operation != OP_CONSTANT || count == 0 || base->rest)
         return false;
     for (int64_t i = 1; i < count; i++)
         if (base->data[i] != base->data[0])
@@ -79,17 +79,37 @@ bool node_is_uniform(const Node *node, float *value) {
     return true;
 }
 
-float *node_values(const Node *node) {
-    g_assert(node_is_constant(node));
+/* `plane` is the data or the rest of the constant beneath. */
+static float *expanded(const Node *node, const float *plane) {
     size_t count = (size_t)node_elements(node);
     float *values = g_new0(float, MAX(count, 1));
     if (node->operation == OP_CONSTANT)
-        return count ? memcpy(values, node->data, count * sizeof(float)) : values;
+        return count ? memcpy(values, plane, count * sizeof(float)) : values;
     const Node *input = node->inputs[0];
-    g_autofree float *expanded = input->operation == OP_VIEW ? node_values(input) : NULL;
+    g_autofree float *inner = input->operation == OP_VIEW ? expanded(input, plane) : NULL;
     View dense = view_dense(&node->shape);
-    view_copy(&node->shape, values, &dense, expanded ? expanded : input->data, &node->view);
+    view_copy(&node->shape, values, &dense, inner ? inner : plane, &node->view);
     return values;
+}
+
+float *node_values(const Node *node) {
+    g_assert(node_is_constant(node));
+    return expanded(node, node_base(node)->data);
+}
+
+float *node_rests(const Node *node) {
+    g_assert(node_is_constant(node));
+    return node_base(node)->rest ? expanded(node, node_base(node)->rest) : NULL;
+}
+
+int32_t *node_integers(const Node *node) {
+    g_autofree float *values = node_values(node);
+    g_autofree float *rests = node_rests(node);
+    const GpnpuFormat word = gpnpu_format_plain(GPNPU_I32, 1);
+    int32_t *integers = g_new0(int32_t, MAX(node_elements(node), 1));
+    for (int64_t i = 0; i < node_elements(node); i++)
+        integers[i] = gpnpu_format_encode(&word, (double)values[i] + (rests ? rests[i] : 0));
+    return integers;
 }
 
 int64_t node_weight_rows(const Node *node) {

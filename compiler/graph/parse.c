@@ -125,7 +125,11 @@ static Node *parse_constant(Parser *parser) {
     float *values = read_values(parser, text, count);
     for (int64_t i = 0; values && whole && i < count; i++)
         values[i] = rintf(values[i]);
-    return values ? graph_constant_take(parser->graph, &parser->shape, values) : NULL;
+    if (!values)
+        return NULL;
+    Node *node = graph_constant_take(parser->graph, &parser->shape, values);
+    node->rest = read_values(parser, statement_take(parser->line, "rest"), count);
+    return node;
 }
 
 static Node *parse_view(Parser *parser) {

@@ -27,7 +27,8 @@ static void print_number(Printer *printer, const char *before, double value, con
 }
 
 static void print_float(Printer *printer, const char *before, float value) {
-    print_number(printer, before, value, "%.9g");
+    print_number(printer, before, value,
+                 fabsf(value) < 0x1p32F && value == rintf(value) ? "%.10g" : "%.9g");
 }
 
 static void print_floats(Printer *printer, const char *before, const float *values, int64_t count) {
@@ -97,7 +98,10 @@ static void print_product(Printer *printer, const Node *node) {
 static void print_attributes(Printer *printer, const Node *node) {
     switch (node->operation) {
     case OP_INPUT: g_string_append(printer->text, node->integral ? " whole=yes" : ""); break;
-    case OP_CONSTANT: print_floats(printer, " ", node->data, node_elements(node)); break;
+    case OP_CONSTANT:
+        print_floats(printer, " ", node->data, node_elements(node));
+        print_floats(printer, " rest=", node->rest, node_elements(node));
+        break;
     case OP_VIEW: print_view(printer, node); break;
     case OP_CONCAT: g_string_append_printf(printer->text, " axis=%d", node->axis); break;
     case OP_PAD: print_padding(printer, node); break;

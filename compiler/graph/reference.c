@@ -9,9 +9,11 @@
 #include "compiler/graph/view.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 typedef struct {
     gatomicrefcount references;
+    float *rest; /* owned, or NULL */
     _Alignas(16) float values[];
 } Storage;
 
@@ -54,8 +56,16 @@ static bool tensor_new(const Node *node, Tensor *tensor, GError **error) {
     if (!storage)
         return false;
     g_atomic_ref_count_init(&storage->references);
-    *tensor = (Tensor){.values = {storage->values, view_dense(&node->shape)}, .storage = storage};
+    storage->rest = NULL;
+    *tensor = (Tensor){.values = {storage->values, .layout = view_dense(&node->shape)},
+                       .storage = storage};
     return true;
+}
+
+static float *tensor_add_rest(const Node *node, Tensor *tensor, GError **error) {
+    tensor->storage->rest = allocate(node, (size_t)node_elements(node) + 1, sizeof(float), error);
+    tensor->values.rest = tensor->storage->rest;
+    return tensor->storage->rest;
 }
 
 static Tensor tensor_share(const Tensor *tensor) {
@@ -65,14 +75,17 @@ static Tensor tensor_share(const Tensor *tensor) {
 }
 
 static void tensor_release(Tensor *tensor) {
-    if (tensor->storage && g_atomic_ref_count_dec(&tensor->storage->references))
+    if (tensor->storage && g_atomic_ref_count_dec(&tensor->storage->references)) {
+        g_free(tensor->storage->rest);
         g_free(tensor->storage);
+    }
     tensor->storage = NULL;
 }
 
-static void write_dense(const Tensor *tensor, const GpnpuShape *shape, float *output) {
+static void write_dense(const Tensor *tensor, const float *plane, const GpnpuShape *shape,
+                        float *output) {
     View dense = view_dense(shape);
-    view_copy(shape, output, &dense, tensor->values.data, &tensor->values.layout);
+    view_copy(shape, output, &dense, plane, &tensor->values.layout);
 }
 
 /* Puts the tensor of `node` in row-major order, by a copy if need be. */
@@ -82,10 +95,13 @@ static bool make_dense(const Node *node, Tensor *tensor, GError **error) {
     Tensor dense;
     if (!tensor_new(node, &dense, error))
         return false;
-    write_dense(tensor, &node->shape, dense.storage->values);
+    write_dense(tensor, tensor->values.data, &node->shape, dense.storage->values);
+    bool copied = !tensor->values.rest || tensor_add_rest(node, &dense, error);
+    if (dense.storage->rest)
+        write_dense(tensor, tensor->values.rest, &node->shape, dense.storage->rest);
     tensor_release(tensor);
     *tensor = dense;
-    return true;
+    return copied;
 }
 
 /* Turns the tensor of a view's input into that of the view. */
@@ -103,18 +119,25 @@ static bool apply_view(const Node *node, Tensor *tensor, GError **error) {
 static bool constant_tensor(const Node *node, Tensor *tensor, GError **error) {
     if (node->operation == OP_VIEW)
         return constant_tensor(node->inputs[0], tensor, error) && apply_view(node, tensor, error);
-    *tensor = (Tensor){.values = {node->data, view_dense(&node->shape)}};
+    *tensor = (Tensor){.values = {node->data, view_dense(&node->shape), node->rest}};
     return true;
 }
 
-static bool compute(const Node *node, Tensor *inputs, float *output, GError **error) {
+static bool compute(const Node *node, Tensor *inputs, float *output, float **rest, GError **error) {
     g_autofree Strided *values = g_new0(Strided, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
         if (evaluate_needs_dense(node, i) && !make_dense(node->inputs[i], &inputs[i], error))
             return false;
         values[i] = inputs[i].values;
     }
-    return evaluate_node(node, values, output, error);
+    if (!evaluate_node(node, values, output, error))
+        return false;
+    if (!evaluate_may_have_rounded(node, values, output))
+        return true;
+    *rest = allocate(node, (size_t)node_elements(node), sizeof(float), error);
+    if (*rest)
+        evaluate_whole(node, values, output, *rest);
+    return *rest != NULL;
 }
 
 static void release_inputs(const Node *node, Tensor *inputs) {
@@ -122,16 +145,14 @@ static void release_inputs(const Node *node, Tensor *inputs) {
         tensor_release(&inputs[i]);
 }
 
-float *reference_fold(const Node *node) {
-    if (node->operation == OP_VIEW)
-        return node_values(node);
+float *reference_fold(const Node *node, float **rest) {
     g_autofree Tensor *inputs = g_new0(Tensor, node->input_count);
     float *output = g_new(float, node_elements(node));
     GError *error = NULL;
     for (int i = 0; i < node->input_count && !error; i++)
         constant_tensor(node->inputs[i], &inputs[i], &error);
     /* Both readers of models limit their constants, so this is as fatal as a failed g_new. */
-    if (error || !compute(node, inputs, output, &error))
+    if (error || !compute(node, inputs, output, rest, &error))
         g_error("%s", error->message);
     release_inputs(node, inputs);
     return output;
@@ -167,14 +188,15 @@ static Tensor use(Reference *reference, const Node *node) {
     return used;
 }
 
-/* A map overwrites an input that nothing else will read. */
+/* A map overwrites an input that nothing else will read, unless it may be computed again. */
 static bool make_room(const Node *node, const Tensor *inputs, Tensor *result, GError **error) {
-    for (int i = 0; i < node->input_count && node->operation == OP_MAP; i++) {
+    for (int i = 0; i < node->input_count && node->operation == OP_MAP && !node->integral; i++) {
         const Tensor *input = &inputs[i];
         if (input->storage && g_atomic_ref_count_compare(&input->storage->references, 1) &&
             input->values.layout.offset == 0 &&
             view_is_dense(&node->shape, &input->values.layout)) {
             *result = tensor_share(input);
+            result->values.rest = NULL;
             return true;
         }
     }
@@ -194,6 +216,16 @@ static bool read_input(const Reference *reference, const Node *node, Tensor *res
     if (!tensor_new(node, result, error))
         return false;
     memcpy(result->storage->values, given->data, (size_t)elements * sizeof(float));
+    for (int64_t i = 0; given->integers && node->integral && i < elements; i++) {
+        float rest = (float)(gpnpu_tensor_get(given, i) - given->data[i]);
+        if (rest != 0 && !result->values.rest) {
+            if (!tensor_add_rest(node, result, error))
+                return false;
+            memset(result->storage->rest, 0, (size_t)elements * sizeof(float));
+        }
+        if (rest != 0)
+            result->storage->rest[i] = rest;
+    }
     return true;
 }
 
@@ -210,7 +242,9 @@ static bool run_node(Reference *reference, const Node *node, Tensor *result, GEr
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = use(reference, node->inputs[i]);
     bool done = make_room(node, inputs, result, error) &&
-                compute(node, inputs, result->storage->values, error);
+                compute(node, inputs, result->storage->values, &result->storage->rest, error);
+    if (done && node->integral)
+        result->values.rest = result->storage->rest;
     release_inputs(node, inputs);
     return done;
 }
@@ -234,6 +268,22 @@ bool reference_advance(Reference *reference, const Node *stop, const ReferenceHo
     return true;
 }
 
+/* Leaves the output without them where one is beyond int32. */
+static void add_integers(GpnpuTensor *output, const Tensor *tensor) {
+    int64_t count = gpnpu_shape_elements(&output->shape);
+    g_autofree float *rest = g_new0(float, count + 1);
+    if (tensor->values.rest)
+        write_dense(tensor, tensor->values.rest, &output->shape, rest);
+    g_autofree int32_t *integers = g_new(int32_t, count + 1);
+    for (int64_t i = 0; i < count; i++) {
+        double value = (double)output->data[i] + rest[i];
+        if (!(value >= INT32_MIN && value <= INT32_MAX && value == rint(value)))
+            return;
+        integers[i] = (int32_t)value;
+    }
+    output->integers = g_steal_pointer(&integers);
+}
+
 GPtrArray *reference_run(const Graph *graph, const GpnpuTensor *const *inputs,
                          const ReferenceHooks *hooks, GError **error) {
     g_autoptr(Reference) reference = reference_start(graph, inputs);
@@ -246,7 +296,10 @@ GPtrArray *reference_run(const Graph *graph, const GpnpuTensor *const *inputs,
         GpnpuTensor *output = reference_tensor_new(node, error);
         if (!output)
             return NULL;
-        write_dense(&reference->tensors[node->index], &node->shape, output->data);
+        const Tensor *tensor = &reference->tensors[node->index];
+        write_dense(tensor, tensor->values.data, &node->shape, output->data);
+        if (node->integral)
+            add_integers(output, tensor);
         g_ptr_array_add(outputs, output);
     }
     return g_steal_pointer(&outputs);

@@ -1,5 +1,5 @@
-/* The float reference: runs a graph on the host, in real arithmetic. Formats are ignored, but for
- * those of OP_QUANTISE, and the one step that MAP_EXPONENT gives for 0.
+/* The float reference: runs a graph on the host, in floats, but exactly for whole numbers. Formats
+ * are ignored, but for those of OP_QUANTISE, and the one step that MAP_EXPONENT gives for 0.
  *
  * The graph is only read, so any number of threads may run it at once. On one host the same inputs
  * give the same bytes. */
@@ -17,7 +17,8 @@ typedef struct {
 } ReferenceHooks;
 
 /* Takes a tensor for each of the graph's inputs, with that input's number of elements. Returns a
- * GpnpuTensor for each output, in an array that owns them. Only a custom kernel, an input of the
+ * GpnpuTensor for each output, in an array that owns them. Outputs of whole
+ * numbers within int32 have `integers`. Only a custom kernel, an input of the
  * wrong size or a tensor too large for the host's memory can make it fail. */
 GPtrArray *reference_run(const Graph *graph, const GpnpuTensor *const *inputs,
                          const ReferenceHooks *hooks, GError **error);
@@ -37,7 +38,8 @@ bool reference_advance(Reference *reference, const Node *stop, const ReferenceHo
  * fails where the host lacks the memory. */
 GpnpuTensor *reference_tensor_new(const Node *node, GError **error);
 
-/* The values of a node whose inputs are all constant. The caller frees them. */
-float *reference_fold(const Node *node);
+/* The values of a node, not a view, whose inputs are all constant, and their rest or NULL. The
+ * caller frees both. */
+float *reference_fold(const Node *node, float **rest);
 
 #endif

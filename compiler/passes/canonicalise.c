@@ -29,6 +29,7 @@ static bool is_neutral(MapFunction function, float y) {
     case MAP_ADD:
     case MAP_LDEXP: return y == 0;
     case MAP_MUL:
+    case MAP_QUOTIENT:
     case MAP_DIV: return y == 1;
     case MAP_MIN: return y >= G_MAXFLOAT;
     case MAP_MAX: return y <= -G_MAXFLOAT;
@@ -113,7 +114,9 @@ static bool same_product(const Node *node, const Product *other) {
 
 static bool same_attributes(const Node *first, const Node *second) {
     switch (first->operation) {
-    case OP_CONSTANT: return same_floats(first->data, second->data, node_elements(first));
+    case OP_CONSTANT:
+        return same_floats(first->data, second->data, node_elements(first)) &&
+               same_floats(first->rest, second->rest, node_elements(first));
     case OP_VIEW:
         return first->view.offset == second->view.offset &&
                view_same_strides(&first->shape, &first->view, &second->view);

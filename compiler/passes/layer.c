@@ -5,7 +5,7 @@
 
 bool is_layer(const Node *node) {
     return node_is_product(node) && node->inputs[1]->operation == OP_CONSTANT &&
-           !node->inputs[1]->pinned && !node->weights.values &&
+           !node->inputs[1]->pinned && !node->inputs[1]->rest && !node->weights.values &&
            node_weight_rows(node) == product_channels(node);
 }
 

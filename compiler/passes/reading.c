@@ -61,7 +61,7 @@ int64_t last_extent(const Node *node) {
 float *channel_values(Node *node) {
     Reading reading = reading_of(node);
     int last = node->shape.rank - 1;
-    if (reading.base->operation != OP_CONSTANT || last < 0)
+    if (reading.base->operation != OP_CONSTANT || reading.base->rest || last < 0)
         return NULL;
     for (int axis = 0; axis < last; axis++)
         if (reading.shape.extents[axis] > 1 && reading.view.strides[axis] != 0)

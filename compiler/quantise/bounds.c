@@ -47,6 +47,14 @@ static Interval bounds_of_map(const Node *node, const Interval *bounds) {
     case MAP_EQUAL: return (Interval){0, 1};
     case MAP_EXPONENT: return (Interval){LEAST_EXPONENT, GREATEST_EXPONENT};
     case MAP_SELECT: return interval_union(y, bounds[node->inputs[2]->index]);
+    case MAP_QUOTIENT:
+    case MAP_REMAINDER: {
+        double peak = interval_peak(x);
+        if (node->function == MAP_REMAINDER)
+            peak = MIN(peak, MAX(interval_peak(y) - 1, 0));
+        bool flips = node->function == MAP_QUOTIENT && y.low < 0;
+        return (Interval){x.low < 0 || flips ? -peak : 0, x.high > 0 || flips ? peak : 0};
+    }
     case MAP_SQRT:
     case MAP_LOG: x = interval_clamp(x, (Interval){0, INFINITY}); break;
     case MAP_MUL:

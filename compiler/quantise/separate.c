@@ -25,7 +25,7 @@ static bool is_committed(const Node *node) {
 static Node *copy_of(Graph *graph, Node *node) {
     work_beside(graph, node, "copy");
     if (node_is_constant(node))
-        return graph_constant_take(graph, &node->shape, node_values(node));
+        return graph_dense_copy(graph, node);
     Node *copy = graph_add(graph, OP_MAP, &node->shape, 1, &node);
     copy->function = MAP_COPY;
     copy->integral = node->integral;

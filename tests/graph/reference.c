@@ -67,6 +67,50 @@ START_TEST(runs_of_floats_agree_with_doubles) {
 }
 END_TEST
 
+/* Each graph reads x = 2^31 - 1, -2^31, 2^24 + 1, 299999, -7, 123456789. */
+static const struct {
+    const char *shape, *text;
+    int32_t expected[6];
+} large_sums[] = {
+    {"6", "y = quotient x 1000", {2147483, -2147483, 16777, 299, 0, 123456}},
+    {"6", "y = remainder x 10", {7, -8, 7, 9, -7, 9}},
+    {"6", "c: scalar = constant 16777216 rest=1\ny = equal x c", {0, 0, 1, 0, 0, 0}},
+    {"3x2", "y = reduce_sum x", {-1, 17077216, 123456782}},
+    {"3x2",
+     "t = transpose x\ny: 6 = reshape t",
+     {INT32_MAX, 16777217, -7, INT32_MIN, 299999, 123456789}},
+    {"6x1",
+     "i: 2 = constant 5,2\ng = gather x i\ny = pad g before=1,0 value=3",
+     {3, 123456789, 16777217}},
+    {"1x3x2", "w: 1x1x2 = constant 3,3\ny = matmul x w bias=1", {-2, 51231649, 370370347}},
+    {"6", "s = slice x start=3 count=2\ny = mul s 7001", {2100292999, -49007}},
+};
+
+START_TEST(whole_numbers_are_exact_throughout_int32) {
+    static const int32_t given[] = {INT32_MAX, INT32_MIN, 16777217, 299999, -7, 123456789};
+    g_autofree char *text = g_strdup_printf("x: %s = input whole=yes\n%s\noutput y",
+                                            large_sums[_i].shape, large_sums[_i].text);
+    g_autoptr(Graph) graph = parse(text);
+    g_autoptr(GpnpuTensor) x = gpnpu_tensor_new_integers(SHAPE(6));
+    for (int i = 0; i < 6; i++)
+        gpnpu_tensor_set(x, i, given[i]);
+    g_autoptr(GPtrArray) outputs = reference_run(graph, (const GpnpuTensor *[]){x}, NULL, NULL);
+    const GpnpuTensor *y = outputs->pdata[0];
+    for (int64_t i = 0; i < gpnpu_shape_elements(&y->shape); i++)
+        ck_assert_int_eq(y->integers[i], large_sums[_i].expected[i]);
+}
+END_TEST
+
+START_TEST(large_constants_fold_exactly) {
+    g_autoptr(Graph) graph = graph_new();
+    Node *large = graph_integers(graph, SHAPE(2), (int32_t[]){2000000001, 2000000001});
+    ck_assert(!node_is_uniform(large, NULL));
+    Node *sum = graph_with_scalar(graph, MAP_ADD, graph_slice(graph, large, 0, 1, 1, 1), 2);
+    g_autofree int32_t *integers = node_integers(sum);
+    ck_assert_int_eq(integers[0], 2000000003);
+}
+END_TEST
+
 static void negate_a(G_GNUC_UNUSED void *user, const Node *node, float *values) {
     for (int64_t i = 0; g_str_equal(node->name, "a") && i < node_elements(node); i++)
         values[i] = -values[i];
@@ -130,6 +174,9 @@ Suite *reference_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("reference", &tests);
     tcase_add_loop_test(tests, values_are_those_worked_by_hand, 0, G_N_ELEMENTS(sums));
+    tcase_add_loop_test(tests, whole_numbers_are_exact_throughout_int32, 0,
+                        G_N_ELEMENTS(large_sums));
+    tcase_add_test(tests, large_constants_fold_exactly);
     tcase_add_test(tests, runs_of_floats_agree_with_doubles);
     tcase_add_test(tests, a_hook_changes_what_later_nodes_read);
     tcase_add_test(tests, an_input_of_the_wrong_size_is_refused);

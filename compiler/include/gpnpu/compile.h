@@ -52,6 +52,10 @@ typedef struct {
 
     GpnpuCoreMode core_mode;
     const GpnpuObserver *observer;
+
+    /* How far below each output's signal GPNPU_PRECISION_AUTO keeps the noise, whatever that costs.
+     * 0 for the default. */
+    double target_snr_db;
 } GpnpuCompileOptions;
 
 /* Optimises the graph, calibrates it and picks every format. None of that depends on the machine.
