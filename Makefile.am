@@ -88,6 +88,8 @@ figures: gpnpu$(EXEEXT)
 	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/figures.py ./gpnpu "$$SHARED/asvspoof"
 	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/models.py ./gpnpu "$$SHARED/models"
 
+include sim/rtl/rtl.am
+
 AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror CC='$(CC)' \
     CAPSTONE_CFLAGS='$(CAPSTONE_CFLAGS)' CAPSTONE_LIBS='$(CAPSTONE_LIBS)'
 
@@ -101,7 +103,7 @@ dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c progra
     programs/asvspoof/pipeline.py programs/asvspoof/untrained.py
 
 EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \
-    bootstrap programs/python tests/.clang-tidy tests/aarch64/digest.c tests/bench \
+    bootstrap programs/python sim/rtl tests/.clang-tidy tests/aarch64/digest.c tests/bench \
     tests/cli/samples.py tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures \
     tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
     tests/lowering/recurrent tests/lowering/reductions tests/onnx/peer_cases.py \
