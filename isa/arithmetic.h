@@ -22,6 +22,12 @@ static inline int64_t isa_round_shift(int64_t value, int shift) {
     return shift ? ((value >> (shift - 1)) + 1) >> 1 : value;
 }
 
+/* The same, with halves rounded to the even neighbour. */
+static inline int64_t isa_round_shift_to_even(int64_t value, int shift) {
+    bool is_half = shift && (uint64_t)value << (64 - shift) == UINT64_C(1) << 63;
+    return isa_round_shift(value, shift) & ~(int64_t)is_half;
+}
+
 /* The little-endian element of `type` at `bytes`, widened. */
 static inline int32_t isa_load_element(const uint8_t *bytes, GpnpuType type) {
     switch (type) {
@@ -153,11 +159,23 @@ static inline int32_t isa_cosine(int32_t b) {
     return isa_sine(isa_add(b, ISA_ONE));
 }
 
-/* For vrq.wide the bounds are INT32_MIN and INT32_MAX. Where they cross, `high` wins. */
-static inline int32_t isa_requantise(int32_t a, const IsaRequantiser *by, int32_t low,
-                                     int32_t high) {
+/* How a vrq ends. For vrq.wide the bounds are INT32_MIN and INT32_MAX. Where they cross, `high`
+ * wins. */
+typedef struct {
+    int32_t low, high;
+    bool to_even;
+} IsaRounding;
+
+static inline int64_t isa_requantise_unclamped(int32_t a, const IsaRequantiser *by, bool to_even) {
     int64_t product = (int64_t)isa_add(a, by->bias) * by->multiplier;
-    return isa_clamp(isa_round_shift(product, by->shift & 63) + by->offset, low, high);
+    int shift = by->shift & 63;
+    return (to_even ? isa_round_shift_to_even(product, shift) : isa_round_shift(product, shift)) +
+           by->offset;
+}
+
+static inline int32_t isa_requantise(int32_t a, const IsaRequantiser *by, IsaRounding rounding) {
+    return isa_clamp(isa_requantise_unclamped(a, by, rounding.to_even), rounding.low,
+                     rounding.high);
 }
 
 /* Any operation from vadd to vcos. For vplt and vpeq the result is the new predicate. */

@@ -112,6 +112,8 @@ static bool is_legal(const IsaInstruction *instruction) {
     case ISA_VSQRT: return instruction->shift < 32;
     case ISA_VRQ:
     case ISA_VRQ_WIDE:
+    case ISA_VRQ_EVEN:
+    case ISA_VRQ_WIDE_EVEN:
         return b->kind == ISA_BUS ? b->type == GPNPU_I32
                                   : registers_exist(b, sizeof(IsaRequantiser));
     case ISA_VLOAD: return access_is_legal(d, b, instruction->count);

@@ -79,8 +79,9 @@ typedef enum {
 
     /* d = clamp(round_half_up((a + bias) * multiplier / 2^shift) + offset). The four words of an
      * IsaRequantiser come from the bus or from v[b]..v[b + 3]; a + bias wraps. d is a v register
-     * or LRM. vrq clamps to the bounds, vrq.wide to 32 bits. */
-    ISA_VRQ, ISA_VRQ_WIDE,
+     * or LRM. vrq clamps to the bounds, vrq.wide to 32 bits. With .even, halves go to the even
+     * neighbour instead, before the offset is added. */
+    ISA_VRQ, ISA_VRQ_WIDE, ISA_VRQ_EVEN, ISA_VRQ_WIDE_EVEN,
     ISA_VBOUNDS,                  /* the bounds become [x[a], x[b]] */
 
     /* v[d] = LRM b, and LRM d = v[a]. `count` is 1, or up to 4 whole registers where the type is
@@ -153,6 +154,18 @@ static inline bool isa_is_mac(IsaOpcode opcode) {
     return opcode == ISA_VMAC || opcode == ISA_VDOT;
 }
 
+static inline bool isa_is_requantise(IsaOpcode opcode) {
+    return opcode >= ISA_VRQ && opcode <= ISA_VRQ_WIDE_EVEN;
+}
+
+static inline bool isa_reads_bounds(IsaOpcode opcode) {
+    return opcode == ISA_VRQ || opcode == ISA_VRQ_EVEN;
+}
+
+static inline bool isa_rounds_to_even(IsaOpcode opcode) {
+    return opcode == ISA_VRQ_EVEN || opcode == ISA_VRQ_WIDE_EVEN;
+}
+
 /* How many consecutive v registers `operand`, a member of `instruction`, stands for. */
 static inline int isa_register_count(const IsaInstruction *instruction, const IsaOperand *operand) {
     IsaOpcode opcode = instruction->opcode;
@@ -160,7 +173,7 @@ static inline int isa_register_count(const IsaInstruction *instruction, const Is
         return (instruction->count * gpnpu_type_bytes(operand->type) + 3) / 4;
     if (opcode == ISA_VLOAD || opcode == ISA_VSTORE)
         return MAX(instruction->count, 1);
-    if ((opcode == ISA_VRQ || opcode == ISA_VRQ_WIDE) && operand == &instruction->b)
+    if (isa_is_requantise(opcode) && operand == &instruction->b)
         return sizeof(IsaRequantiser) / sizeof(int32_t);
     return 1;
 }

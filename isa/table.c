@@ -10,7 +10,7 @@
 enum { CUSTOM_0 = 0x0B, CUSTOM_1 = 0x2B, CUSTOM_2 = 0x5B, CUSTOM_3 = 0x7B, LONG = LONG_OPCODE };
 #define FORM(number) ((number) << 7)
 #define OP(number) ((number) << 10)
-enum { OP_MASK = OP(31), LONG_CONTROL = LONG | OP(27), LONG_MAC = LONG | OP(28),
+enum { OP_MASK = OP(31), TO_EVEN = 1 << 26, LONG_CONTROL = LONG | OP(27), LONG_MAC = LONG | OP(28),
        LONG_ACCESS = LONG | OP(30) };
 
 #define BITS(slot, position, width, first_bit) {slot, position, width, first_bit, false}
@@ -38,7 +38,10 @@ static const IsaForm
     j_type = {"J", 4, 0, {KINDS(X, NONE, NONE)},
         {RD, BITS(SLOT_IMMEDIATE, 21, 10, 1), BITS(SLOT_IMMEDIATE, 20, 1, 11),
          BITS(SLOT_IMMEDIATE, 12, 8, 12), SIGNED(SLOT_IMMEDIATE, 31, 1, 20)}},
-    fence_type = {"I fence", 4, 0, {0}, {BITS(SLOT_IMMEDIATE, 20, 12, 0)}},
+    /* A fence must ignore its rd and rs1. They ride in the immediate, so that a listing keeps them. */
+    fence_type = {"I fence", 4, 0, {0},
+        {BITS(SLOT_IMMEDIATE, 20, 12, 0), BITS(SLOT_IMMEDIATE, 7, 5, 12),
+         BITS(SLOT_IMMEDIATE, 15, 5, 17)}},
     bare = {"bare", 4, 0, {0}, {{0}}};
 
 /* The array's ALU. */
@@ -170,6 +173,8 @@ static const IsaFamily
     unary_shifted = {"dbs", OP_MASK, OPERAND(SLOT_A), {TO_EITHER}},
     requantise = {"dab", OP_MASK, NO_SHIFT,
         {&short_v, &short_bus, &long_v, &long_bus, &v_to_lrm, &bus_to_lrm}},
+    requantise_even = {"dab", OP_MASK | TO_EVEN, NO_SHIFT,
+        {&long_v, &long_bus, &v_to_lrm, &bus_to_lrm}},
     bounds = {"ab", OP_MASK, 0, {&bounds_form}},
     lrm_load = {"dbw", OP(1), 0, {&load_narrow, &load_1, &load_2, &load_4, &long_load}},
     lrm_store = {"daw", OP(1), 0, {&store_narrow, &store_1, &store_2, &store_4, &long_store}},
@@ -273,6 +278,10 @@ const IsaRow isa_table[ISA_OPCODE_COUNT] = {
     ROW(VCOS,     "vcos",     DIVIDE,   unary,          OP(24), "d = the cosine of b / 2^32 turns, in Q30"),
     ROW(VRQ,      "vrq",      MULTIPLY, requantise,     OP(25), "d = a requantised by b, within the bounds"),
     ROW(VRQ_WIDE, "vrq.wide", MULTIPLY, requantise,     OP(26), "d = a requantised by b, within 32 bits"),
+    ROW(VRQ_EVEN,      "vrq.even",      MULTIPLY, requantise_even, OP(25) | TO_EVEN,
+        "as vrq, with halves rounded to even"),
+    ROW(VRQ_WIDE_EVEN, "vrq.wide.even", MULTIPLY, requantise_even, OP(26) | TO_EVEN,
+        "as vrq.wide, with halves rounded to even"),
 
     ROW(VBOUNDS, "vbounds", ALU,           bounds,        OP(6), "the bounds of vrq become [a, b]"),
     ROW(VLOAD,   "vload",   LRM,           lrm_load,      OP(0), "load one element, or up to 4 words"),

@@ -152,17 +152,19 @@ static Outcome operate(Core *core, const Operation *operation) {
 
 INLINE void requantise_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
                             const Claim *claim) {
-    int32_t low = instruction->opcode == ISA_VRQ ? core->bound_low : INT32_MIN;
-    int32_t high = instruction->opcode == ISA_VRQ ? core->bound_high : INT32_MAX;
+    bool bounded = isa_reads_bounds(instruction->opcode);
+    IsaRounding rounding = {.low = bounded ? core->bound_low : INT32_MIN,
+                            .high = bounded ? core->bound_high : INT32_MAX,
+                            .to_even = isa_rounds_to_even(instruction->opcode)};
     Row scratch;
     const Row *a = &tile->v[instruction->a.number];
     Row *result = result_row(tile, instruction, &scratch);
     if (claim->stream) {
         IsaRequantiser by;
         memcpy(&by, claim->stream, sizeof by);
-        core->backend->requantise(result, a, &by, low, high);
+        core->backend->requantise(result, a, &by, rounding);
     } else {
-        core->backend->requantise_each(result, a, &tile->v[instruction->b.number], low, high);
+        core->backend->requantise_each(result, a, &tile->v[instruction->b.number], rounding);
     }
     commit(core, tile, instruction, claim, result);
 }
@@ -330,7 +332,9 @@ Execute array_executor(const IsaInstruction *instruction) {
     case ISA_VMAC:
     case ISA_VDOT: return multiply_accumulate;
     case ISA_VRQ:
-    case ISA_VRQ_WIDE: return requantise;
+    case ISA_VRQ_WIDE:
+    case ISA_VRQ_EVEN:
+    case ISA_VRQ_WIDE_EVEN: return requantise;
     case ISA_VBOUNDS: return set_bounds;
     case ISA_VLOAD:
         if (!instruction->b.per_pe)

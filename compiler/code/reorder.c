@@ -80,7 +80,8 @@ static Effects effects_of(const GpnpuMachine *machine, const IsaInstruction *ins
     case ISA_VSEL:
     case ISA_VANY: effects.state_reads |= STATE_PREDICATE; break;
     case ISA_VBOUNDS: effects.state_writes |= STATE_BOUNDS; break;
-    case ISA_VRQ: effects.state_reads |= STATE_BOUNDS; break;
+    case ISA_VRQ:
+    case ISA_VRQ_EVEN: effects.state_reads |= STATE_BOUNDS; break;
     case ISA_BUS_SEEK: effects.state_writes |= STATE_BUS; break;
     case ISA_SB:
     case ISA_SH:

@@ -114,7 +114,7 @@ static bool claim_bounds(Draft *draft, int32_t low, int32_t high) {
 
 Value draft_requantise(Draft *draft, Value a, IsaRequantiser by, int32_t low, int32_t high) {
     if (!a.id)
-        return value_constant(isa_requantise(a.constant, &by, low, high));
+        return value_constant(isa_requantise(a.constant, &by, (IsaRounding){low, high, false}));
     Value words = new_value(draft, (ValueKind){.width = REQUANTISER_WORDS});
     record(draft, STEP_REQUANTISER, (IsaInstruction){0}, words, (Value){0}, (Value){0});
     g_array_index(draft->steps, DraftStep, draft->steps->len - 1).words = by;

@@ -158,8 +158,8 @@ Fixed fixed_in_format(Draft *draft, Fixed x, const GpnpuFormat *format) {
     IsaRequantiser by = requantiser_scaling(x.scale / format->scale);
     by.bias = saturate(x.offset / x.scale);
     by.offset = format->zero_point;
-    int32_t one_end = isa_requantise(x.low, &by, INT32_MIN, INT32_MAX);
-    int32_t other_end = isa_requantise(x.high, &by, INT32_MIN, INT32_MAX);
+    int32_t one_end = isa_requantise(x.low, &by, (IsaRounding){INT32_MIN, INT32_MAX, false});
+    int32_t other_end = isa_requantise(x.high, &by, (IsaRounding){INT32_MIN, INT32_MAX, false});
     result.low = MIN(one_end, other_end);
     result.high = MAX(one_end, other_end);
 

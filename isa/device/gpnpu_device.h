@@ -103,6 +103,7 @@ enum {
     GPNPU_VSRL, GPNPU_VSRA, GPNPU_VSLT, GPNPU_VSEQ, GPNPU_VSEL, GPNPU_VMUL, GPNPU_VFMUL,
     GPNPU_VDIV, GPNPU_VPLT, GPNPU_VPEQ, GPNPU_VMOV, GPNPU_VCLZ, GPNPU_VSQRT, GPNPU_VLOG,
     GPNPU_VEXP, GPNPU_VSIN, GPNPU_VCOS, GPNPU_VRQ, GPNPU_VRQ_WIDE, GPNPU_PREDICATED = 32,
+    GPNPU_VRQ_EVEN = GPNPU_VRQ | 1 << 16, GPNPU_VRQ_WIDE_EVEN,
 };
 #define GPNPU_ALU_(operation, d, a, shift, form, high, x, place)                                   \
     GPNPU_LONG_((form) << 7 | (operation) << 10 | (d) << 16 | (a) << 21 | (uint32_t)(shift) << 26, \

@@ -68,9 +68,9 @@ typedef struct {
     /* isa_operate, for any opcode but vsel. */
     void (*operate)(IsaOpcode opcode, Row *d, const Row *a, const Row *b, int shift);
     void (*select)(Row *d, const Row *predicate, const Row *a, const Row *b);
-    void (*requantise)(Row *d, const Row *a, const IsaRequantiser *by, int32_t low, int32_t high);
+    void (*requantise)(Row *d, const Row *a, const IsaRequantiser *by, IsaRounding rounding);
     /* The same, by four rows that hold each lane's own IsaRequantiser. */
-    void (*requantise_each)(Row *d, const Row *a, const Row *by, int32_t low, int32_t high);
+    void (*requantise_each)(Row *d, const Row *a, const Row *by, IsaRounding rounding);
     /* d = start + the dot product. `start` may be NULL for 0. */
     void (*dot)(Row *d, const Row *start, const Dot *dot);
     /* One run of `bytes` for each active lane, to and from `offset` in its memory. */

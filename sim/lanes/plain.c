@@ -72,16 +72,16 @@ static void select_rows(Row *d, const Row *predicate, const Row *a, const Row *b
         d->lane[lane] = predicate->lane[lane] ? a->lane[lane] : b->lane[lane];
 }
 
-static void requantise(Row *d, const Row *a, const IsaRequantiser *by, int32_t low, int32_t high) {
+static void requantise(Row *d, const Row *a, const IsaRequantiser *by, IsaRounding rounding) {
     for (int lane = 0; lane < LANES; lane++)
-        d->lane[lane] = isa_requantise(a->lane[lane], by, low, high);
+        d->lane[lane] = isa_requantise(a->lane[lane], by, rounding);
 }
 
-static void requantise_each(Row *d, const Row *a, const Row *by, int32_t low, int32_t high) {
+static void requantise_each(Row *d, const Row *a, const Row *by, IsaRounding rounding) {
     for (int lane = 0; lane < LANES; lane++) {
         IsaRequantiser own = {by[0].lane[lane], by[1].lane[lane], by[2].lane[lane],
                               by[3].lane[lane]};
-        d->lane[lane] = isa_requantise(a->lane[lane], &own, low, high);
+        d->lane[lane] = isa_requantise(a->lane[lane], &own, rounding);
     }
 }
 

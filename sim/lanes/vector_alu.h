@@ -86,12 +86,41 @@ INLINE Vector scale_down(Vector a, Vector b, int shift, int32_t offset) {
     return blend(high >> (shift - 1) == high >> 31, value, (high >> 31) ^ INT32_MAX);
 }
 
-INLINE Vector clamp(Vector value, int32_t low, int32_t high) {
-    return minimum(maximum(value, broadcast(low)), broadcast(high));
+INLINE Vector clamp(Vector value, IsaRounding rounding) {
+    return minimum(maximum(value, broadcast(rounding.low)), broadcast(rounding.high));
 }
 
-static TARGET void requantise(Row *d, const Row *a, const IsaRequantiser *by, int32_t low,
-                              int32_t high) {
+/* The lanes where a * b / 2^shift lies halfway between two whole numbers. */
+INLINE Vector halves(Vector a, Vector b, Vector shift) {
+    UnsignedLong half = (UnsignedLong){0} + (UINT64_C(1) << 63);
+    UnsignedLong even = (UnsignedLong)even_products(a, b) << 1 << (~(UnsignedLong)shift & 63);
+    UnsignedLong odd = (UnsignedLong)even_products(odd_lanes(a), odd_lanes(b))
+                       << 1 << (~(UnsignedLong)odd_lanes(shift) & 63);
+    return interleave((Vector)(even == half), (Vector)(odd == half));
+}
+
+/* Only halves tell the two roundings apart. They are rare, and left to the plain back end. */
+static TARGET bool has_halves(const Row *a, const IsaRequantiser *by) {
+    Vector any = broadcast(0);
+    EACH_VECTOR (i)
+        any |= halves(add(AT(a, i), broadcast(by->bias)), broadcast(by->multiplier),
+                      broadcast(by->shift));
+    return nonzero_words(any);
+}
+
+static TARGET bool each_has_halves(const Row *a, const Row *by) {
+    Vector any = broadcast(0);
+    EACH_VECTOR (i)
+        any |= halves(add(AT(a, i), AT(by, i)), AT(by + 1, i), AT(by + 2, i));
+    return nonzero_words(any);
+}
+
+static TARGET void requantise(Row *d, const Row *a, const IsaRequantiser *by,
+                              IsaRounding rounding) {
+    if (rounding.to_even && has_halves(a, by)) {
+        lanes_plain.requantise(d, a, by, rounding);
+        return;
+    }
     Vector bias = broadcast(by->bias);
     Vector multiplier = broadcast(by->multiplier);
     int shift = by->shift & 63;
@@ -100,27 +129,31 @@ static TARGET void requantise(Row *d, const Row *a, const IsaRequantiser *by, in
         for (int i = 0; i < ROW_VECTORS; i++)
             AT(d, i) =
                 clamp(scale(add(AT(a, i), bias), multiplier, broadcast(shift), broadcast(offset)),
-                      low, high);
+                      rounding);
     } else if (shift > 32) {
         EACH_VECTOR (i)
             AT(d, i) = clamp(scale_far_down(add(AT(a, i), bias), multiplier, broadcast(shift),
                                             broadcast(offset)),
-                             low, high);
+                             rounding);
     } else {
         EACH_VECTOR (i)
-            AT(d, i) = clamp(scale_down(add(AT(a, i), bias), multiplier, shift, offset), low, high);
+            AT(d, i) = clamp(scale_down(add(AT(a, i), bias), multiplier, shift, offset), rounding);
     }
 }
 
-static TARGET void requantise_each(Row *d, const Row *a, const Row *by, int32_t low, int32_t high) {
+static TARGET void requantise_each(Row *d, const Row *a, const Row *by, IsaRounding rounding) {
+    if (rounding.to_even && each_has_halves(a, by)) {
+        lanes_plain.requantise_each(d, a, by, rounding);
+        return;
+    }
     for (int i = 0; i < ROW_VECTORS; i++) {
         Vector biased = add(AT(a, i), AT(by, i));
         Vector shift = AT(by + 2, i) & 63;
         Vector offset = AT(by + 3, i);
         if (nonzero_words((shift < 33) | (offset < -SMALL_OFFSET) | (offset > SMALL_OFFSET)))
-            AT(d, i) = clamp(scale(biased, AT(by + 1, i), shift, offset), low, high);
+            AT(d, i) = clamp(scale(biased, AT(by + 1, i), shift, offset), rounding);
         else
-            AT(d, i) = clamp(scale_far_down(biased, AT(by + 1, i), shift, offset), low, high);
+            AT(d, i) = clamp(scale_far_down(biased, AT(by + 1, i), shift, offset), rounding);
     }
 }
 

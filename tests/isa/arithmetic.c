@@ -79,10 +79,23 @@ END_TEST
 
 START_TEST(requantising_rounds_once_and_clamps) {
     IsaRequantiser by = {.bias = 5, .multiplier = 3, .shift = 64 + 2, .offset = -1};
-    ck_assert_int_eq(isa_requantise(1, &by, -128, 127), 4);    /* 4.5 rounds up */
-    ck_assert_int_eq(isa_requantise(-11, &by, -128, 127), -5); /* and so does -4.5 */
-    ck_assert_int_eq(isa_requantise(1000, &by, -128, 127), 127);
-    ck_assert_int_eq(isa_requantise(INT32_MAX, &by, -128, 127), -128); /* the bias wraps */
+    IsaRounding byte = {-128, 127, .to_even = false};
+    ck_assert_int_eq(isa_requantise(1, &by, byte), 4);    /* 4.5 rounds up */
+    ck_assert_int_eq(isa_requantise(-11, &by, byte), -5); /* and so does -4.5 */
+    ck_assert_int_eq(isa_requantise(1000, &by, byte), 127);
+    ck_assert_int_eq(isa_requantise(INT32_MAX, &by, byte), -128); /* the bias wraps */
+}
+END_TEST
+
+START_TEST(halves_may_round_to_even_before_the_offset) {
+    IsaRounding even = {INT32_MIN, INT32_MAX, .to_even = true};
+    for (int shift = 0; shift <= 40; shift++)
+        for (int32_t a = -2100; a <= 2100; a += 3) {
+            IsaRequantiser by = {.multiplier = 1 << 30, .shift = shift + 12, .offset = 7};
+            int32_t expected = (int32_t)rint(ldexp(a, 18 - shift)) + 7;
+            if (isa_requantise(a, &by, even) != expected)
+                ck_abort_msg("%d by a shift of %d", a, by.shift);
+        }
 }
 END_TEST
 
@@ -101,6 +114,7 @@ Suite *arithmetic_suite(void) {
     tcase_add_loop_test(tests, edge_cases_are_as_the_manual_says, 0, G_N_ELEMENTS(cases));
     tcase_add_test(tests, transcendental_functions_are_within_their_stated_error);
     tcase_add_test(tests, requantising_rounds_once_and_clamps);
+    tcase_add_test(tests, halves_may_round_to_even_before_the_offset);
     tcase_add_test(tests, elements_are_little_endian);
     return suite;
 }

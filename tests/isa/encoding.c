@@ -85,6 +85,7 @@ static const struct {
     {"vload v28, i32[t0+16], 4", 4},
     {"vstore.p u8[t0+v3+5], v1", 8},
     {"vrq i8[t0]+=-1, v1, bus.i32", 8},
+    {"vrq.even v1, v2, v4", 8},
     {"dma.set load, target_stride1, 0x10000", 4},
     {"dma.set read, source, a0+0x40000000", 8},
     {"bus.seek a0-4", 4},
@@ -104,6 +105,16 @@ START_TEST(a_missing_x_operand_is_x0) {
                      0);
     ck_assert_int_ne(isa_size(&(IsaInstruction){.opcode = ISA_DMA_START}), 0);
     ck_assert_int_eq(isa_size(&(IsaInstruction){.opcode = ISA_VMOV, .d = isa_v(1)}), 0);
+}
+END_TEST
+
+START_TEST(a_fence_ignores_its_registers) {
+    const uint32_t word = 0x0FF0000F | 5 << 7 | 6 << 15;
+    IsaInstruction instruction;
+    ck_assert_int_eq(isa_decode((const uint8_t *)&word, 4, &instruction), 4);
+    ck_assert_int_eq(instruction.opcode, ISA_FENCE);
+    ck_assert_int_eq(instruction.d.kind, ISA_NONE);
+    ck_assert_int_eq(instruction.a.kind, ISA_NONE);
 }
 END_TEST
 
@@ -204,6 +215,7 @@ Suite *encoding_suite(void) {
     tcase_add_loop_test(tests, common_cases_are_short_and_limits_are_reached, 0,
                         G_N_ELEMENTS(sizes));
     tcase_add_test(tests, a_missing_x_operand_is_x0);
+    tcase_add_test(tests, a_fence_ignores_its_registers);
     tcase_add_test(tests, an_instruction_cut_short_does_not_decode);
     tcase_add_test(tests, the_decoder_agrees_with_capstone);
     tcase_add_test(tests, clang_assembles_our_text_to_the_same_words);

@@ -75,6 +75,9 @@ static const Case cases[] = {
 
     /* (PE + 1) * 3 / 2, rounded half up, + 10. */
     {"", "vmov v4, 1; vmov v5, 3; vmov v6, 1; vmov v7, 10; vrq v1, v0, v4", 2, 15},
+    {"", "vmov v4, 1; vmov v5, 3; vmov v6, 1; vmov v7, 11; vrq.even v1, v0, v4", 2, 15},
+    {"", "vmov v4, 1; vmov v5, 3; vmov v6, 1; vmov v7, 11; vbounds x0, x0;"
+         "vrq.wide.even v1, v0, v4", 4, 19},
     {"", "vmov v4, 1; vmov v5, 3; vmov v6, 1; vmov v7, 10; li x6, 20; vbounds x0, x6;"
          "vrq v1, v0, v4", 50, 20},
     {"", "li x6, 1; sw x6, 0(x5); sw x6, 8(x5); sw x0, 12(x5); li x6, 3; sw x6, 4(x5);"

@@ -69,11 +69,13 @@ static void requantise(const Backend *backend, Data *data, GRand *random) {
         words[i] = random_word(random);
     IsaRequantiser by = {words[0], words[1], words[2], words[3]};
     bool wide = g_rand_boolean(random);
-    int32_t low = wide ? INT32_MIN : words[4];
-    int32_t high = wide ? INT32_MAX : words[5];
+    IsaRounding rounding = {wide ? INT32_MIN : words[4], wide ? INT32_MAX : words[5],
+                            g_rand_boolean(random)};
+    if (!below(random, 4)) /* a power of two makes halves common */
+        by.multiplier = 1 << CLAMP((by.shift & 63) - below(random, 9), 0, 30);
     Row *a = some_row(data, random);
-    backend->requantise(&data->d, a, &by, low, high);
-    backend->requantise_each(a, a, some_row(data, random), low, high);
+    backend->requantise(&data->d, a, &by, rounding);
+    backend->requantise_each(a, a, some_row(data, random), rounding);
 }
 
 static void load_and_store(const Backend *backend, Data *data, GRand *random) {

@@ -42,6 +42,8 @@ int main(void) {
     gpnpu_unary(GPNPU_VCOS, 1, GPNPU_V(3)); /* long vcos v1, v3 */
     gpnpu_binary(GPNPU_VRQ, 1, 2, GPNPU_BUS(GPNPU_I32)); /* long vrq v1, v2, bus.i32 */
     gpnpu_binary(GPNPU_VRQ_WIDE, 1, 2, GPNPU_V(4)); /* long vrq.wide v1, v2, v4 */
+    gpnpu_binary(GPNPU_VRQ_EVEN, 1, 2, GPNPU_V(4)); /* vrq.even v1, v2, v4 */
+    gpnpu_binary(GPNPU_VRQ_WIDE_EVEN, 1, 2, GPNPU_V(4)); /* vrq.wide.even v1, v2, v4 */
     gpnpu_vbounds(-128, 127); /* vbounds *, * */
     gpnpu_mac_bus(GPNPU_VMAC, 5, GPNPU_U16, x, GPNPU_I16, 4095); /* vmac v5, u16[*], bus.i16, 4095 */
     gpnpu_mac_registers(GPNPU_VDOT, 5, GPNPU_I8, x, GPNPU_U8, 8, 65); /* vdot v5, i8[*], v8.u8, 65 */
