@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-typedef enum { UNIT_COUNT, UNIT_SIZE, UNIT_RATE, UNIT_CLOCK, UNIT_ENERGY } Unit;
+typedef enum { UNIT_COUNT, UNIT_BANKS, UNIT_SIZE, UNIT_RATE, UNIT_CLOCK, UNIT_ENERGY } Unit;
 
 typedef struct {
     const char *name;
@@ -67,6 +67,8 @@ static const Key keys[] = {
     {TIMING(energy_lrm,      ENERGY, 0, 1e6, "the same in LRM")},
     {TIMING(energy_ocm,      ENERGY, 0, 1e6, "the same in OCM")},
     {TIMING(energy_external, ENERGY, 0, 1e6, "the same in external memory")},
+
+    {TIMING(ocm_banks, BANKS, 0, MACHINE_MAX_BANKS, "banks of OCM; `ideal` has no conflicts")},
 };
 
 /* Printing takes the first of PRINTED_SUFFIXES that leaves a whole number, or else none. */
@@ -75,6 +77,7 @@ static const struct {
     struct { const char *text; double factor; } suffixes[13];
 } units[] = {
     [UNIT_COUNT] = {"a whole number", {{0}}},
+    [UNIT_BANKS] = {"a whole number, auto or ideal", {{0}}},
     [UNIT_SIZE] = {"a whole number of bytes, such as 16, 4kB or 4MB",
         {{"GB", KB * MB}, {"MB", MB}, {"kB", KB}, {"GiB", KB * MB}, {"MiB", MB}, {"KiB", KB},
          {"G", KB * MB}, {"M", MB}, {"k", KB}, {"", 1}, {"B", 1}, {"bytes", 1}}},
@@ -108,8 +111,19 @@ bool machine_key_is_structural(int key) {
     return keys[key].structural;
 }
 
+char *machine_trim(const char *text) {
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    GString *plain = g_string_new("");
+    for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
+        gunichar letter = g_utf8_get_char(next);
+        if (!g_unichar_iszerowidth(letter) || g_unichar_ismark(letter))
+            g_string_append_unichar(plain, g_unichar_isspace(letter) ? ' ' : letter);
+    }
+    return g_strstrip(g_string_free(plain, FALSE));
+}
+
 int gpnpu_machine_key_find(const char *name, GError **error) {
-    g_autofree char *wanted = g_strdelimit(g_strstrip(g_strdup(name)), "-", '_');
+    g_autofree char *wanted = g_strdelimit(machine_trim(name), "-", '_');
     const char *names[KEY_COUNT + 1] = {0};
     for (int key = 0; key < KEY_COUNT; key++) {
         if (g_ascii_strcasecmp(wanted, keys[key].name) == 0)
@@ -140,6 +154,8 @@ static void store(GpnpuMachine *machine, int key, double value) {
 
 static char *quantity_text(Unit unit, double value) {
     char digits[G_ASCII_DTOSTR_BUF_SIZE];
+    if (unit == UNIT_BANKS && value == 0)
+        return g_strdup("ideal");
     for (int i = 0; i < PRINTED_SUFFIXES && is_whole(unit) && units[unit].suffixes[i].text; i++) {
         double multiple = value / units[unit].suffixes[i].factor;
         if (multiple >= 1 && multiple == floor(multiple))
@@ -157,6 +173,8 @@ char *gpnpu_machine_value_text(const GpnpuMachine *machine, int key) {
 
 /* NAN where `text` is not a quantity of `unit`. */
 static double parse_quantity(Unit unit, const char *text) {
+    if (unit == UNIT_BANKS && g_ascii_strcasecmp(text, "ideal") == 0)
+        return 0;
     char *suffix = NULL;
     double number = g_ascii_strtod(text, &suffix);
     if (suffix == text)
@@ -178,42 +196,67 @@ static bool check_limits(int key, double value, GError **error) {
     if (value >= row->least && value <= row->most)
         return true;
     g_autofree char *given = quantity_text(row->unit, value);
-    g_autofree char *least = quantity_text(row->unit, row->least);
+    g_autofree char *least = quantity_text(row->unit, row->unit == UNIT_BANKS ? 1 : row->least);
     g_autofree char *most = quantity_text(row->unit, row->most);
     return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s is %s, but must be from %s to %s", row->name,
                       given, least, most);
 }
 
-/* For a width that follows macs_per_pe until it is set, the flag that says so. */
+/* "8Gbps" is bits to a network engineer, and bytes to whoever was careless with the shift key. */
+static bool check_bytes_are_meant(const Key *key, const char *text, double bytes, GError **error) {
+    char *suffix = NULL;
+    g_ascii_strtod(text, &suffix);
+    suffix += strspn(suffix, " ");
+    const char *small_b = strchr(suffix, 'b');
+    if (!small_b || !g_ascii_isupper(*suffix))
+        return true;
+    g_autofree char *as_bytes = g_strdup(text);
+    as_bytes[small_b - text] = 'B';
+    g_autofree char *as_bits = quantity_text(key->unit, bytes / 8);
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "%s is '%.60s', which is ambiguous; write %.60s if that is bytes, or %s if "
+                      "it is bits",
+                      key->name, text, as_bytes, as_bits);
+}
+
+/* For a key that follows another until it is set, the flag that says so. */
 static bool *set_flag(GpnpuMachine *machine, int key) {
-    if (keys[key].offset == offsetof(GpnpuMachine, lrm_port_width))
-        return &machine->lrm_port_width_is_set;
-    return keys[key].offset == offsetof(GpnpuMachine, bus_width) ? &machine->bus_width_is_set
-                                                                 : NULL;
+    switch (keys[key].offset) {
+    case offsetof(GpnpuMachine, lrm_port_width): return &machine->lrm_port_width_is_set;
+    case offsetof(GpnpuMachine, bus_width): return &machine->bus_width_is_set;
+    case offsetof(GpnpuMachine, ocm_banks): return &machine->ocm_banks_is_set;
+    default: return NULL;
+    }
+}
+
+static int automatic_value(const GpnpuMachine *machine, int key) {
+    return keys[key].unit == UNIT_BANKS ? 2 * machine->pe_rows
+                                        : MAX(LEAST_AUTOMATIC_WIDTH, machine->macs_per_pe);
 }
 
 bool gpnpu_machine_set(GpnpuMachine *machine, const char *key, const char *value, GError **error) {
     int index = gpnpu_machine_key_find(key, error);
     if (index < 0)
         return false;
-    g_autofree char *text = g_strstrip(g_strdup(value));
+    g_autofree char *text = machine_trim(value);
     GpnpuMachine changed = *machine;
     bool *is_set = set_flag(&changed, index);
     bool automatic = is_set && g_ascii_strcasecmp(text, "auto") == 0;
-    double number = automatic ? LEAST_AUTOMATIC_WIDTH : parse_quantity(keys[index].unit, text);
+    double number =
+        automatic ? automatic_value(machine, index) : parse_quantity(keys[index].unit, text);
     if (isnan(number))
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s is '%.60s', but must be %s",
                           keys[index].name, text, units[keys[index].unit].example);
-    if (!check_limits(index, number, error))
+    if (!check_bytes_are_meant(&keys[index], text, number, error) ||
+        !check_limits(index, number, error))
         return false;
 
     store(&changed, index, number);
     if (is_set)
         *is_set = !automatic;
-    if (!changed.lrm_port_width_is_set)
-        changed.lrm_port_width = MAX(LEAST_AUTOMATIC_WIDTH, changed.macs_per_pe);
-    if (!changed.bus_width_is_set)
-        changed.bus_width = MAX(LEAST_AUTOMATIC_WIDTH, changed.macs_per_pe);
+    for (int other = 0; other < KEY_COUNT; other++)
+        if (set_flag(&changed, other) && !*set_flag(&changed, other))
+            store(&changed, other, automatic_value(&changed, other));
     /* No report may pass a changed machine off as the preset. */
     if (!machine_equal(machine, &changed) && !g_str_has_suffix(changed.name, MACHINE_MODIFIED))
         g_strlcat(changed.name, MACHINE_MODIFIED, sizeof changed.name);
@@ -273,9 +316,8 @@ char *gpnpu_machine_text(const GpnpuMachine *machine) {
     for (int key = 0; key < KEY_COUNT; key++) {
         const bool *is_set = set_flag(&copy, key);
         g_autofree char *value = gpnpu_machine_value_text(machine, key);
-        bool automatic =
-            is_set && !*is_set &&
-            gpnpu_machine_value(machine, key) == MAX(LEAST_AUTOMATIC_WIDTH, machine->macs_per_pe);
+        bool automatic = is_set && !*is_set &&
+                         gpnpu_machine_value(machine, key) == automatic_value(machine, key);
         g_string_append_printf(text, "%s = %s\n", keys[key].name, automatic ? "auto" : value);
     }
     return g_string_free(text, FALSE);

@@ -47,8 +47,9 @@ static char *next_line(char *buffer, int size, void *user) {
         return NULL;
     reader->line++;
     line[strcspn(line, "#;")] = '\0';
+    g_autofree char *trimmed = machine_trim(line);
     /* inih wants room for a line ending too. */
-    reader->line_is_too_long = g_strlcpy(buffer, g_strstrip(line), (size_t)size) + 3 > (size_t)size;
+    reader->line_is_too_long = g_strlcpy(buffer, trimmed, (size_t)size) + 3 > (size_t)size;
     return reader->line_is_too_long ? NULL : buffer;
 }
 

@@ -14,6 +14,7 @@ typedef enum {
     UINT32,
     INT64,
     REAL,
+    TRIPLE,
     SHAPE,
     STRIDES,
     PARTS
@@ -27,7 +28,8 @@ typedef struct {
 } Member;
 
 static const char *const type_names[] = {"i8", "u8", "i16", "u16", "i32", NULL};
-static const char *const fit_names[] = {"repeat", "pad", NULL};
+static const char *const fit_names[] = {"repeat", "pad", "crop", "stretch", "letterbox", NULL};
+static const char *const colour_names[] = {"rgb", "bgr", "grey", NULL};
 static const char *const core_mode_names[] = {"split", "batch", NULL};
 
 /* clang-format off */
@@ -45,6 +47,9 @@ static const Member program_members[] = {
     MEMBER(GpnpuProgram, model_digest, TEXT),
     MEMBER(GpnpuProgram, uncalibrated, FLAG), MEMBER(GpnpuProgram, sample_rate_hz, INT32),
     {"fit", CHOICE, offsetof(GpnpuProgram, fit), fit_names},
+    {"colour", CHOICE, offsetof(GpnpuProgram, pixels.colour), colour_names},
+    {"mean", TRIPLE, offsetof(GpnpuProgram, pixels.mean), NULL},
+    {"std", TRIPLE, offsetof(GpnpuProgram, pixels.std), NULL},
     {"core_mode", CHOICE, offsetof(GpnpuProgram, core_mode), core_mode_names},
     MEMBER(GpnpuProgram, external_bytes, UINT32), MEMBER(GpnpuProgram, entry, UINT32), {0}};
 
@@ -135,6 +140,10 @@ static json_t *member_to_json(const Member *member, const void *record) {
     case UINT32: return json_integer(*(const uint32_t *)field);
     case INT64: return json_integer(*(const int64_t *)field);
     case REAL: return json_real(isfinite(*(const double *)field) ? *(const double *)field : 0);
+    case TRIPLE: {
+        const double *values = field;
+        return json_pack("[fff]", values[0], values[1], values[2]);
+    }
     case SHAPE:
         return integers_to_json(((const GpnpuShape *)field)->extents,
                                 ((const GpnpuShape *)field)->rank);
@@ -226,6 +235,10 @@ static bool read_member(const Member *member, const json_t *value, void *field) 
         return json_is_integer(value) && integer == (uint32_t)integer;
     case INT64: *(int64_t *)field = integer; return json_is_integer(value);
     case REAL: *(double *)field = json_number_value(value); return json_is_number(value);
+    case TRIPLE: {
+        double *values = field;
+        return json_unpack((json_t *)value, "[FFF!]", &values[0], &values[1], &values[2]) == 0;
+    }
     case SHAPE:
         ((GpnpuShape *)field)->rank = (int)MIN(json_array_size(value), GPNPU_MAX_RANK);
         return read_integers(value, ((GpnpuShape *)field)->extents);

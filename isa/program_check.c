@@ -14,6 +14,13 @@ static bool is_external(const GpnpuProgram *program, int64_t start, int64_t end)
     return is_within(start, end, ISA_EXTERNAL_BASE, program->external_bytes);
 }
 
+static bool has_valid_pixels(const GpnpuPixels *pixels) {
+    for (size_t i = 0; i < G_N_ELEMENTS(pixels->mean); i++)
+        if (!isfinite(pixels->mean[i]) || !isfinite(pixels->std[i]))
+            return false;
+    return true;
+}
+
 static bool check_image(const GpnpuProgram *program, GError **error) {
     int64_t code_end = (int64_t)program->code_address + program->code->len;
     int64_t data_end = (int64_t)program->data_address + program->data->len;
@@ -38,6 +45,8 @@ static bool check_image(const GpnpuProgram *program, GError **error) {
         problem = "it has more than the limit of 131072 regions";
     else if (program->sample_rate_hz < 1 || program->sample_rate_hz > 10000000)
         problem = "its sample rate is not from 1 Hz to 10 MHz";
+    else if (!has_valid_pixels(&program->pixels))
+        problem = "its pictures' mean or std is not finite";
     return !problem || gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", problem);
 }
 

@@ -44,6 +44,12 @@ static void add_tally(GpnpuCounters *counters, const Operation *operation, int p
     counters->mix[operation->mix] += executions;
     if (operation->mix == GPNPU_MIX_MAC)
         counters->products += executions * pe_count * instruction->count;
+    counters->narrow_products += executions * pe_count * timing->products;
+    IsaClass timing_class = isa_table[instruction->opcode].timing_class;
+    if (operation->mix == GPNPU_MIX_ALU &&
+        (timing_class == ISA_CLASS_MULTIPLY || timing_class == ISA_CLASS_DIVIDE))
+        counters->multiplier_cycles +=
+            executions * pe_count * (timing->hold_cycles - timing->bus_wait_cycles);
     counters->bus_bytes += executions * timing->bus_bytes;
     counters->register_bytes += executions * operation->register_bytes;
     *(instruction->d.kind == ISA_LRM ? &counters->lrm_write_bytes : &counters->lrm_read_bytes) +=

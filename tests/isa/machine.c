@@ -12,42 +12,44 @@ static GpnpuMachine parse(const char *text) {
 
 /* Every cycle count that we publish rests on these, so they are written out a second time. */
 START_TEST(qc_n_has_the_published_resources) {
-    const GpnpuMachine expected = {.pe_rows = 8,
-                                   .pe_cols = 8,
-                                   .macs_per_pe = 16,
-                                   .lrm_size = 4096,
-                                   .ocm_size = 4 << 20,
-                                   .num_cores = 1,
-                                   .num_clusters = 1,
-                                   .clock_freq_ghz = 1,
-                                   .ext_rd_bw = 8000000000,
-                                   .ext_wr_bw = 8000000000,
-                                   .lrm_port_width = 16,
-                                   .bus_width = 16,
-                                   .array_dma_piece_size = 4,
-                                   .array_dma_piece_cycles = 1,
-                                   .ext_min_run_size = 32,
-                                   .int16_operand_cost = 2,
-                                   .bus_restart_cycles = 4,
-                                   .array_dma_start_cycles = 16,
-                                   .ext_start_cycles = 100,
-                                   .barrier_cycles = 100,
-                                   .alu_latency = 1,
-                                   .multiply_latency = 3,
-                                   .mac_latency = 3,
-                                   .lrm_latency = 2,
-                                   .scalar_access_latency = 4,
-                                   .divide_cycles = 16,
-                                   .branch_cycles = 4,
-                                   .dma_queue_depth = 8,
-                                   .icache_size = 256 << 10,
-                                   .icache_ways = 2,
-                                   .icache_line_size = 4096,
-                                   .icache_miss_cycles = 100,
-                                   .energy_register = 1,
-                                   .energy_lrm = 3,
-                                   .energy_ocm = 70,
-                                   .energy_external = 225};
+    const GpnpuMachine expected = {
+        .pe_rows = 8,
+        .pe_cols = 8,
+        .macs_per_pe = 16,
+        .lrm_size = 4096,
+        .ocm_size = 4 << 20,
+        .num_cores = 1,
+        .num_clusters = 1,
+        .clock_freq_ghz = 1,
+        .ext_rd_bw = 8000000000,
+        .ext_wr_bw = 8000000000,
+        .lrm_port_width = 16,
+        .bus_width = 16,
+        .array_dma_piece_size = 4,
+        .array_dma_piece_cycles = 1,
+        .ext_min_run_size = 32,
+        .int16_operand_cost = 2,
+        .bus_restart_cycles = 4,
+        .array_dma_start_cycles = 16,
+        .ext_start_cycles = 100,
+        .barrier_cycles = 100,
+        .alu_latency = 1,
+        .multiply_latency = 3,
+        .mac_latency = 3,
+        .lrm_latency = 2,
+        .scalar_access_latency = 4,
+        .divide_cycles = 16,
+        .branch_cycles = 4,
+        .dma_queue_depth = 8,
+        .icache_size = 256 << 10,
+        .icache_ways = 2,
+        .icache_line_size = 4096,
+        .icache_miss_cycles = 100,
+        .energy_register = 1,
+        .energy_lrm = 3,
+        .energy_ocm = 70,
+        .energy_external = 225.ocm_banks = 16,
+    };
     GpnpuMachine machine = gpnpu_machine_default();
     ck_assert(machine_equal(&machine, &expected));
     ck_assert_str_eq(machine.name, "qc-n");
@@ -74,6 +76,8 @@ static const char *const spellings[] = {
     "\xEF\xBB\xBF[Machine]\r\nOCM_SIZE=512KB\r\n\r\n\tExt_Rd_Bw\t=\t12.8 GB/s\r\nclock_freq_ghz=.8",
     "# note\r  ocm-size: 0.5MiB ; note\r  ext_rd_bw = 12800MBps# note\rclock_freq_ghz=800MHz",
     "[a]\nocm_size = \"524288\"\n[b]\next_rd_bw = 12.8e9\nclock_freq_ghz = 0.8 GHz\nocm_size=512k",
+    "\u00a0ocm_size\u00a0=\u00a0"
+    "512\u202fkb\u00a0\n\u00a0\next_rd_bw\u200b = 12.8gbps\nclock_freq_ghz=.8",
 };
 
 START_TEST(a_file_as_people_save_it_means_the_same) {
@@ -94,6 +98,12 @@ static const char *const refusals[][2] = {
     {"pe_rows = nan", "must be a whole number"},
     {"pe_rows = 1e99", "must be from 2 to 32"},
     {"ext_rd_bw = 8", "ext_rd_bw is 8, but must be from 1MBps to 100TBps"},
+    {"ext_rd_bw = 8Gbps", "write 8GBps if that is bytes, or 1GBps if it is bits"},
+    {"ext_wr_bw = 4 Gb/s", "write 4 GB/s if that is bytes, or 500MBps if it is bits"},
+    {"ocm_size = 8Mb", "write 8MB if that is bytes, or 1MB if it is bits"},
+    {"lrm_size = 32Kib", "write 32KiB if that is bytes, or 4kB if it is bits"},
+    {"ocm_banks = none", "a whole number, auto or ideal"},
+    {"ocm_banks = 65", "must be from 1 to 64"},
     {"lrm_size = 1000", "m.ini: lrm_size must be a multiple of 64"},
     {"icache_line_size = 96", "power of two"},
     {"icache_ways = 3", "multiple of icache_ways"},
@@ -111,6 +121,16 @@ START_TEST(a_bad_file_is_refused_with_its_cause) {
     const char *text = refusals[_i][0];
     ck_assert(!gpnpu_machine_parse(&machine, text, strlen(text), "m.ini", &error));
     ck_assert_contains(error->message, refusals[_i][1]);
+}
+END_TEST
+
+START_TEST(banks_follow_the_rows_until_they_are_set) {
+    ck_assert_int_eq(parse("preset = qc-p").ocm_banks, 32);
+    ck_assert_int_eq(parse("ocm_banks = 4\npe_rows = 16").ocm_banks, 4);
+    GpnpuMachine ideal = parse("ocm_banks = Ideal");
+    g_autofree char *text = gpnpu_machine_text(&ideal);
+    ck_assert_contains(text, "ocm_banks = ideal");
+    ck_assert_int_eq(parse(text).ocm_banks, 0);
 }
 END_TEST
 
@@ -172,6 +192,7 @@ Suite *machine_suite(void) {
     tcase_add_test(tests, each_preset_equals_its_file_and_its_own_text);
     tcase_add_loop_test(tests, a_file_as_people_save_it_means_the_same, 0, G_N_ELEMENTS(spellings));
     tcase_add_loop_test(tests, a_bad_file_is_refused_with_its_cause, 0, G_N_ELEMENTS(refusals));
+    tcase_add_test(tests, banks_follow_the_rows_until_they_are_set);
     tcase_add_test(tests, a_long_line_is_called_that);
     tcase_add_test(tests, what_is_not_a_machine_file_is_refused);
     tcase_add_test(tests, widths_follow_the_macs_until_set_and_order_does_not_matter);

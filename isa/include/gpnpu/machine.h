@@ -37,6 +37,10 @@ typedef struct {
 
     /* Until its own key is set, each of these widths is max(16, macs_per_pe). */
     bool lrm_port_width_is_set, bus_width_is_set;
+
+    /* 0 for `ideal`, which has no conflicts. Until the key is set, twice pe_rows. */
+    int ocm_banks;
+    bool ocm_banks_is_set;
 } GpnpuMachine;
 
 /* Every cycle of the machine belongs to exactly one of these. */

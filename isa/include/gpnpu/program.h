@@ -76,8 +76,23 @@ typedef struct {
     uint32_t address;
 } GpnpuSymbol;
 
-/* How audio shorter than the input is made to fit. */
-typedef enum { GPNPU_FIT_REPEAT, GPNPU_FIT_PAD } GpnpuFit;
+/* How a short clip, or a picture of other proportions, is made to fit the input. For a picture,
+ * REPEAT stands for CROP and PAD for LETTERBOX. */
+typedef enum {
+    GPNPU_FIT_REPEAT,
+    GPNPU_FIT_PAD,
+    GPNPU_FIT_CROP,
+    GPNPU_FIT_STRETCH,
+    GPNPU_FIT_LETTERBOX,
+} GpnpuFit;
+
+typedef enum { GPNPU_COLOUR_RGB, GPNPU_COLOUR_BGR, GPNPU_COLOUR_GREY } GpnpuColour;
+
+/* How a picture becomes values: channel c of the input is (0..255 - mean[c]) / std[c]. */
+typedef struct {
+    GpnpuColour colour;
+    double mean[3], std[3]; /* `std` is all 0 where they are not known */
+} GpnpuPixels;
 
 /* Every core runs the same code from `entry`, and all share external memory. */
 typedef enum {
@@ -105,6 +120,8 @@ typedef struct {
     GArray *regions;          /* GpnpuRegion; a loaded or assembled program has at least one */
     GArray *tensors;          /* GpnpuProgramTensor */
     GArray *symbols;          /* GpnpuSymbol */
+
+    GpnpuPixels pixels;
 
     /* The hash of the file that it was loaded from, where that has an earlier format; else NULL. */
     char *stored_hash;

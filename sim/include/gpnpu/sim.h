@@ -54,6 +54,8 @@ typedef struct {
     int64_t instructions;
     int64_t mix[GPNPU_MIX_COUNT]; /* adds up to `instructions` */
     int64_t products;             /* that the MACs of all PEs formed, whatever their width */
+    int64_t narrow_products;      /* the same in int8 x int8 products, so a wider one counts more */
+    int64_t multiplier_cycles; /* of all PEs, in multiplies, requantising, divides and functions */
 
     int64_t dma_transfers[GPNPU_DMA_COUNT];
     int64_t dma_bytes[GPNPU_DMA_COUNT]; /* written, so with fills */
@@ -67,6 +69,10 @@ typedef struct {
     int64_t ocm_read_bytes, ocm_write_bytes;
     int64_t external_read_bytes, external_write_bytes; /* by DMA */
     int64_t fetch_bytes;                               /* read from external memory as code */
+
+    /* The cycles that conflicts for banks of OCM added to transfers and to scalar accesses. Like
+     * the engines' busy time, they cost the pipeline only where it has to wait. */
+    int64_t bank_wait_cycles;
 } GpnpuCounters;
 
 int64_t gpnpu_counters_total_cycles(const GpnpuCounters *counters);
