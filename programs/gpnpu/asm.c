@@ -9,8 +9,9 @@ static bool run(char **arguments, GError **error) {
     if (!output)
         return command_misuse(error, "asm needs -o PROGRAM.elf");
     GpnpuMachine machine = gpnpu_machine_default();
-    if (!outputs_claim(output, error) || !outputs_spare(arguments[0], error) ||
-        !options_spare_files(error) || !options_machine(&machine, error))
+    if (!outputs_claim_kind(output, &output_program, error) ||
+        !outputs_spare(arguments[0], error) || !options_spare_files(error) ||
+        !options_machine(&machine, error))
         return false;
     g_autoptr(GpnpuProgram) program = gpnpu_assemble_file(arguments[0], &machine, error);
     return program && gpnpu_program_save(program, output, error);

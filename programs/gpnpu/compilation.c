@@ -48,7 +48,8 @@ static bool add_shape(GArray *shapes, const char *text, GError **error) {
     if (!valid)
         return command_misuse(error, "--shape takes NAME=1x63840, of at most %d elements, not '%s'",
                               GPNPU_MAX_INPUT_ELEMENTS, text);
-    GpnpuNamedShape named = {equals ? g_strndup(text, (size_t)(equals - text)) : NULL, shape};
+    GpnpuNamedShape named = {.name = equals ? g_strndup(text, (size_t)(equals - text)) : NULL,
+                             .shape = shape};
     g_array_append_val(shapes, named);
     return true;
 }

@@ -8,6 +8,10 @@ static struct {
     gboolean tensors, quiet, list_passes;
 } given;
 
+static const OutputKind output_ranges = {
+    "a range file", NULL,
+    "^\\{\\s*\\}|\\{.*\"\\s*:\\s*\\[\\s*[-+.\\deE]+\\s*,\\s*[-+.\\deE]+\\s*\\]"};
+
 static void print_passes(void) {
     g_autoptr(GArray) passes = gpnpu_compiler_passes();
     g_autoptr(GpnpuTable) table = gpnpu_table_new("pass", "switch", "what it does", NULL);
@@ -104,7 +108,8 @@ static bool compile(const Compilation *compilation, const GpnpuMachine *machine,
 }
 
 static bool check_outputs(const Compilation *compilation, GError **error) {
-    return outputs_claim(given.output, error) && outputs_claim(given.saved_ranges, error) &&
+    return outputs_claim_kind(given.output, &output_program, error) &&
+           outputs_claim_kind(given.saved_ranges, &output_ranges, error) &&
            outputs_spare(compilation->source.path, error) &&
            outputs_spare(compilation->options.ranges_path, error) &&
            outputs_spare_inputs(compilation->inputs, error) && options_spare_files(error);

@@ -20,11 +20,13 @@ static bool run(char **arguments, GError **error) {
     int64_t samples = 0;
     if (!options_integer("--samples", given.samples, 1, GPNPU_MAX_INPUT_ELEMENTS / inputs->len,
                          &samples, error) ||
-        !options_audio(&source, error) || !outputs_claim(given.output, error) ||
+        !options_audio(&source, error) ||
+        !outputs_claim_kind(given.output, &output_tensor, error) ||
         !outputs_spare_inputs(inputs, error))
         return false;
     g_autoptr(GArray) shapes = g_array_new(FALSE, FALSE, sizeof(GpnpuNamedShape));
-    g_array_append_vals(shapes, &(GpnpuNamedShape){"samples", {2, {1, samples}}}, 1);
+    g_array_append_vals(shapes, &(GpnpuNamedShape){.name = "samples", .shape = {2, {1, samples}}},
+                        1);
     g_autoptr(GPtrArray) runs = gpnpu_source_read(&source, shapes, error);
     return runs && save_rows(runs, samples, error);
 }

@@ -8,8 +8,12 @@ static struct {
     gboolean code_only, addresses;
 } given;
 
+/* Assembly that someone wrote is no listing, whatever its name. */
+static const OutputKind output_listing = {"a listing", NULL, "^\\.(machine pe_rows = |text 0x)"};
+
 static bool run(char **arguments, GError **error) {
-    if (!outputs_claim(given.output, error) || !outputs_spare(arguments[0], error))
+    if (!outputs_claim_kind(given.output, &output_listing, error) ||
+        !outputs_spare(arguments[0], error))
         return false;
     g_autoptr(GpnpuProgram) program = gpnpu_program_load(arguments[0], error);
     if (!program)

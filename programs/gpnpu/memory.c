@@ -7,36 +7,25 @@
 
 #include <errno.h>
 #include <jansson.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
 /* Allocates nothing, and speaks once however many threads get here. */
-static void give_up(void) {
-    static const char message[] = "gpnpu: out of memory: the host refused what this work needs\n";
+static void give_up(const char *domain, GLogLevelFlags level, const char *message, void *user) {
+    if (errno != ENOMEM) {
+        g_log_default_handler(domain, level, message, user);
+        return;
+    }
+    static const char line[] = "gpnpu: out of memory: the host refused what this work needs\n";
     static atomic_flag said = ATOMIC_FLAG_INIT;
     while (atomic_flag_test_and_set(&said))
         pause();
-    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    (void)!write(STDERR_FILENO, line, sizeof line - 1);
     _exit(COMMAND_STATUS_FAILED);
 }
 
-static void on_glib_error(const char *domain, GLogLevelFlags level, const char *message,
-                          void *user) {
-    if (strstr(message, "failed to allocate"))
-        give_up();
-    g_log_default_handler(domain, level, message, user);
-}
-
-/* Without even the memory for its message, GLib aborts at once. Any other abort goes on. */
-static void on_abort(int number G_GNUC_UNUSED) {
-    if (errno == ENOMEM)
-        give_up();
-}
-
 void memory_handle_refusals(void) {
-    g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, on_glib_error, NULL);
-    sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort}, NULL);
+    g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, give_up, NULL);
     /* Jansson would return NULL, and a value be missing from the results without a word. */
     json_set_alloc_funcs(g_malloc, g_free);
 }

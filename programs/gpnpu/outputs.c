@@ -12,6 +12,10 @@
 /* SQLite keeps a database's newest transactions in files beside it. */
 static const char *const database_suffixes[] = {"", "-wal", "-shm", "-journal", NULL};
 
+/* A 32-bit ELF file for RISC-V, so not a host's executable. */
+const OutputKind output_program = {"a program", ".elf", "^\\x7fELF\\x01.{13}\\xf3\\x00"};
+const OutputKind output_tensor = {"a .npy file", ".npy", "^\\x93NUMPY"};
+
 static GHashTable *claims; /* from a file's identity to its path as typed */
 static bool replaces_any;
 
@@ -32,15 +36,15 @@ static const char *claimant(const char *path) {
     return identity ? g_hash_table_lookup(claims, identity) : NULL;
 }
 
-static bool is_database(const char *path) {
-    static const char magic[] = "SQLite format 3";
-    char start[sizeof magic];
+static bool starts_like(const char *path, const char *pattern) {
+    char start[4096];
     FILE *file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "rbe") : NULL;
     if (!file)
         return false;
     size_t size = fread(start, 1, sizeof start, file);
     (void)fclose(file);
-    return size == sizeof magic && memcmp(start, magic, size) == 0;
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
+    return g_regex_match_full(regex, start, (gssize)size, 0, 0, NULL, NULL);
 }
 
 static bool check_no_database(const char *path, GError **error) {
@@ -48,7 +52,7 @@ static bool check_no_database(const char *path, GError **error) {
         if (!g_str_has_suffix(path, *suffix))
             continue;
         g_autofree char *database = g_strndup(path, strlen(path) - strlen(*suffix));
-        if (is_database(database))
+        if (starts_like(database, "^SQLite format 3\\x00"))
             return command_misuse(error, "writing %s would destroy the database %s", path,
                                   database);
     }
@@ -87,6 +91,21 @@ bool outputs_claim(const char *path, GError **error) {
     g_hash_table_insert(claims, identify(path), g_strdup(path));
     replaces_any |= exists;
     return true;
+}
+
+bool outputs_claim_kind(const char *path, const OutputKind *kind, GError **error) {
+    if (!outputs_claim(path, error))
+        return false;
+    struct stat status;
+    if (!path || stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
+        return true;
+    g_autofree char *resolved = realpath(path, NULL); /* a link's own name vouches for nothing */
+    return (kind->suffix && resolved && g_str_has_suffix(resolved, kind->suffix)) ||
+           starts_like(path, kind->pattern) ||
+           command_misuse(error,
+                          "writing %s would destroy a file that is not %s; remove it first, or "
+                          "name another",
+                          path, kind->what);
 }
 
 bool outputs_replace_any(void) {

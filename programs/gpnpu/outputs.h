@@ -9,6 +9,18 @@
 
 /* Fails where `path` could not be written, holds a database or is claimed already. */
 bool outputs_claim(const char *path, GError **error);
+
+/* What an earlier output of the same sort looks like. */
+typedef struct {
+    const char *what;    /* "a program" */
+    const char *suffix;  /* a name that ends so vouches for the file; may be NULL */
+    const char *pattern; /* or else its first 4 kB must match this regular expression */
+} OutputKind;
+
+extern const OutputKind output_program, output_tensor;
+
+/* Also fails where `path` holds something of another kind, which a slip would otherwise destroy. */
+bool outputs_claim_kind(const char *path, const OutputKind *kind, GError **error);
 /* Whether any claimed file exists. If none does, there is no input to destroy. */
 bool outputs_replace_any(void);
 

@@ -86,7 +86,7 @@ static GpnpuModel *load_at_program_shapes(const GpnpuJob *job, const char *path,
     g_autofree GpnpuNamedShape *shapes = g_new(GpnpuNamedShape, reader->port_count + 1);
     for (int index = 0; index < reader->port_count; index++) {
         const GpnpuPort *port = gpnpu_program_input(job->program, index);
-        shapes[index] = (GpnpuNamedShape){port->name, port->shape};
+        shapes[index] = (GpnpuNamedShape){.name = port->name, .shape = port->shape};
     }
     GpnpuLoadOptions options = {.shapes = shapes,
                                 .shape_count = reader->port_count,

@@ -95,8 +95,8 @@ bool bridge_port(const GpnpuProgram *program, bool is_output, unsigned index,
                  GpnpuNamedShape *port) {
     const GArray *ports = is_output ? program->outputs : program->inputs;
     if (index < ports->len)
-        *port = (GpnpuNamedShape){g_array_index(ports, GpnpuPort, index).name,
-                                  g_array_index(ports, GpnpuPort, index).shape};
+        *port = (GpnpuNamedShape){.name = g_array_index(ports, GpnpuPort, index).name,
+                                  .shape = g_array_index(ports, GpnpuPort, index).shape};
     return index < ports->len;
 }
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 from samples import copy_source, noise, write_wav
-from support import CommandTest, capped
+from support import SHARED, CommandTest, capped, require_shared
 
 
 class SmallHost(CommandTest):
@@ -33,3 +33,14 @@ class SmallHost(CommandTest):
         words = "decode", "x.npy", "--samples", 100 << 20, "-o", "out.npy"
         self.refused(*words, naming="gpnpu: out of memory", preexec_fn=capped())
         self.assertEqual((self.folder / "out.npy").read_text(), "earlier")
+
+    def test_a_small_model_compiles_in_300_megabytes_or_ends_cleanly(self):
+        require_shared()
+        mnist = SHARED / "models/mnist"
+        words = "compile", mnist / "model.onnx", "--calibrate", mnist, "-o", "p.elf"
+        process = self.start(*words, preexec_fn=capped(300000 << 10))
+        said = process.communicate(timeout=120)[1]
+        if process.returncode != 0:
+            self.assertEqual(process.returncode, 1, said)
+            self.assertRegex(said, r"^gpnpu: .*memory.*\n$")
+        self.assertEqual((self.folder / "p.elf").exists(), process.returncode == 0)

@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -70,6 +71,21 @@ class Slips(DetectorTest):
                 f"{EVAL} --machine machine.ini --scores machine.ini",
             ]
         )
+
+    def test_no_output_replaces_a_file_of_another_kind(self):
+        shutil.copy(self.folder / "model.onnx", self.folder / "other.onnx")
+        shutil.copy(sys.executable, self.folder / "tool")
+        (self.folder / "link.elf").symlink_to("other.onnx")
+        self.write("settings.json", '{"threads": 4}')
+        self.write("mine.s", "li a7, 93\necall\n")
+        writers = [f"{COMPILE} -o", f"{COMPILE} -o p.elf --save-ranges", "disasm p.elf -o"]
+        writers += ["asm mine.s -o", "decode clips --samples 64 -o"]
+        victims = ["other.onnx", "tool", "link.elf", "settings.json", "mine.s"]
+        self.check_refused(f"{writer} {victim}" for writer in writers for victim in victims)
+        for index, writer in enumerate(writers):
+            self.write(f"own{index}", "")
+            for _ in range(2):
+                self.gpnpu(*writer.split(), f"own{index}")
 
     def test_no_output_replaces_a_model_s_external_weights(self):
         write_split_model(self.folder, noise(64))
@@ -238,12 +254,15 @@ class Accidents(DetectorTest):
         return [line.split() for line in lines]
 
     def test_a_full_disk_leaves_the_earlier_file(self):
-        fill = "echo earlier > disk/file; head -c 2M /dev/zero > disk/filler 2> /dev/null"
+        fill = "cp earlier disk/file; head -c 2M /dev/zero > disk/filler 2> /dev/null"
         for words in self.writers():
             with self.subTest(words):
+                self.gpnpu(*words, "earlier")
                 self.on_a_small_disk([*words, "disk/file"], before=fill)
-                self.assertEqual((self.folder / "kept/file").read_text(), "earlier\n")
+                kept = self.folder / "kept/file"
+                self.assertEqual(kept.read_bytes(), (self.folder / "earlier").read_bytes())
                 self.assertEqual(len(list(self.folder.glob("kept/*"))), 2)
+                (self.folder / "earlier").unlink()
 
     def test_a_file_size_limit_leaves_the_earlier_program(self):
         def limit_files():
