@@ -115,9 +115,9 @@ EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.i
 pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/compose.h \
     compiler/include/gpnpu/kernel.h compiler/include/gpnpu/model.h isa/include/gpnpu/assembly.h \
     isa/include/gpnpu/base.h isa/include/gpnpu/machine.h isa/include/gpnpu/program.h \
-    programs/jobs/include/gpnpu/jobs.h programs/jobs/include/gpnpu/lowering.h \
-    programs/jobs/include/gpnpu/studies.h sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h \
-    traces/include/gpnpu/text.h
+    isa/include/gpnpu/technology.h programs/jobs/include/gpnpu/jobs.h \
+    programs/jobs/include/gpnpu/lowering.h programs/jobs/include/gpnpu/studies.h \
+    sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h traces/include/gpnpu/text.h
 
 library_sources = \
     isa/allocate.c isa/allocate.h isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c \

@@ -223,7 +223,8 @@ static bool read_program(Reader *reader, GError **error) {
         return false;
     read_region_names(reader);
     read_symbols(reader);
-    if (reader->version < GPNPU_PROGRAM_FORMAT_VERSION)
+    if (reader->version < GPNPU_PROGRAM_FORMAT_VERSION &&
+        find_section(reader, PROGRAM_METADATA_SECTION))
         reader->program->stored_hash =
             g_compute_checksum_for_data(G_CHECKSUM_SHA256, reader->bytes, reader->size);
     /* Naming decodes all the code, so code past the limit goes straight to its refusal. */

@@ -48,7 +48,9 @@ START_TEST(qc_n_has_the_published_resources) {
         .energy_register = 1,
         .energy_lrm = 3,
         .energy_ocm = 70,
-        .energy_external = 225.ocm_banks = 16,
+        .energy_external = 225,
+        .ocm_banks = 16,
+        .function_cycles = 33,
     };
     GpnpuMachine machine = gpnpu_machine_default();
     ck_assert(machine_equal(&machine, &expected));

@@ -8,6 +8,7 @@
 #include <gpnpu/base.h>
 #include <gpnpu/machine.h>
 #include <gpnpu/program.h>
+#include <gpnpu/technology.h>
 
 /* What an instruction waits for, beyond the cycles for which it holds the pipeline itself. */
 typedef enum {
@@ -76,6 +77,10 @@ typedef struct {
 } GpnpuCounters;
 
 int64_t gpnpu_counters_total_cycles(const GpnpuCounters *counters);
+/* The energy of what was counted, on one core or summed over several, with the leakage of each
+ * core for its cycles. The machine is the one that ran. */
+GpnpuEnergy gpnpu_counters_energy(const GpnpuCounters *counters, const GpnpuTechnology *technology,
+                                  const GpnpuMachine *machine);
 
 /* One core's time in one region. A core is in region 0 until it enters another. */
 typedef struct {
@@ -160,10 +165,12 @@ typedef struct {
 void gpnpu_run_free(GpnpuRun *run);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuRun, gpnpu_run_free)
 
-/* Both engines, and all back ends, give the same results and counters. */
+/* All engines and back ends give the same results. The fast engine estimates the conflicts for
+ * banks, and with ocm_banks = ideal has exactly the counters of the stepping one. */
 typedef enum {
     GPNPU_ENGINE_FAST,
     GPNPU_ENGINE_STEPPING, /* every unit, one cycle at a time: the oracle for the fast one */
+    GPNPU_ENGINE_RTL,      /* the hardware's own description, where it has been built */
 } GpnpuEngine;
 
 typedef enum {
@@ -189,6 +196,33 @@ typedef struct {
     int64_t cycles;      /* until the next one's turn, so with its stalls */
     int64_t stall_cycles[GPNPU_STALL_COUNT];
 } GpnpuTraceEvent;
+
+typedef enum {
+    GPNPU_PLACE_X,
+    GPNPU_PLACE_V,
+    GPNPU_PLACE_PREDICATE,
+    GPNPU_PLACE_LRM,
+    GPNPU_PLACE_OCM,
+} GpnpuPlace;
+
+typedef struct {
+    GpnpuPlace place;
+    int pe;           /* -1 for the scalar core */
+    uint32_t address; /* a register's number, an offset in LRM or an address in OCM */
+    int bytes;        /* 1, 2 or 4 */
+    uint32_t value;   /* of those bytes; a predicate is 0 or 1 */
+} GpnpuWrite;
+
+/* An entry of the commit log: an instruction and what it wrote, the scalar core's writes first and
+ * then PE by PE. A comparison lists every PE's predicate. What a transfer moves is not listed. */
+typedef struct {
+    int core, region;
+    uint32_t address;
+    const char *text; /* its disassembly */
+    int64_t cycle;    /* in which it issued */
+    int write_count;
+    const GpnpuWrite *writes;
+} GpnpuCommit;
 
 /* More than this in one transfer, or in one call to print, is a fault. */
 enum { GPNPU_MAX_TRANSFER_BYTES = 1 << 30, GPNPU_MAX_PRINT_BYTES = 1 << 16 };
@@ -217,10 +251,14 @@ typedef struct {
 
     /* Receives what the program prints, which may be any bytes. */
     void (*print)(void *user, const char *bytes, size_t length);
-    void *user; /* for `trace` and `print` */
+    void *user; /* for `trace`, `print` and `commit` */
 
     /* Hears the cycles so far, as stage "simulate", every 2^18 cycles of a core, and may cancel. */
     const GpnpuObserver *observer;
+
+    /* Hears of every instruction, in each core's order. The entry lasts only for the call. */
+    void (*commit)(void *user, const GpnpuCommit *commit);
+    bool lockstep; /* with GPNPU_ENGINE_RTL, stop at the first write that differs from ours */
 } GpnpuRunOptions;
 
 typedef struct GpnpuSimulator GpnpuSimulator;
@@ -242,6 +280,22 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuSimulator, gpnpu_simulator_free)
  * and the run has as many sets of outputs. */
 GpnpuRun *gpnpu_simulator_run(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
                               int input_count, const GpnpuRunOptions *options, GError **error);
+
+/* The same run in stretches. Starting leaves it before its first instruction; whatever the options
+ * point to must last until it is finished. Starting or running again abandons it. */
+bool gpnpu_simulator_start(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
+                           int input_count, const GpnpuRunOptions *options, GError **error);
+/* Goes on until `instructions` more have ended, on all cores together, or `cycles` more have
+ * passed, or the run is over; 0 sets no limit. The fast engine stops only between instructions, so
+ * may pass the cycle. The stepping one stops only between cycles, so on several cores may pass the
+ * count. False after a fault. */
+bool gpnpu_simulator_advance(GpnpuSimulator *simulator, int64_t instructions, int64_t cycles,
+                             GError **error);
+/* How far the foremost core has come. */
+int64_t gpnpu_simulator_cycle(const GpnpuSimulator *simulator);
+bool gpnpu_simulator_has_exited(const GpnpuSimulator *simulator);
+/* Runs whatever is left, and gives what gpnpu_simulator_run would have. */
+GpnpuRun *gpnpu_simulator_finish(GpnpuSimulator *simulator, GError **error);
 
 /* A run under GDB's remote protocol, stopped before its first instruction. Cores are threads. */
 typedef struct GpnpuDebugger GpnpuDebugger;
