@@ -124,8 +124,9 @@ library_sources = \
     isa/disassemble.c isa/elf_read.c isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h \
     isa/file.c isa/form.h isa/instruction.h isa/integer.h isa/machine.c isa/machine.h \
     isa/machine_file.c isa/metadata.c isa/metadata.h isa/mnemonics.c isa/operands.c isa/parser.c \
-    isa/parser.h isa/program.c isa/program.h isa/program_check.c isa/table.c isa/table.h \
-    isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
+    isa/parser.h isa/program.c isa/program.h isa/program_check.c isa/settings.c isa/settings.h \
+    isa/table.c isa/table.h isa/technology.c isa/technology.h isa/technology_file.c isa/text.c \
+    isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
     sim/array.c sim/code.c sim/code.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h sim/engine.h \
     sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c \
     sim/link.h sim/memory.c sim/memory.h sim/ports.c sim/ports.h sim/profile.c sim/profile.h \
@@ -237,7 +238,7 @@ command_sources = \
     programs/gpnpu/spread.h programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
 
 dist_presets_DATA = isa/presets/qc-n-slow.ini isa/presets/qc-n.ini isa/presets/qc-p.ini \
-    isa/presets/qc-u.ini
+    isa/presets/qc-u.ini isa/presets/technology-45nm.ini
 
 dist_queries_DATA = traces/queries/cores.sql traces/queries/dma-efficiency.sql \
     traces/queries/dma-waits.sql traces/queries/drift.sql traces/queries/energy.sql \
@@ -275,7 +276,7 @@ tests_graph_check_SOURCES = tests/graph/build.c tests/graph/main.c tests/graph/p
 
 tests_isa_check_SOURCES = tests/isa/arithmetic.c tests/isa/assembly.c tests/isa/encoding.c \
     tests/isa/file.c tests/isa/machine.c tests/isa/main.c tests/isa/manual.c tests/isa/program.c \
-    tests/isa/suites.h tests/isa/timing.c
+    tests/isa/suites.h tests/isa/technology.c tests/isa/timing.c
 
 tests_jobs_check_SOURCES = tests/jobs/compose.c tests/jobs/job.c tests/jobs/main.c \
     tests/jobs/npy.c tests/jobs/protocol.c tests/jobs/queue.c tests/jobs/suites.h

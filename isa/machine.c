@@ -3,6 +3,7 @@
  * of them exactly. */
 #include "isa/machine.h"
 
+#include "isa/settings.h"
 #include "isa/words.h"
 
 #include <math.h>
@@ -112,19 +113,8 @@ bool machine_key_is_structural(int key) {
     return keys[key].structural;
 }
 
-char *machine_trim(const char *text) {
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    GString *plain = g_string_new("");
-    for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
-        gunichar letter = g_utf8_get_char(next);
-        if (!g_unichar_iszerowidth(letter) || g_unichar_ismark(letter))
-            g_string_append_unichar(plain, g_unichar_isspace(letter) ? ' ' : letter);
-    }
-    return g_strstrip(g_string_free(plain, FALSE));
-}
-
 int gpnpu_machine_key_find(const char *name, GError **error) {
-    g_autofree char *wanted = g_strdelimit(machine_trim(name), "-", '_');
+    g_autofree char *wanted = g_strdelimit(settings_trim(name), "-", '_');
     const char *names[KEY_COUNT + 1] = {0};
     for (int key = 0; key < KEY_COUNT; key++) {
         if (g_ascii_strcasecmp(wanted, keys[key].name) == 0)
@@ -239,7 +229,7 @@ bool gpnpu_machine_set(GpnpuMachine *machine, const char *key, const char *value
     int index = gpnpu_machine_key_find(key, error);
     if (index < 0)
         return false;
-    g_autofree char *text = machine_trim(value);
+    g_autofree char *text = settings_trim(value);
     GpnpuMachine changed = *machine;
     bool *is_set = set_flag(&changed, index);
     bool automatic = is_set && g_ascii_strcasecmp(text, "auto") == 0;

@@ -8,10 +8,6 @@
 
 enum { MACHINE_MAX_BANKS = 64 };
 
-/* Text without the blanks around it. Pasted text brings no-break and zero-width spaces, which
- * become plain ones or go. The caller frees it. */
-char *machine_trim(const char *text);
-
 /* Like gpnpu_machine_set, but also takes the keys `preset` and `name`. */
 bool machine_file_apply(GpnpuMachine *machine, const char *key, const char *value, GError **error);
 

@@ -3,6 +3,7 @@
 #include "isa/machine.h"
 
 #include "isa/embed.h"
+#include "isa/settings.h"
 
 #include <ini.h>
 
@@ -18,53 +19,7 @@ static const struct {
                {"qc-p", machine_preset_qc_p},
                {"qc-u", machine_preset_qc_u}};
 
-enum { PRESET_COUNT = G_N_ELEMENTS(presets), MAX_SETTINGS = 256, MAX_NAME_BYTES = 48 };
-
-typedef struct {
-    char *key, *value;
-    int line;
-} Setting;
-
-typedef struct {
-    char *rest;            /* of the text; NULL after its last line */
-    int line;              /* the last that was read, from 1 */
-    bool line_is_too_long; /* for inih's buffer; reading stopped there */
-    GArray *settings;
-} Reader;
-
-static void clear_setting(void *pointer) {
-    Setting *setting = pointer;
-    g_free(setting->key);
-    g_free(setting->value);
-}
-
-/* inih takes an indented line to continue the value above, and `#` only at the start of a line, so
- * it gets lines without indentation and comments. */
-static char *next_line(char *buffer, int size, void *user) {
-    Reader *reader = user;
-    char *line = strsep(&reader->rest, "\n");
-    if (!line)
-        return NULL;
-    reader->line++;
-    line[strcspn(line, "#;")] = '\0';
-    g_autofree char *trimmed = machine_trim(line);
-    /* inih wants room for a line ending too. */
-    reader->line_is_too_long = g_strlcpy(buffer, trimmed, (size_t)size) + 3 > (size_t)size;
-    return reader->line_is_too_long ? NULL : buffer;
-}
-
-static int gather(void *user, G_GNUC_UNUSED const char *section, const char *key,
-                  const char *value) {
-    Reader *reader = user;
-    if (reader->settings->len == MAX_SETTINGS)
-        return false;
-    size_t length = strlen(value);
-    bool quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
-    Setting setting = {g_strdelimit(g_ascii_strdown(key, -1), "-", '_'),
-                       quoted ? g_strndup(value + 1, length - 2) : g_strdup(value), reader->line};
-    g_array_append_val(reader->settings, setting);
-    return true;
-}
+enum { PRESET_COUNT = G_N_ELEMENTS(presets), MAX_NAME_BYTES = 48 };
 
 /* Keeps to what a machine file and a terminal can both carry. */
 static void set_name(GpnpuMachine *machine, const char *name) {
@@ -155,36 +110,16 @@ static bool apply_setting(GpnpuMachine *machine, const Setting *settings, size_t
     return true;
 }
 
-static bool read_settings(GArray *settings, const char *text, size_t size, const char *origin,
-                          GError **error) {
-    if (size > GPNPU_MACHINE_MAX_FILE_BYTES)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: is over the limit of 1 MB", origin);
-    g_autofree char *lines = gpnpu_text_decode(text, size, origin, error);
-    if (!lines)
-        return false;
-    Reader reader = {.rest = lines, .settings = settings};
-    int bad_line = ini_parse_stream(next_line, &reader, gather, &reader);
-    if (settings->len == MAX_SETTINGS)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: has far more settings than there are keys",
-                          origin);
-    if (bad_line)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s:%d: expected KEY = VALUE", origin,
-                          bad_line);
-    if (reader.line_is_too_long)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s:%d: the line is too long", origin,
-                          reader.line);
-    /* Whoever names a file means another machine, and would take qc-n's cycles for that one's. */
-    return settings->len ||
-           gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                      "%s: sets no key; for the default machine, write 'preset = qc-n'", origin);
-}
-
 bool gpnpu_machine_parse(GpnpuMachine *machine, const char *text, size_t size, const char *origin,
                          GError **error) {
-    g_autoptr(GArray) settings = g_array_new(FALSE, FALSE, sizeof(Setting));
-    g_array_set_clear_func(settings, clear_setting);
-    if (!read_settings(settings, text, size, origin, error))
+    g_autoptr(GArray) settings = settings_parse(text, size, origin, error);
+    if (!settings)
         return false;
+    /* Whoever names a file means another machine, and would take qc-n's cycles for that one's. */
+    if (!settings->len)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "%s: sets no key; for the default machine, write 'preset = qc-n'",
+                          origin);
 
     GpnpuMachine result = gpnpu_machine_default();
     g_array_sort(settings, compare_stages);

@@ -30,3 +30,24 @@ int64_t gpnpu_counters_total_cycles(const GpnpuCounters *counters) {
         total += counters->cycles[category];
     return total;
 }
+
+GpnpuEnergy gpnpu_counters_energy(const GpnpuCounters *counters, const GpnpuTechnology *technology,
+                                  const GpnpuMachine *machine) {
+    int64_t array_operations = counters->mix[GPNPU_MIX_ALU] + counters->mix[GPNPU_MIX_NEIGHBOUR];
+    GpnpuActivity activity = {
+        .core_cycles = (double)gpnpu_counters_total_cycles(counters),
+        .instructions = (double)counters->instructions,
+        .narrow_products = (double)counters->narrow_products,
+        .alu_operations = (double)array_operations * gpnpu_machine_pes(machine) +
+                          (double)counters->mix[GPNPU_MIX_SCALAR],
+        .multiplier_cycles = (double)counters->multiplier_cycles,
+        .register_bytes = (double)counters->register_bytes,
+        .lrm_read_bytes = (double)counters->lrm_read_bytes,
+        .lrm_write_bytes = (double)counters->lrm_write_bytes,
+        .ocm_read_bytes = (double)counters->ocm_read_bytes,
+        .ocm_write_bytes = (double)counters->ocm_write_bytes,
+        .external_bytes = (double)(counters->external_read_bytes + counters->external_write_bytes +
+                                   counters->fetch_bytes),
+    };
+    return gpnpu_technology_energy(technology, machine, &activity);
+}

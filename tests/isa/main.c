@@ -43,5 +43,5 @@ void assert_round_trip(const GpnpuProgram *program) {
 
 int main(void) {
     return SUPPORT_RUN(arithmetic_suite, assembly_suite, encoding_suite, file_suite, machine_suite,
-                       manual_suite, program_suite, timing_suite);
+                       manual_suite, program_suite, technology_suite, timing_suite);
 }

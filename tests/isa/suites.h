@@ -15,6 +15,7 @@ Suite *file_suite(void);
 Suite *machine_suite(void);
 Suite *manual_suite(void);
 Suite *program_suite(void);
+Suite *technology_suite(void);
 Suite *timing_suite(void);
 
 /* Fails the test unless `text` assembles. */
