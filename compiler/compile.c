@@ -154,6 +154,7 @@ static void label_program(GpnpuProgram *program, const GpnpuQuantised *quantised
     used.pins = (const char *const *)quantised->pins;
     program->options = switches_print(&used);
     program->source = g_filename_display_basename(quantised->model->name);
+    program->model_digest = g_strdup(gpnpu_model_digest(quantised->model));
     program->uncalibrated = quantised->uncalibrated;
     for (guint i = 0; i < program->inputs->len; i++)
         gpnpu_program_input(program, i)->frozen = g_strdup(quantised->model->frozen->pdata[i]);

@@ -55,6 +55,10 @@ void quantised_summarise(GpnpuQuantised *quantised) {
     }
 }
 
+const GpnpuModel *gpnpu_quantised_model(const GpnpuQuantised *quantised) {
+    return quantised->model;
+}
+
 const GArray *gpnpu_quantised_layers(const GpnpuQuantised *quantised) {
     return quantised->layers;
 }

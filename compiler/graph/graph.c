@@ -196,13 +196,14 @@ Graph *graph_copy(const Graph *graph) {
     for (guint i = 0; i < graph->outputs->len; i++) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
         graph_add_output(copy, output->name, graph_node(copy, output->node->index));
+        g_array_index(copy->outputs, GraphOutput, i).mask = output->mask;
     }
     copy->next_suffix = graph->next_suffix;
     return copy;
 }
 
 void graph_add_output(Graph *graph, const char *name, Node *node) {
-    GraphOutput output = {g_strdup(name), node};
+    GraphOutput output = {g_strdup(name), .node = node};
     g_array_append_val(graph->outputs, output);
     node->user_count++;
 }

@@ -130,6 +130,7 @@ struct Node {
         struct {
             float *data, *rest;
         };
+        float mask; /* OP_INPUT: the value by which it hides what it is added to, or 0 */
         View view;
         int axis;
         Padding padding;
@@ -146,17 +147,22 @@ struct Node {
     GpnpuFormat format;
     bool pinned; /* the model or the user chose the format */
     QuantisedWeights weights;
-    /* The noise that one element causes by an error of 1. It says what saturating costs. */
-    double sensitivity;
-    /* Of an input or an output's node: as in its GpnpuPort. The node's own values are those without
-     * the parts' gains and offsets. Owned. */
+    /* What saturating costs: n elements whose excesses have squares that add up to s cause a noise
+     * of s * sensitivity * (1 + n * coherence), as errors of one sign may pile up. */
+    double sensitivity, coherence;
+    bool harmless[2]; /* no reader can tell values beyond the format's low, or high, end from it */
+    /* As in a GpnpuPort: the node's values are the model's over their parts' gains. Owned. */
     int part_axis, part_count;
     GpnpuPart *parts;
+    bool mantissas; /* its rows lack the exponents that they share */
 };
 
 typedef struct {
     char *name;
     Node *node;
+    /* Unless 0, what the model has where the node has the infinity of that sign, and so where the
+     * program has that end of the format. */
+    float mask;
 } GraphOutput;
 
 typedef struct {

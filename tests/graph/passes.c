@@ -4,7 +4,7 @@
 #include "compiler/graph/build.h"
 #include "compiler/graph/reference.h"
 #include "compiler/graph/text.h"
-#include "compiler/onnx/onnx.h"
+#include "compiler/import/import.h"
 #include "compiler/passes/passes.h"
 
 #include <math.h>
@@ -47,10 +47,10 @@ START_TEST(both_exports_of_the_detector_end_alike) {
         support_shared_path(_i ? "asvspoof/lcnn_conv.onnx" : "asvspoof/lcnn_stft.onnx");
     if (!path)
         return;
-    g_autoptr(OnnxModel) model = onnx_model_load(path, NULL);
-    OnnxBinding binding = {.shape = SHAPE(1, 63840)};
+    g_autoptr(ModelFile) model = model_file_load(path, NULL);
+    InputBinding binding = {.shape = SHAPE(1, 63840)};
     g_autoptr(Graph) graph =
-        onnx_import(model, &(OnnxOptions){.bindings = &binding, .binding_count = 1}, NULL);
+        import_graph(model, &(ImportOptions){.bindings = &binding, .binding_count = 1}, NULL);
     optimise(graph);
     g_autofree char *text = graph_print(graph, PRINT_BRIEF);
     ck_assert_contains(text, "1x400x320 = concat");

@@ -33,6 +33,12 @@ typedef struct {
 /* Every pass, in the order that they run, as an array of GpnpuPass that the caller frees. */
 GArray *gpnpu_compiler_passes(void);
 
+/* What an input's kind of file can bring, whatever the calibration data shows. */
+typedef struct {
+    bool audio;       /* of any depth and loudness */
+    double low, high; /* of a picture's pixels; both 0 where they are not known */
+} GpnpuInputKind;
+
 /* The lists of strings end with NULL, or are NULL. */
 typedef struct {
     GpnpuPrecision precision;
@@ -56,6 +62,7 @@ typedef struct {
     /* How far below each output's signal GPNPU_PRECISION_AUTO keeps the noise, whatever that costs.
      * 0 for the default. */
     double target_snr_db;
+    const GpnpuInputKind *input_kinds; /* one for each input, or NULL */
 } GpnpuCompileOptions;
 
 /* Optimises the graph, calibrates it and picks every format. None of that depends on the machine.
@@ -64,6 +71,9 @@ GpnpuQuantised *gpnpu_quantise(const GpnpuModel *model, const GpnpuCompileOption
                                GError **error);
 void gpnpu_quantised_free(GpnpuQuantised *quantised);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuQuantised, gpnpu_quantised_free)
+
+/* The model that it was made from. */
+const GpnpuModel *gpnpu_quantised_model(const GpnpuQuantised *quantised);
 
 /* Plans memory and writes the code. Of the options it reads the switches, the dumps, the core mode
  * and the observer. */
