@@ -149,14 +149,19 @@ library_sources = \
     compiler/graph/reference.c compiler/graph/reference.h compiler/graph/statement.c \
     compiler/graph/statement.h compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c \
     compiler/graph/view.h \
-    compiler/import/arena.c compiler/import/arena.h compiler/import/call.c compiler/import/call.h \
+    compiler/import/arena.c compiler/import/arena.h compiler/import/arrange.c \
+    compiler/import/arrange.h compiler/import/call.c compiler/import/call.h \
     compiler/import/custom.c compiler/import/custom.h compiler/import/digest.c \
-    compiler/import/element.c compiler/import/element.h compiler/import/file.c \
-    compiler/import/file.h compiler/import/freeze.c compiler/import/import.c \
-    compiler/import/import.h compiler/import/mask.c compiler/import/order.c \
-    compiler/import/order.h compiler/import/value.c compiler/import/value.h \
-    compiler/import/value_math.c compiler/import/value_move.c compiler/import/walk.c \
-    compiler/import/walk.h \
+    compiler/import/element.c compiler/import/element.h compiler/import/elementwise.c \
+    compiler/import/elementwise.h compiler/import/file.c compiler/import/file.h \
+    compiler/import/freeze.c compiler/import/import.c compiler/import/import.h \
+    compiler/import/index.c compiler/import/index.h compiler/import/mask.c compiler/import/order.c \
+    compiler/import/order.h compiler/import/recurrent.c compiler/import/recurrent.h \
+    compiler/import/reduce.c compiler/import/reduce.h compiler/import/resample.c \
+    compiler/import/resample.h compiler/import/scaling.c compiler/import/scaling.h \
+    compiler/import/value.c compiler/import/value.h compiler/import/value_math.c \
+    compiler/import/value_move.c compiler/import/walk.c compiler/import/walk.h \
+    compiler/import/window.c compiler/import/window.h \
     compiler/import/onnx/onnx.h compiler/import/onnx/operators.c compiler/import/onnx/read.h \
     compiler/import/onnx/read_model.c compiler/import/onnx/read_tensor.c \
     compiler/import/onnx/rewrite.h compiler/import/onnx/rewrite_einsum.c \

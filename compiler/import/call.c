@@ -44,6 +44,15 @@ float call_input_real(const Call *call, int index) {
     return value_reals(single_number(call, index))[0];
 }
 
+GpnpuShape call_input_shape(const Call *call, int index) {
+    const Value *input = call_input(call, index);
+    const int64_t *extents = value_integers(input);
+    GpnpuShape shape = {0};
+    for (int64_t axis = 0; axis < value_elements(input); axis++)
+        importer_append_axis(call->importer, &shape, extents[axis]);
+    return shape;
+}
+
 bool call_wants(const Call *call, int output) {
     return output < call->output_count && call->wanted[output];
 }
@@ -143,10 +152,6 @@ unsigned call_axis_set(const Call *call, Integers list, int rank) {
     for (int index = call_axes(call, list, rank, axes); index-- > 0;)
         set |= 1U << axes[index];
     return set;
-}
-
-unsigned axis_range(int first, int end) {
-    return (1U << end) - (1U << first);
 }
 
 bool operator_has_attribute(const Operator *row, const char *name) {

@@ -20,10 +20,12 @@ typedef struct {
     const bool *wanted; /* whether anything reads each output */
 } Call;
 
+/* Returns the first output, and gives any others to call_set_output. */
+typedef Value *Rewrite(Call *call);
+
 struct Operator {
     const char *type;
-    /* Returns the first output, and gives any others to call_set_output. */
-    Value *(*rewrite)(Call *call);
+    Rewrite *rewrite;
     int variant;            /* tells apart the operators that share a rewrite */
     const char *attributes; /* all that it may have, with spaces between */
     const char *note;       /* for the manual */
@@ -42,6 +44,8 @@ Value *call_input_of_rank(const Call *call, int index, int least, int most);
 /* An input that must be one constant number. */
 int64_t call_input_integer(const Call *call, int index);
 float call_input_real(const Call *call, int index);
+/* An input that must be a constant list of extents. They are not checked. */
+GpnpuShape call_input_shape(const Call *call, int index);
 bool call_wants(const Call *call, int output);
 void call_set_output(Call *call, int output, Value *value);
 
@@ -75,7 +79,5 @@ int call_axis(const Call *call, int64_t axis, int rank);
 int call_axes(const Call *call, Integers list, int rank, int *axes);
 /* The same as bits. */
 unsigned call_axis_set(const Call *call, Integers list, int rank);
-/* The bits of the axes from `first` up to, but without, `end`. */
-unsigned axis_range(int first, int end);
 
 #endif

@@ -1,5 +1,6 @@
 /* The import from end to end: give the inputs their shapes, walk the nodes, check the result. Where
  * the walk finds that an input has to be frozen, it all starts again with that input a constant. */
+#include "compiler/import/elementwise.h"
 #include "compiler/import/walk.h"
 
 #include <gpnpu/program.h>
@@ -132,7 +133,12 @@ static Value *frozen_input(Attempt *attempt, const Declaration *input, const Gpn
             arena_printf(importer->arena,
                          "input '%s' must be known when compiling, so it is fixed at %s",
                          input->port.name, numbers));
-    Value *value = value_from_reals(importer, shape, example->data);
+    int64_t *integers = importer_scratch(importer, elements, sizeof(int64_t));
+    for (int64_t index = 0; index < elements; index++)
+        integers[index] = value_saturate(gpnpu_tensor_get(example, index));
+    Value *value = element_info(input->type)->integral
+                       ? value_from_integers(importer, shape, integers)
+                       : value_from_reals(importer, shape, example->data);
     value->type = input->type;
     return value;
 }
@@ -235,7 +241,7 @@ static void attempt_import(void *argument) {
         if (value_elements(outputs[index]) == 0)
             IMPORT_UNSUPPORTED(importer, "output '%s' has no elements", name);
         graph_set_origin(importer->graph, name, outputs[index]->planes[PLANE_VALUE]->source);
-        graph_add_output(importer->graph, name, value_node(outputs[index]));
+        graph_add_output(importer->graph, name, value_node(value_settle(outputs[index])));
     }
     graph_set_origin(importer->graph, "node", "");
     graph_tidy(importer->graph);

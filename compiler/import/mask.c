@@ -2,7 +2,7 @@
  * or near enough, perhaps before it scales them, and no fixed-point format holds that beside the
  * scores. So the nodes that made the scores are taken apart again, into where the mask is and what
  * is left without it, and the hidden scores are put just far enough below the others. */
-#include "compiler/import/call.h"
+#include "compiler/import/value.h"
 
 /* Masks in use are -10,000 and lower. */
 static const double MASK_THRESHOLD = -9000;

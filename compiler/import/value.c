@@ -1,6 +1,7 @@
 /* Makes values and reads them, and keeps the count of memory that holds an import to its limits. */
 #include "compiler/import/value.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 /* The builders cannot fail, so the host is asked beforehand for what they will take. */
@@ -79,22 +80,27 @@ Value *value_from_reals(Importer *importer, const GpnpuShape *shape, const float
     return value_new(importer, graph_constant(importer->graph, shape, reals), ELEMENT_FLOAT);
 }
 
+static int32_t plane_share(int64_t integer, int plane) {
+    int64_t nearest = CLAMP(integer, INT32_MIN, INT32_MAX);
+    uint64_t excess = (uint64_t)(integer - nearest);
+    return (int32_t)(plane == PLANE_VALUE        ? (uint64_t)nearest
+                     : plane == PLANE_EXCESS_LOW ? excess
+                                                 : excess >> 32);
+}
+
 Value *value_from_integers(Importer *importer, const GpnpuShape *shape, const int64_t *integers) {
     Value value = {.importer = importer, .type = ELEMENT_INT64, .shape = *shape};
-    bool inexact = true;
-    for (int plane = PLANE_VALUE; plane <= PLANE_LAST_REST && inexact; plane++) {
+    bool exceeds = false;
+    for (int plane = PLANE_VALUE; plane <= (exceeds ? PLANE_EXCESS_HIGH : PLANE_VALUE); plane++) {
         importer_reserve(importer, shape, true);
         int64_t elements = gpnpu_shape_elements(shape);
-        float *data = g_new(float, (size_t)MAX(elements, 1));
-        inexact = false;
+        int32_t *shares = g_new(int32_t, (size_t)elements);
         for (int64_t index = 0; index < elements; index++) {
-            long double rest = (long double)integers[index];
-            for (int earlier = PLANE_VALUE; earlier < plane; earlier++)
-                rest -= (float)rest;
-            data[index] = (float)rest;
-            inexact |= data[index] != rest;
+            shares[index] = plane_share(integers[index], plane);
+            exceeds |= shares[index] != integers[index];
         }
-        value.planes[plane] = graph_constant_take(importer->graph, shape, data);
+        value.planes[plane] = graph_integers(importer->graph, shape, shares);
+        g_free(shares);
     }
     return value_copy(&value);
 }
@@ -122,7 +128,13 @@ Value *value_from_tensor(Importer *importer, const StoredTensor *tensor) {
 
 Value *value_fill(Importer *importer, const GpnpuShape *shape, ElementType type, double number) {
     importer_reserve(importer, shape, false);
-    return value_new(importer, graph_fill(importer->graph, shape, (float)number), type);
+    if (!element_info(type)->integral || !(fabs(number) > 0x1p24))
+        return value_new(importer, graph_fill(importer->graph, shape, (float)number), type);
+    const ElementInfo *info = element_info(type);
+    int64_t whole = CLAMP(value_saturate(number), info->low, info->high);
+    Value *exact = value_from_integers(importer, SHAPE_SCALAR, &whole);
+    exact->type = type;
+    return value_broadcast(exact, shape);
 }
 
 Value *value_scalar(Importer *importer, ElementType type, double number) {
@@ -159,7 +171,7 @@ bool value_is_constant(const Value *value) {
 }
 
 bool value_is_uniform(const Value *value, float *number) {
-    return value_elements(value) > 0 && !value->planes[PLANE_REST] &&
+    return value_elements(value) > 0 && !value->planes[PLANE_EXCESS_LOW] &&
            node_is_uniform(value->planes[PLANE_VALUE], number);
 }
 
@@ -173,7 +185,18 @@ GpnpuFormat value_exact_format(ElementType type) {
                          .high = (int32_t)info->high};
 }
 
+static void refuse_excess(const Value *value) {
+    const int64_t *integers = value_integers(value);
+    for (int64_t index = 0; index < value_elements(value); index++)
+        if (integers[index] < INT32_MIN || integers[index] > INT32_MAX)
+            IMPORT_UNSUPPORTED(value->importer,
+                               "%" PRId64 " is needed at run time, where integers have 32 bits",
+                               integers[index]);
+}
+
 Node *value_node(const Value *value) {
+    if (value->planes[PLANE_EXCESS_LOW])
+        refuse_excess(value);
     Node *node = value->planes[PLANE_VALUE];
     if (value->encoding.scale == 0)
         return node;
@@ -185,36 +208,59 @@ Node *value_node(const Value *value) {
     return graph_quantise(graph, node, &exact);
 }
 
-static float *plane_numbers(const Value *value, int plane) {
+/* Checks that a list of the value's numbers can be had, and counts its memory. */
+static void prepare_list(const Value *value) {
     Importer *importer = value->importer;
     if (!value_is_constant(value)) {
         importer->unknown = value->planes[PLANE_VALUE];
         IMPORT_UNSUPPORTED(importer, "'%s' must be known when compiling, but depends on the input",
                            importer->unknown->name);
     }
-    if (value_elements(value) == 0)
-        return arena_allocate(importer->arena, sizeof(float));
     importer_reserve(importer, &value->shape, true);
     importer->constant_bytes += value_elements(value) * (int64_t)sizeof(float);
-    return arena_keep(importer->arena, node_values(value->planes[plane]), g_free);
 }
 
 float *value_reals(const Value *value) {
-    return plane_numbers(value, PLANE_VALUE);
+    prepare_list(value);
+    if (value_elements(value) == 0)
+        return arena_allocate(value->importer->arena, sizeof(float));
+    float *reals =
+        arena_keep(value->importer->arena, node_values(value->planes[PLANE_VALUE]), g_free);
+    const int64_t *large = value->planes[PLANE_EXCESS_LOW] ? value_integers(value) : NULL;
+    for (int64_t index = 0; large && index < value_elements(value); index++)
+        reals[index] = (float)large[index];
+    return reals;
+}
+
+static void add_plane(const Value *value, int plane, int64_t *integers) {
+    g_autofree int32_t *shares = node_integers(value->planes[plane]);
+    for (int64_t index = 0; index < value_elements(value); index++) {
+        uint64_t bits = (uint32_t)shares[index];
+        bits = plane == PLANE_VALUE        ? (uint64_t)shares[index]
+               : plane == PLANE_EXCESS_LOW ? bits
+                                           : bits << 32;
+        integers[index] = (int64_t)((uint64_t)integers[index] + bits);
+    }
 }
 
 int64_t *value_integers(const Value *value) {
-    const float *first = value_reals(value);
-    const float *rest = value->planes[PLANE_REST] ? plane_numbers(value, PLANE_REST) : NULL;
-    const float *last =
-        value->planes[PLANE_LAST_REST] ? plane_numbers(value, PLANE_LAST_REST) : NULL;
+    prepare_list(value);
     int64_t elements = value_elements(value);
     int64_t *integers = importer_scratch(value->importer, elements, sizeof(int64_t));
-    for (int64_t index = 0; index < elements; index++) {
-        long double sum = (long double)first[index] + (rest ? rest[index] : 0);
-        integers[index] = value_saturate(sum + (last ? last[index] : 0));
-    }
+    const float *reals = value_is_integral(value) ? NULL : value_reals(value);
+    for (int64_t index = 0; reals && index < elements; index++)
+        integers[index] = value_saturate(reals[index]);
+    for (int plane = PLANE_VALUE; !reals && elements > 0 && plane <= PLANE_EXCESS_HIGH; plane++)
+        if (value->planes[plane])
+            add_plane(value, plane, integers);
     return integers;
+}
+
+Value *value_excess(const Value *value) {
+    int64_t *signs = value_integers(value);
+    for (int64_t index = 0; index < value_elements(value); index++)
+        signs[index] = (signs[index] > INT32_MAX) - (signs[index] < INT32_MIN);
+    return value_from_integers(value->importer, &value->shape, signs);
 }
 
 int64_t value_saturate(long double number) {

@@ -1,7 +1,7 @@
 /* A tensor of the model while it is imported, and the algebra in which operators are rewritten.
  *
  * A value is a node of the graph with what the model knows and the graph does not: the element
- * type, integers too large for a float, and how the model quantised it. Unlike the builders of
+ * type, integers beyond int32, and how the model quantised it. Unlike the builders of
  * build.h, these functions take a model's numbers unchecked: on a mismatch of shapes, or past a
  * limit, they give up through the arena. Values never change, and axes count from 0. */
 #ifndef COMPILER_IMPORT_VALUE_H
@@ -23,10 +23,10 @@ typedef struct {
 /* Whatever only moves elements moves all of a value's planes alike. All but the first are
  * constants, and NULL where they would be zero. */
 enum {
-    PLANE_VALUE,
-    PLANE_REST,      /* what a float misses of a large integer */
-    PLANE_LAST_REST, /* and what two floats miss: three hold any int64 */
-    PLANE_STEP,      /* of dequantised weights: the scale that each is a whole multiple of */
+    PLANE_VALUE,      /* an integer beyond int32 has the nearest int32 here, */
+    PLANE_EXCESS_LOW, /* and the two halves of the difference here */
+    PLANE_EXCESS_HIGH,
+    PLANE_STEP, /* of dequantised weights: the scale that each is a whole multiple of */
     PLANE_COUNT
 };
 
@@ -38,6 +38,7 @@ typedef struct {
     /* Where this has a scale, the value is the integers that encode the node's real numbers. They
      * are computed only on demand, so quantising and dequantising leaves just the rounding. */
     GpnpuFormat encoding;
+    bool awaits_rounding; /* was cast to float16 and only moved since: see value_settle */
 } Value;
 
 /* The model is wrong, or right but beyond us. */
@@ -74,11 +75,13 @@ int64_t value_span(const Value *value, int first, int end);
 bool value_is_integral(const Value *value);
 bool value_is_constant(const Value *value);
 bool value_is_uniform(const Value *value, float *number);
-/* The node that holds the numbers as the model sees them. */
+/* The node that holds the numbers as the model sees them. Gives up on an integer beyond int32. */
 Node *value_node(const Value *value);
 /* These two give up unless the value is constant. */
 float *value_reals(const Value *value);
 int64_t *value_integers(const Value *value);
+/* For a constant of integers: 1 where it is above int32, -1 where below, and else 0. */
+Value *value_excess(const Value *value);
 /* The int64 nearest to `number` on the side of 0. */
 int64_t value_saturate(long double number);
 /* The format that stores each number of a type of at most 16 bits as itself. */
@@ -110,6 +113,7 @@ Value *value_take(const Value *value, int axis, const int64_t *indices, int64_t 
 
 /* value_math.c. Arithmetic on integers gives integers, exact for constants. */
 
+/* Keeps the numbers but for their fractions, even where the type does not hold them. */
 Value *value_cast(const Value *value, ElementType type);
 Value *value_unary(MapFunction function, const Value *x);
 Value *value_binary(MapFunction function, const Value *x, const Value *y);
@@ -122,6 +126,8 @@ Value *value_ramp(Importer *importer, int axis, int rank, int64_t count, int64_t
 Value *value_select(const Value *condition, const Value *chosen, const Value *otherwise);
 Value *value_not(const Value *condition);
 Value *value_reciprocal(const Value *x);
+/* The bits of the axes from `first` up to, but without, `end`. */
+unsigned axis_range(int first, int end);
 /* Bit a of `axes` stands for axis a, which stays with extent 1. */
 Value *value_reduce(Reduction reduction, const Value *value, unsigned axes);
 Value *value_mean(const Value *value, unsigned axes);

@@ -1,5 +1,5 @@
-/* Arithmetic on values. The graph's builders fold constants in floats, which would spoil large
- * shapes and the "to the end" of a slice, so constant integers are computed here instead. */
+/* Arithmetic on values. The graph's integers end at int32, which would spoil the "to the end" of a
+ * slice, so constant integers are computed here instead. */
 #include "compiler/graph/functions.h"
 #include "compiler/import/value.h"
 
@@ -16,7 +16,8 @@ static int64_t exact_map(MapFunction function, long double x, long double y, lon
     case MAP_ADD: return value_saturate(x + y);
     case MAP_SUB: return value_saturate(x - y);
     case MAP_MUL: return value_saturate(x * y);
-    case MAP_DIV: return value_saturate((x - fmodl(x, y)) / y);
+    case MAP_QUOTIENT: return value_saturate((x - fmodl(x, y)) / y);
+    case MAP_REMAINDER: return value_saturate(fmodl(x, y));
     case MAP_POW: return value_saturate(y < 0 ? powl(x, y) : roundl(powl(x, y)));
     case MAP_MIN: return (int64_t)MIN(x, y);
     case MAP_MAX: return (int64_t)MAX(x, y);
@@ -37,7 +38,7 @@ static Value *fold_exactly(MapFunction function, const Value *const *inputs,
         numbers[input] =
             inputs[input] ? value_integers(value_broadcast(inputs[input], shape)) : result;
     for (int64_t index = 0; index < elements; index++) {
-        if (function == MAP_DIV && numbers[1][index] == 0)
+        if ((function == MAP_QUOTIENT || function == MAP_REMAINDER) && numbers[1][index] == 0)
             IMPORT_INVALID(importer, "it divides an integer by zero");
         result[index] = exact_map(function, (long double)numbers[0][index],
                                   (long double)numbers[1][index], (long double)numbers[2][index]);
@@ -45,16 +46,9 @@ static Value *fold_exactly(MapFunction function, const Value *const *inputs,
     return value_from_integers(importer, shape, result);
 }
 
-/* The device divides and raises approximately, and a result just short of a whole number must not
- * be cut down to the one below. So the dividend moves half a step away from 0, and a power is
- * rounded. */
+/* The device raises approximately, and a result just short of a whole number must not be cut down
+ * to the one below. So a power is rounded. */
 static Node *integer_map(Graph *graph, MapFunction function, Node *const *nodes) {
-    if (function == MAP_DIV) {
-        Node *sign = graph_with_scalar(graph, MAP_MIN,
-                                       graph_with_scalar(graph, MAP_MAX, nodes[0], -0.5F), 0.5F);
-        Node *dividend = graph_binary(graph, MAP_ADD, nodes[0], sign);
-        return graph_unary(graph, MAP_TRUNCATE, graph_binary(graph, MAP_DIV, dividend, nodes[1]));
-    }
     Node *node = graph_map(graph, function, nodes[0], nodes[1], nodes[2]);
     if (node->integral)
         return node;
@@ -68,6 +62,27 @@ static ElementType map_type(MapFunction function, const Value *const *inputs) {
     g_assert(data[0]);
     return data[1] && value_is_integral(data[0]) && !value_is_integral(data[1]) ? data[1]->type
                                                                                 : data[0]->type;
+}
+
+static Value *nearest_int32(const Value *value) {
+    return value_new(value->importer, value->planes[PLANE_VALUE], value->type);
+}
+
+/* A constant beyond int32 may still bound, or be compared with, integers at run time. `side` is its
+ * place among the two operands. NULL where the result would itself be beyond int32. */
+static Value *map_with_excess(MapFunction function, const Value *const *inputs, int side) {
+    const Value *operands[] = {inputs[0], inputs[1]};
+    operands[side] = nearest_int32(inputs[side]);
+    Value *signs = value_excess(inputs[side]);
+    const Value *signs_alone[2];
+    signs_alone[side] = signs;
+    signs_alone[1 - side] = value_scalar(signs->importer, signs->type, 0);
+    Value *outcome = value_binary(function, signs_alone[0], signs_alone[1]);
+    Value *result = value_binary(function, operands[0], operands[1]);
+    if (function == MAP_LESS || function == MAP_EQUAL)
+        return value_select(signs, outcome, result);
+    float number;
+    return value_is_uniform(outcome, &number) && number == 0 ? result : NULL;
 }
 
 static Value *map(MapFunction function, const Value *x, const Value *y, const Value *z) {
@@ -89,10 +104,20 @@ static Value *map(MapFunction function, const Value *x, const Value *y, const Va
     ElementType type = map_type(function, inputs);
     if (gpnpu_shape_elements(&shape) == 0)
         return value_fill(importer, &shape, type, 0);
+    if (integral && function == MAP_DIV)
+        function = MAP_QUOTIENT;
     if (constant && integral) {
         Value *result = fold_exactly(function, inputs, &shape);
         result->type = type;
         return result;
+    }
+    bool orders =
+        function == MAP_MIN || function == MAP_MAX || function == MAP_LESS || function == MAP_EQUAL;
+    for (int side = 0; side < 2 && integral && orders && y && !z; side++) {
+        Value *result =
+            inputs[side]->planes[PLANE_EXCESS_LOW] ? map_with_excess(function, inputs, side) : NULL;
+        if (result)
+            return result;
     }
     Node *nodes[MAP_MAX_ARITY] = {value_node(x), y ? value_node(y) : NULL,
                                   z ? value_node(z) : NULL};
@@ -150,13 +175,24 @@ Value *value_cast(const Value *value, ElementType type) {
     if (type == ELEMENT_BOOL)
         return value_not(value_with(MAP_EQUAL, value, 0));
     bool integral = element_info(type)->integral;
-    Value *result = integral && !value_is_integral(value) && !value->planes[PLANE_VALUE]->integral
-                        ? value_unary(MAP_TRUNCATE, value)
-                        : value_copy(value);
-    result->planes[PLANE_VALUE] = value_node(result);
+    const Node *base = node_base(value->planes[PLANE_VALUE]);
+    Value *result = value_copy(value);
+    if (!value_is_constant(value)) {
+        if (integral && !base->integral && !value_is_integral(value))
+            result = value_unary(MAP_TRUNCATE, value);
+        result->planes[PLANE_VALUE] = value_node(result);
+    } else if (integral && !value_is_integral(value)) {
+        result = value_from_integers(value->importer, &value->shape, value_integers(value));
+    } else if (!integral && (base->rest || value->planes[PLANE_EXCESS_LOW])) {
+        result = value_from_reals(value->importer, &value->shape, value_reals(value));
+    }
     result->encoding = (GpnpuFormat){0};
     result->type = type;
     return result;
+}
+
+unsigned axis_range(int first, int end) {
+    return (1U << end) - (1U << first);
 }
 
 /* Halves each axis until one element is left, so that every step is an exact map. */
@@ -249,7 +285,7 @@ static Value *product_of(const Value *left, const Value *weights, const Value *b
         bias = value_broadcast(bias, SHAPE(shape->extents[shape->rank - 1]));
     Value *result = value_fill(importer, shape, left->type, 0);
     if (gpnpu_shape_elements(shape) > 0 && depth > 0) {
-        if (bias && value_is_constant(bias))
+        if (bias && value_is_constant(bias) && !value_is_integral(bias))
             product.bias = value_reals(g_steal_pointer(&bias));
         Node *node = (is_conv ? graph_conv : graph_matmul)(importer->graph, value_node(left),
                                                            value_node(weights), &product);

@@ -2,10 +2,7 @@
 #include "compiler/graph/view.h"
 #include "compiler/import/value.h"
 
-enum {
-    MAX_RUNS = 8,              /* with more, one gather costs less than a concat of slices */
-    MAX_GATHER_ROWS = 1 << 24, /* indices are floats in the graph */
-};
+enum { MAX_RUNS = 8 }; /* with more, one gather costs less than a concat of slices */
 
 static Value *view_planes(const Value *value, const GpnpuShape *shape, const View *view) {
     if (gpnpu_shape_elements(shape) == 0)
@@ -123,7 +120,7 @@ static Node *concat_plane(int axis, int64_t count, Value *const *parts, int plan
     int used = 0;
     for (int64_t index = 0; index < count; index++) {
         const Value *part = parts[index];
-        Node *node = decode ? value_node(part) : part->planes[plane];
+        Node *node = decode && plane == PLANE_VALUE ? value_node(part) : part->planes[plane];
         if (value_elements(part) > 0)
             nodes[used++] = node ? node : graph_fill(importer->graph, &part->shape, 0);
     }
@@ -143,6 +140,9 @@ Value *value_concat(int axis, int64_t count, Value *const *parts) {
     importer_reserve(result->importer, &result->shape, constant);
     if (value_elements(result) == 0)
         return value_fill(result->importer, &result->shape, result->type, 0);
+    for (int64_t index = 0; !constant && index < count; index++)
+        if (parts[index]->planes[PLANE_EXCESS_LOW])
+            value_node(parts[index]); /* gives up where one is beyond int32 */
     if (decode)
         result->encoding = (GpnpuFormat){0};
     for (int plane = 0; plane < PLANE_COUNT; plane++)
@@ -200,8 +200,10 @@ Value *value_gather(const Value *value, int axis, const Value *indices) {
     if (gpnpu_shape_elements(&shape) == 0)
         return value_fill(importer, &shape, value->type, 0);
     int64_t rows = value->shape.extents[axis];
-    if (rows == 0 || rows > MAX_GATHER_ROWS)
-        IMPORT_UNSUPPORTED(importer, "it must index from 1 to %d places", MAX_GATHER_ROWS);
+    if (rows == 0)
+        IMPORT_INVALID(importer, "it indexes an axis that has no elements");
+    if (!constant && value->planes[PLANE_EXCESS_LOW])
+        value_node(value); /* gives up where one is beyond int32 */
     int64_t outer = value_span(value, 0, axis);
     int64_t inner = value_span(value, axis + 1, value->shape.rank);
     int64_t count = value_elements(indices);

@@ -2,6 +2,7 @@
  * file; all three end as packed little-endian bytes of exactly the size that the shape asks for. */
 #include "compiler/import/onnx/read.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -204,6 +205,15 @@ static void read_lone_tensor(void *argument) {
     if (!lone->tensor->bytes)
         arena_give_up(arena, GPNPU_ERROR_INPUT, "not an ONNX tensor of numbers: its type is %s",
                       element_info(lone->tensor->type)->name);
+    const ElementInfo *info = element_info(lone->tensor->type);
+    int64_t elements = gpnpu_shape_elements(&lone->tensor->shape);
+    for (int64_t index = 0; info->high > INT32_MAX && index < elements; index++) {
+        int64_t integer = stored_integer(lone->tensor, index);
+        if (integer < INT32_MIN || integer > INT32_MAX)
+            arena_give_up(arena, GPNPU_ERROR_INPUT,
+                          "element %" PRId64 " is beyond int32, in which the device computes",
+                          index);
+    }
 }
 
 GpnpuTensor *onnx_tensor_parse(GBytes *bytes, const char *origin, char **name, GError **error) {
@@ -213,10 +223,14 @@ GpnpuTensor *onnx_tensor_parse(GBytes *bytes, const char *origin, char **name, G
         g_prefix_error(error, "%s: ", origin);
         return NULL;
     }
-    GpnpuTensor *tensor = gpnpu_tensor_new(&lone.tensor->shape);
+    bool integral = element_info(lone.tensor->type)->integral;
+    GpnpuTensor *tensor =
+        (integral ? gpnpu_tensor_new_integers : gpnpu_tensor_new)(&lone.tensor->shape);
     int64_t elements = gpnpu_shape_elements(&tensor->shape);
     for (int64_t index = 0; index < elements; index++)
-        tensor->data[index] = stored_real(lone.tensor, index);
+        gpnpu_tensor_set(tensor, index,
+                         integral ? (double)stored_integer(lone.tensor, index)
+                                  : stored_real(lone.tensor, index));
     if (name)
         *name = g_strdup(lone.tensor->name);
     return tensor;

@@ -1,39 +1,9 @@
-/* Pools. Each is a reduction over a view that shows every window of the padded image. */
-#include "compiler/graph/view.h"
+/* Pools. */
 #include "compiler/import/onnx/rewrite.h"
 
-#include <math.h>
-
-/* Reduces each window of a padded [N, spatial..., C]. */
-static Value *reduce_windows(Reduction reduction, const Value *image, const Window *window) {
-    Importer *importer = image->importer;
-    int last = image->shape.rank - 1;
-    GpnpuShape pooled = image->shape;
-    View view = view_dense(&image->shape);
-    for (int axis = 0; axis < window->rank; axis++)
-        pooled.extents[1 + axis] = window->output[axis];
-    GpnpuShape shape = pooled;
-    for (int axis = 0; axis < window->rank; axis++) {
-        importer_append_axis(importer, &shape, window->kernel[axis]);
-        view.strides[shape.rank - 1] = view.strides[1 + axis] * window->dilation[axis];
-        view.strides[1 + axis] *= window->stride[axis];
-    }
-    return value_reshape(
-        value_reduce(reduction, value_view(image, &shape, &view), axis_range(last + 1, shape.rank)),
-        &pooled);
-}
-
-static Value *pad_fully(const Value *image, const Window *window, float number) {
-    int64_t after[GPNPU_MAX_RANK] = {0};
-    for (int axis = 0; axis < window->rank; axis++)
-        after[axis] = window->after[axis] + window->overhang[axis];
-    return window_pad(image, window->before, after, number);
-}
-
-static Value *pool(Reduction reduction, const Value *x, const Window *window, float padding) {
+static Value *pool(Reduction reduction, const Value *x, const Window *window) {
     int last = x->shape.rank - 1;
-    Value *padded = pad_fully(value_move_axis(x, 1, last), window, padding);
-    return value_move_axis(reduce_windows(reduction, padded, window), last, 1);
+    return value_move_axis(window_pool(window, reduction, value_move_axis(x, 1, last)), last, 1);
 }
 
 static Value *add_ramp(const Value *sum, int axis, int rank, int64_t count, int64_t step) {
@@ -63,31 +33,19 @@ static Value *places_of_maxima(const Call *call, const Value *x, const Window *w
 static Value *rewrite_max_pool(Call *call) {
     Value *x = call_input(call, 0);
     Window window = window_of(call, x, NULL);
-    const ElementInfo *info = element_info(x->type);
-    float lowest = info->integral && info->bits <= 16 ? (float)info->low : -INFINITY;
     if (call_wants(call, 1))
-        call_set_output(
-            call, 1, places_of_maxima(call, x, &window, pool(REDUCE_ARGMAX, x, &window, lowest)));
-    return pool(REDUCE_MAX, x, &window, lowest);
+        call_set_output(call, 1,
+                        places_of_maxima(call, x, &window, pool(REDUCE_ARGMAX, x, &window)));
+    return pool(REDUCE_MAX, x, &window);
 }
 
-/* The divisors come from pooling an image of ones, which is constant and so folds. */
 static Value *rewrite_average_pool(Call *call) {
     Value *x = call_input(call, 0);
     Window window = window_of(call, x, NULL);
-    Value *sums = pool(REDUCE_SUM, x, &window, 0);
-    GpnpuShape counted = x->shape;
-    counted.extents[0] = counted.extents[1] = 1;
-    for (int axis = 0; call_integer(call, "count_include_pad", 0) && axis < window.rank; axis++) {
-        counted.extents[2 + axis] += window.before[axis] + window.after[axis];
-        window.before[axis] = window.after[axis] = 0;
-    }
-    Value *counts =
-        pool(REDUCE_SUM, value_fill(call->importer, &counted, ELEMENT_FLOAT, 1), &window, 0);
-    Value *shares = value_reciprocal(value_with(MAP_MAX, counts, 1));
-    float share;
-    return value_is_uniform(shares, &share) ? value_with(MAP_MUL, sums, share)
-                                            : value_multiply(sums, shares);
+    int last = x->shape.rank - 1;
+    Value *means = window_average(&window, value_move_axis(x, 1, last),
+                                  call_integer(call, "count_include_pad", 0));
+    return value_move_axis(means, last, 1);
 }
 
 static Value *rewrite_global_pool(Call *call) {

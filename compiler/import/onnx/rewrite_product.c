@@ -9,53 +9,8 @@ static Value *channels_last(const Value *image) {
     return value_move_axis(image, 1, image->shape.rank - 1);
 }
 
-typedef struct {
-    Window window;
-    int64_t groups;
-} Convolution;
-
-/* Convolves a padded [N, spatial..., C] along the window's axes from `first` on. */
-static Value *convolve(const Convolution *convolution, int first, const Value *image,
-                       const Value *weights, const Value *bias) {
-    const Window *window = &convolution->window;
-    int rank = window->rank - first;
-    if (rank <= 2) {
-        Product product = product_plain();
-        product.groups = convolution->groups;
-        for (int axis = 0; axis < rank; axis++) {
-            product.stride[2 - rank + axis] = window->stride[first + axis];
-            product.dilation[2 - rank + axis] = window->dilation[first + axis];
-        }
-        if (rank == 2)
-            return value_conv(image, weights, bias, product);
-        weights = value_unsqueeze(weights, 1);
-        return value_pick(value_conv(value_unsqueeze(image, 1), weights, bias, product), 1, 0);
-    }
-    /* With more axes, each plane of the kernel is a convolution of its own, over a larger batch. */
-    int64_t batch = image->shape.extents[0];
-    int64_t depth = window->output[first];
-    GpnpuShape planes = *SHAPE(batch * depth);
-    importer_append_axes(image->importer, &planes, &image->shape, 2, image->shape.rank);
-    Value *sum = NULL;
-    for (int64_t tap = 0; tap < window->kernel[first]; tap++) {
-        Value *read =
-            value_slice(image, 1, tap * window->dilation[first], depth, window->stride[first]);
-        Value *share = convolve(convolution, first + 1, value_reshape(read, &planes),
-                                value_pick(weights, 1, tap), sum ? NULL : bias);
-        sum = sum ? value_add(sum, share) : share;
-    }
-    g_assert(sum);
-    GpnpuShape shape = value_shape_replacing(sum, 0, SHAPE(batch, depth));
-    return value_reshape(sum, &shape);
-}
-
-/* Takes both operands channels-last, and returns the result channels-first. */
-static Value *pad_and_convolve(const Convolution *convolution, const Value *image,
-                               const Value *weights, const Value *bias) {
-    const Window *window = &convolution->window;
-    Value *result = convolve(convolution, 0, window_pad(image, window->before, window->after, 0),
-                             weights, bias);
-    return value_move_axis(result, result->shape.rank - 1, 1);
+static Value *channels_first(const Value *image) {
+    return value_move_axis(image, image->shape.rank - 1, 1);
 }
 
 static int64_t checked_groups(const Call *call, const Value *image, const Value *weights,
@@ -72,27 +27,17 @@ static int64_t checked_groups(const Call *call, const Value *image, const Value 
 
 Value *rewrite_conv_of(const Call *call, const Value *image, const Value *weights,
                        const Value *bias) {
-    Convolution convolution = {.window = window_of(call, image, weights)};
-    convolution.groups = checked_groups(call, image, weights, false);
+    Window window = window_of(call, image, weights);
+    int64_t groups = checked_groups(call, image, weights, false);
     weights = channels_last(weights);
-    return pad_and_convolve(&convolution, channels_last(image), weights, bias);
+    return channels_first(window_convolve(&window, channels_last(image), weights, bias, groups));
 }
 
 static Value *rewrite_conv(Call *call) {
     return rewrite_conv_of(call, call_input(call, 0), call_input(call, 1), call_optional(call, 2));
 }
 
-/* Puts `stride` - 1 zeros behind each index of an axis. */
-static Value *spread_out(const Value *image, int axis, int64_t stride) {
-    GpnpuShape shape = image->shape;
-    shape.extents[axis] *= stride;
-    int64_t before[GPNPU_MAX_RANK] = {0};
-    int64_t after[GPNPU_MAX_RANK] = {0};
-    after[axis + 1] = stride - 1;
-    return value_reshape(value_pad(value_unsqueeze(image, axis + 1), before, after, 0), &shape);
-}
-
-/* [C, O / groups, kernel...] becomes [O, reversed kernel..., C / groups]. */
+/* [C, O / groups, kernel...] becomes [O, kernel..., C / groups]. */
 static Value *turn_weights(const Value *weights, int64_t groups) {
     int rank = weights->shape.rank;
     int64_t inputs = weights->shape.extents[0] / groups;
@@ -102,25 +47,17 @@ static Value *turn_weights(const Value *weights, int64_t groups) {
     GpnpuShape shape = *SHAPE(groups * outputs);
     importer_append_axes(weights->importer, &shape, &weights->shape, 2, rank);
     importer_append_axis(weights->importer, &shape, inputs);
-    return value_reshape(value_move_axis(value_slice(grouped, 3, taps - 1, taps, -1), 1, 3),
-                         &shape);
+    return value_reshape(value_move_axis(grouped, 1, 3), &shape);
 }
 
 static Value *rewrite_conv_transpose(Call *call) {
     Value *image = call_input(call, 0);
     Value *weights = call_input(call, 1);
-    Convolution convolution = {.window = window_of_transposed(call, image, weights)};
-    convolution.groups = checked_groups(call, image, weights, true);
-    Window *window = &convolution.window;
-    image = channels_last(image);
-    for (int axis = 0; axis < window->rank; axis++) {
-        if (window->stride[axis] > 1)
-            image = spread_out(image, 1 + axis, window->stride[axis]);
-        window->after[axis] -= window->stride[axis] - 1;
-        window->stride[axis] = 1;
-    }
-    return pad_and_convolve(&convolution, image, turn_weights(weights, convolution.groups),
-                            call_optional(call, 2));
+    Window window = window_of_transposed(call, image, weights);
+    int64_t groups = checked_groups(call, image, weights, true);
+    weights = turn_weights(weights, groups);
+    return channels_first(window_convolve_transposed(&window, channels_last(image), weights,
+                                                     call_optional(call, 2), groups));
 }
 
 Value *rewrite_gemm_of(const Call *call, const Value *left, const Value *right, const Value *bias) {
@@ -170,11 +107,11 @@ static Value *activate_fused(const Call *call, Value *x) {
     float alpha = numbers && numbers->len > 0 ? g_array_index(numbers, float, 0) : NAN;
     float beta = numbers && numbers->len > 1 ? g_array_index(numbers, float, 1) : NAN;
     if (g_str_equal(name->text, "Clip"))
-        return rewrite_clamp(x, alpha, beta);
-    Activation activation = rewrite_default_activation(rewrite_activation_named(call, name->text));
+        return value_clamp(x, alpha, beta);
+    Activation activation = activation_default(rewrite_activation_named(call, name->text));
     activation.alpha = call_real(call, "activation_alpha", isnan(alpha) ? activation.alpha : alpha);
     activation.beta = call_real(call, "activation_beta", isnan(beta) ? activation.beta : beta);
-    return rewrite_activate(x, activation);
+    return value_activate(x, activation);
 }
 
 static Value *rewrite_fused_conv(Call *call) {

@@ -1,33 +1,8 @@
-/* Operators of models that are quantised already. The graph means real numbers, so each one is its
- * float operator between a dequantisation and a quantisation, and what is left of those is the
- * model's formats: pinned on OP_QUANTISE for activations, and as steps beside the weights. */
+/* Operators of models that are quantised already. */
 #include "compiler/import/onnx/rewrite.h"
 
-#include <math.h>
-
-/* The integer q means scale * (q - zero_point). Both broadcast against the tensor. */
-typedef struct {
-    Value *scale, *zero_point;
-} Scaling;
-
-/* Lines up a scale or zero point that is one number, a list along `axis`, or a tensor of blocks. */
 static Value *line_up(const Call *call, Value *parameter, const Value *x, int64_t axis) {
-    if (value_elements(parameter) == 1)
-        return value_reshape(parameter, SHAPE_SCALAR);
-    int64_t block = call_bounded(call, "block_size", call_integer(call, "block_size", 0), 0);
-    if (block == 0 && parameter->shape.rank > 1)
-        return parameter;
-    int along = call_axis(call, axis, x->shape.rank);
-    if (block == 0)
-        return value_align(parameter, along, x->shape.rank);
-    int64_t extent = x->shape.extents[along];
-    if (parameter->shape.rank != x->shape.rank ||
-        parameter->shape.extents[along] != (extent + block - 1) / block)
-        CALL_INVALID(call, "it needs a scale and zero point for each block");
-    int64_t *blocks = importer_scratch(call->importer, extent, sizeof(int64_t));
-    for (int64_t index = 0; index < extent; index++)
-        blocks[index] = index / block;
-    return value_take(parameter, along, blocks, extent);
+    return scaling_line_up(call, parameter, x, axis, call_integer(call, "block_size", 0));
 }
 
 /* From the inputs at two positions. A scale at NO_INPUT is 1, and a missing zero point 0. */
@@ -43,78 +18,18 @@ static Scaling scaling_at(const Call *call, int scale, int zero_point, const Val
     return scaling;
 }
 
-/* Whether the scaling is one of the device's formats, and which. */
-static bool as_format(Scaling scaling, ElementType type, GpnpuFormat *format) {
-    const ElementInfo *info = element_info(type);
-    float scale;
-    float zero_point;
-    if (!info->integral || info->bits > 16 || !value_is_uniform(scaling.scale, &scale) ||
-        !value_is_uniform(scaling.zero_point, &zero_point) || !isnormal(scale) || scale < 0 ||
-        !(zero_point >= (float)info->low && zero_point <= (float)info->high))
-        return false;
-    *format = value_exact_format(type);
-    format->scale = scale;
-    format->zero_point = (int32_t)zero_point;
-    return true;
-}
-
-static Value *pin(const Value *x, const GpnpuFormat *format) {
-    return value_new(x->importer, graph_quantise(x->importer->graph, value_node(x), format),
-                     x->type);
-}
-
-static Value *apply(MapFunction function, const Value *x, const Value *parameter) {
-    float number;
-    return value_is_uniform(parameter, &number)
-               ? value_with(function, x, number)
-               : value_broadcast(value_binary(function, x, parameter), &x->shape);
-}
-
-static Value *dequantise(const Value *x, Scaling scaling) {
-    GpnpuFormat format;
-    bool pinned = !value_is_constant(x) && as_format(scaling, x->type, &format);
-    if (pinned && format.scale == x->encoding.scale && format.zero_point == x->encoding.zero_point)
-        return value_new(x->importer, x->planes[PLANE_VALUE], ELEMENT_FLOAT);
-    Value *real = apply(MAP_MUL, apply(MAP_SUB, value_cast(x, ELEMENT_FLOAT), scaling.zero_point),
-                        scaling.scale);
-    if (value_is_constant(real) && value_is_constant(scaling.scale) &&
-        element_info(x->type)->bits <= 16)
-        real->planes[PLANE_STEP] = value_node(value_broadcast(scaling.scale, &real->shape));
-    return pinned ? pin(real, &format) : real;
-}
-
-static Value *quantise(const Value *x, Scaling scaling, ElementType type) {
-    const ElementInfo *info = element_info(type);
-    if (!info->integral || info->bits > 16)
-        IMPORT_UNSUPPORTED(x->importer, "quantising to %s is not supported", info->name);
-    GpnpuFormat format;
-    if (!value_is_constant(x) && as_format(scaling, type, &format)) {
-        Value *encoded = pin(x, &format);
-        encoded->type = type;
-        encoded->encoding = format;
-        return encoded;
-    }
-    Value *steps =
-        value_unary(MAP_ROUND, apply(MAP_DIV, value_cast(x, ELEMENT_FLOAT), scaling.scale));
-    Value *whole = apply(MAP_ADD, steps, scaling.zero_point);
-    format = value_exact_format(type);
-    whole = value_is_constant(whole) ? rewrite_clamp(whole, format.low, format.high)
-                                     : pin(whole, &format);
-    return value_cast(whole, type);
-}
-
 /* The input at `index`, with its scale and zero point right behind it. */
 static Value *real_input(const Call *call, int index, int64_t axis) {
     Value *x = call_input(call, index);
-    return dequantise(x, scaling_at(call, index + 1, index + 2, x, axis));
+    return value_dequantise(x, scaling_at(call, index + 1, index + 2, x, axis));
 }
 
 /* Quantises by the scale at `index` and the zero point behind it, whose type wins over `type`. */
 static Value *quantised_output(const Call *call, const Value *y, int index, int64_t axis,
                                ElementType type) {
     const Value *zero_point = call_optional(call, index + 1);
-    return quantise(y, scaling_at(call, index, index + 1, y, axis),
-                    zero_point ? zero_point->type : type);
+    return value_quantise(y, scaling_at(call, index, index + 1, y, axis),
+                          zero_point ? zero_point->type : type);
 }
 
 static Value *rewrite_quantise(Call *call) {
@@ -140,7 +55,7 @@ static Value *rewrite_dynamic_quantise(Call *call) {
         value_unary(MAP_ROUND, value_binary(MAP_DIV, value_unary(MAP_NEG, low), scale));
     call_set_output(call, 1, scale);
     call_set_output(call, 2, value_cast(zero_point, ELEMENT_UINT8));
-    return quantise(x, (Scaling){scale, zero_point}, ELEMENT_UINT8);
+    return value_quantise(x, (Scaling){scale, zero_point}, ELEMENT_UINT8);
 }
 
 /* An integer bias counts in the product of the scales, which are the second and fifth inputs. */
@@ -165,7 +80,7 @@ static Value *rewrite_linear_matmul(Call *call) {
 /* An operand of an integer product, less its zero point, which comes two inputs later. */
 static Value *centred_input(const Call *call, int index, int64_t axis) {
     Value *x = call_input(call, index);
-    return dequantise(x, scaling_at(call, NO_INPUT, index + 2, x, axis));
+    return value_dequantise(x, scaling_at(call, NO_INPUT, index + 2, x, axis));
 }
 
 static Value *rewrite_integer_conv(Call *call) {

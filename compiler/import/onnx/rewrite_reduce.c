@@ -1,39 +1,8 @@
 /* Reductions, and the operators built around one: softmax and the normalisations. */
 #include "compiler/import/onnx/rewrite.h"
 
-/* These go on from the values of Reduction, since an operator's variant is either. */
-enum { MEAN = REDUCE_COUNT, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
-
-static Value *square(const Value *x) {
-    return value_multiply(x, x);
-}
-
-static Value *sum(const Value *x, unsigned axes) {
-    return value_reduce(REDUCE_SUM, x, axes);
-}
-
-static Value *reduce(int kind, const Value *x, unsigned axes) {
-    switch (kind) {
-    case MEAN: return value_mean(x, axes);
-    case L1: return sum(value_unary(MAP_ABS, x), axes);
-    case L2: return value_unary(MAP_SQRT, sum(square(x), axes));
-    case SUM_SQUARE: return sum(square(x), axes);
-    case LOG_SUM: return value_unary(MAP_LOG, sum(x, axes));
-    case LOG_SUM_EXP: {
-        Value *greatest = value_reduce(REDUCE_MAX, x, axes);
-        Value *powers = value_unary(MAP_EXP, value_binary(MAP_SUB, x, greatest));
-        return value_add(value_unary(MAP_LOG, sum(powers, axes)), greatest);
-    }
-    default: return value_reduce((Reduction)kind, x, axes);
-    }
-}
-
 static Value *drop_unless_kept(const Call *call, Value *reduced, unsigned axes) {
-    GpnpuShape shape = {0};
-    for (int axis = 0; axis < reduced->shape.rank; axis++)
-        if (!(axes >> axis & 1) || call_integer(call, "keepdims", 1))
-            importer_append_axis(call->importer, &shape, reduced->shape.extents[axis]);
-    return value_reshape(reduced, &shape);
+    return call_integer(call, "keepdims", 1) ? reduced : value_drop_axes(reduced, axes);
 }
 
 static Value *rewrite_reduce(Call *call) {
@@ -41,43 +10,15 @@ static Value *rewrite_reduce(Call *call) {
     Integers list = call_integers(call, "axes", 1);
     unsigned all = call_integer(call, "noop_with_empty_axes", 0) ? 0 : axis_range(0, x->shape.rank);
     unsigned axes = list.count ? call_axis_set(call, list, x->shape.rank) : all;
-    return drop_unless_kept(call, reduce(call->row->variant, x, axes), axes);
+    return drop_unless_kept(call, value_summarise(call->row->variant, x, axes), axes);
 }
 
 static Value *rewrite_arg(Call *call) {
     Value *x = call_input(call, 0);
     int axis = call_axis(call, call_integer(call, "axis", 0), x->shape.rank);
-    int64_t extent = x->shape.extents[axis];
-    bool from_end = call_integer(call, "select_last_index", 0);
-    if (call->row->variant == REDUCE_MIN)
-        x = value_unary(MAP_NEG, x);
-    if (from_end)
-        x = value_slice(x, axis, extent - 1, extent, -1);
-    Value *found = value_reduce(REDUCE_ARGMAX, x, 1U << axis);
-    if (from_end)
-        found = value_with(MAP_ADD, value_unary(MAP_NEG, found), (double)extent - 1);
+    Value *found = value_find((Reduction)call->row->variant, x, axis,
+                              call_integer(call, "select_last_index", 0));
     return drop_unless_kept(call, found, 1U << axis);
-}
-
-/* Moves the elements `distance` places up an axis, or down it, with zeros behind them. */
-static Value *shift(const Value *x, int axis, int64_t distance) {
-    int64_t before[GPNPU_MAX_RANK] = {0};
-    int64_t after[GPNPU_MAX_RANK] = {0};
-    before[axis] = distance;
-    after[axis] = -distance;
-    return value_pad(x, before, after, 0);
-}
-
-/* Each round doubles how many elements a sum holds. */
-static Value *rewrite_running_sum(Call *call) {
-    Value *x = call_input(call, 0);
-    int axis = call_axis(call, call_input_integer(call, 1), x->shape.rank);
-    int64_t direction = call_integer(call, "reverse", 0) ? -1 : 1;
-    if (call_integer(call, "exclusive", 0))
-        x = shift(x, axis, direction);
-    for (int64_t held = 1; held < x->shape.extents[axis]; held *= 2)
-        x = value_add(x, shift(x, axis, direction * held));
-    return x;
 }
 
 static Value *rewrite_softmax(Call *call) {
@@ -87,30 +28,15 @@ static Value *rewrite_softmax(Call *call) {
     bool flattens = call->opset < 13;
     int axis = call_axis(call, call_integer(call, "axis", flattens ? 1 : -1), x->shape.rank);
     unsigned axes = axis_range(axis, flattens ? x->shape.rank : axis + 1);
-    if (!logarithmic)
-        x = value_soften_mask(x, axes);
-    Value *shifted = value_binary(MAP_SUB, x, value_reduce(REDUCE_MAX, x, axes));
-    Value *powers = value_unary(MAP_EXP, shifted);
-    Value *total = sum(powers, axes);
-    return logarithmic ? value_binary(MAP_SUB, shifted, value_unary(MAP_LOG, total))
-                       : value_binary(MAP_DIV, powers, total);
+    return value_softmax(x, axes, logarithmic);
 }
-
-typedef struct {
-    Value *mean, *variance, *deviation, *normalised;
-} Statistics;
 
 static Value *deviation_of(const Call *call, const Value *variance) {
     return value_unary(MAP_SQRT, value_with(MAP_ADD, variance, call_real(call, "epsilon", 1e-5F)));
 }
 
 static Statistics standardise(const Call *call, const Value *x, unsigned axes) {
-    Statistics statistics = {.mean = value_mean(x, axes)};
-    Value *centred = value_binary(MAP_SUB, x, statistics.mean);
-    statistics.variance = value_mean(square(centred), axes);
-    statistics.deviation = deviation_of(call, statistics.variance);
-    statistics.normalised = value_binary(MAP_DIV, centred, statistics.deviation);
-    return statistics;
+    return value_standardise(x, axes, call_real(call, "epsilon", 1e-5F));
 }
 
 /* An input with a number for each channel, lined up with the first input's channels. */
@@ -169,14 +95,12 @@ static Value *rewrite_group_norm(Call *call) {
 }
 
 static Value *rewrite_lp_norm(Call *call) {
-    static const double least_length = 1e-12; /* so that a vector of zeros stays one */
     Value *x = call_input(call, 0);
     int axis = call_axis(call, call_integer(call, "axis", -1), x->shape.rank);
     int64_t order = call_integer(call, "p", 2);
     if (order != 1 && order != 2)
         CALL_INVALID(call, "p must be 1 or 2");
-    Value *length = reduce(order == 1 ? L1 : L2, x, 1U << axis);
-    return value_binary(MAP_DIV, x, value_with(MAP_MAX, length, least_length));
+    return value_unit_length(order == 1 ? L1 : L2, x, axis, 1e-12);
 }
 
 static unsigned layer_axes(const Call *call) {
@@ -193,7 +117,7 @@ static Value *rewrite_layer_norm(Call *call) {
 
 static Value *rewrite_rms_norm(Call *call) {
     Value *x = call_input(call, 0);
-    Value *size = deviation_of(call, value_mean(square(x), layer_axes(call)));
+    Value *size = deviation_of(call, value_mean(value_square(x), layer_axes(call)));
     return scale_and_shift(value_binary(MAP_DIV, x, size), call_input(call, 1), NULL);
 }
 
