@@ -171,6 +171,14 @@ library_sources = \
     compiler/import/onnx/rewrite_reduce.c compiler/import/onnx/rewrite_resize.c \
     compiler/import/onnx/rewrite_shape.c compiler/import/onnx/rewrite_signal.c \
     compiler/import/onnx/window.c compiler/import/onnx/wire.c compiler/import/onnx/wire.h \
+    compiler/import/tflite/conversion.c compiler/import/tflite/flatbuffer.c \
+    compiler/import/tflite/flatbuffer.h compiler/import/tflite/operators.c \
+    compiler/import/tflite/read.h compiler/import/tflite/read_model.c \
+    compiler/import/tflite/read_sparse.c compiler/import/tflite/read_tensor.c \
+    compiler/import/tflite/rewrite.h compiler/import/tflite/rewrite_elementwise.c \
+    compiler/import/tflite/rewrite_index.c compiler/import/tflite/rewrite_layer.c \
+    compiler/import/tflite/rewrite_recurrent.c compiler/import/tflite/rewrite_reduce.c \
+    compiler/import/tflite/rewrite_shape.c compiler/import/tflite/tflite.h \
     compiler/kernels/curve.c compiler/kernels/curve.h compiler/kernels/custom.c \
     compiler/kernels/custom.h compiler/kernels/custom_arrays.c compiler/kernels/custom_body.c \
     compiler/kernels/custom_code.h compiler/kernels/custom_maths.c compiler/kernels/draft.c \

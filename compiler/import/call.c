@@ -154,7 +154,14 @@ unsigned call_axis_set(const Call *call, Integers list, int rank) {
     return set;
 }
 
+const Operator *operator_among(const Operator *rows, const char *type) {
+    for (const Operator *row = rows; row->type; row++)
+        if (g_str_equal(row->type, type))
+            return row;
+    return NULL;
+}
+
 bool operator_has_attribute(const Operator *row, const char *name) {
-    g_auto(GStrv) names = g_strsplit(row->attributes, " ", 0);
+    g_auto(GStrv) names = g_strsplit_set(row->attributes, " :", 0);
     return g_strv_contains((const char *const *)names, name);
 }

@@ -8,7 +8,9 @@
 #include "compiler/import/file.h"
 #include "compiler/import/value.h"
 
-typedef struct {
+typedef struct Visit Visit;
+
+struct Call {
     Importer *importer;
     const char *name; /* of the node, for messages */
     const Operator *row;
@@ -18,7 +20,9 @@ typedef struct {
     Value **inputs; /* NULL for one left out */
     Value **outputs;
     const bool *wanted; /* whether anything reads each output */
-} Call;
+    const Declaration **declared_inputs, **declared_outputs; /* NULL where the file has none */
+    Visit *visit;                                            /* the walk's own record of the node */
+};
 
 /* Returns the first output, and gives any others to call_set_output. */
 typedef Value *Rewrite(Call *call);
@@ -31,6 +35,8 @@ struct Operator {
     const char *note;       /* for the manual */
 };
 
+/* Searches a table that ends with an empty row. NULL where it has none of that type. */
+const Operator *operator_among(const Operator *rows, const char *type);
 bool operator_has_attribute(const Operator *row, const char *name);
 
 #define CALL_INVALID(call, ...) IMPORT_INVALID((call)->importer, __VA_ARGS__)
@@ -48,6 +54,11 @@ float call_input_real(const Call *call, int index);
 GpnpuShape call_input_shape(const Call *call, int index);
 bool call_wants(const Call *call, int output);
 void call_set_output(Call *call, int output, Value *value);
+
+/* Rewrites the graph in an attribute for these arguments, and returns its `result_count` results.
+ */
+Value **call_subgraph(const Call *call, const char *name, int argument_count,
+                      Value *const *arguments, int result_count);
 
 /* NULL where the node lacks it. */
 const Attribute *call_attribute(const Call *call, const char *name);

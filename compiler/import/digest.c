@@ -74,8 +74,20 @@ static void hash_declaration(GChecksum *sum, const void *item) {
     hash_integer(sum, declaration->type);
 }
 
+static void hash_quantisation(GChecksum *sum, const Declaration *declaration) {
+    const Quantisation *quantisation = &declaration->quantisation;
+    hash_declaration(sum, declaration);
+    hash_tensor(sum, quantisation->scales);
+    hash_optional(sum, quantisation->zero_points, hash_tensor);
+    hash_integer(sum, quantisation->axis);
+    hash_integer(sum, quantisation->block);
+}
+
 static void hash_graph(GChecksum *sum, const void *item) {
     const FileGraph *graph = item;
+    for (guint index = 0; index < graph->inner->len; index++)
+        if (((const Declaration *)graph->inner->pdata[index])->quantisation.scales)
+            hash_quantisation(sum, graph->inner->pdata[index]);
     hash_each(sum, graph->nodes, hash_node);
     hash_each(sum, graph->initialisers, hash_tensor);
     hash_each(sum, graph->outputs, hash_declaration);

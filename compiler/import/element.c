@@ -21,13 +21,16 @@ static const ElementInfo types[] = {
     [ELEMENT_UINT64] = {"uint64", 64, true, 0, INT64_MAX},
     [ELEMENT_INT64] = {"int64", 64, true, INT64_MIN, INT64_MAX},
     [ELEMENT_STRING] = {.name = "string"},
-    [14] = {.name = "complex64"},
-    [15] = {.name = "complex128"},
+    [ELEMENT_COMPLEX64] = {.name = "complex64"},
+    [ELEMENT_COMPLEX128] = {.name = "complex128"},
     [17] = {.name = "float8e4m3fn"},
     [18] = {.name = "float8e4m3fnuz"},
     [19] = {.name = "float8e5m2"},
     [20] = {.name = "float8e5m2fnuz"},
     [23] = {.name = "float4e2m1"},
+    [24] = {.name = "float8e8m0"},
+    [25] = {.name = "uint2"},
+    [26] = {.name = "int2"},
 };
 
 const ElementInfo *element_info(int64_t type) {

@@ -219,6 +219,7 @@ Activation activation_default(ActivationKind kind) {
     case ACTIVATION_LEAKY_RELU: return (Activation){kind, 0.01F, 0};
     case ACTIVATION_HARD_SIGMOID: return (Activation){kind, 0.2F, 0.5F};
     case ACTIVATION_SCALED_TANH: return (Activation){kind, 1, 1};
+    case ACTIVATION_CLIP: return (Activation){kind, -INFINITY, INFINITY};
     default: return (Activation){kind, 1, 0};
     }
 }
@@ -241,6 +242,7 @@ Value *value_activate(const Value *x, Activation activation) {
     case ACTIVATION_SCALED_TANH:
         return value_with(MAP_MUL, value_unary(MAP_TANH, value_with(MAP_MUL, x, beta)), alpha);
     case ACTIVATION_HARD_SIGMOID: return value_clamp(value_affine(x, alpha, beta), 0, 1);
+    case ACTIVATION_CLIP: return value_clamp(x, alpha, beta);
     default: return value_affine(x, alpha, beta);
     }
 }

@@ -2,6 +2,7 @@
 #include "compiler/import/file.h"
 
 #include "compiler/import/onnx/onnx.h"
+#include "compiler/import/tflite/tflite.h"
 
 GBytes *file_read_bytes(const char *path, GError **error) {
     /* A model is read more than once, and a pipe in its folder must not hold us for ever. */
@@ -10,6 +11,29 @@ GBytes *file_read_bytes(const char *path, GError **error) {
         return NULL;
     }
     return gpnpu_file_load(path, IMPORT_MAX_FILE_BYTES, error);
+}
+
+const char *file_text(Arena *arena, const uint8_t *bytes, int64_t length) {
+    if (length > IMPORT_MAX_NAME_BYTES)
+        arena_give_up(arena, GPNPU_ERROR_INPUT, "a name is longer than the limit of %d bytes",
+                      IMPORT_MAX_NAME_BYTES);
+    return arena_keep(arena, g_utf8_make_valid((const char *)bytes, length), g_free);
+}
+
+FileNode *file_node_new(Arena *arena, int *count) {
+    if (++*count > IMPORT_MAX_NODES)
+        arena_give_up(arena, GPNPU_ERROR_INPUT, "more than the limit of %d nodes",
+                      IMPORT_MAX_NODES);
+    FileNode *node = ARENA_NEW(arena, FileNode, 1);
+    *node = (FileNode){"", "", "", "", arena_list(arena), arena_list(arena), arena_list(arena)};
+    return node;
+}
+
+FileGraph *file_graph_new(Arena *arena) {
+    FileGraph *graph = ARENA_NEW(arena, FileGraph, 1);
+    *graph = (FileGraph){arena_list(arena), arena_list(arena), arena_list(arena), arena_list(arena),
+                         arena_list(arena)};
+    return graph;
 }
 
 static guint function_hash(const void *key) {
@@ -31,9 +55,13 @@ typedef struct {
     const char *folder;
 } Loading;
 
+/* The name counts too, so that a damaged file is described as what it was meant to be. */
 static void read_model(void *argument) {
     const Loading *loading = argument;
-    onnx_read_model(loading->model, loading->bytes, loading->folder);
+    if (tflite_is_model(loading->bytes) || g_str_has_suffix(loading->model->name, ".tflite"))
+        tflite_read_model(loading->model, loading->bytes);
+    else
+        onnx_read_model(loading->model, loading->bytes, loading->folder);
 }
 
 ModelFile *model_file_parse(GBytes *bytes, const char *name, const char *folder, GError **error) {

@@ -28,10 +28,19 @@ typedef struct {
     GPtrArray *attributes;
 } FileNode;
 
+/* An integer q means scale * (q - zero point). There is one of each for the whole tensor, for each
+ * index of `axis`, or for each `block` of indices along it. */
+typedef struct {
+    const StoredTensor *scales;      /* NULL where the integers mean themselves */
+    const StoredTensor *zero_points; /* NULL where they are 0 */
+    int64_t axis, block;
+} Quantisation;
+
 typedef struct {
     DeclaredPort port;
     ElementType type;                       /* undefined for a sequence, map or optional */
     const char *axis_names[GPNPU_MAX_RANK]; /* of the free axes that have one, or else NULL */
+    Quantisation quantisation;
 } Declaration;
 
 struct FileGraph {
@@ -51,19 +60,27 @@ typedef struct {
 } FileFunction;
 
 typedef struct Operator Operator;
+typedef struct Call Call;
+typedef struct Value Value;
 
 struct ModelFile {
     Arena *arena;
     const char *name;
     /* Among those of the file's format. NULL where there is none. */
     const Operator *(*find_operator)(const char *domain, const char *type);
-    const char *warning; /* for whoever imports it, or NULL */
+    Value *(*apply)(Call *call); /* runs the call's rewrite in the format's own way, or is NULL */
+    const char *warning;         /* for whoever imports it, or NULL */
     int64_t opset;
     const FileGraph *graph;
     GHashTable *functions;      /* a set of FileFunction, by domain, name and overload */
     GPtrArray *inputs;          /* the graph's, less its weights */
     GHashTable *external_files; /* GBytes, by real path */
 };
+
+/* For readers. Each gives up past its limit; `count` is that of the file's nodes so far. */
+const char *file_text(Arena *arena, const uint8_t *bytes, int64_t length);
+FileNode *file_node_new(Arena *arena, int *count);
+FileGraph *file_graph_new(Arena *arena);
 
 /* The whole of a regular file of at most IMPORT_MAX_FILE_BYTES. */
 GBytes *file_read_bytes(const char *path, GError **error);

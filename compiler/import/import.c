@@ -269,7 +269,8 @@ static Graph *import_once(const ModelFile *model, const ImportOptions *options, 
                  .model = model,
                  .options = options,
                  .bindings = arena_list(arena),
-                 .refusals = arena_list(arena)},
+                 .refusals = arena_list(arena),
+                 .weights = arena_table(arena, NULL, NULL)},
         .free_axes = arena_table(arena, g_str_hash, g_str_equal)};
     g_autoptr(GError) failure = NULL;
     bool finished = arena_attempt(arena, attempt_import, &attempt, &failure);

@@ -262,3 +262,11 @@ Value *rewrite_top_k(Call *call) {
     call_set_output(call, 1, indices);
     return value_index_elements(x, axis, indices);
 }
+
+Value *call_one_hot(const Call *call, const Value *indices) {
+    int rank = indices->shape.rank + 1;
+    int axis = call_axis(call, call_integer(call, "axis", -1), rank);
+    int64_t depth = call_bounded(call, "depth", call_input_integer(call, 1), 0);
+    Value *spread = value_unsqueeze(indices, axis);
+    return value_binary(MAP_EQUAL, spread, value_ramp(call->importer, axis, rank, depth, 1));
+}

@@ -28,6 +28,9 @@ Value *value_scatter(Value *x, int depth, const Value *positions, Value *updates
 Value *call_scatter(const Call *call, Value *x, const Value *indices, Value *updates,
                     Reduction reduction);
 
+/* 1 at each index, along a new "axis" whose extent is the second input. */
+Value *call_one_hot(const Call *call, const Value *indices);
+
 Rewrite rewrite_gather_nd, rewrite_top_k;
 
 #endif

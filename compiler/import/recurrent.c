@@ -34,12 +34,6 @@ static Value *clip(const Value *x, double bound) {
     return bound > 0 ? value_clamp(x, -bound, bound) : value_copy(x);
 }
 
-static Value *round_to(Value *x, Rounding rounding) {
-    if (!rounding.scaling.scale)
-        return x;
-    return value_dequantise(value_quantise(x, rounding.scaling, rounding.type), rounding.scaling);
-}
-
 /* With the usual activations a step adds less than 1 to the cell. */
 static bool may_clip_cell(const RecurrentLayer *layer) {
     float start;
@@ -56,7 +50,7 @@ static bool is_usual(const RecurrentLayer *layer) {
         return false;
     return value_is_constant(layer->weights) && !layer->peepholes && !layer->lengths &&
            layer->gate_clip == 0 && !layer->forgets_by_input && !layer->norm_gains &&
-           !layer->projection && !layer->cell_rounding.scaling.scale && !may_clip_cell(layer);
+           !layer->projection && !may_clip_cell(layer);
 }
 
 static Value *run_as_one_node(const RecurrentLayer *layer, RecurrentState *last) {
@@ -106,13 +100,13 @@ static RecurrentState lstm_step(const RecurrentLayer *layer, const Value *gates,
         activate(layer, 1, normalise(layer, recurrent_gates(layer, sums, 1, 3, 1), 3));
     Value *added = value_multiply(input, candidate);
     Value *cell = value_add(value_multiply(forget, state.cell), added);
-    cell = round_to(clip(cell, layer->cell_clip), layer->cell_rounding);
+    cell = value_round(clip(cell, layer->cell_clip), layer->cell_rounding);
     Value *output = lstm_gate(layer, sums, 1, cell);
     Value *hidden = value_multiply(output, value_activate(cell, layer->activations[2]));
     if (layer->projection)
         hidden = clip(value_linear(hidden, layer->projection, layer->projection_bias),
                       layer->projection_clip);
-    return (RecurrentState){round_to(hidden, layer->hidden_rounding), cell};
+    return (RecurrentState){value_round(hidden, layer->hidden_rounding), cell};
 }
 
 static RecurrentState gru_step(const RecurrentLayer *layer, const Value *gates,

@@ -12,12 +12,6 @@ typedef struct {
     Value *hidden, *cell; /* [B, P] and [B, H], where P is H unless there is a projection */
 } RecurrentState;
 
-/* How a quantised layer stores a state. Without a scale it is not rounded. */
-typedef struct {
-    Scaling scaling;
-    ElementType type;
-} Rounding;
-
 /* A layer that lacks a feature has NULL, 0 or false for it. */
 typedef struct {
     Cell cell;
@@ -40,7 +34,7 @@ typedef struct {
     Value *norm_gains, *norm_offsets;    /* [4 * H], for gates that are normalised */
     Value *projection, *projection_bias; /* [P, H] and [P] */
     float cell_clip, projection_clip;
-    Rounding hidden_rounding, cell_rounding;
+    Rounding hidden_rounding, cell_rounding; /* only where the steps are unrolled */
 } RecurrentLayer;
 
 int recurrent_activation_count(Cell cell);

@@ -85,3 +85,9 @@ Value *value_quantise(const Value *x, Scaling scaling, ElementType type) {
                                      : pin(whole, &format);
     return value_cast(whole, type);
 }
+
+Value *value_round(Value *x, Rounding rounding) {
+    if (!rounding.scaling.scale)
+        return x;
+    return value_dequantise(value_quantise(x, rounding.scaling, rounding.type), rounding.scaling);
+}

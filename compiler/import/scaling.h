@@ -16,4 +16,12 @@ Value *scaling_line_up(const Call *call, Value *parameter, const Value *x, int64
 Value *value_dequantise(const Value *x, Scaling scaling);
 Value *value_quantise(const Value *x, Scaling scaling, ElementType type);
 
+/* How a quantised operator stores something inside itself. Without a scale it is not rounded. */
+typedef struct {
+    Scaling scaling;
+    ElementType type;
+} Rounding;
+
+Value *value_round(Value *x, Rounding rounding);
+
 #endif

@@ -30,7 +30,7 @@ enum {
     PLANE_COUNT
 };
 
-typedef struct {
+typedef struct Value {
     Importer *importer;
     ElementType type;
     GpnpuShape shape;

@@ -19,12 +19,13 @@ struct Scope {
     GHashTable *wanted;
 };
 
-typedef struct {
+struct Visit {
     Scope *scope;
     const FileNode *node;
     bool inputs_known;
+    bool is_explained; /* where it fails, a node inside it has said why */
     Call call;
-} Visit;
+};
 
 /* What a function's input is bound to where the caller left it out. */
 static const Value left_out;
@@ -68,24 +69,44 @@ static Value *look_up(const Scope *scope, const char *name) {
         const StoredTensor *tensor = g_hash_table_lookup(scope->initialisers, name);
         if (!tensor)
             continue;
-        Value *value = value_from_tensor(importer, tensor);
+        Value *value = g_hash_table_lookup(scope->walk->weights, tensor);
+        if (value)
+            return value;
+        value = value_from_tensor(importer, tensor);
         graph_rename(importer->graph, value->planes[PLANE_VALUE], name);
-        g_hash_table_insert(scope->values, (char *)tensor->name, value);
+        g_hash_table_insert(scope->walk->weights, (void *)tensor, value);
         return value;
     }
     IMPORT_INVALID(importer, "'%s' is needed, but is no input, weight or result of a node", name);
 }
 
-static Value **walk_branch(const Visit *visit, const char *name) {
+static Value **walk_subgraph(const Visit *visit, const char *name, int argument_count,
+                             Value *const *arguments, int result_count) {
     const Attribute *attribute = call_attribute(&visit->call, name);
-    if (!attribute || !attribute->graph ||
-        attribute->graph->outputs->len != visit->node->outputs->len)
-        CALL_INVALID(&visit->call, "it needs a %s with as many outputs as its own", name);
+    const FileGraph *graph = attribute ? attribute->graph : NULL;
+    if (!graph || (int)graph->inputs->len != argument_count ||
+        (int)graph->outputs->len != result_count)
+        CALL_INVALID(&visit->call, "it needs a %s with %d inputs and %d outputs", name,
+                     argument_count, result_count);
     Scope scope = scope_new(visit->scope->walk, visit->scope->prefix, visit->scope->opset);
     scope.outer = visit->scope;
     scope.caller = visit->scope->caller;
-    return walk_graph(&scope, attribute->graph,
-                      file_output_names(visit->call.importer->arena, attribute->graph));
+    /* So that even an empty body cannot be repeated for ever. */
+    scope.walk->nodes_seen++;
+    scope.walk->names_seen += argument_count;
+    for (int index = 0; index < argument_count; index++) {
+        const Declaration *input = graph->inputs->pdata[index];
+        if (!arguments[index])
+            CALL_INVALID(&visit->call, "an input of its %s is missing", name);
+        g_hash_table_insert(scope.values, (char *)input->port.name, arguments[index]);
+    }
+    return walk_graph(&scope, graph, file_output_names(visit->call.importer->arena, graph));
+}
+
+/* The inputs behind the condition are the branch's own. */
+static Value **walk_branch(const Visit *visit, const char *name) {
+    const Call *call = &visit->call;
+    return walk_subgraph(visit, name, call->input_count - 1, call->inputs + 1, call->output_count);
 }
 
 static void set_origin(const Visit *visit) {
@@ -94,6 +115,21 @@ static void set_origin(const Visit *visit) {
                                     (const char *)visit->node->outputs->pdata[0]);
     graph_set_origin(visit->call.importer->graph, *stem ? stem : visit->call.name,
                      visit->call.name);
+}
+
+Value **call_subgraph(const Call *call, const char *name, int argument_count,
+                      Value *const *arguments, int result_count) {
+    Visit *visit = call->visit;
+    const Walk *walk = visit->scope->walk;
+    guint refused = walk->refusals->len;
+    Value **results = walk_subgraph(visit, name, argument_count, arguments, result_count);
+    visit->is_explained = walk->refusals->len > refused || walk->froze_input;
+    for (int index = 0; index < result_count; index++)
+        visit->is_explained |= !results[index];
+    if (visit->is_explained)
+        CALL_UNSUPPORTED(call, "its %s cannot be compiled", name);
+    set_origin(visit);
+    return results;
 }
 
 /* A condition that truly depends on the data has both branches computed, and picks. */
@@ -183,7 +219,8 @@ static void rewrite_operator(Visit *visit) {
         walk_if(visit);
         return;
     }
-    call->outputs[0] = call->row->rewrite(call);
+    Rewrite *apply = visit->scope->walk->model->apply;
+    call->outputs[0] = (apply ? apply : call->row->rewrite)(call);
     for (int index = 0; index < call->output_count; index++)
         if (call->wanted[index] && !call->outputs[index])
             CALL_UNSUPPORTED(call, "output %d is not supported", index + 1);
@@ -235,7 +272,9 @@ static void note_failure(Visit *visit, GError *error) {
     if (error->code != GPNPU_ERROR_UNSUPPORTED)
         arena_give_up(importer->arena, (GpnpuErrorCode)error->code, "%s", line);
     Node *unknown = g_steal_pointer(&importer->unknown);
-    if (!unknown || !(walk_follows_refusal(walk, unknown) || walk_freeze_inputs_of(walk, unknown)))
+    if (unknown && (walk_follows_refusal(walk, unknown) || walk_freeze_inputs_of(walk, unknown)))
+        visit->is_explained = true;
+    if (!visit->is_explained)
         g_ptr_array_add(walk->refusals, (char *)arena_printable(importer->arena, line));
     for (int index = 0; index < visit->call.output_count; index++)
         visit->call.outputs[index] = NULL;
@@ -259,6 +298,14 @@ static void bind_outputs(const Visit *visit, int first_new) {
     }
 }
 
+static const Declaration **declarations_of(const Scope *scope, const GPtrArray *names) {
+    const Declaration **found =
+        ARENA_NEW(scope->walk->importer.arena, const Declaration *, names->len);
+    for (guint index = 0; index < names->len; index++)
+        found[index] = g_hash_table_lookup(scope->declarations, names->pdata[index]);
+    return found;
+}
+
 static void visit_node(Scope *scope, const FileNode *node) {
     Importer *importer = &scope->walk->importer;
     Arena *arena = importer->arena;
@@ -279,7 +326,10 @@ static void visit_node(Scope *scope, const FileNode *node) {
                  .output_count = (int)node->outputs->len,
                  .inputs = ARENA_NEW(arena, Value *, node->inputs->len),
                  .outputs = ARENA_NEW(arena, Value *, node->outputs->len),
-                 .wanted = wanted},
+                 .wanted = wanted,
+                 .declared_inputs = declarations_of(scope, node->inputs),
+                 .declared_outputs = declarations_of(scope, node->outputs),
+                 .visit = &visit},
     };
     /* Names grow with each function that they are inside, and the walk keeps several copies. */
     importer->constant_bytes +=
@@ -301,7 +351,8 @@ static Value **walk_nodes(Scope *scope, const GPtrArray *nodes, const GPtrArray 
     walk->nodes_seen += nodes->len;
     walk->names_seen += order.names_seen;
     if (walk->nodes_seen > IMPORT_MAX_NODES || walk->names_seen > IMPORT_MAX_ENTRIES)
-        IMPORT_INVALID(importer, "its functions expand past the limit of %d nodes or %d names",
+        IMPORT_INVALID(importer,
+                       "its functions and loops expand past the limit of %d nodes or %d names",
                        IMPORT_MAX_NODES, IMPORT_MAX_ENTRIES);
     if (++walk->nesting > IMPORT_MAX_NESTING)
         IMPORT_INVALID(importer, "functions and branches nest deeper than the limit of %d",

@@ -13,6 +13,7 @@ typedef struct {
     GPtrArray *bindings;
     bool froze_input;    /* so that the import has to start again */
     GPtrArray *refusals; /* a line for each node that cannot be compiled */
+    GHashTable *weights; /* the Value of each StoredTensor that has been read */
     int nesting;
     int64_t nodes_seen, names_seen;
 } Walk;

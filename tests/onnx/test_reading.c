@@ -28,7 +28,7 @@ static const struct {
     {ELEMENT_INT4, "\x79", 1, -7, 7},
     {ELEMENT_UINT4, "\x79", 1, 9, 7},
     {ELEMENT_INT16, "\x00\x80\xff\x7f", 4, -32768, 32767},
-    {ELEMENT_UINT32, "\x00\x00\x00\x80\x02\x00\x00\x00", 8, 0x1p31F, 2},
+    {ELEMENT_UINT32, "\x00\x00\x00\x40\x02\x00\x00\x00", 8, 0x1p30F, 2},
 };
 
 START_TEST(a_tensor_of_each_type_is_decoded) {

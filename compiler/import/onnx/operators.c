@@ -20,12 +20,11 @@ static const struct {
 };
 
 const Operator *onnx_find_operator(const char *domain, const char *type) {
-    for (size_t family = 0; family < G_N_ELEMENTS(families); family++)
+    const Operator *row = NULL;
+    for (size_t family = 0; !row && family < G_N_ELEMENTS(families); family++)
         if (g_str_equal(families[family].domain, domain))
-            for (const Operator *row = families[family].rows; row->type; row++)
-                if (g_str_equal(row->type, type))
-                    return row;
-    return NULL;
+            row = operator_among(families[family].rows, type);
+    return row;
 }
 
 char *onnx_operator_manual(void) {

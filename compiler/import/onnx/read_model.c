@@ -142,12 +142,7 @@ static void add_attribute(OnnxReader *reader, GPtrArray *list, const WireField *
 }
 
 static FileNode *read_node(OnnxReader *reader, Wire message) {
-    Arena *arena = reader->arena;
-    if (++reader->node_count > IMPORT_MAX_NODES)
-        arena_give_up(arena, GPNPU_ERROR_INPUT, "more than the limit of %d nodes",
-                      IMPORT_MAX_NODES);
-    FileNode *node = ARENA_NEW(arena, FileNode, 1);
-    *node = (FileNode){"", "", "", "", arena_list(arena), arena_list(arena), arena_list(arena)};
+    FileNode *node = file_node_new(reader->arena, &reader->node_count);
     for (WireField field; wire_next_field(&message, &field);) {
         switch (field.number) {
         case NODE_INPUT: add_entry(reader, node->inputs, onnx_read_text(&field)); break;
@@ -213,9 +208,7 @@ static FileGraph *read_graph(OnnxReader *reader, Wire message) {
     if (++reader->nesting > IMPORT_MAX_NESTING)
         arena_give_up(arena, GPNPU_ERROR_INPUT, "its graphs nest deeper than the limit of %d",
                       IMPORT_MAX_NESTING);
-    FileGraph *graph = ARENA_NEW(arena, FileGraph, 1);
-    *graph = (FileGraph){arena_list(arena), arena_list(arena), arena_list(arena), arena_list(arena),
-                         arena_list(arena)};
+    FileGraph *graph = file_graph_new(arena);
     for (WireField field; wire_next_field(&message, &field);) {
         switch (field.number) {
         case GRAPH_NODE:

@@ -26,11 +26,7 @@ typedef struct {
 
 const char *onnx_read_text(const WireField *field) {
     Wire span = wire_span(field);
-    if (span.end - span.next > IMPORT_MAX_NAME_BYTES)
-        arena_give_up(span.arena, GPNPU_ERROR_INPUT, "a name is longer than the limit of %d bytes",
-                      IMPORT_MAX_NAME_BYTES);
-    return arena_keep(span.arena, g_utf8_make_valid((const char *)span.next, span.end - span.next),
-                      g_free);
+    return file_text(span.arena, span.next, span.end - span.next);
 }
 
 G_NORETURN static void reject(const OnnxReader *reader, const StoredTensor *tensor,

@@ -59,6 +59,7 @@ ActivationKind rewrite_activation_named(const Call *call, const char *name) {
         [ACTIVATION_AFFINE] = "Affine",
         [ACTIVATION_SCALED_TANH] = "ScaledTanh",
         [ACTIVATION_HARD_SIGMOID] = "HardSigmoid",
+        [ACTIVATION_CLIP] = "Clip",
     };
     for (int kind = 0; kind < ACTIVATION_COUNT; kind++)
         if (g_ascii_strcasecmp(names[kind], name) == 0)

@@ -40,13 +40,9 @@ static Value *rewrite_scatter_nd(Call *call) {
 
 static Value *rewrite_one_hot(Call *call) {
     Value *indices = value_cast(call_input(call, 0), ELEMENT_INT64);
-    int rank = indices->shape.rank + 1;
-    int axis = call_axis(call, call_integer(call, "axis", -1), rank);
     int64_t depth = call_bounded(call, "depth", call_input_integer(call, 1), 1);
+    Value *hot = call_one_hot(call, value_count_from_end(indices, depth));
     Value *off_and_on = value_reshape(call_input(call, 2), SHAPE(2));
-    Value *hot =
-        value_binary(MAP_EQUAL, value_unsqueeze(value_count_from_end(indices, depth), axis),
-                     value_ramp(call->importer, axis, rank, depth, 1));
     return value_select(hot, value_pick(off_and_on, 0, 1), value_pick(off_and_on, 0, 0));
 }
 

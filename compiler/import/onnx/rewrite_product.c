@@ -106,8 +106,6 @@ static Value *activate_fused(const Call *call, Value *x) {
     const GArray *numbers = list ? list->reals : NULL;
     float alpha = numbers && numbers->len > 0 ? g_array_index(numbers, float, 0) : NAN;
     float beta = numbers && numbers->len > 1 ? g_array_index(numbers, float, 1) : NAN;
-    if (g_str_equal(name->text, "Clip"))
-        return value_clamp(x, alpha, beta);
     Activation activation = activation_default(rewrite_activation_named(call, name->text));
     activation.alpha = call_real(call, "activation_alpha", isnan(alpha) ? activation.alpha : alpha);
     activation.beta = call_real(call, "activation_beta", isnan(beta) ? activation.beta : beta);
