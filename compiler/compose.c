@@ -1,4 +1,4 @@
-/* Composes one graph from several ONNX models.
+/* Composes one graph from several models.
  *
  * Each stage is imported on its own, at the shapes of its operands, and its nodes are then copied
  * behind theirs. No seam is left, so the passes fuse across stages as they do within one. A
@@ -7,6 +7,7 @@
 #include <gpnpu/compose.h>
 
 #include "compiler/graph/build.h"
+#include "compiler/import/import.h"
 #include "compiler/kernels/custom.h"
 #include "compiler/model.h"
 
@@ -39,8 +40,9 @@ void gpnpu_composer_free(GpnpuComposer *composer) {
     g_free(composer);
 }
 
-static int add_value(GpnpuComposer *composer, const char *name, Node *node) {
-    g_array_append_vals(composer->values, &(Composed){{g_strdup(name), node->shape}, node}, 1);
+static int add_value(GpnpuComposer *composer, const char *name, Node *node, GpnpuElement element) {
+    g_array_append_vals(composer->values, &(Composed){{g_strdup(name), node->shape, element}, node},
+                        1);
     return (int)composer->values->len - 1;
 }
 
@@ -70,7 +72,7 @@ int gpnpu_composer_input(GpnpuComposer *composer, const char *name, const GpnpuS
                          GError **error) {
     if (!check_shape(name, shape, error))
         return -1;
-    return add_value(composer, name, graph_input(composer->graph, name, shape));
+    return add_value(composer, name, graph_input(composer->graph, name, shape), GPNPU_ELEMENT_REAL);
 }
 
 int gpnpu_composer_constant(GpnpuComposer *composer, const GpnpuTensor *tensor, GError **error) {
@@ -79,30 +81,32 @@ int gpnpu_composer_constant(GpnpuComposer *composer, const GpnpuTensor *tensor, 
     return add_value(composer, "constant",
                      tensor->integers
                          ? graph_integers(composer->graph, &tensor->shape, tensor->integers)
-                         : graph_constant(composer->graph, &tensor->shape, tensor->data));
+                         : graph_constant(composer->graph, &tensor->shape, tensor->data),
+                     tensor->integers ? GPNPU_ELEMENT_INTEGER : GPNPU_ELEMENT_REAL);
 }
 
-static OnnxModel *load_stage(const GpnpuStage *stage, GError **error) {
+static ModelFile *load_stage(const GpnpuStage *stage, GError **error) {
     if (!stage->bytes)
-        return onnx_model_load(stage->path, error);
+        return model_file_load(stage->path, error);
     g_autoptr(GBytes) bytes = g_bytes_new(stage->bytes, stage->length);
-    return onnx_model_parse(bytes, stage->path, NULL, error);
+    return model_file_parse(bytes, stage->path, NULL, error);
 }
 
 static Graph *import_stage(const GpnpuStage *stage, Node *const *operands, int count,
-                           const GpnpuObserver *observer, GError **error) {
-    g_autoptr(OnnxModel) file = load_stage(stage, error);
+                           GArray *output_types, const GpnpuObserver *observer, GError **error) {
+    g_autoptr(ModelFile) file = load_stage(stage, error);
     g_autoptr(CustomKernels) kernels =
         file ? custom_kernels_load(stage->kernel_files, error) : NULL;
     if (!kernels)
         return NULL;
-    int wanted = stage->from ? (int)g_strv_length((char **)stage->from) : onnx_input_count(file);
+    int wanted =
+        stage->from ? (int)g_strv_length((char **)stage->from) : model_file_input_count(file);
     if (count != wanted) {
         gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: it takes %d inputs, but was given %d",
                    stage->path, wanted, count);
         return NULL;
     }
-    g_autofree OnnxBinding *bindings = g_new0(OnnxBinding, count + 1);
+    g_autofree InputBinding *bindings = g_new0(InputBinding, count + 1);
     g_autoptr(GPtrArray) constants =
         g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
     for (int index = 0; index < count; index++) {
@@ -111,18 +115,34 @@ static Graph *import_stage(const GpnpuStage *stage, Node *const *operands, int c
             continue;
         GpnpuTensor *constant = g_new(GpnpuTensor, 1);
         *constant = (GpnpuTensor){operands[index]->shape, .data = node_values(operands[index])};
+        if (node_base(operands[index])->rest)
+            constant->integers = node_integers(operands[index]);
         g_ptr_array_add(constants, constant);
         bindings[index].example = constant;
         bindings[index].frozen = bindings[index].is_constant = true;
     }
-    OnnxOptions options = {bindings, count, stage->from, stage->to, custom_bind, kernels, observer};
-    return onnx_import(file, &options, error);
+    ImportOptions options = {bindings,    count,   stage->from, stage->to,
+                             custom_bind, kernels, observer,    output_types};
+    return import_graph(file, &options, error);
 }
 
-static void copy_stage(GpnpuComposer *composer, const Graph *part, Node *const *operands) {
+/* An input of the composer is of integers if the first stage that reads it says so. */
+static Node *take_as(Node *operand, const Node *input) {
+    if (operand->operation == OP_INPUT && operand->user_count++ == 0) {
+        operand->integral = input->integral;
+        operand->format = input->format;
+        operand->pinned = input->pinned;
+    }
+    return operand;
+}
+
+static void copy_stage(GpnpuComposer *composer, const Graph *part, Node *const *operands,
+                       const GArray *output_types) {
     g_autofree Node **copies = g_new0(Node *, part->nodes->len);
-    for (guint index = 0; index < part->inputs->len; index++)
-        copies[((Node *)part->inputs->pdata[index])->index] = operands[index];
+    for (guint index = 0; index < part->inputs->len; index++) {
+        const Node *input = part->inputs->pdata[index];
+        copies[input->index] = take_as(operands[index], input);
+    }
     GRAPH_EACH_NODE (node, part) {
         if (node->operation == OP_INPUT)
             continue;
@@ -135,7 +155,8 @@ static void copy_stage(GpnpuComposer *composer, const Graph *part, Node *const *
     }
     for (guint index = 0; index < part->outputs->len; index++) {
         const GraphOutput *output = &g_array_index(part->outputs, GraphOutput, index);
-        add_value(composer, output->name, copies[output->node->index]);
+        add_value(composer, output->name, copies[output->node->index],
+                  model_element_of(g_array_index(output_types, ElementType, index)));
     }
 }
 
@@ -145,11 +166,12 @@ int gpnpu_composer_apply(GpnpuComposer *composer, const GpnpuStage *stage, const
     for (int index = 0; index < operand_count; index++)
         if (!(nodes[index] = find_node(composer, operands[index], error)))
             return -1;
-    g_autoptr(Graph) part = import_stage(stage, nodes, operand_count, observer, error);
+    g_autoptr(GArray) types = g_array_new(FALSE, FALSE, sizeof(ElementType));
+    g_autoptr(Graph) part = import_stage(stage, nodes, operand_count, types, observer, error);
     if (!part)
         return -1;
     int first = (int)composer->values->len;
-    copy_stage(composer, part, nodes);
+    copy_stage(composer, part, nodes, types);
     return first;
 }
 
@@ -163,8 +185,14 @@ GpnpuModel *gpnpu_composer_model(const GpnpuComposer *composer, const char *name
         graph_add_output(graph, names[index], graph_node(graph, node->index));
     }
     graph_tidy(graph);
-    if (graph_verify(graph, error))
-        return model_from_graph(g_steal_pointer(&graph), name);
-    g_prefix_error(error, "%s: ", name);
-    return NULL;
+    if (!graph_verify(graph, error)) {
+        g_prefix_error(error, "%s: ", name);
+        return NULL;
+    }
+    GpnpuModel *model = model_from_graph(g_steal_pointer(&graph), name);
+    for (int index = 0; names[index]; index++)
+        if (find_node(composer, values[index], NULL)->operation != OP_INPUT)
+            g_array_index(model->outputs, GpnpuNamedShape, index).element =
+                gpnpu_composer_value(composer, values[index])->element;
+    return model;
 }

@@ -23,8 +23,23 @@ static GArray *named_shapes_new(void) {
     return shapes;
 }
 
-static void add_named_shape(GArray *shapes, const char *name, const GpnpuShape *shape) {
-    g_array_append_vals(shapes, &(GpnpuNamedShape){g_strdup(name), *shape}, 1);
+static void add_named_shape(GArray *shapes, const char *name, const GpnpuShape *shape,
+                            GpnpuElement element) {
+    g_array_append_vals(shapes, &(GpnpuNamedShape){g_strdup(name), *shape, element}, 1);
+}
+
+GpnpuElement model_element_of(ElementType type) {
+    if (type == ELEMENT_INT8 || type == ELEMENT_UINT8)
+        return type == ELEMENT_INT8 ? GPNPU_ELEMENT_INT8 : GPNPU_ELEMENT_UINT8;
+    return element_info(type)->integral ? GPNPU_ELEMENT_INTEGER : GPNPU_ELEMENT_REAL;
+}
+
+static GpnpuElement element_of_node(const Node *node) {
+    if (!node->integral)
+        return GPNPU_ELEMENT_REAL;
+    if (!node->pinned || node->format.high - (int64_t)node->format.low != UINT8_MAX)
+        return GPNPU_ELEMENT_INTEGER;
+    return node->format.low < 0 ? GPNPU_ELEMENT_INT8 : GPNPU_ELEMENT_UINT8;
 }
 
 static void hash_floats(GChecksum *sum, const float *numbers, int64_t count) {
@@ -63,11 +78,12 @@ static GpnpuModel *model_new(Graph *graph, const char *name, char *digest) {
     g_ptr_array_set_size(model->frozen, (int)graph->inputs->len);
     for (guint i = 0; i < graph->inputs->len; i++) {
         const Node *input = graph->inputs->pdata[i];
-        add_named_shape(model->inputs, input->name, &input->shape);
+        add_named_shape(model->inputs, input->name, &input->shape, element_of_node(input));
     }
     for (guint i = 0; i < graph->outputs->len; i++) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
-        add_named_shape(model->outputs, output->name, &output->node->shape);
+        add_named_shape(model->outputs, output->name, &output->node->shape,
+                        element_of_node(output->node));
     }
     return model;
 }
@@ -119,7 +135,8 @@ GArray *gpnpu_model_declared_inputs(const char *path, GError **error) {
     GArray *inputs = named_shapes_new();
     for (guint i = 0; i < file->inputs->len; i++) {
         const Declaration *input = file->inputs->pdata[i];
-        add_named_shape(inputs, input->port.name, &input->port.shape);
+        add_named_shape(inputs, input->port.name, &input->port.shape,
+                        model_element_of(input->type));
     }
     return inputs;
 }
@@ -165,12 +182,20 @@ static GpnpuModel *load_file(const char *path, const GpnpuLoadOptions *options, 
             return NULL;
         }
     }
-    ImportOptions import = {bindings, count, .bind_custom = custom_bind, .custom_user = kernels,
-                            .observer = options->observer};
+    g_autoptr(GArray) types = g_array_new(false, false, sizeof(ElementType));
+    ImportOptions import = {bindings,
+                            count,
+                            .bind_custom = custom_bind,
+                            .custom_user = kernels,
+                            .observer = options->observer,
+                            .output_types = types};
     Graph *graph = import_graph(file, &import, error);
     if (!graph)
         return NULL;
     GpnpuModel *model = model_new(graph, path, model_file_digest(file));
+    for (guint i = 0; i < types->len; i++)
+        g_array_index(model->outputs, GpnpuNamedShape, i).element =
+            model_element_of(g_array_index(types, ElementType, i));
     model->tensor_names = model_file_tensor_names(file);
     list_files(model, file, options->kernel_files);
     for (int i = 0; i < count; i++)

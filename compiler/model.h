@@ -2,7 +2,7 @@
 #ifndef COMPILER_MODEL_H
 #define COMPILER_MODEL_H
 
-#include "compiler/graph/graph.h"
+#include "compiler/import/element.h"
 
 #include <gpnpu/compile.h>
 
@@ -19,6 +19,8 @@ struct GpnpuModel {
 
 /* Takes over a tidy graph. */
 GpnpuModel *model_from_graph(Graph *graph, const char *name);
+
+GpnpuElement model_element_of(ElementType type);
 
 /* The first half of the pipeline, which needs no data: the pins and the graph passes. */
 bool compile_optimise(Graph *graph, const GpnpuCompileOptions *options, GError **error);

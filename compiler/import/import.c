@@ -242,6 +242,8 @@ static void attempt_import(void *argument) {
             IMPORT_UNSUPPORTED(importer, "output '%s' has no elements", name);
         graph_set_origin(importer->graph, name, outputs[index]->planes[PLANE_VALUE]->source);
         graph_add_output(importer->graph, name, value_node(value_settle(outputs[index])));
+        if (walk->options->output_types)
+            g_array_append_val(walk->options->output_types, outputs[index]->type);
     }
     graph_set_origin(importer->graph, "node", "");
     graph_tidy(importer->graph);

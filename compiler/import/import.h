@@ -57,6 +57,7 @@ typedef struct {
     CustomBinder *bind_custom; /* NULL refuses every custom node */
     void *custom_user;
     const GpnpuObserver *observer;
+    GArray *output_types; /* unless NULL, receives the ElementType of each output */
 } ImportOptions;
 
 /* `options` may be NULL. A free first axis that nothing fixes is taken as a batch of 1. One error

@@ -49,6 +49,17 @@ static Value *fold_exactly(MapFunction function, const Value *const *inputs,
 /* The device raises approximately, and a result just short of a whole number must not be cut down
  * to the one below. So a power is rounded. */
 static Node *integer_map(Graph *graph, MapFunction function, Node *const *nodes) {
+    if (function == MAP_QUOTIENT || function == MAP_REMAINDER) {
+        Node *sign = graph_with_scalar(graph, MAP_MIN,
+                                       graph_with_scalar(graph, MAP_MAX, nodes[0], -0.5F), 0.5F);
+        Node *dividend = graph_binary(graph, MAP_ADD, nodes[0], sign);
+        Node *times =
+            graph_unary(graph, MAP_TRUNCATE, graph_binary(graph, MAP_DIV, dividend, nodes[1]));
+        return function == MAP_QUOTIENT
+                   ? times
+                   : graph_binary(graph, MAP_SUB, nodes[0],
+                                  graph_binary(graph, MAP_MUL, times, nodes[1]));
+    }
     Node *node = graph_map(graph, function, nodes[0], nodes[1], nodes[2]);
     if (node->integral)
         return node;

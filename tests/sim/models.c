@@ -27,7 +27,7 @@ START_TEST(the_engines_agree_on_compiled_models) {
     if (!path)
         return;
     g_autoptr(GError) error = NULL;
-    GpnpuNamedShape length = {NULL, {2, {1, models[_i].samples}}};
+    GpnpuNamedShape length = {.shape = {2, {1, models[_i].samples}}};
     GpnpuLoadOptions loading = {.shapes = &length, .shape_count = models[_i].samples != 0};
     g_autoptr(GpnpuModel) model = gpnpu_model_load(path, &loading, &error);
     ck_assert_no_error(error);

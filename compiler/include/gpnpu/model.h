@@ -7,10 +7,18 @@
 
 typedef struct GpnpuModel GpnpuModel;
 
+typedef enum {
+    GPNPU_ELEMENT_REAL,
+    GPNPU_ELEMENT_INT8,
+    GPNPU_ELEMENT_UINT8,
+    GPNPU_ELEMENT_INTEGER, /* any other, or boolean */
+} GpnpuElement;
+
 /* An input or output of a model. */
 typedef struct {
     char *name;
     GpnpuShape shape;
+    GpnpuElement element;
 } GpnpuNamedShape;
 
 typedef struct {
@@ -29,7 +37,7 @@ typedef struct {
  * that owns the names. A free axis has the extent -1. */
 GArray *gpnpu_model_declared_inputs(const char *path, GError **error);
 
-/* Reads an ONNX file or, where the name ends in .ir or .case, the compiler's own IR text. */
+/* Reads an ONNX or TFLite file or, where the name ends in .ir or .case, the compiler's IR text. */
 GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, GError **error);
 void gpnpu_model_free(GpnpuModel *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuModel, gpnpu_model_free)
