@@ -230,25 +230,29 @@ library_sources = \
     traces/query.c traces/query_output.c traces/query_output.h traces/record.h traces/record_run.c \
     traces/record_setup.c traces/record_timing.c traces/report.c traces/study.c traces/study.h \
     traces/sweep.c traces/terminal.h traces/text.c \
-    programs/jobs/clip.c programs/jobs/evaluate.c programs/jobs/float_model.c \
-    programs/jobs/float_model.h programs/jobs/grid.c programs/jobs/grid.h programs/jobs/listing.c \
-    programs/jobs/listing.h programs/jobs/lowering.c programs/jobs/lowering_case.c \
-    programs/jobs/lowering_case.h programs/jobs/lowering_match.c programs/jobs/npy.c \
-    programs/jobs/npy.h programs/jobs/protocol.c programs/jobs/protocol.h programs/jobs/queue.c \
-    programs/jobs/queue.h programs/jobs/reader.c programs/jobs/reader.h programs/jobs/runner.c \
-    programs/jobs/runner.h programs/jobs/source.c programs/jobs/study.c programs/jobs/study.h \
-    programs/jobs/sweep.c programs/jobs/tensors.c programs/jobs/tensors.h programs/jobs/validate.c
+    programs/jobs/clip.c programs/jobs/clip.h programs/jobs/cursor.c programs/jobs/cursor.h \
+    programs/jobs/evaluate.c programs/jobs/float_model.c programs/jobs/float_model.h \
+    programs/jobs/grid.c programs/jobs/grid.h programs/jobs/listing.c programs/jobs/listing.h \
+    programs/jobs/lowering.c programs/jobs/lowering_case.c programs/jobs/lowering_case.h \
+    programs/jobs/lowering_match.c programs/jobs/npy.c programs/jobs/npy.h programs/jobs/picture.c \
+    programs/jobs/picture.h programs/jobs/protocol.c programs/jobs/protocol.h \
+    programs/jobs/queue.c programs/jobs/queue.h programs/jobs/reader.c programs/jobs/reader.h \
+    programs/jobs/runner.c programs/jobs/runner.h programs/jobs/source.c programs/jobs/study.c \
+    programs/jobs/study.h programs/jobs/sweep.c programs/jobs/tensors.c programs/jobs/tensors.h \
+    programs/jobs/validate.c
 
 command_sources = \
-    programs/gpnpu/asm.c programs/gpnpu/audio.c programs/gpnpu/audio.h programs/gpnpu/command.h \
+    programs/gpnpu/asm.c programs/gpnpu/audio.c programs/gpnpu/command.h \
     programs/gpnpu/compilation.c programs/gpnpu/compilation.h programs/gpnpu/compile.c \
-    programs/gpnpu/console.c programs/gpnpu/decode.c programs/gpnpu/diff.c programs/gpnpu/disasm.c \
-    programs/gpnpu/eval.c programs/gpnpu/help.c programs/gpnpu/memory.c programs/gpnpu/merge.c \
-    programs/gpnpu/options.c programs/gpnpu/options.h programs/gpnpu/outputs.c \
-    programs/gpnpu/outputs.h programs/gpnpu/query.c programs/gpnpu/report.c \
-    programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
-    programs/gpnpu/session.c programs/gpnpu/session.h programs/gpnpu/spread.c \
-    programs/gpnpu/spread.h programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
+    programs/gpnpu/console.c programs/gpnpu/decode.c programs/gpnpu/decoders.h \
+    programs/gpnpu/diff.c programs/gpnpu/disasm.c programs/gpnpu/eval.c programs/gpnpu/exif.c \
+    programs/gpnpu/exif.h programs/gpnpu/help.c programs/gpnpu/image.c programs/gpnpu/memory.c \
+    programs/gpnpu/merge.c programs/gpnpu/options.c programs/gpnpu/options.h \
+    programs/gpnpu/outputs.c programs/gpnpu/outputs.h programs/gpnpu/query.c \
+    programs/gpnpu/report.c programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
+    programs/gpnpu/saving.c programs/gpnpu/saving.h programs/gpnpu/session.c \
+    programs/gpnpu/session.h programs/gpnpu/spread.c programs/gpnpu/spread.h \
+    programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
 
 dist_presets_DATA = isa/presets/qc-n-slow.ini isa/presets/qc-n.ini isa/presets/qc-p.ini \
     isa/presets/qc-u.ini isa/presets/technology-45nm.ini
@@ -324,6 +328,7 @@ python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/te
     tests/cli/test_inputs.py tests/cli/test_install.py tests/cli/test_layout.py \
     tests/cli/test_limits.py tests/cli/test_lowering.py tests/cli/test_manual.py \
     tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py \
-    tests/cli/test_profile.py tests/cli/test_run.py tests/cli/test_scaling.py \
-    tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
+    tests/cli/test_pictures.py tests/cli/test_profile.py tests/cli/test_results.py \
+    tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_slurm.py \
+    tests/cli/test_streaming.py tests/cli/test_sweep.py tests/cli/test_windows.py \
     tests/python/test_detector.py tests/python/test_package.py

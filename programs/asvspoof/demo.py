@@ -9,10 +9,13 @@ import argparse
 import json
 import math
 import os
+import re
 import shlex
 import shutil
+import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,12 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 AUDIO_SUFFIXES = {".flac", ".wav", ".mp3", ".ogg", ".opus", ".m4a"}
 CALIBRATION_CLIPS = 30
+# How the logits of a long clip's windows become one.
+POOLS: dict[str, Callable[[list[float]], float]] = {
+    "mean": statistics.fmean,
+    "min": min,
+    "first": min,
+}
 UNTRAINED_NOTE = f"""\
 These weights are UNTRAINED and the clips are generated signals. The cycles are real, but the
 scores mean nothing, so there are no verdicts. For the trained detector, take the challenge's
@@ -46,19 +55,22 @@ def find_command() -> str:
     return command
 
 
-def gpnpu(*words: str | Path, clips: list[Path] | None = None) -> str:
-    """Shows a command and runs it. With `clips`, returns its output instead of showing that."""
-    shown = shlex.join(["gpnpu", *map(str, words)]) + (" CLIP..." if clips else "")
-    print(f"\n$ {shown}", flush=True)
-    result = subprocess.run(
-        [find_command(), *words, *(clips or [])],
-        stdout=subprocess.PIPE if clips else None,
-        encoding="utf-8",
-        check=False,
-    )
-    if result.returncode:
+def gpnpu(*words: str | Path) -> None:
+    """Shows a command and runs it."""
+    print(f"\n$ {shlex.join(['gpnpu', *map(str, words)])}", flush=True)
+    if status := subprocess.run([find_command(), *words], check=False).returncode:
+        sys.exit(status)
+
+
+def simulate(*words: str | Path, clips: list[Path]) -> list[dict[str, Any]]:
+    """The same on clips, for a line of JSON each. Saturation is named, but ends nothing yet."""
+    print(f"\n$ {shlex.join(['gpnpu', *map(str, words)])} --json CLIP...", flush=True)
+    command: list[str | Path] = [find_command(), *words, "--json", *clips]
+    result = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=False)
+    runs = [run for run in map(json.loads, result.stdout.splitlines()) if "input" in run]
+    if result.returncode and not (len(runs) == len(clips) and any("saturated" in x for x in runs)):
         sys.exit(result.returncode)
-    return result.stdout or ""
+    return runs
 
 
 def choose_material(options: argparse.Namespace) -> Material:
@@ -84,13 +96,17 @@ def choose_material(options: argparse.Namespace) -> Material:
     )
 
 
+def natural_order(path: Path) -> list[str | int]:
+    return [int(x) if index % 2 else x for index, x in enumerate(re.split("([0-9]+)", path.name))]
+
+
 def list_clips(place: Path) -> list[Path]:
     if not place.is_dir():
         return [place]
     clips = [path for path in place.glob("[!.]*") if path.suffix.lower() in AUDIO_SUFFIXES]
     if not clips:
         sys.exit(f"demo: {place}: holds no audio files")
-    return sorted(clips)
+    return sorted(clips, key=natural_order)
 
 
 def spread(clips: list[Path], count: int) -> list[Path]:
@@ -105,7 +121,7 @@ def choose_clips(material: Material, count: int) -> tuple[list[Path], list[Path]
     scored = spread(clips, count)
     if material.calibration:
         return scored, [material.calibration]
-    others = sorted(set(clips) - set(scored))
+    others = [clip for clip in clips if clip not in scored]
     if len(others) >= len(scored):
         print("Calibrating on other clips of the same folder.")
         return scored, spread(others, CALIBRATION_CLIPS)
@@ -123,20 +139,22 @@ def read_keys(protocol: Path | None) -> dict[str, str]:
     return keys
 
 
-def score_of(outputs: dict[str, list[float]]) -> float:
-    if "logit" in outputs:
-        return (1 + math.tanh(outputs["logit"][0] / 2)) / 2
-    return outputs.get("score", next(iter(outputs.values())))[0]
+def score_of(run: dict[str, Any], side: str, pool: str) -> float:
+    """`side` is "outputs" or "reference"."""
+    windows = [window[side] for window in run.get("windows", [run])]
+    if "logit" in run[side]:
+        return (1 + math.tanh(POOLS[pool]([x["logit"][0] for x in windows]) / 2)) / 2
+    return POOLS[pool]([x.get("score", next(iter(x.values())))[0] for x in windows])
 
 
 def verdict_of(score: float) -> str:
     return "bona fide" if score >= 0.5 else "spoof"
 
 
-def show_scores(runs: list[dict[str, Any]], material: Material) -> None:
+def show_scores(runs: list[dict[str, Any]], material: Material, pool: str) -> None:
     keys = read_keys(material.protocol)
     names = [repr(Path(run["input"]).stem)[1:-1] for run in runs]
-    scores = [(score_of(run["reference"]), score_of(run["outputs"])) for run in runs]
+    scores = [(score_of(run, "reference", pool), score_of(run, "outputs", pool)) for run in runs]
     width = max(map(len, [*names, "clip"]))
 
     def show(name: str, reference: str, simulated: str, verdict: str, key: str) -> None:
@@ -145,10 +163,9 @@ def show_scores(runs: list[dict[str, Any]], material: Material) -> None:
 
     print()
     show("clip", "float score", "simulated score", "verdict", "truth" if keys else "")
-    for name, (reference, simulated) in zip(names, scores, strict=True):
-        show(
-            name, f"{reference:.6f}", f"{simulated:.6f}", verdict_of(simulated), keys.get(name, "")
-        )
+    for name, run, (reference, simulated) in zip(names, runs, scores, strict=True):
+        remarks = f"{keys.get(name, ''):9}  {'SATURATED' if 'saturated' in run else ''}"
+        show(name, f"{reference:.6f}", f"{simulated:.6f}", verdict_of(simulated), remarks)
     mse = sum((reference - simulated) ** 2 for reference, simulated in scores) / len(scores)
     print(f"\nMean squared error of the score: {mse:.2e}")
     if material.trained:
@@ -163,6 +180,9 @@ def main() -> None:
     parser.add_argument("--clips", type=Path, help="a clip, or a folder of clips, to score")
     parser.add_argument("--protocol", type=Path, help="the clips' keys, in the challenge's format")
     parser.add_argument("--count", type=int, default=16, help="how many clips to run")
+    parser.add_argument(
+        "--windows", choices=POOLS, default="mean", help="what decides on a long clip"
+    )
     parser.add_argument("--folder", type=Path, default="gpnpu-demo", help="where the results go")
     options, compile_options = parser.parse_known_args()
 
@@ -172,13 +192,18 @@ def main() -> None:
     clips, calibration = choose_clips(material, options.count)
     model = material.model
     gpnpu("compile", model, "--calibrate", *calibration, "-o", program, *compile_options)
-    lines = gpnpu("validate", model, program, "--json", clips=clips).splitlines()
-    show_scores([run for run in map(json.loads, lines) if "input" in run], material)
+    windows = ["--windows=first"] if options.windows == "first" else []
+    runs = simulate("validate", model, program, *windows, clips=clips)
+    show_scores(runs, material, options.windows)
     database.unlink(missing_ok=True)
-    gpnpu("run", program, "--db", database, clips=clips)
+    simulate("run", program, "--db", database, *windows, clips=clips)
     gpnpu("report", database)
     if not material.trained:
         print(f"\n{UNTRAINED_NOTE}")
+    if count := sum("saturated" in run for run in runs):
+        sys.exit(
+            f"demo: {count} of the clips saturated, so do not trust the scores that are marked"
+        )
 
 
 if __name__ == "__main__":

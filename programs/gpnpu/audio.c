@@ -1,12 +1,15 @@
 /* Decodes an audio file to mono samples, through FFmpeg.
  *
  * FFmpeg would also open URLs, and playlists that name other files, so it is held to the file
- * protocol and a list of plain containers. Its stream analysis, which decodes the start of a clip
- * twice, is left out: the resampler takes the format from the first frame. */
-#include "audio.h"
+ * protocol and a list of plain containers. The resampler takes the format from the frames, and
+ * follows when it changes.
+ * The decoder stays open between calls, so that a recording of any length is read piece by piece.
+ */
+#include "decoders.h"
 
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
+#include <libavutil/crc.h>
 #include <libavutil/intreadwrite.h>
 #include <libavutil/opt.h>
 #include <libswresample/swresample.h>
@@ -15,9 +18,14 @@ enum {
     /* Together, more than the delay and padding that a lossy codec adds to a clip. */
     PADDING_SAMPLES = 4096,
     PADDING_MILLISECONDS = 50,
+    OGG_HEADER_BYTES = 27,
+    OGG_MOST_PAGE_BYTES = OGG_HEADER_BYTES + 255 + 255 * 255,
 };
 
 static const char containers[] = "flac,wav,w64,mp3,ogg,mov,aac,aiff,au,caf,matroska,nistsphere";
+
+/* How the tags begin that programs add to a file, and that end up inside it when two are joined. */
+static const char *const tags[] = {"ID3", "TAG", "APETAGEX", "LYRICSBEGIN", NULL};
 
 typedef struct {
     AVFormatContext *container;
@@ -27,19 +35,23 @@ typedef struct {
     AVPacket *packet;
     AVFrame *decoded, *converted;
     int sample_rate_hz;
-    int64_t source_samples; /* decoded so far, at the file's own rate */
+    double seconds; /* decoded so far */
+    /* The lengths that the file declares, or 0; and the time at which the last packet ends. */
+    double stream_seconds, file_seconds, packet_end_seconds;
+    bool ended;
     GpnpuClip *clip;
 } Decoder;
 
-static void decoder_clear(Decoder *decoder) {
+static void decoder_free(void *place) {
+    Decoder *decoder = place;
     av_frame_free(&decoder->converted);
     av_frame_free(&decoder->decoded);
     av_packet_free(&decoder->packet);
     swr_free(&decoder->resampler);
     avcodec_free_context(&decoder->codec);
     avformat_close_input(&decoder->container);
+    g_free(decoder);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Decoder, decoder_clear)
 
 /* The functions that return int follow FFmpeg: a negative result is an error code. */
 
@@ -56,6 +68,21 @@ static int open_container(Decoder *decoder, const char *path) {
             return 0;
     }
     return status < 0 ? status : AVERROR_STREAM_NOT_FOUND;
+}
+
+static bool is_lossy(const AVStream *stream) {
+    const AVCodecDescriptor *codec = avcodec_descriptor_get(stream->codecpar->codec_id);
+    return codec && codec->props & AV_CODEC_PROP_LOSSY;
+}
+
+/* FFmpeg's analysis decodes the start twice, which only lossy codecs need, to trim their padding
+ * rightly. It also guesses at lengths, so the declared ones are taken first. */
+static int analyse(Decoder *decoder) {
+    const AVStream *stream = decoder->stream;
+    decoder->stream_seconds = (double)MAX(stream->duration, 0) * av_q2d(stream->time_base);
+    if (decoder->container->nb_streams == 1)
+        decoder->file_seconds = (double)MAX(decoder->container->duration, 0) / AV_TIME_BASE;
+    return is_lossy(stream) ? avformat_find_stream_info(decoder->container, NULL) : 0;
 }
 
 static int open_codec(Decoder *decoder) {
@@ -98,21 +125,59 @@ static int take_frame(Decoder *decoder) {
         return AVERROR_INVALIDDATA;
     if (frame->ch_layout.order == AV_CHANNEL_ORDER_UNSPEC)
         av_channel_layout_default(&frame->ch_layout, frame->ch_layout.nb_channels);
-    decoder->clip->source_rate_hz = frame->sample_rate;
-    decoder->clip->source_channels = frame->ch_layout.nb_channels;
-    decoder->source_samples += frame->nb_samples;
+    GpnpuClip *clip = decoder->clip;
+    if (!clip->source_rate_hz || frame->sample_rate != decoder->sample_rate_hz)
+        clip->source_rate_hz = frame->sample_rate;
+    clip->source_channels = MAX(clip->source_channels, frame->ch_layout.nb_channels);
+    decoder->seconds += (double)frame->nb_samples / frame->sample_rate;
+    int status = convert(decoder, frame);
+    if (status != AVERROR_INPUT_CHANGED)
+        return status;
+    convert(decoder, NULL);
+    swr_close(decoder->resampler);
     return convert(decoder, frame);
 }
 
+static bool begins_tag(const uint8_t *bytes, int size) {
+    for (const char *const *tag = tags; *tag; tag++)
+        if (bytes[0] == **tag && (size_t)size >= strlen(*tag) &&
+            memcmp(bytes, *tag, strlen(*tag)) == 0)
+            return true;
+    return false;
+}
+
+/* A tag behind a FLAC file's last frame is in that frame's packet, where it would spoil the
+ * checksum. A frame, with its checksum, has the checksum 0. */
+static void trim_flac_tag(AVPacket *packet) {
+    const AVCRC *table = av_crc_get_table(AV_CRC_16_ANSI);
+    if (av_crc(table, 0, packet->data, (size_t)packet->size) == 0)
+        return;
+    uint32_t checksum = 0;
+    for (int size = 1; size < packet->size; size++) {
+        checksum = av_crc(table, checksum, packet->data + size - 1, 1);
+        if (checksum == 0 && begins_tag(packet->data + size, packet->size - size))
+            av_shrink_packet(packet, size);
+    }
+}
+
+/* Sends nothing where the packet is another stream's, or a tag or padding that the codec refuses.
+ */
 static int send_packet(Decoder *decoder) {
-    int status = 0;
-    do {
-        av_packet_unref(decoder->packet);
-        status = av_read_frame(decoder->container, decoder->packet);
-    } while (status >= 0 && decoder->packet->stream_index != decoder->stream->index);
-    if (status < 0 && status != AVERROR_EOF)
-        return status;
-    return avcodec_send_packet(decoder->codec, status < 0 ? NULL : decoder->packet);
+    AVPacket *packet = decoder->packet;
+    av_packet_unref(packet);
+    int status = av_read_frame(decoder->container, packet);
+    if (status < 0)
+        return status == AVERROR_EOF ? avcodec_send_packet(decoder->codec, NULL) : status;
+    if (packet->stream_index != decoder->stream->index || packet->size == 0)
+        return 0;
+    decoder->packet_end_seconds =
+        ((double)packet->pts + (double)packet->duration) * av_q2d(decoder->stream->time_base);
+    if (decoder->codec->codec_id == AV_CODEC_ID_FLAC)
+        trim_flac_tag(packet);
+    status = avcodec_send_packet(decoder->codec, packet);
+    bool is_filler = decoder->codec->codec_id == AV_CODEC_ID_MP3 &&
+                     (packet->data[0] == 0 || begins_tag(packet->data, packet->size));
+    return status == AVERROR_INVALIDDATA && is_filler ? 0 : status;
 }
 
 /* Returns AVERROR_EOF at the end of the file, and 0 on having more than `most_samples`. */
@@ -125,7 +190,7 @@ static int read_samples(Decoder *decoder, int64_t most_samples) {
         else if (status == AVERROR(EAGAIN))
             status = send_packet(decoder);
     }
-    if (status == AVERROR_EOF && decoder->source_samples > 0)
+    if (status == AVERROR_EOF && decoder->seconds > 0)
         convert(decoder, NULL);
     return status;
 }
@@ -141,43 +206,71 @@ static bool wav_is_cut_short(AVIOContext *file) {
            avio_size(file) < declared_bytes;
 }
 
+/* Ogg declares no length, but each page declares its own, in a table that follows its header. */
+static bool ogg_is_cut_short(AVIOContext *file) {
+    g_autofree uint8_t *tail = g_malloc(OGG_MOST_PAGE_BYTES);
+    if (avio_seek(file, MAX(avio_size(file) - OGG_MOST_PAGE_BYTES, 0), SEEK_SET) < 0)
+        return false;
+    int size = avio_read(file, tail, OGG_MOST_PAGE_BYTES), page = size - (int)sizeof "OggS";
+    while (page >= 0 && memcmp(tail + page, "OggS", sizeof "OggS") != 0) /* with its version, 0 */
+        page--;
+    int table = page + OGG_HEADER_BYTES;
+    if (page < 0 || table > size)
+        return page >= 0;
+    int segments = tail[table - 1], end = table + segments;
+    for (int segment = 0; segment < segments && end <= size; segment++)
+        end += tail[table + segment];
+    return end > size;
+}
+
 static bool is_cut_short(const Decoder *decoder) {
-    const AVStream *stream = decoder->stream;
-    int rate_hz = decoder->clip->source_rate_hz;
-    if (stream->duration == AV_NOPTS_VALUE)
-        return wav_is_cut_short(decoder->container->pb);
+    const char *container = decoder->container->iformat->name;
+    double rate_hz = decoder->clip->source_rate_hz;
     /* A lossy codec's declared length includes its delay and padding. */
-    const AVCodecDescriptor *codec = avcodec_descriptor_get(stream->codecpar->codec_id);
-    bool is_lossy = codec->props & AV_CODEC_PROP_LOSSY;
-    int slack_samples = is_lossy ? PADDING_SAMPLES + rate_hz * PADDING_MILLISECONDS / 1000 : 0;
-    return decoder->source_samples + slack_samples <
-           av_rescale_q(stream->duration, stream->time_base, (AVRational){1, rate_hz});
+    double padding_seconds = PADDING_SAMPLES / rate_hz + PADDING_MILLISECONDS / 1000.0;
+    if (g_str_equal(container, "ogg"))
+        return ogg_is_cut_short(decoder->container->pb);
+    if (g_str_has_prefix(container, "matroska")) /* whose packets may leave gaps */
+        return decoder->packet_end_seconds + padding_seconds < decoder->file_seconds;
+    if (decoder->stream_seconds == 0)
+        return wav_is_cut_short(decoder->container->pb);
+    return decoder->seconds + (is_lossy(decoder->stream) ? padding_seconds : 0.5 / rate_hz) <
+           decoder->stream_seconds;
+}
+
+static bool open_decoder(const char *path, int sample_rate_hz, GpnpuClip *clip, GError **error) {
+    Decoder *decoder = clip->place = g_new(Decoder, 1);
+    clip->free_place = decoder_free;
+    *decoder = (Decoder){.sample_rate_hz = sample_rate_hz, .clip = clip};
+    int status = open_container(decoder, path);
+    if (status >= 0)
+        status = analyse(decoder);
+    if (status >= 0)
+        status = open_codec(decoder);
+    return status >= 0 || gpnpu_fail(error, GPNPU_ERROR_INPUT, "not audio that can be read (%s)",
+                                     av_err2str(status));
 }
 
 bool audio_decode(const char *path, int sample_rate_hz, int64_t most_samples, GpnpuClip *clip,
                   GError **error) {
-    static gsize silenced;
-    if (g_once_init_enter(&silenced)) {
-        av_log_set_level(AV_LOG_QUIET);
-        g_once_init_leave(&silenced, 1);
-    }
-    g_auto(Decoder) decoder = {.sample_rate_hz = sample_rate_hz, .clip = clip};
-    int status = open_container(&decoder, path);
-    if (status >= 0)
-        status = open_codec(&decoder);
-    if (status < 0)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "not audio that can be read (%s)",
-                          av_err2str(status));
-
-    status = read_samples(&decoder, most_samples);
-    double seconds = (double)clip->samples->len / sample_rate_hz;
-    if (status < 0 && status != AVERROR_EOF)
+    if (!clip->place && !open_decoder(path, sample_rate_hz, clip, error))
+        return false;
+    Decoder *decoder = clip->place;
+    if (decoder->ended)
+        return true;
+    int status = read_samples(decoder, most_samples);
+    decoder->ended = status == AVERROR_EOF;
+    if (status < 0 && !decoder->ended)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                          "the audio is damaged or cut short after %.2f s (%s)", seconds,
+                          "the audio is damaged or cut short after %.2f s (%s)", decoder->seconds,
                           av_err2str(status));
-    if (status == AVERROR_EOF && decoder.source_samples > 0 && is_cut_short(&decoder))
+    if (decoder->ended && decoder->seconds > 0 && is_cut_short(decoder))
         return gpnpu_fail(error, GPNPU_ERROR_INPUT,
                           "the audio is cut short: it ends after %.2f s, before its header says",
-                          seconds);
+                          decoder->seconds);
     return true;
+}
+
+void decoders_silence(void) {
+    av_log_set_level(AV_LOG_QUIET);
 }

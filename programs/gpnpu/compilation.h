@@ -5,10 +5,12 @@
 #include "options.h"
 
 extern const GOptionEntry compiler_options[]; /* --calibrate, --precision and the like */
-extern const GOptionEntry audio_options[];    /* --sample-rate, --fit */
+extern const GOptionEntry audio_options[];    /* --sample-rate, --fit, and those for pictures */
 
-/* Sets how `source` reads audio, and whom it tells. */
-bool options_audio(GpnpuModelSource *source, GError **error);
+/* Sets how `source` reads audio and pictures, and whom it tells. */
+bool options_media(GpnpuModelSource *source, GError **error);
+/* The shape in "1x63840" or "NAME=1x63840". */
+bool options_shape(const char *text, GpnpuShape *shape, GError **error);
 
 typedef struct {
     GpnpuModelSource source;

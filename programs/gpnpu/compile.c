@@ -1,4 +1,4 @@
-/* gpnpu compile: from an ONNX file to a program file, with tables of what the compiler found. */
+/* gpnpu compile: from a model to a program file, with tables of what the compiler found. */
 #include "compilation.h"
 
 #include <gpnpu/text.h>
@@ -93,7 +93,8 @@ static bool compile(const Compilation *compilation, const GpnpuMachine *machine,
     options.calibration = calibration;
     options.dump_after = (const char *const *)given.dumps;
     options.dump = print_dump;
-    g_autoptr(GpnpuQuantised) quantised = gpnpu_quantise(model, &options, error);
+    g_autoptr(GpnpuQuantised) quantised =
+        gpnpu_source_quantise(&compilation->source, model, &options, error);
     if (!quantised)
         return false;
     if (given.tensors)
@@ -141,12 +142,12 @@ static const GOptionEntry options[] = {
 
 const Command command_compile = {
     .name = "compile",
-    .synopsis = "MODEL.onnx [--calibrate INPUT... | --ranges FILE] -o PROGRAM.elf",
-    .summary = "Compile an ONNX model into a device program",
+    .synopsis = "MODEL.onnx|MODEL.tflite [--calibrate INPUT... | --ranges FILE] -o PROGRAM.elf",
+    .summary = "Compile an ONNX or TFLite model into a device program",
     .description =
         "Quantises the model, plans its memory and writes one program that runs all of\n"
         "it on the device. Prints the MACs by layer. Without calibration inputs or ranges\n"
-        "a float model still compiles, for a look at its cycles.",
+        "a float model still compiles, and gives its cycles alone.",
     .example = "gpnpu compile lcnn_stft.onnx --calibrate calibration/ -o detector.elf",
     .options = options,
     .shared_options = {compiler_options, audio_options, machine_options, kernel_options},

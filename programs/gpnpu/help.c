@@ -6,10 +6,10 @@ enum { OPTION_COLUMNS = 25 };
 
 static const char tagline[] = "graph compiler and simulator for a general-purpose NPU";
 static const char conventions[] =
-    "An INPUT is an audio file, a .npy or .pb tensor, an ONNX test_data_set_N folder,\n"
-    "or a folder of any of these. Results go to standard output, and messages to\n"
-    "standard error. The exit status is 0 when done, 1 after bad input, a fault or a\n"
-    "failed check, and 2 after wrong usage.";
+    "An INPUT is an audio file, a picture, a .npy or .pb tensor, an ONNX\n"
+    "test_data_set_N folder, or a folder of any of these. Results go to standard\n"
+    "output, and messages to standard error. The exit status is 0 when done, 1 after\n"
+    "bad input, a fault, saturation or a failed check, and 2 after wrong usage.";
 
 /* "-o, --output FILE". The caller frees it. */
 static char *option_spelling(const GOptionEntry *option) {

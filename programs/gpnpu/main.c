@@ -1,6 +1,7 @@
 /* The gpnpu command: finds the subcommand, parses its options, and turns its outcome into a message
  * and an exit status. The work itself is libgpnpu's. */
 #include "command.h"
+#include "decoders.h"
 
 #include <locale.h>
 #include <signal.h>
@@ -153,6 +154,7 @@ int main(int count, char **words) {
     /* A file size limit then fails the write, like a full disk, and is reported as one. */
     signal(SIGXFSZ, SIG_IGN);
     memory_handle_refusals();
+    decoders_silence();
     if (count < 2) {
         help_print_overview(stderr);
         return COMMAND_STATUS_MISUSE;

@@ -1,5 +1,6 @@
 /* gpnpu run: simulates a program on its inputs, with the switches for looking inside a run. */
 #include "results.h"
+#include "saving.h"
 #include "session.h"
 
 #include <inttypes.h>
@@ -48,16 +49,16 @@ static GpnpuRun *run_under_gdb(void *user G_GNUC_UNUSED, GpnpuSimulator *simulat
 }
 
 static bool show_result(Session *session, const GpnpuResult *result, GError **error) {
-    if (given.json)
-        results_print_json(session->program, result);
-    else
+    if (!given.json)
         results_print_text(session->program, result);
+    else if (!results_print_json(session->program, result, error))
+        return false;
     if (result->run->exit_status != 0) {
         console_message("%s: the program exited with status %d", result->input,
                         result->run->exit_status);
         session->failures++;
     }
-    return !given.folder || results_save(session->program, result, given.folder, error);
+    return !given.folder || saving_write(session->program, result, given.folder, error);
 }
 
 static bool has_region(const GpnpuProgram *program, const char *name) {
@@ -123,10 +124,19 @@ static GPtrArray *list_inputs(const Session *session, char **paths, GError **err
     return g_steal_pointer(&inputs);
 }
 
-static bool check_outputs(const Session *session, const GPtrArray *inputs, GError **error) {
-    return results_claim(&session->job, inputs, given.folder, error) &&
-           outputs_spare_inputs(inputs, error) && outputs_spare_database(given.database, error) &&
-           session_spare_files(session, error);
+/* Returns the earlier results that these will replace. */
+static GPtrArray *check_outputs(const Session *session, const GPtrArray *inputs, GError **error) {
+    if (session->program->uncalibrated) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                   "%s was compiled without calibration, so it has no outputs to write",
+                   session->job.program_name);
+        return NULL;
+    }
+    g_autoptr(GPtrArray) earlier = saving_claim(session->program, inputs, given.folder, error);
+    bool is_safe = earlier && outputs_spare_inputs(inputs, error) &&
+                   outputs_spare_database(given.database, error) &&
+                   session_spare_files(session, error);
+    return is_safe ? g_steal_pointer(&earlier) : NULL;
 }
 
 static bool run(char **arguments, GError **error) {
@@ -140,19 +150,23 @@ static bool run(char **arguments, GError **error) {
         !set_dumps(&session, error))
         return false;
     g_autoptr(GPtrArray) inputs = list_inputs(&session, arguments + 1, error);
-    if (!inputs || (given.folder && !check_outputs(&session, inputs, error)))
+    g_autoptr(GPtrArray) earlier =
+        inputs && given.folder ? check_outputs(&session, inputs, error) : NULL;
+    if (!inputs || (given.folder && !earlier))
         return false;
 
     GpnpuJob *job = &session.job;
     session.show = show_result;
     job->simulate = given.gdb_port ? run_under_gdb : NULL;
+    job->first_window_only |= given.gdb_port != NULL;
     job->options.print = print_program_text;
     job->options.user = session.program;
     job->options.record_instructions = job->options.record_transfers = given.detail;
     if (given.database &&
         !(job->profile = gpnpu_profile_open(given.database, GPNPU_PROFILE_APPEND, error)))
         return false;
-    return gpnpu_job_run(job, inputs, error) && session.failures == 0;
+    return (!earlier || saving_remove(earlier, error)) && gpnpu_job_run(job, inputs, error) &&
+           session.failures == 0;
 }
 
 static const GOptionEntry options[] = {

@@ -7,17 +7,18 @@
 #define SESSION_MOST_CYCLES INT64_C(1000000000000000)
 
 extern const GOptionEntry simulator_options[]; /* -j, --backend and the like */
-extern const GOptionEntry stream_options[];    /* --feed, --input */
+extern const GOptionEntry stream_options[];    /* --feed, --input, --windows */
 
 /* As given, or NULL. */
 const char *options_threads(void);
 
 /* A job, and what it points to. It reports and counts the job's failures, and hands each result
- * that has a run to `show`. */
+ * that has a run to `show`. A run that is shown and saturated counts as a failure. */
 typedef struct Session {
     GpnpuJob job;
     GpnpuProgram *program;
     GpnpuMachine machine;
+    GpnpuTechnology *technology; /* or NULL */
     int64_t failures;
     bool (*show)(struct Session *session, const GpnpuResult *result, GError **error); /* or NULL */
 } Session;

@@ -39,29 +39,32 @@ static void print_headings(const GpnpuProgram *program, const GPtrArray *inputs)
 
 /* A lone value itself, or else where the largest is, which is a classifier's class. */
 static char *summarise(const GpnpuTensor *tensor) {
-    if (gpnpu_shape_elements(&tensor->shape) == 1)
-        return g_strdup_printf("%.6g", tensor->data[0]);
-    return g_strdup_printf("max at %" PRId64, results_largest(tensor));
+    if (gpnpu_shape_elements(&tensor->shape) != 1)
+        return g_strdup_printf("max at %" PRId64, results_largest(tensor));
+    GString *text = g_string_new("");
+    results_append_value(text, tensor, 0);
+    return g_string_free(text, FALSE);
 }
 
 static void print_comparison(const GpnpuProgram *program, const GpnpuResult *result) {
+    g_autofree char *name = results_name(result);
+    input_columns = MAX(input_columns, text_columns(name)); /* a row or window adds to its name */
     for (int index = 0; index < result->run->output_count; index++) {
         GpnpuDeviation deviation = {0};
         gpnpu_deviation_add(&deviation, result->reference->pdata[index],
                             result->run->outputs[index]);
         g_autofree char *reference = summarise(result->reference->pdata[index]);
         g_autofree char *simulated = summarise(result->run->outputs[index]);
-        g_autofree char *mse = g_strdup_printf("%.2e", gpnpu_deviation_mse(&deviation));
-        print_row(result->input, gpnpu_program_output(program, index)->name, reference, simulated,
-                  mse);
+        g_autofree char *mse = g_strdup_printf("%9.2e%s", gpnpu_deviation_mse(&deviation),
+                                               result->run->saturated ? "  SATURATED" : "");
+        print_row(name, gpnpu_program_output(program, index)->name, reference, simulated, mse);
     }
 }
 
-static bool show_result(Session *session, const GpnpuResult *result, GError **error G_GNUC_UNUSED) {
+static bool show_result(Session *session, const GpnpuResult *result, GError **error) {
     if (given.json)
-        results_print_json(session->program, result);
-    else
-        print_comparison(session->program, result);
+        return results_print_json(session->program, result, error);
+    print_comparison(session->program, result);
     return true;
 }
 
@@ -71,8 +74,8 @@ static double mean_error(const GpnpuDeviation *deviation) {
 
 /* Ends a row of the table, and appends the same figures to `rows` as a JSON object. */
 static void add_figures(GpnpuTable *table, json_t *rows, json_t *row,
-                        const GpnpuDeviation *deviation) {
-    double mse = gpnpu_deviation_mse(deviation), decibels = gpnpu_deviation_decibels(deviation);
+                        const GpnpuDeviation *deviation, double decibels) {
+    double mse = gpnpu_deviation_mse(deviation);
     gpnpu_table_add(table, "%.2e", mse);
     gpnpu_table_add(table, "%.3g", mean_error(deviation));
     gpnpu_table_add(table, "%.3g", deviation->worst_error);
@@ -84,15 +87,37 @@ static void add_figures(GpnpuTable *table, json_t *rows, json_t *row,
     json_array_append_new(rows, row);
 }
 
-static GpnpuTable *tabulate_outputs(const GpnpuProgram *program, const GArray *deviations,
-                                    json_t *rows) {
+/* A row for each part of the output, named as NumPy would slice it. */
+static void add_parts(GpnpuTable *table, json_t *rows, const GpnpuPort *port, int output,
+                      const GArray *parts) {
+    for (guint index = 0; index < parts->len; index++) {
+        const GpnpuPartDeviation *part = &g_array_index(parts, GpnpuPartDeviation, index);
+        if (part->output != output)
+            continue;
+        g_autoptr(GString) axes = g_string_new("");
+        for (int axis = 0; axis < port->part_axis; axis++)
+            g_string_append(axes, ":, ");
+        json_int_t start = part->first, end = part->first + part->count;
+        gpnpu_table_add(table, "%s[%s%lld:%lld]", port->name, axes->str, start, end);
+        add_figures(table, rows,
+                    json_pack("{so si sI sI}", "output", results_json_string(port->name), "axis",
+                              port->part_axis, "start", start, "end", end),
+                    &part->deviation, part->decibels);
+    }
+}
+
+static GpnpuTable *tabulate_outputs(const GpnpuProgram *program, const GpnpuValidation *validation,
+                                    json_t *rows, json_t *part_rows) {
     GpnpuTable *table =
         gpnpu_table_new("output", "MSE", "mean error", "worst error", "SNR dB", NULL);
-    for (guint index = 0; index < deviations->len; index++) {
-        const char *name = gpnpu_program_output(program, index)->name;
-        gpnpu_table_add(table, "%s", name);
-        add_figures(table, rows, json_pack("{so}", "output", results_json_string(name)),
-                    &g_array_index(deviations, GpnpuDeviation, index));
+    for (int index = 0; index < (int)validation->outputs->len; index++) {
+        const GpnpuPort *port = gpnpu_program_output(program, index);
+        const GpnpuDeviation *deviation =
+            &g_array_index(validation->outputs, GpnpuDeviation, index);
+        gpnpu_table_add(table, "%s", port->name);
+        add_figures(table, rows, json_pack("{so}", "output", results_json_string(port->name)),
+                    deviation, gpnpu_deviation_decibels(deviation));
+        add_parts(table, part_rows, port, index, validation->parts);
     }
     return table;
 }
@@ -113,15 +138,16 @@ static GpnpuTable *tabulate_regions(const GpnpuProgram *program, const GArray *d
         add_figures(table, rows,
                     json_pack("{so so}", "region", results_json_string(region), "tensor",
                               results_json_string(tensor->name)),
-                    deviation);
+                    deviation, gpnpu_deviation_decibels(deviation));
     }
     return table;
 }
 
 static void print_summary(const GpnpuProgram *program, const GpnpuValidation *validation) {
-    json_t *outputs = json_array(), *regions = json_array();
-    json_auto_t *summary = json_pack("{so so}", "errors", outputs, "regions", regions);
-    g_autoptr(GpnpuTable) by_output = tabulate_outputs(program, validation->outputs, outputs);
+    json_t *outputs = json_array(), *parts = json_array(), *regions = json_array();
+    json_auto_t *summary =
+        json_pack("{so so so}", "errors", outputs, "parts", parts, "regions", regions);
+    g_autoptr(GpnpuTable) by_output = tabulate_outputs(program, validation, outputs, parts);
     g_autoptr(GpnpuTable) by_region = tabulate_regions(program, validation->tensors, regions);
     if (given.json) {
         results_print_line(json_incref(summary));
@@ -133,19 +159,6 @@ static void print_summary(const GpnpuProgram *program, const GpnpuValidation *va
     }
     console_print("\n");
     console_print_table(by_output);
-}
-
-static bool check_outputs(const GpnpuProgram *program, const GArray *deviations,
-                          double least_decibels, GError **error) {
-    for (guint index = 0; given.least_decibels && index < deviations->len; index++) {
-        double decibels =
-            gpnpu_deviation_decibels(&g_array_index(deviations, GpnpuDeviation, index));
-        if (isnan(decibels) || decibels < least_decibels)
-            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                              "output '%s' is %.1f dB above its error, which is less than %g",
-                              gpnpu_program_output(program, index)->name, decibels, least_decibels);
-    }
-    return true;
 }
 
 static bool run(char **arguments, GError **error) {
@@ -163,27 +176,29 @@ static bool run(char **arguments, GError **error) {
     if (!given.json)
         print_headings(session.program, inputs);
     g_autoptr(GpnpuValidation) validation = gpnpu_job_validate(&session.job, model, inputs, error);
-    if (!validation || session.failures == inputs->len)
+    if (!validation || validation->run_count == 0)
         return false;
     print_summary(session.program, validation);
-    return check_outputs(session.program, validation->outputs, least_decibels, error) &&
+    return (!given.least_decibels ||
+            gpnpu_validation_check(validation, session.program, least_decibels, error)) &&
            session.failures == 0;
 }
 
 static const GOptionEntry options[] = {
     OPTION_TEXT("min-snr", 0, given.least_decibels, "DB",
-                "Fail unless each output is this far above its error"),
+                "Fail unless each output and part is so far above its error"),
     OPTION_FLAG("json", given.json, "Print a line of JSON a run, then one of the errors"),
     {0},
 };
 
 const Command command_validate = {
     .name = "validate",
-    .synopsis = "MODEL.onnx PROGRAM.elf INPUT...",
+    .synopsis = "MODEL PROGRAM.elf INPUT...",
     .summary = "Compare a program's outputs with the float model's",
     .description =
         "Sets the simulated outputs beside the float model's, input by input. Then gives\n"
-        "the error of each region's tensor and of each output, pooled over the inputs.",
+        "the error of each region's tensor and of each output and its parts, pooled over\n"
+        "the inputs. The MODEL is an .onnx or .tflite file.",
     .example = "gpnpu validate lcnn_stft.onnx detector.elf clips/ --min-snr 25",
     .options = options,
     .shared_options = {stream_options, simulator_options, kernel_options},

@@ -1,7 +1,7 @@
 /* Loads a program's float model, and runs it on an attempt's inputs.
  *
- * A program keeps no copy of its model, so the user names one. It is taken for the right one if its
- * inputs and outputs are the program's. The inputs are compared before the import, which would
+ * A program keeps no copy of its model, so the user names one. It is the right one if its inputs,
+ * outputs and digest are the program's. The inputs are compared before the import, which would
  * otherwise complain of shapes that the user never gave. */
 #include "programs/jobs/float_model.h"
 
@@ -64,6 +64,8 @@ static bool check_inputs(const GpnpuJob *job, const GArray *inputs, GError **err
 
 bool float_model_check(const GpnpuJob *job, const GpnpuModel *model, GError **error) {
     const GpnpuProgram *program = job->program;
+    if (!runner_check_calibrated(job, error))
+        return false;
     const GArray *inputs = gpnpu_model_inputs(model);
     bool same = inputs->len == program->inputs->len;
     for (guint index = 0; same && index < inputs->len; index++)
@@ -74,7 +76,11 @@ bool float_model_check(const GpnpuJob *job, const GpnpuModel *model, GError **er
     for (guint index = 0; index < program->outputs->len; index++)
         if (find_output(model, gpnpu_program_output(program, index)) < 0)
             return refuse(job, "gives", gpnpu_model_outputs(model), program->outputs, error);
-    return true;
+    const char *digest = gpnpu_model_digest(model);
+    return !digest || !program->model_digest || g_str_equal(digest, program->model_digest) ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "not the model that %s was compiled from: it has other weights or operators",
+                      runner_program_name(job));
 }
 
 static GpnpuModel *load_at_program_shapes(const GpnpuJob *job, const char *path,
@@ -95,7 +101,8 @@ static GpnpuModel *load_at_program_shapes(const GpnpuJob *job, const char *path,
     g_auto(Reading) example = {0};
     for (guint index = 0; inputs && index < inputs->len && !options.example; index++) {
         reading_clear(&example);
-        if (reader_read(reader, inputs->pdata[index], &example, NULL)) {
+        g_auto(Cursor) cursor = {.reader = reader, .input = inputs->pdata[index], .rows = true};
+        if (cursor_next(&cursor, &example, NULL)) {
             options.example = (GpnpuTensor *const *)example.tensors->pdata;
             options.example_count = reader->port_count;
         }
@@ -105,6 +112,8 @@ static GpnpuModel *load_at_program_shapes(const GpnpuJob *job, const char *path,
 
 GpnpuModel *gpnpu_job_load_model(const GpnpuJob *job, const char *path, const GPtrArray *inputs,
                                  const char *const *kernel_files, GError **error) {
+    if (!runner_check_calibrated(job, error))
+        return NULL;
     g_autoptr(GArray) declared = gpnpu_model_declared_inputs(path, error);
     if (!declared)
         return NULL;

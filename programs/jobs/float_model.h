@@ -4,7 +4,7 @@
 
 #include "programs/jobs/runner.h"
 
-/* Fails unless the model has the inputs and the outputs of the job's program. */
+/* Fails unless the job's program was compiled from this model, with calibration. */
 bool float_model_check(const GpnpuJob *job, const GpnpuModel *model, GError **error);
 
 /* Sets the attempt's reference, or else its error. `visit` may be NULL. */

@@ -7,6 +7,13 @@
 /* In lower case, with their dots, the likeliest first. Ends with NULL. */
 extern const char *const listing_suffixes[];
 
+typedef enum { LISTING_TENSOR, LISTING_PICTURE, LISTING_AUDIO, LISTING_OTHER } ListingKind;
+
+ListingKind listing_kind(const char *path);
+
+/* Like strcmp, but numbers go by their value. */
+int listing_compare(const char *first, const char *second);
+
 /* In either letter case. */
 bool listing_has_suffix(const char *path, const char *suffix);
 

@@ -2,8 +2,8 @@
  *
  * A file is a magic string, a version, a header that is a Python dictionary, and the elements.
  * Reading takes booleans, integers and floats of either byte order, in C or Fortran layout, and
- * gives row-major floats. The shape is checked against the file's length before anything is
- * allocated. Writing always gives float32. */
+ * gives a row-major tensor whose integers are exact. The shape is checked against the file's length
+ * before anything is allocated. Writing gives float32 or int32. */
 #include "programs/jobs/npy.h"
 
 #include "programs/jobs/tensors.h"
@@ -45,14 +45,14 @@ static float half_to_float(unsigned bits) {
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-static float read_element(const Layout *layout, const uint8_t *bytes) {
+static double read_element(const Layout *layout, const uint8_t *bytes) {
     uint64_t bits = read_bits(bytes, layout->element_bytes, layout->big_endian);
     if (layout->kind == 'i') {
         int unused_bits = 64 - 8 * layout->element_bytes;
-        return (float)((int64_t)(bits << unused_bits) >> unused_bits);
+        return (double)((int64_t)(bits << unused_bits) >> unused_bits);
     }
     if (layout->kind != 'f')
-        return (float)bits;
+        return (double)bits;
     if (layout->element_bytes == 2)
         return half_to_float((unsigned)bits);
     union {
@@ -63,7 +63,7 @@ static float read_element(const Layout *layout, const uint8_t *bytes) {
         uint64_t bits;
         double value;
     } wide = {bits};
-    return layout->element_bytes == 4 ? narrow.value : (float)wide.value;
+    return layout->element_bytes == 4 ? narrow.value : wide.value;
 }
 
 /* What the one group of `value_pattern` matches in the header's entry `key`, or NULL. */
@@ -136,6 +136,36 @@ static size_t read_layout(const uint8_t *bytes, size_t length, Layout *layout, G
     return parse_header(header, layout, error) ? header_start + header_bytes : 0;
 }
 
+/* NumPy readily turns integers into float64, which keeps them exact where float32 would not. */
+static bool holds_integers(const Layout *layout, const uint8_t *data) {
+    if (layout->kind != 'f' || layout->element_bytes != 8)
+        return layout->kind != 'f';
+    bool any_large = false;
+    for (int64_t index = gpnpu_shape_elements(&layout->shape) - 1; index >= 0; index--) {
+        double value = read_element(layout, data + index * layout->element_bytes);
+        if (!tensor_value_is_int32(value))
+            return false;
+        any_large |= value != (float)value;
+    }
+    return any_large;
+}
+
+static bool read_elements(const Layout *layout, const uint8_t *data, GpnpuTensor *tensor,
+                          GError **error) {
+    if (holds_integers(layout, data) && !tensor_try_add_integers(tensor, error))
+        return false;
+    int64_t elements = gpnpu_shape_elements(&layout->shape);
+    for (int64_t index = 0; index < elements; index++) {
+        int64_t position = layout->column_major ? column_major_index(&layout->shape, index) : index;
+        double value = read_element(layout, data + position * layout->element_bytes);
+        if (tensor->integers && !tensor_value_is_int32(value))
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                              "element %" PRId64 " is %.15g, which is beyond int32", index, value);
+        gpnpu_tensor_set(tensor, index, value);
+    }
+    return true;
+}
+
 GpnpuTensor *npy_parse(const uint8_t *bytes, size_t length, GError **error) {
     Layout layout = {0};
     size_t start = read_layout(bytes, length, &layout, error);
@@ -148,13 +178,9 @@ GpnpuTensor *npy_parse(const uint8_t *bytes, size_t length, GError **error) {
                    elements * layout.element_bytes);
         return NULL;
     }
-    GpnpuTensor *tensor = tensor_try_new(&layout.shape, error);
-    for (int64_t index = 0; tensor && index < elements; index++) {
-        int64_t position = layout.column_major ? column_major_index(&layout.shape, index) : index;
-        tensor->data[index] =
-            read_element(&layout, bytes + start + position * layout.element_bytes);
-    }
-    return tensor;
+    g_autoptr(GpnpuTensor) tensor = tensor_try_new(&layout.shape, error);
+    return tensor && read_elements(&layout, bytes + start, tensor, error) ? g_steal_pointer(&tensor)
+                                                                          : NULL;
 }
 
 /* Refuses a shape past the limit without reading the data. A pipe can be read only once. */
@@ -185,8 +211,8 @@ bool gpnpu_npy_save(const GpnpuTensor *tensor, const char *path, GError **error)
     g_autoptr(GString) file = g_string_new(magic);
     g_string_append_len(file, "\x01\0\0\0", 4); /* version 1.0, and room for the header's length */
     size_t header_start = file->len;
-    g_string_append_printf(file, "{'descr': '%cf4', 'fortran_order': False, 'shape': (",
-                           G_BYTE_ORDER == G_BIG_ENDIAN ? '>' : '<');
+    g_string_append_printf(file, "{'descr': '%c%c4', 'fortran_order': False, 'shape': (",
+                           G_BYTE_ORDER == G_BIG_ENDIAN ? '>' : '<', tensor->integers ? 'i' : 'f');
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         g_string_append_printf(file, "%" PRId64 ",", tensor->shape.extents[axis]);
     g_string_append(file, ")}");
@@ -195,7 +221,7 @@ bool gpnpu_npy_save(const GpnpuTensor *tensor, const char *path, GError **error)
     g_string_append_c(file, '\n');
     uint16_t header_bytes = GUINT16_TO_LE((uint16_t)(file->len - header_start));
     memcpy(file->str + header_start - sizeof header_bytes, &header_bytes, sizeof header_bytes);
-    g_string_append_len(file, (const char *)tensor->data,
+    g_string_append_len(file, tensor->integers ? (char *)tensor->integers : (char *)tensor->data,
                         gpnpu_shape_elements(&tensor->shape) * (gssize)sizeof(float));
     return gpnpu_file_save(path, file->str, file->len, error);
 }

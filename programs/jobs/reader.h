@@ -1,59 +1,75 @@
-/* Makes a run's tensors from a GpnpuInput, and checks them. */
+/* What a program or model takes, and the checks of a run's tensors against that. */
 #ifndef GPNPU_JOBS_READER_H
 #define GPNPU_JOBS_READER_H
 
 #include <gpnpu/jobs.h>
 
+/* A vector this long is taken for a signal. */
+enum { READER_LEAST_SIGNAL_SAMPLES = 4000 };
+
 /* One input of the program or model. */
 typedef struct {
     const char *name;
-    GpnpuShape shape;             /* a free axis has the extent -1 */
-    double range_low, range_high; /* that it is meant for; both 0 where unknown */
-    double held_low, held_high;   /* that its format can hold */
-    const char *frozen;           /* the only values that the program is right for, or NULL */
-    GpnpuTensor *fixed;           /* its value in every run, or NULL */
-    int fed_by;                   /* the output that it takes from the run before, or -1 */
+    GpnpuShape shape;   /* a free axis has the extent -1 */
+    bool whole;         /* it takes integers */
+    double reach;       /* the largest magnitude that it is meant for; 0 where unknown */
+    const char *frozen; /* the only values that the program is right for, or NULL */
+    GpnpuTensor *fixed; /* its value in every run, or NULL */
+    int fed_by;         /* the output that it takes from the run before, or -1 */
 } ReaderPort;
 
-/* Threads may share it for reader_read. */
+/* Threads may share it, but for reader_tell. */
 typedef struct {
     int port_count;
     ReaderPort *ports;
+    bool chained; /* some port is fed back */
     GpnpuAudioDecoder decoder;
+    GpnpuPictureDecoder picture_decoder;
     int sample_rate_hz;
     GpnpuFit fit;
+    GpnpuPixels pixels;
     unsigned notes_told; /* a bit for each Note */
 } Reader;
 
 /* What may be said of an input that was read. */
 typedef enum {
-    /* Of the first such clip only. */
+    /* Of the first such file only. */
     NOTE_RESAMPLED,
     NOTE_MIXED_DOWN,
     NOTE_CUT,
     NOTE_LENGTHENED,
-    /* Of each input whose result is not to be trusted. */
+    NOTE_CROPPED,
+    /* Of each input that holds too little to judge. */
     NOTE_SILENT,
     NOTE_BRIEF,
-    NOTE_OUT_OF_RANGE,
     NOTE_COUNT
 } Note;
 
+/* What one run starts from. */
 typedef struct {
     GPtrArray *tensors; /* owns one for each port */
     char *notes[NOTE_COUNT];
 } Reading;
 
+void reading_clear(Reading *reading);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
+
 /* `shapes` is an array of GpnpuNamedShape. It must outlive the reader, like the job's program. */
-Reader *reader_for_model(const GArray *shapes, const GpnpuModelSource *source);
+Reader *reader_for_model(const GArray *shapes, const GpnpuModelSource *source, GError **error);
 Reader *reader_for_job(const GpnpuJob *job, GError **error);
 void reader_free(Reader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reader, reader_free)
 
-/* `reading` starts as zeros, and must be cleared even after a failure. */
-bool reader_read(const Reader *reader, const GpnpuInput *input, Reading *reading, GError **error);
-void reading_clear(Reading *reading);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reading, reading_clear)
+/* The port that takes a single file: the first that is neither fixed nor fed back, or -1. */
+int reader_file_port(const Reader *reader);
+
+/* Whether the shapes differ only in axes of extent 1, or `given` is flat. */
+bool reader_shape_fits(const GpnpuShape *given, const GpnpuShape *wanted);
+bool reader_shape_is_free(const GpnpuShape *shape);
+
+/* Adds the tensors that are fixed or fed back, and checks all. Errors leave out the input's name.
+ */
+bool reader_complete(const Reader *reader, Reading *reading, GError **error);
 
 /* Passes on, as warnings, those of the reading's notes that are news. */
 void reader_tell(Reader *reader, const char *input_name, const Reading *reading,
@@ -63,11 +79,10 @@ void reader_tell(Reader *reader, const char *input_name, const Reading *reading,
  * "input" or "output". */
 int reader_find_port(const GArray *ports, const char *name, const char *kind, GError **error);
 
-/* clip.c */
+/* The largest magnitude that it holds. */
+double reader_format_reach(const GpnpuFormat *format);
 
-/* Decodes the clip at `path` and fits it to `shape`. Where that has a free axis, the clip keeps its
- * length. Errors leave out the path. */
-GpnpuTensor *clip_read(const Reader *reader, const char *path, const GpnpuShape *shape,
-                       Reading *reading, GError **error);
+/* Reads a .npy or .pb file. `name`, unless NULL, gets the name that it gives its tensor, if any. */
+GpnpuTensor *reader_load_tensor(const char *path, char **name, GError **error);
 
 #endif

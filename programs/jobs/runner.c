@@ -3,16 +3,22 @@
  * The unit of work is a batch: the inputs of one simulation. That is one input, except where a
  * program gives each core its own. A worker reads and simulates the batch on a simulator that it
  * keeps; the caller's thread then passes on warnings and results. Whatever goes wrong with one
- * input stays in its Attempt, and the others go on. */
+ * input stays in its Attempt, and the others go on.
+ *
+ * A file that may give many runs is read on the caller's thread instead, a run at a time. So the
+ * windows of one long clip keep every worker busy, and only those in flight are in memory. */
 #include "programs/jobs/runner.h"
 
 #include "programs/jobs/queue.h"
+
+#include <inttypes.h>
 
 enum { MOST_HELD_TEXT_BYTES = 16 << 20 };
 
 typedef struct {
     GpnpuRun *run;
-    GString *printed; /* held back until its turn, or NULL */
+    GPtrArray *lone_runs; /* of each input by itself, where the batch saturated; or NULL */
+    GString *printed;     /* held back until its turn, or NULL */
     int count;
     Attempt attempts[];
 } Batch;
@@ -24,12 +30,38 @@ typedef struct {
     Reader *reader;
     GPtrArray *simulators; /* one for each worker */
     char *program_hash;    /* where there is a profile */
-    bool chained;
+    Attempt current;       /* the input that `cursor` is going through, if it has one */
+    Cursor cursor;
+    Batch *first;       /* read ahead, to see how many threads are of use */
     GpnpuRun *previous; /* in a chain of feeds, the run before */
 } Runner;
 
 const char *runner_program_name(const GpnpuJob *job) {
     return job->program_name ? job->program_name : "the program";
+}
+
+bool runner_check_calibrated(const GpnpuJob *job, GError **error) {
+    return !job->program->uncalibrated ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "%s was compiled without calibration, so it gives cycles alone; compile it "
+                      "with --calibrate",
+                      runner_program_name(job));
+}
+
+char *gpnpu_saturation_advice(const GpnpuRun *run) {
+    const GpnpuSaturation *worst = run->saturations;
+    return g_strdup_printf(
+        "%s '%s' saturated in %" PRId64 " value%s, so the outputs cannot be trusted; %s"
+        "compile again with inputs like this one in --calibrate",
+        worst->region < 0 ? "input" : "tensor", worst->tensor, worst->count,
+        worst->count == 1 ? "" : "s", worst->region < 0 ? "check its scale, or " : "");
+}
+
+GpnpuRunRecord runner_record(const GpnpuJob *job) {
+    return (GpnpuRunRecord){.program = job->program,
+                            .program_name = job->program_name,
+                            .machine = job->machine || !job->program ? job->machine
+                                                                     : &job->program->machine};
 }
 
 int runner_batch_size(const GpnpuProgram *program) {
@@ -39,6 +71,10 @@ int runner_batch_size(const GpnpuProgram *program) {
 GpnpuRun runner_view(const GpnpuProgram *program, const GpnpuRun *run, int index) {
     GpnpuRun view = *run;
     view.output_count = (int)program->outputs->len;
+    if (program->uncalibrated) {
+        view.output_count = view.capture_count = view.saturation_count = 0;
+        view.saturated = false;
+    }
     if (index > 0 && view.output_count > 0)
         view.outputs += (ptrdiff_t)index * view.output_count;
     if (index > 0)
@@ -57,39 +93,94 @@ static void free_batch(void *item) {
         g_clear_error(&attempt->error);
         reading_clear(&attempt->reading);
         g_clear_pointer(&attempt->reference, g_ptr_array_unref);
-        g_free(attempt->extra);
+        g_free(attempt->findings);
+        if (attempt->ends_input)
+            g_free(attempt->extra);
     }
+    g_clear_pointer(&batch->lone_runs, g_ptr_array_unref);
     g_clear_pointer(&batch->run, gpnpu_run_free);
     if (batch->printed)
         g_string_free(batch->printed, TRUE);
     g_free(batch);
 }
 
+static Cursor open_cursor(const Runner *runner, const GpnpuInput *input) {
+    return (Cursor){.reader = runner->reader,
+                    .input = input,
+                    .rows = runner->steps->rows,
+                    .windows = runner->steps->windows};
+}
+
+static bool next_input(const Runner *runner, Attempt *attempt) {
+    for (;;) {
+        *attempt = (Attempt){.window.is_last = true, .row = -1, .ends_input = true};
+        if (!runner->steps->next(runner->steps->user, attempt))
+            return false;
+        if (!cursor_passes_over(runner->reader, attempt->input))
+            return true;
+        gpnpu_input_free(attempt->input);
+        g_free(attempt->extra);
+    }
+}
+
+static void close_cursor(Runner *runner) {
+    cursor_clear(&runner->cursor);
+    gpnpu_input_free(runner->current.input);
+    runner->current = (Attempt){0};
+}
+
+static bool next_attempt(Runner *runner, Attempt *attempt) {
+    Cursor *cursor = &runner->cursor;
+    if (!runner->current.input) {
+        if (!next_input(runner, attempt))
+            return false;
+        *cursor = open_cursor(runner, attempt->input);
+        if (attempt->error || !cursor_may_divide(cursor))
+            return true;
+        runner->current = *attempt;
+    }
+    *attempt = runner->current;
+    cursor_next(cursor, &attempt->reading, &attempt->error);
+    attempt->input = gpnpu_input_new(cursor->name, NULL);
+    attempt->window = cursor->window;
+    attempt->row = cursor->row;
+    attempt->ends_input = cursor->finished;
+    if (cursor->finished)
+        close_cursor(runner);
+    return true;
+}
+
 static void *next_batch(void *user) {
     Runner *runner = user;
-    const Steps *steps = runner->steps;
-    int size = runner->chained ? 1 : runner_batch_size(runner->job->program);
+    if (runner->first)
+        return g_steal_pointer(&runner->first);
+    int size = runner->reader->chained ? 1 : runner_batch_size(runner->job->program);
     g_autofree Batch *batch = g_malloc0(sizeof(Batch) + (size_t)size * sizeof(Attempt));
-    while (batch->count < size && steps->next(steps->user, &batch->attempts[batch->count]))
+    while (batch->count < size && next_attempt(runner, &batch->attempts[batch->count]))
         batch->count++;
     return batch->count ? g_steal_pointer(&batch) : NULL;
 }
 
 void runner_feed_back(const Reader *reader, GpnpuTensor *const *outputs, GPtrArray *inputs) {
     for (int port = 0; port < reader->port_count; port++) {
+        if (reader->ports[port].fed_by < 0)
+            continue;
+        const GpnpuTensor *output = outputs[reader->ports[port].fed_by];
         GpnpuTensor *input = inputs->pdata[port];
-        if (reader->ports[port].fed_by >= 0)
-            memcpy(input->data, outputs[reader->ports[port].fed_by]->data,
-                   (size_t)gpnpu_shape_elements(&input->shape) * sizeof(float));
+        size_t elements = (size_t)gpnpu_shape_elements(&input->shape);
+        memcpy(input->data, output->data, elements * sizeof(float));
+        g_free(input->integers);
+        input->integers = g_memdup2(output->integers, elements * sizeof(int32_t));
     }
 }
 
-/* Reads the batch, and returns an attempt that is still good, if there is one. */
+/* Reads what is still unread, and returns an attempt that is good, if there is one. */
 static const Attempt *read_batch(const Runner *runner, Batch *batch) {
     const Attempt *good = NULL;
     for (Attempt *attempt = batch->attempts; attempt < batch->attempts + batch->count; attempt++) {
-        if (attempt->error ||
-            !reader_read(runner->reader, attempt->input, &attempt->reading, &attempt->error))
+        g_auto(Cursor) cursor = {.reader = runner->reader, .input = attempt->input};
+        if (attempt->error || (!attempt->reading.tensors &&
+                               !cursor_next(&cursor, &attempt->reading, &attempt->error)))
             continue;
         if (runner->previous)
             runner_feed_back(runner->reader, runner->previous->outputs, attempt->reading.tensors);
@@ -129,6 +220,28 @@ static GpnpuRun *simulate(const Runner *runner, const QueueWorker *worker, Batch
     return gpnpu_simulator_run(simulator, inputs, (int)tensors->len, &options, error);
 }
 
+/* A run counts the saturation of all its cores together. To blame only the inputs that caused it,
+ * each runs again by itself. */
+static void attribute_saturation(const Runner *runner, const QueueWorker *worker, Batch *batch,
+                                 Attempt *attempt) {
+    const GPtrArray *tensors = attempt->reading.tensors;
+    GpnpuRunOptions options = {.backend = runner->job->options.backend,
+                               .cycle_limit = runner->job->options.cycle_limit,
+                               .observer = worker->observer};
+    GpnpuRun *alone = gpnpu_simulator_run(runner->simulators->pdata[worker->index],
+                                          (const GpnpuTensor *const *)tensors->pdata,
+                                          (int)tensors->len, &options, NULL);
+    if (!alone)
+        return;
+    if (!batch->lone_runs)
+        batch->lone_runs = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_run_free);
+    g_ptr_array_add(batch->lone_runs, alone);
+    attempt->run.clipped_inputs = alone->clipped_inputs;
+    attempt->run.saturation_count = alone->saturation_count;
+    attempt->run.saturations = alone->saturations;
+    attempt->run.saturated = alone->saturated;
+}
+
 static void run_batch(void *user, const QueueWorker *worker, void *item) {
     const Runner *runner = user;
     Batch *batch = item;
@@ -149,6 +262,8 @@ static void run_batch(void *user, const QueueWorker *worker, void *item) {
             continue;
         attempt->host_seconds = seconds / batch->count;
         attempt->run = runner_view(runner->job->program, batch->run, core);
+        if (attempt->run.saturated && batch->count > 1)
+            attribute_saturation(runner, worker, batch, attempt);
         if (runner->steps->examine)
             runner->steps->examine(runner->steps->user, runner->reader, attempt);
     }
@@ -157,18 +272,16 @@ static void run_batch(void *user, const QueueWorker *worker, void *item) {
 static bool deliver_attempt(Runner *runner, const Attempt *attempt, GError **error) {
     const GpnpuJob *job = runner->job;
     const char *name = attempt->input->name;
-    if (attempt->error && runner->chained)
+    if (attempt->error && runner->reader->chained)
         return gpnpu_fail(error, attempt->error->code, "%s; the runs after it need its outputs",
                           attempt->error->message);
     if (!attempt->error)
         reader_tell(runner->reader, name, &attempt->reading, job->observer);
-    GpnpuRunRecord record = {.program = job->program,
-                             .program_name = job->program_name,
-                             .program_hash = runner->program_hash,
-                             .machine = job->machine ? job->machine : &job->program->machine,
-                             .input = name,
-                             .run = attempt->error ? NULL : &attempt->run,
-                             .host_seconds = attempt->host_seconds};
+    GpnpuRunRecord record = runner_record(job);
+    record.program_hash = runner->program_hash;
+    record.input = name;
+    record.run = attempt->error ? NULL : &attempt->run;
+    record.host_seconds = attempt->host_seconds;
     if (!runner->steps->deliver(runner->steps->user, attempt, record.run ? &record : NULL, error))
         return false;
     GpnpuResult result = {.position = attempt->position,
@@ -176,7 +289,9 @@ static bool deliver_attempt(Runner *runner, const Attempt *attempt, GError **err
                           .error = attempt->error,
                           .run = record.run,
                           .host_seconds = attempt->host_seconds,
-                          .reference = attempt->reference};
+                          .reference = attempt->reference,
+                          .window = attempt->window,
+                          .row = attempt->row};
     return !job->on_result || job->on_result(job->user, &result, error);
 }
 
@@ -189,10 +304,12 @@ static bool deliver_batch(void *user, void *item, GError **error) {
     if (batch->printed && batch->printed->len == MOST_HELD_TEXT_BYTES)
         gpnpu_observer_warn(job->observer, "%s: the rest of its text is lost; run it on one thread",
                             batch->attempts[0].input->name);
-    for (int index = 0; index < batch->count; index++, runner->queue.done++)
+    for (int index = 0; index < batch->count; index++) {
         if (!deliver_attempt(runner, &batch->attempts[index], error))
             return false;
-    if (runner->chained) {
+        runner->queue.done += batch->attempts[index].ends_input;
+    }
+    if (runner->reader->chained) {
         g_clear_pointer(&runner->previous, gpnpu_run_free);
         runner->previous = g_steal_pointer(&batch->run);
     }
@@ -213,27 +330,34 @@ static GPtrArray *new_simulators(const GpnpuJob *job, int count, GError **error)
     return g_steal_pointer(&simulators);
 }
 
+static void runner_clear(Runner *runner) {
+    g_clear_pointer(&runner->first, free_batch);
+    g_free(runner->current.extra);
+    close_cursor(runner);
+    g_clear_pointer(&runner->previous, gpnpu_run_free);
+    g_clear_pointer(&runner->simulators, g_ptr_array_unref);
+    g_clear_pointer(&runner->reader, reader_free);
+    g_free(runner->program_hash);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Runner, runner_clear)
+
 bool runner_run(const GpnpuJob *job, const Steps *steps, GError **error) {
-    g_autoptr(Reader) reader = reader_for_job(job, error);
-    if (!reader)
+    g_auto(Runner) runner = {.job = job, .steps = steps, .reader = reader_for_job(job, error)};
+    if (!runner.reader)
         return false;
-    bool chained = job->feeds && job->feeds[0];
-    bool alone = chained || job->simulate || job->options.trace;
-    int threads = alone ? 1 : queue_threads(job->threads, steps->total);
-    g_autoptr(GPtrArray) simulators = new_simulators(job, threads, error);
-    if (!simulators)
+    runner.first = next_batch(&runner);
+    bool alone = runner.reader->chained || job->simulate || job->options.trace;
+    int64_t most_runs = runner.current.input ? INT64_MAX : steps->total;
+    int threads = alone ? 1 : queue_threads(job->threads, most_runs);
+    runner.simulators = new_simulators(job, threads, error);
+    if (!runner.simulators)
         return false;
     if (job->program->uncalibrated)
-        gpnpu_observer_warn(job->observer, "the program was compiled without calibration data: its "
-                                           "cycles are real, but its outputs mean nothing");
+        gpnpu_observer_warn(
+            job->observer,
+            "the program was compiled without calibration, so it gives cycles alone");
 
-    g_autofree char *program_hash = job->profile ? gpnpu_program_hash(job->program) : NULL;
-    Runner runner = {.job = job,
-                     .program_hash = program_hash,
-                     .steps = steps,
-                     .reader = reader,
-                     .simulators = simulators,
-                     .chained = chained};
+    runner.program_hash = job->profile ? gpnpu_program_hash(job->program) : NULL;
     runner.queue = (Queue){.threads = threads,
                            .next = next_batch,
                            .work = run_batch,
@@ -243,9 +367,7 @@ bool runner_run(const GpnpuJob *job, const Steps *steps, GError **error) {
                            .observer = job->observer,
                            .stage = steps->stage,
                            .total = steps->total};
-    bool finished = queue_run(&runner.queue, error);
-    g_clear_pointer(&runner.previous, gpnpu_run_free);
-    return finished;
+    return queue_run(&runner.queue, error);
 }
 
 bool runner_list_next(void *user, Attempt *attempt) {
@@ -255,6 +377,7 @@ bool runner_list_next(void *user, Attempt *attempt) {
     const GpnpuInput *input = list->inputs->pdata[list->taken];
     attempt->position = list->taken++;
     attempt->input = gpnpu_input_new(input->name, input->tensors);
+    attempt->input->incidental = input->incidental;
     return true;
 }
 
@@ -268,6 +391,8 @@ bool gpnpu_job_run(const GpnpuJob *job, const GPtrArray *inputs, GError **error)
     RunnerList list = {.job = job, .inputs = inputs};
     Steps steps = {.stage = "run",
                    .total = inputs->len,
+                   .rows = true,
+                   .windows = !job->first_window_only,
                    .next = runner_list_next,
                    .deliver = runner_list_deliver,
                    .user = &list};

@@ -2,9 +2,9 @@
 #ifndef GPNPU_JOBS_RUNNER_H
 #define GPNPU_JOBS_RUNNER_H
 
-#include "programs/jobs/reader.h"
+#include "programs/jobs/cursor.h"
 
-/* One input on its way through. */
+/* One run on its way through. */
 typedef struct {
     int64_t position;
     GpnpuInput *input;
@@ -13,14 +13,19 @@ typedef struct {
     GpnpuRun run; /* a view of the simulation, with this input's outputs only */
     double host_seconds;
     GPtrArray *reference; /* the float outputs, in the program's order */
-    void *extra;          /* the Steps' own, freed with g_free */
+    /* The Steps' own, freed with g_free. All the runs of an input share the first. */
+    void *extra, *findings;
+    GpnpuWindow window;
+    int64_t row;     /* or -1 */
+    bool ends_input; /* no other row or window follows */
 } Attempt;
 
 typedef struct {
     const char *stage;
     int64_t total;
-    /* Sets the next attempt's position and input, or returns false after the last. On the caller's
-     * thread, like `deliver`. */
+    bool rows, windows; /* as in a Cursor: an input may then give several attempts */
+    /* Sets the next input's position, input and any extra, or returns false after the last. On the
+     * caller's thread, like `deliver`. */
     bool (*next)(void *user, Attempt *attempt);
     /* After a good run, on its worker's thread; it may set the attempt's error. May be NULL. */
     void (*examine)(void *user, const Reader *reader, Attempt *attempt);
@@ -46,6 +51,12 @@ bool runner_list_deliver(void *user, const Attempt *attempt, const GpnpuRunRecor
 
 /* Replaces each input that is fed back with a copy of the output that feeds it. */
 void runner_feed_back(const Reader *reader, GpnpuTensor *const *outputs, GPtrArray *inputs);
+
+/* Fails for a program that was compiled without calibration, which nothing may score with. */
+bool runner_check_calibrated(const GpnpuJob *job, GError **error);
+
+/* What the records of all the job's runs share. */
+GpnpuRunRecord runner_record(const GpnpuJob *job);
 
 /* For messages. */
 const char *runner_program_name(const GpnpuJob *job);

@@ -1,9 +1,12 @@
 /* Loads a model together with its calibration inputs.
  *
- * Each needs the other: free axes are settled by an input, and audio is fitted to the model's
- * shape. So the first input is read against the declared shapes, the model is loaded with it as the
- * example, and then all are read against the settled ones. */
-#include "programs/jobs/reader.h"
+ * Each needs the other: free axes are settled by an input, and a clip or picture is fitted to the
+ * model's shape. So the inputs are read against the declared shapes, the model is loaded with the
+ * first as its example, and the others must agree with that one. */
+#include "programs/jobs/cursor.h"
+#include "programs/jobs/picture.h"
+
+#include <math.h>
 
 bool gpnpu_core_mode_parse(const char *text, GpnpuCoreMode *mode, GError **error) {
     bool throughput = g_ascii_strcasecmp(text, "throughput") == 0;
@@ -13,12 +16,14 @@ bool gpnpu_core_mode_parse(const char *text, GpnpuCoreMode *mode, GError **error
                       "the cores work for latency or throughput, not '%s'", text);
 }
 
-static void apply_shapes(Reader *reader, const GpnpuLoadOptions *options) {
+static void apply_shapes(GArray *inputs, const GpnpuLoadOptions *options) {
     for (int index = 0; index < options->shape_count; index++) {
         const GpnpuNamedShape *given = &options->shapes[index];
-        for (int port = 0; port < reader->port_count; port++)
-            if (given->name ? g_str_equal(given->name, reader->ports[port].name) : port == 0)
-                reader->ports[port].shape = given->shape;
+        for (guint port = 0; port < inputs->len; port++) {
+            GpnpuNamedShape *input = &g_array_index(inputs, GpnpuNamedShape, port);
+            if (given->name ? g_str_equal(given->name, input->name) : port == 0)
+                input->shape = given->shape;
+        }
     }
 }
 
@@ -40,39 +45,92 @@ static void tell_settled_axes(const Reader *reader, const GpnpuModel *model, con
     }
 }
 
-static GpnpuModel *load_with_example(const GpnpuModelSource *source, const GpnpuInput *example,
-                                     GError **error) {
-    g_autoptr(GArray) declared = gpnpu_model_declared_inputs(source->path, error);
-    if (!declared)
-        return NULL;
-    g_autoptr(Reader) reader = reader_for_model(declared, source);
-    apply_shapes(reader, &source->load);
-    g_auto(Reading) reading = {0};
-    if (!reader_read(reader, example, &reading, error))
-        return NULL;
-    GpnpuLoadOptions options = source->load;
-    options.example = (GpnpuTensor *const *)reading.tensors->pdata;
-    options.example_count = reader->port_count;
-    GpnpuModel *model = gpnpu_model_load(source->path, &options, error);
-    if (model)
-        tell_settled_axes(reader, model, example->name, options.observer);
-    return model;
+typedef struct {
+    const GpnpuModelSource *source;
+    Reader *reader;
+    bool loads;        /* the first run settles the shapes of the model, which is then loaded */
+    GpnpuModel *model; /* NULL until then */
+    char *example;     /* that run's name */
+    GPtrArray *runs;
+} Gathering;
+
+static void gathering_clear(Gathering *gathering) {
+    g_clear_pointer(&gathering->reader, reader_free);
+    gpnpu_model_free(gathering->model);
+    g_free(gathering->example);
+    g_clear_pointer(&gathering->runs, g_ptr_array_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Gathering, gathering_clear)
+
+static bool load_with_example(Gathering *gathering, const char *name, const GPtrArray *tensors,
+                              GError **error) {
+    GpnpuLoadOptions options = gathering->source->load;
+    options.example = (GpnpuTensor *const *)tensors->pdata;
+    options.example_count = (int)tensors->len;
+    gathering->example = g_strdup(name);
+    gathering->model = gpnpu_model_load(gathering->source->path, &options, error);
+    return gathering->model != NULL;
+}
+
+/* Any one choice among shapes that differ would cut or stretch the other inputs. */
+static bool take_settled_shapes(const Gathering *gathering, const char *name, GPtrArray *tensors,
+                                GError **error) {
+    for (guint port = 0; port < tensors->len; port++) {
+        GpnpuTensor *tensor = tensors->pdata[port];
+        const GpnpuNamedShape *input =
+            &g_array_index(gpnpu_model_inputs(gathering->model), GpnpuNamedShape, port);
+        if (!reader_shape_fits(&tensor->shape, &input->shape)) {
+            g_autofree char *first = gpnpu_shape_text(&input->shape);
+            g_autofree char *other = gpnpu_shape_text(&tensor->shape);
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                              "input '%s' has a free axis, on which the calibration inputs "
+                              "disagree: %s is %s, but %s is %s; choose one, as in --shape %s=%s",
+                              input->name, gathering->example, first, name, other, input->name,
+                              first);
+        }
+        tensor->shape = input->shape;
+    }
+    return true;
+}
+
+static bool gather_input(Gathering *gathering, const GpnpuInput *input, GError **error) {
+    g_auto(Cursor) cursor = {.reader = gathering->reader, .input = input, .rows = true};
+    while (!cursor.finished) {
+        g_auto(Reading) reading = {0};
+        if (!cursor_next(&cursor, &reading, error))
+            return false;
+        if (gathering->loads && !gathering->model &&
+            !load_with_example(gathering, cursor.name, reading.tensors, error))
+            return false;
+        if (gathering->model &&
+            !take_settled_shapes(gathering, cursor.name, reading.tensors, error))
+            return false;
+        reader_tell(gathering->reader, cursor.name, &reading, gathering->source->load.observer);
+        g_ptr_array_add(gathering->runs, g_steal_pointer(&reading.tensors));
+    }
+    return true;
+}
+
+static bool gather(Gathering *gathering, const GArray *shapes, GError **error) {
+    const GPtrArray *inputs = gathering->source->calibration;
+    gathering->runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    gathering->reader = reader_for_model(shapes, gathering->source, error);
+    if (!gathering->reader)
+        return false;
+    for (guint index = 0; index < inputs->len; index++) {
+        if (cursor_passes_over(gathering->reader, inputs->pdata[index]))
+            continue;
+        if (!gpnpu_observer_progress(gathering->source->load.observer, "read", index, inputs->len,
+                                     error) ||
+            !gather_input(gathering, inputs->pdata[index], error))
+            return false;
+    }
+    return true;
 }
 
 GPtrArray *gpnpu_source_read(const GpnpuModelSource *source, const GArray *shapes, GError **error) {
-    const GpnpuObserver *observer = source->load.observer;
-    g_autoptr(Reader) reader = reader_for_model(shapes, source);
-    g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
-    for (guint index = 0; index < source->calibration->len; index++) {
-        const GpnpuInput *input = source->calibration->pdata[index];
-        g_auto(Reading) reading = {0};
-        if (!gpnpu_observer_progress(observer, "read", index, source->calibration->len, error) ||
-            !reader_read(reader, input, &reading, error))
-            return NULL;
-        reader_tell(reader, input->name, &reading, observer);
-        g_ptr_array_add(runs, g_steal_pointer(&reading.tensors));
-    }
-    return g_steal_pointer(&runs);
+    g_auto(Gathering) gathering = {.source = source};
+    return gather(&gathering, shapes, error) ? g_steal_pointer(&gathering.runs) : NULL;
 }
 
 GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibration,
@@ -80,19 +138,75 @@ GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibr
     *calibration = NULL;
     if (!source->calibration || source->calibration->len == 0)
         return gpnpu_model_load(source->path, &source->load, error);
-    g_autoptr(GpnpuModel) model = load_with_example(source, source->calibration->pdata[0], error);
-    if (model)
-        *calibration = gpnpu_source_read(source, gpnpu_model_inputs(model), error);
-    return *calibration ? g_steal_pointer(&model) : NULL;
+    g_autoptr(GArray) declared = gpnpu_model_declared_inputs(source->path, error);
+    if (!declared)
+        return NULL;
+    apply_shapes(declared, &source->load);
+    g_auto(Gathering) gathering = {.source = source, .loads = true};
+    if (!gather(&gathering, declared, error))
+        return NULL;
+    tell_settled_axes(gathering.reader, gathering.model, gathering.example, source->load.observer);
+    *calibration = g_steal_pointer(&gathering.runs);
+    return g_steal_pointer(&gathering.model);
+}
+
+/* Clips may also come as tensors, from `gpnpu decode` or Python: signals within full scale. */
+static bool is_audio(const GpnpuModelSource *source, const GPtrArray *runs, guint port,
+                     const GpnpuShape *shape) {
+    if (!runs || !clip_fits(shape))
+        return false;
+    for (guint index = 0; port == 0 && source->calibration && index < source->calibration->len;
+         index++) {
+        const GpnpuInput *input = source->calibration->pdata[index];
+        if (!input->tensors && cursor_kind_of_file(input->name, shape) == LISTING_AUDIO &&
+            !listing_is_data_set(input->name))
+            return true;
+    }
+    int64_t elements = gpnpu_shape_elements(shape);
+    bool is_signal = elements >= READER_LEAST_SIGNAL_SAMPLES;
+    for (guint run = 0; is_signal && run < runs->len; run++) {
+        const GpnpuTensor *tensor = ((const GPtrArray *)runs->pdata[run])->pdata[port];
+        for (int64_t index = 0; is_signal && index < gpnpu_shape_elements(&tensor->shape); index++)
+            is_signal = fabsf(tensor->data[index]) <= 1;
+    }
+    return is_signal;
+}
+
+GpnpuQuantised *gpnpu_source_quantise(const GpnpuModelSource *source, const GpnpuModel *model,
+                                      const GpnpuCompileOptions *options, GError **error) {
+    const GArray *inputs = gpnpu_model_inputs(model);
+    GpnpuPixels pixels = source->pixels;
+    if (!picture_settle_pixels(inputs, &pixels, error))
+        return NULL;
+    GpnpuCompileOptions told = options ? *options : (GpnpuCompileOptions){0};
+    g_autofree GpnpuInputKind *kinds = g_new0(GpnpuInputKind, inputs->len + 1);
+    bool has_pixels = source->pixels.std[0] != 0;
+    for (guint port = 0; port < inputs->len; port++) {
+        const GpnpuNamedShape *input = &g_array_index(inputs, GpnpuNamedShape, port);
+        kinds[port].audio = input->element == GPNPU_ELEMENT_REAL &&
+                            is_audio(source, told.calibration, port, &input->shape);
+        if (has_pixels && picture_fits(&input->shape)) {
+            picture_span(&pixels, &kinds[port].low, &kinds[port].high);
+            has_pixels = false; /* they are the first such input's */
+        }
+    }
+    told.input_kinds = kinds;
+    return gpnpu_quantise(model, &told, error);
 }
 
 GpnpuProgram *gpnpu_source_generate(const GpnpuModelSource *source, const GpnpuQuantised *quantised,
                                     const GpnpuMachine *machine, const GpnpuCompileOptions *options,
                                     GError **error) {
+    GpnpuPixels pixels = source->pixels;
+    if (!picture_settle_pixels(gpnpu_model_inputs(gpnpu_quantised_model(quantised)), &pixels,
+                               error))
+        return NULL;
     GpnpuProgram *program = gpnpu_generate(quantised, machine, options, error);
-    if (program && source->sample_rate_hz)
+    if (!program)
+        return NULL;
+    if (source->sample_rate_hz)
         program->sample_rate_hz = source->sample_rate_hz;
-    if (program)
-        program->fit = source->fit;
+    program->fit = source->fit;
+    program->pixels = pixels;
     return program;
 }

@@ -1,4 +1,4 @@
-"""Builds the wheel, as pip's build back end.
+"""Builds the wheel and the source archive, as pip's build back end.
 
 The wheel is the Python files and, in gpnpu/native, an installed copy of the library, its headers
 and the command, with the bridge that Python calls. It takes only the standard library to make, so
@@ -12,17 +12,19 @@ import os
 import shlex
 import subprocess
 import sysconfig
+import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
+VERSION = (ROOT / "configure.ac").read_text().split("AC_INIT([gpnpu], [")[1].split("]")[0]
 
-METADATA = """\
-Metadata-Version: 2.1
+METADATA = f"""\
+Metadata-Version: 2.2
 Name: gpnpu
-Version: {version}
+Version: {VERSION}
 Summary: Graph compiler and instruction-set simulator for a general-purpose NPU
 License: MIT
 Requires-Python: >=3.11
@@ -35,13 +37,19 @@ def run(*words: str | Path, folder: Path) -> str:
     return subprocess.check_output(words, cwd=folder, text=True)
 
 
-def install_library(scratch: Path) -> Path:
-    """Returns the prefix under which it was installed."""
+def configured(scratch: Path) -> Path:
+    """Returns the build folder."""
     build = Path(os.environ.get("GPNPU_BUILD", scratch))
     if build == scratch:
         if not (ROOT / "configure").exists():
             run("autoreconf", "-i", folder=ROOT)
         run(ROOT / "configure", "--disable-dependency-tracking", folder=build)
+    return build
+
+
+def install_library(scratch: Path) -> Path:
+    """Returns the prefix under which it was installed."""
+    build = configured(scratch)
     run("make", f"-j{os.cpu_count()}", "install", f"DESTDIR={scratch / 'stage'}", folder=build)
     (command,) = (scratch / "stage").glob("**/bin/gpnpu")
     return command.parents[1]
@@ -80,12 +88,25 @@ def build_wheel(
     with tempfile.TemporaryDirectory() as scratch:
         for name, path in native_files(install_library(Path(scratch))).items():
             files[f"gpnpu/native/{name}"] = path.read_bytes()
-    version = (ROOT / "configure.ac").read_text().split("AC_INIT([gpnpu], [")[1].split("]")[0]
     tag = "py3-none-" + sysconfig.get_platform().replace("-", "_")
-    information = f"gpnpu-{version}.dist-info"
-    files[f"{information}/METADATA"] = METADATA.format(version=version).encode()
+    information = f"gpnpu-{VERSION}.dist-info"
+    files[f"{information}/METADATA"] = METADATA.encode()
     files[f"{information}/WHEEL"] = WHEEL.format(tag=tag).encode()
     files[f"{information}/COPYING"] = (ROOT / "COPYING").read_bytes()
-    name = f"gpnpu-{version}-{tag}.whl"
+    name = f"gpnpu-{VERSION}-{tag}.whl"
     write_wheel(Path(wheel_directory) / name, files, f"{information}/RECORD")
     return name
+
+
+def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
+    """The project's own distribution, with the two files at its top that pip looks for."""
+    name = f"gpnpu-{VERSION}"
+    with tempfile.TemporaryDirectory() as scratch:
+        tree = Path(scratch) / name
+        run("make", "distdir", f"distdir={tree}", folder=configured(Path(scratch)))
+        project = (HERE / "pyproject.toml").read_text()
+        (tree / "pyproject.toml").write_text(project.replace('["."]', '["programs/python"]'))
+        (tree / "PKG-INFO").write_text(METADATA)
+        with tarfile.open(Path(sdist_directory) / f"{name}.tar.gz", "w:gz") as archive:
+            archive.add(tree, name)
+    return f"{name}.tar.gz"

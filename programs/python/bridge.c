@@ -3,6 +3,7 @@
  * and Python reaches it only through a Watch. */
 #include <gpnpu/jobs.h>
 
+#include <math.h>
 #include <stdatomic.h>
 
 /* An observer that gathers warnings, and cancels when it is told to. */
@@ -50,32 +51,54 @@ static GPtrArray *borrow(GpnpuTensor *tensors, unsigned count) {
     return array;
 }
 
-static void copy_values(float *target, const GpnpuTensor *tensor, int64_t row) {
+/* `target` holds floats or, for a tensor of integers, as many of those. */
+static void copy_values(void *target, const GpnpuTensor *tensor, int64_t row) {
     int64_t elements = gpnpu_shape_elements(&tensor->shape);
-    memcpy(target + row * elements, tensor->data, (size_t)elements * sizeof(float));
+    memcpy((float *)target + row * elements,
+           tensor->integers ? (void *)tensor->integers : tensor->data,
+           (size_t)elements * sizeof(float));
 }
 
-bool bridge_run_float(const GpnpuModel *model, GpnpuTensor *inputs, float *const *outputs,
-                      GError **error) {
+/* `whole` is told which of the outputs are integers. */
+bool bridge_run_float(const GpnpuModel *model, GpnpuTensor *inputs, void *const *outputs,
+                      bool *whole, GError **error) {
     g_autoptr(GPtrArray) given = borrow(inputs, gpnpu_model_inputs(model)->len);
     g_autoptr(GPtrArray) results = gpnpu_model_run(model, (GpnpuTensor **)given->pdata, error);
-    for (guint index = 0; results && index < results->len; index++)
+    for (guint index = 0; results && index < results->len; index++) {
         copy_values(outputs[index], results->pdata[index], 0);
+        whole[index] = ((GpnpuTensor *)results->pdata[index])->integers != NULL;
+    }
     return results != NULL;
+}
+
+/* How files become the program's input. _native.py repeats it. */
+typedef struct {
+    int sample_rate_hz, fit, colour;
+    double mean[3], std[3];
+} Media;
+
+static GpnpuModelSource describe_source(const Media *media) {
+    GpnpuModelSource source = {.sample_rate_hz = media->sample_rate_hz,
+                               .fit = (GpnpuFit)media->fit,
+                               .pixels.colour = (GpnpuColour)media->colour};
+    memcpy(source.pixels.mean, media->mean, sizeof media->mean);
+    memcpy(source.pixels.std, media->std, sizeof media->std);
+    return source;
 }
 
 /* `tensors` has the inputs of one run after another. */
 GpnpuProgram *bridge_compile(const GpnpuModel *model, GpnpuTensor *tensors, unsigned run_count,
                              const char *machine_name, const char *const *settings,
                              const char *precision, const char *cores, bool optimise,
-                             const char *const *pins, const GpnpuObserver *observer,
-                             GError **error) {
+                             const char *const *pins, double target_snr_db, const Media *media,
+                             const GpnpuObserver *observer, GError **error) {
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     guint input_count = gpnpu_model_inputs(model)->len;
     for (size_t run = 0; run < run_count; run++)
         g_ptr_array_add(runs, borrow(tensors + run * input_count, input_count));
     GpnpuCompileOptions options = {.calibration = run_count ? runs : NULL,
                                    .pins = pins,
+                                   .target_snr_db = target_snr_db,
                                    .unoptimised = !optimise,
                                    .observer = observer};
     GpnpuMachine machine = gpnpu_machine_default();
@@ -86,23 +109,34 @@ GpnpuProgram *bridge_compile(const GpnpuModel *model, GpnpuTensor *tensors, unsi
         valid = gpnpu_machine_assign(&machine, *settings, error);
     if (!valid || !gpnpu_machine_check(&machine, error))
         return NULL;
-    g_autoptr(GpnpuQuantised) quantised = gpnpu_quantise(model, &options, error);
-    return quantised ? gpnpu_generate(quantised, &machine, &options, error) : NULL;
+    GpnpuModelSource source = describe_source(media);
+    g_autoptr(GpnpuQuantised) quantised = gpnpu_source_quantise(&source, model, &options, error);
+    return quantised ? gpnpu_source_generate(&source, quantised, &machine, &options, error) : NULL;
 }
 
 /* Returns false past the last port. The name stays the program's. */
 bool bridge_port(const GpnpuProgram *program, bool is_output, unsigned index,
                  GpnpuNamedShape *port) {
     const GArray *ports = is_output ? program->outputs : program->inputs;
-    if (index < ports->len)
-        *port = (GpnpuNamedShape){.name = g_array_index(ports, GpnpuPort, index).name,
-                                  .shape = g_array_index(ports, GpnpuPort, index).shape};
-    return index < ports->len;
+    if (index >= ports->len)
+        return false;
+    const GpnpuPort *found = &g_array_index(ports, GpnpuPort, index);
+    *port = (GpnpuNamedShape){.name = found->name,
+                              .shape = found->shape,
+                              .element = found->whole ? GPNPU_ELEMENT_INTEGER : GPNPU_ELEMENT_REAL};
+    return true;
 }
 
+bool bridge_is_calibrated(const GpnpuProgram *program) {
+    return !program->uncalibrated;
+}
+
+/* Where results go. The arrays have a row for each run, or are NULL. */
 typedef struct {
-    float *const *outputs;
+    const GpnpuObserver *observer;
+    void *const *outputs;
     int64_t *cycles;
+    bool *saturated;
 } Harvest;
 
 static bool keep_result(void *user, const GpnpuResult *result, GError **error) {
@@ -112,23 +146,36 @@ static bool keep_result(void *user, const GpnpuResult *result, GError **error) {
     if (result->run->exit_status != 0)
         return gpnpu_fail(error, GPNPU_ERROR_FAULT, "%s: the program exited with status %d",
                           result->input, result->run->exit_status);
+    if (result->run->saturated) {
+        g_autofree char *advice = gpnpu_saturation_advice(result->run);
+        gpnpu_observer_warn(harvest->observer, "%s: %s", result->input, advice);
+    }
+    if (!harvest->cycles)
+        return true;
     harvest->cycles[result->position] = result->run->total_cycles;
+    harvest->saturated[result->position] = result->run->saturated;
     for (int index = 0; index < result->run->output_count; index++)
         copy_values(harvest->outputs[index], result->run->outputs[index], result->position);
     return true;
 }
 
-/* There is a run for each of `names`, and a row for it in `cycles` and in each of `outputs`. */
-bool bridge_run(const GpnpuProgram *program, const char *const *names, GpnpuTensor *tensors,
-                int threads, bool detail, const char *database, float *const *outputs,
-                int64_t *cycles, /* NOLINT(readability-non-const-parameter): Harvest writes it */
-                const GpnpuObserver *observer, GError **error) {
-    g_autoptr(GPtrArray) inputs = gpnpu_inputs_list(NULL);
+static GPtrArray *name_runs(const GpnpuProgram *program, const char *const *names,
+                            GpnpuTensor *tensors) {
+    GPtrArray *inputs = gpnpu_inputs_list(NULL);
     for (size_t run = 0; names[run]; run++) {
         g_autoptr(GPtrArray) own =
             borrow(tensors + run * program->inputs->len, program->inputs->len);
         g_ptr_array_add(inputs, gpnpu_input_new(names[run], own));
     }
+    return inputs;
+}
+
+/* There is a run for each of `names`. */
+bool bridge_run(const GpnpuProgram *program, const char *const *names, GpnpuTensor *tensors,
+                int threads, bool detail, const char *database, void *const *outputs,
+                /* NOLINTNEXTLINE(readability-non-const-parameter): Harvest writes them */
+                int64_t *cycles, bool *saturated, const GpnpuObserver *observer, GError **error) {
+    g_autoptr(GPtrArray) inputs = name_runs(program, names, tensors);
     g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(database, GPNPU_PROFILE_APPEND, error);
     GpnpuJob job = {.program = program,
                     .program_name = program->source,
@@ -136,7 +183,42 @@ bool bridge_run(const GpnpuProgram *program, const char *const *names, GpnpuTens
                     .threads = threads,
                     .profile = profile,
                     .on_result = keep_result,
-                    .user = &(Harvest){outputs, cycles},
+                    .user = &(Harvest){observer, outputs, cycles, saturated},
                     .observer = observer};
     return profile && gpnpu_job_run(&job, inputs, error);
+}
+
+GpnpuValidation *bridge_validate(const GpnpuProgram *program, const GpnpuModel *model,
+                                 const char *const *names, GpnpuTensor *tensors,
+                                 const GpnpuObserver *observer, GError **error) {
+    g_autoptr(GPtrArray) inputs = name_runs(program, names, tensors);
+    GpnpuJob job = {.program = program,
+                    .on_result = keep_result,
+                    .user = &(Harvest){.observer = observer},
+                    .observer = observer};
+    return gpnpu_job_validate(&job, model, inputs, error);
+}
+
+/* Sets the output, the part's axis, start and end (or NaN), the worst error and the SNR, for each
+ * output and then each part. Returns false past the last. */
+bool bridge_validation_row(const GpnpuValidation *validation, const GpnpuProgram *program,
+                           unsigned index, double *figures) {
+    if (index < validation->outputs->len) {
+        const GpnpuDeviation *whole = &g_array_index(validation->outputs, GpnpuDeviation, index);
+        double row[] = {index, NAN, NAN, NAN, whole->worst_error, gpnpu_deviation_decibels(whole)};
+        memcpy(figures, row, sizeof row);
+        return true;
+    }
+    index -= validation->outputs->len;
+    if (index >= validation->parts->len)
+        return false;
+    const GpnpuPartDeviation *part = &g_array_index(validation->parts, GpnpuPartDeviation, index);
+    double row[] = {part->output,
+                    gpnpu_program_output(program, part->output)->part_axis,
+                    (double)part->first,
+                    (double)(part->first + part->count),
+                    part->deviation.worst_error,
+                    part->decibels};
+    memcpy(figures, row, sizeof row);
+    return true;
 }

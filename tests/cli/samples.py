@@ -1,7 +1,9 @@
 """Small models, programs and clips that the tests make for themselves."""
 
+import struct
 import sys
 import wave
+import zlib
 
 import numpy as np
 from support import ASVSPOOF_SCRIPTS
@@ -114,6 +116,17 @@ def write_wav(path, samples, rate_hz=16000):
         file.setframerate(rate_hz)
         file.writeframes(np.rint(samples * 32768).astype("<i2").tobytes())
     return path
+
+
+def png(values, kind="u1", size=None):
+    """A PNG file of values by row, column and channel, even of 16 bits, which Pillow lacks."""
+    height, width, channels = values.shape
+    bits, colour_type = 8 * np.dtype(kind).itemsize, [0, 4, 2, 6][channels - 1]
+    header = struct.pack(">IIBBxxx", *size or (width, height), bits, colour_type)
+    rows = b"".join(b"\0" + row.astype(kind).tobytes() for row in values)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"]
+    framed = (struct.pack(f">I{len(x)}sI", len(x) - 4, x, zlib.crc32(x)) for x in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
 def write_detector(folder, clips=6):

@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 from samples import (
+    DETECTOR,
     FIRST,
     FREE_LENGTH,
     STREAMING,
@@ -84,9 +85,24 @@ class CompileTest(CommandTest):
             self.assertEqual(run, {**clean, "input": str(home / "clips/0.wav")})
         self.assertEqual(self.count_runs(home / "runs"), 2)
 
-    def test_without_calibration_both_steps_warn(self):
-        self.assertIn("warning", self.gpnpu("compile", "model.onnx", "-o", "p.elf").stderr)
-        self.assertIn("mean nothing", self.gpnpu("run", "p.elf", "clips").stderr)
+    def test_the_rows_that_decode_writes_calibrate_like_their_clips(self):
+        self.gpnpu("decode", "clips", "--samples=64", "-o", "rows.npy")
+        for model in [DETECTOR, FREE_LENGTH]:
+            self.write("model.onnx", model)
+            self.compile()
+            self.gpnpu("compile", "model.onnx", "--calibrate", "rows.npy", "-o", "q.elf")
+            self.gpnpu("validate", "model.onnx", "q.elf", "rows.npy", "--min-snr=30")
+
+    def test_calibration_inputs_that_disagree_on_a_free_axis_are_refused(self):
+        self.write("model.onnx", FREE_LENGTH)
+        write_wav(self.folder / "clips/4.wav", noise(70))
+        np.save(self.folder / "x.npy", [noise(50)])
+        words = "compile", "model.onnx", "-o", "p.elf", "--calibrate", "clips/0.wav"
+        for other, shape in [("clips/4.wav", "1x70"), ("x.npy", "1x50")]:
+            self.refused(
+                *words, other, naming=["0.wav is 1x64", f"{other} is {shape}", "--shape x="]
+            )
+        self.compile("--shape=1x64")
 
     def test_tables_and_dumps(self):
         self.assertRegex(self.compile("--tensors", "--pin", "hidden=i32").stdout, r"hidden .* i32")

@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 from samples import copy_source, noise, tensor_proto, write_wav
-from support import ASVSPOOF, CommandTest, require_shared, require_tool
+from support import ASVSPOOF, SHARED, CommandTest, require_shared, require_tool
 
 
 def tone(count, rate_hz):
@@ -53,6 +53,59 @@ class AudioTest(CommandTest):
             error = (samples - tone(16000, 16000))[500:-500]
             self.assertLess(error.std(), 0.02, form)
 
+    def check_against_ffmpeg(self, path):
+        with self.subTest(path.name):
+            raw = self.convert(
+                path,
+                "raw.f32",
+                "-y",
+                "-v",
+                "quiet",
+                "-af",
+                "aresample=16000:rematrix_maxval=1",
+                "-ac",
+                "1",
+                "-f",
+                "f32le",
+            )
+            expected = np.fromfile(raw, "<f4")
+            said = self.gpnpu("decode", path, "--samples=99999", "--fit=pad", "-o", "x.npy").stderr
+            count = int(re.search(r"padded from (\d+)", said)[1])
+            # Where the format changes, that command drops what its resampler still holds.
+            self.assertIn(count - len(expected), range(33 if "resampled" in said else 1))
+            ours = np.load(self.folder / "x.npy")[0]
+            shifts = range(count - len(expected) + 1)
+            errors = [abs(ours[x:][1000:15000] - expected[1000:15000]).max() for x in shifts]
+            self.assertLess(min(errors), 1e-3)
+            np.testing.assert_allclose(ours[count - 4000 : count], expected[-4000:], atol=0.01)
+
+    def test_tagged_joined_and_padded_files_give_what_ffmpeg_decodes(self):
+        source = write_wav(self.folder / "a.wav", tone(16000, 16000))
+
+        def encoded(suffix, *options):
+            return self.convert(source, f"part.{suffix}", "-y", *options).read_bytes()
+
+        id3v1 = b"TAG" + b"title".ljust(125)
+        for name, content in {
+            "id3v1.flac": encoded("flac") + id3v1,
+            "ape.flac": encoded("flac") + b"APETAGEX" + bytes(range(56)),
+            "joined.mp3": encoded("mp3") * 2,
+            "tagged.mp3": (encoded("mp3") + id3v1) * 2,
+            "zeros.mp3": encoded("mp3") + bytes(700),
+            "rate.mp3": encoded("mp3") + encoded("mp3", "-ar", "22050"),
+            "layout.mp3": encoded("mp3") + encoded("mp3", "-ac", "2"),
+            "chained.ogg": encoded("ogg") + encoded("ogg", "-ar", "22050"),
+            "padding.webm": encoded("webm"),
+        }.items():
+            self.check_against_ffmpeg(self.write(name, content))
+
+    def test_the_shared_odd_files_give_what_ffmpeg_decodes(self):
+        require_shared()
+        odd = [x for x in (SHARED / "faults/audio").iterdir() if x.stat().st_size < 20000]
+        self.assertEqual(len(odd), 7)
+        for path in odd:
+            self.check_against_ffmpeg(path)
+
     def test_channels_are_averaged(self):
         left, right = noise(16000, 1), noise(16000, 2)
         (samples,) = self.heard(write_wav(self.folder / "a.wav", np.stack([left, right], 1)))
@@ -75,7 +128,9 @@ class AudioTest(CommandTest):
         for index in range(3):
             write_wav(self.folder / f"clips/a{index}.wav", noise(8000).reshape(-1, 2), 8000)
             write_wav(self.folder / f"clips/b{index}.wav", noise(20000))
-        said = self.gpnpu("run", "program.elf", "clips", "-j3").stderr.splitlines()
+        said = self.gpnpu(
+            "run", "program.elf", "clips", "-j3", "--windows=first"
+        ).stderr.splitlines()
         expected = ["a0.wav: resampled", "a0.wav: mixed down", "b0.wav: cut", "a0.wav: repeated"]
         self.assertEqual(len(said), 4)
         for text in expected:
@@ -108,6 +163,12 @@ class AudioTest(CommandTest):
             self.write("half.flac", flac[:-9000]): "cut short",
             self.write("flipped.flac", flac[:-99] + bytes([flac[-99] ^ 1]) + flac[-98:]): "damaged",
             self.write("half.mp3", mp3[: len(mp3) // 2]): "cut short",
+            self.write(
+                "half.ogg", self.convert("two.wav", "whole.ogg").read_bytes()[:-99]
+            ): "cut short",
+            self.write(
+                "half.webm", self.convert("two.wav", "a.webm").read_bytes()[:6000]
+            ): "cut short",
             self.write("nan.wav", floats[:-4] + np.float32("nan").tobytes()): "NaN",
             self.write("list.wav", "ffconcat version 1.0\nfile good.wav\n"): "not audio",
         }
@@ -158,6 +219,31 @@ class TensorTest(CommandTest):
         for run in runs:
             np.testing.assert_allclose(run["outputs"]["copy"], noise(4), atol=1e-8)
 
+    def test_numbers_in_names_go_by_their_value(self):
+        self.assemble(copy_source(4))
+        names = ["0", "1", "02", "2", "10", "011", "100", "9" * 30, "a2b9", "a2b10", "a10b1", "b"]
+        for name in names:
+            np.save(self.write(f"in/{name}.npy", b""), noise(4))
+        runs = self.run_json("program.elf", "in")
+        self.assertEqual([run["input"] for run in runs], [f"in/{name}.npy" for name in names])
+
+    def test_one_more_leading_axis_gives_a_run_for_each_row(self):
+        self.assemble(copy_source(6))
+        rows = noise(30).reshape(5, 6)
+        self.write("x.pb", tensor_proto(rows))
+        np.save(self.folder / "x.npy", rows)
+        np.save(self.folder / "y.npy", rows[:, np.newaxis])
+        for name in ["x.pb", "x.npy", "y.npy"]:
+            runs = self.run_json("program.elf", name, "--outputs", f"out{name}")
+            self.assertEqual([run["input"] for run in runs], [f"{name}[{n}]" for n in range(5)])
+            np.testing.assert_allclose([run["outputs"]["copy"] for run in runs], rows, atol=1e-8)
+            saved = sorted(self.folder.glob(f"out{name}/*/copy.npy"))
+            np.testing.assert_array_equal([np.load(path) for path in saved], rows)
+        rows[1, 0] = np.nan
+        np.save(self.folder / "x.npy", rows)
+        result = self.refused("run", "program.elf", "x.npy", naming=["x.npy[1]: ", "NaN"])
+        self.assertEqual(len(result.stdout.splitlines()), 4)
+
     def test_bad_tensors(self):
         self.assemble(copy_source(6).replace("[1, 6]", "[2, 3]"))
         for array, naming in [
@@ -182,26 +268,12 @@ class TensorTest(CommandTest):
         np.lib.format.open_memmap(self.folder / "x.npy", "w+", np.uint8, (600 << 20,))  # sparse
         self.refused("run", "program.elf", "x.npy", naming="its shape is past the limit")
 
-    def test_an_input_far_outside_the_range_is_warned_of(self):
-        self.assemble(copy_source(64))
-        spike = np.eye(64)[0]
-        for name, values in [("fine", spike * 2), ("loud", noise(64) * 5), ("spike", spike * -5)]:
-            np.save(self.write(f"in/{name}.npy", b""), values)
-        said = self.gpnpu("run", "program.elf", "in").stderr
-        self.assertEqual(re.findall(r"in/(\w+).npy: .* far outside", said), ["loud", "spike"])
-
-    def test_a_signal_that_clips_or_is_silent_is_warned_of_as_a_tensor_too(self):
+    def test_a_silent_signal_is_warned_of_as_a_tensor_too(self):
         self.assemble(copy_source(4000, kept=4))
-        for name, count in [("clipped", 6), ("fine", 5)]:
-            values = np.where(np.arange(4000) < count, 2, noise(4000))
-            np.save(self.write(f"in/{name}.npy", b""), values)
         np.save(self.write("in/quiet.npy", b""), noise(4000) / 1000)
         np.save(self.write("in/zeros.npy", b""), np.zeros(4000))
         said = self.gpnpu("run", "program.elf", "in").stderr
-        self.assertEqual(
-            re.findall(r"in/(\w+).npy: .* (far outside|silent)", said),
-            [("clipped", "far outside"), ("zeros", "silent")],
-        )
+        self.assertEqual(re.findall(r"in/(\w+).npy: .* silent", said), ["zeros"])
 
     def test_names_stay_text(self):
         self.assemble(copy_source(4, output="../\\u001b[2J"))

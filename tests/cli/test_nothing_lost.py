@@ -106,7 +106,7 @@ class Slips(DetectorTest):
 
     def test_saved_tensors_replace_no_input(self):
         for _ in range(2):  # earlier outputs may be replaced
-            self.gpnpu("run", "p.elf", "clips", "--outputs", "out", "--dump", "all")
+            self.gpnpu("run", "p.elf", "clips/0.wav", "--outputs", "out", "--dump", "all")
         for name in ["logit", "hidden"]:
             np.save(self.folder / f"out/0000-0/{name}.npy", noise(64))
         run = "run p.elf --outputs out clips/0.wav"
@@ -114,12 +114,10 @@ class Slips(DetectorTest):
             [
                 f"{run} out/0000-0/logit.npy",
                 f"{run} out/0000-0",
-                f"{run} out/0000-0/hidden.npy --dump hidden",
-                f"{run} out/0000-0/hidden.npy --dump all",
+                f"{run} out/0000-0/hidden.npy",
                 f"{run} --input waveform=out/0000-0/logit.npy",
             ]
         )
-        self.gpnpu(*run.split(), "out/0000-0/hidden.npy")
 
     def test_no_output_replaces_a_database_or_another_output(self):
         self.gpnpu("run", "p.elf", "clips", "--db", "runs.db")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -9,10 +10,11 @@ import sys
 import threading
 import time
 import warnings
+import zipfile
 
 import numpy as np
 from installed import FOLDER, import_package, pip, samples, support
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 gpnpu = None
 MEDIAN = support.ROOT / "programs/examples/median.c"
@@ -180,19 +182,6 @@ class ProgramTest(PackageTest):
         self.assertEqual(result.cycles, expected["cycles"])
         assert_allclose(result["output_1"][0], expected["outputs"]["output_1"])
 
-    def test_bad_inputs_raise_and_doubtful_ones_warn(self):
-        for inputs, cause in [
-            ((noise(2, 64),), "2x64"),
-            ((), "0 arrays"),
-            ([[np.nan] * 64], "NaN"),
-        ]:
-            with self.assertRaisesRegex(gpnpu.Error, cause):
-                self.program.run(*inputs)
-        with self.assertWarnsRegex(UserWarning, "far outside"):
-            self.program.run(noise(64) * 1000)
-        with self.assertRaisesRegex(gpnpu.Error, "model.onnx"):
-            gpnpu.load(self.folder / "model.onnx")
-
     def test_the_profile_as_sql_text_and_html(self):
         names = ["<script>", "b\x1b", "c"]
         result = self.program.run_many(noise(3, 64), names=names, db=self.folder / "runs.db")
@@ -234,6 +223,65 @@ class ProgramTest(PackageTest):
         with self.assertRaisesRegex(gpnpu.Error, "model.onnx: not audio"):
             gpnpu.read_audio([self.folder / "model.onnx"], 64)
 
+    def test_a_long_clip_is_run_window_by_window(self):
+        clip = samples.write_wav(self.folder / "a.wav", samples.noise(150))
+        result = self.program.run_files([clip])
+        assert_allclose(result.start_seconds, np.array([0, 64, 86]) / 16000)
+        self.assertEqual(result.files, [str(clip)] * 3)
+        expected = self.program.run_many(samples.noise(150)[x:][:64] for x in [0, 64, 86])
+        assert_array_equal(result["output_1"], expected["output_1"])
+        self.assertEqual(result.profile.query("SELECT count(*) FROM runs").rows, [(3,)])
+        self.assertEqual(len(self.program.run_files(clip, windows="first").cycles), 1)
+        with self.assertRaisesRegex(gpnpu.Error, "absent.wav: No such file"):
+            self.program.run_files([clip, "absent.wav"])
+
+    def test_pictures_are_the_command_s_and_the_program_keeps_their_options(self):
+        pixels = np.random.default_rng(0).integers(0, 256, (4, 6, 3))
+        path = self.write("a.png", samples.png(pixels))
+        options = {"mean": [10, 20, 30], "std": 100, "colour": "bgr", "fit": "stretch"}
+        pictures = gpnpu.read_pictures([path, path], (1, 3, 4, 6), **options)
+        expected = ((pixels[..., ::-1] - [10, 20, 30]) / 100).transpose(2, 0, 1)
+        assert_allclose(pictures, [[expected]] * 2, rtol=1e-6)
+        program = gpnpu.pipeline(lambda x: -x).compile("qc-n", pictures, **options)
+        assert_array_equal(program.run_files(path)["output"][0], program.run(pictures[0])["output"])
+        for wrong in [{"fit": "squash"}, {"std": 0}, {"mean": [1, 2]}, {"target_snr": -1}]:
+            with self.assertRaisesRegex(gpnpu.Error, next(iter(wrong))):
+                gpnpu.pipeline(lambda x: -x).compile("qc-n", pictures, **wrong)
+
+    def test_a_program_without_calibration_gives_cycles_alone(self):
+        self.gpnpu("compile", "model.onnx", "-o", "p.elf")
+        program = gpnpu.load(self.folder / "p.elf")
+        with self.assertWarnsRegex(UserWarning, "cycles alone"):
+            result = program.run(noise(64))
+        self.assertGreater(result.cycles, 0)
+        with self.assertRaisesRegex(gpnpu.Error, "cycles alone"):
+            result["logit"]
+        with self.assertRaisesRegex(gpnpu.Error, "without calibration"):
+            gpnpu.pipeline(self.model).validate(program, [noise(64)])
+
+
+class AccuracyTest(PackageTest):
+    def test_integers_are_exact_throughout_int32(self):
+        writer = samples.onnx_writer
+        model = writer.Model()
+        model.node("Mod", model.input("x", [4], writer.INT64), model.integers(10), name="digit")
+        model.node("Sub", "x", "digit", name="rest")
+        for name in ["digit", "rest"]:
+            model.output(name, [4], writer.INT64)
+        pipeline = gpnpu.pipeline(gpnpu.Model(self.write("digits.onnx", model.to_bytes())))
+        calibration = np.random.default_rng(0).integers(0, 2**31, (8, 4))
+        program = pipeline.compile("qc-n", calibration)
+        values = np.array([2**31 - 1, 2**24 + 1, 299999, 7])
+        expected = [values % 10, values - values % 10]
+        assert_array_equal(pipeline(values), expected)
+        for given in [values, values.astype(float), values.tolist()]:
+            outputs = list(program.run(given).outputs.values())
+            assert_array_equal(outputs, expected)
+            self.assertEqual(outputs[1].dtype, np.int32)
+        for beyond in [values + 1, values + 1.0]:
+            with self.assertRaisesRegex(gpnpu.Error, "2147483648.*int32"):
+                program.run(beyond)
+
 
 class InstallationTest(support.CommandTest):
     def follow_the_manual(self, python, **variables):
@@ -250,6 +298,24 @@ class InstallationTest(support.CommandTest):
     def test_from_the_wheel(self):
         self.assertTrue((FOLDER / "site/gpnpu/py.typed").exists())
         self.follow_the_manual(sys.executable, PYTHONPATH=FOLDER / "site")
+
+    def test_the_source_archive_has_all_that_its_wheel_is_built_from(self):
+        script = "import backend; print(backend.build_sdist(sys.argv[1]))"
+        name = subprocess.check_output(
+            [sys.executable, "-c", f"import sys; {script}", self.folder],
+            cwd=support.ROOT / "programs/python",
+            env={**os.environ, "MAKEFLAGS": "", "GPNPU_BUILD": support.GPNPU.parent},
+            text=True,
+        ).splitlines()[-1]
+        shutil.unpack_archive(self.folder / name, self.folder)
+        tree = self.folder / name.removesuffix(".tar.gz")
+        self.assertIn("Name: gpnpu", (tree / "PKG-INFO").read_text())
+        self.assertTrue((tree / "configure").exists())
+        # The library is the one that is built already; distcheck builds it from these same files.
+        pip("wheel", tree, "--wheel-dir", self.folder, GPNPU_BUILD=str(support.GPNPU.parent))
+        ours, theirs = (zipfile.ZipFile(next(x.glob("*.whl"))) for x in [self.folder, FOLDER])
+        with ours, theirs:
+            self.assertEqual(ours.namelist(), theirs.namelist())
 
     def test_from_a_git_url(self):
         support.require((support.ROOT / ".git").exists(), "a git checkout")

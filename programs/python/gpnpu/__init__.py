@@ -1,8 +1,8 @@
-"""Compose a pipeline of ONNX models, custom kernels and arithmetic; run it on the CPU, or compile it
-into one program for the simulated GPNPU. The manual's python.md is the guide."""
+"""Compose a pipeline of ONNX or TFLite models, custom kernels and arithmetic; run it on the CPU, or
+compile it into one program for the simulated GPNPU. The manual's python.md is the guide."""
 
 from ._native import Error
-from .audio import read_audio
+from .media import read_audio, read_pictures
 from .pipelines import Pipeline, pipeline
 from .profiles import Profile, Table
 from .programs import Program, Result, load
@@ -24,4 +24,5 @@ __all__ = [
     "op",
     "pipeline",
     "read_audio",
+    "read_pictures",
 ]

@@ -9,14 +9,14 @@ import warnings
 import weakref
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.float32]
+Array = NDArray[Any]  # of float32 or, for integers and booleans, of int32
 PathLike = str | os.PathLike[str]
 
 FOLDER = Path(__file__).parent / "native"
@@ -36,14 +36,24 @@ class Shape(ctypes.Structure):
 
 
 class NamedShape(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("shape", Shape))
+    _fields_ = (("name", c_char_p), ("shape", Shape), ("is_whole", c_int))
 
     def unpack(self) -> tuple[str, tuple[int, ...]]:
         return decode(self.name), tuple(self.shape.extents[: self.shape.rank])
 
 
 class HostTensor(ctypes.Structure):
-    _fields_ = (("shape", Shape), ("data", c_void_p))
+    _fields_ = (("shape", Shape), ("data", c_void_p), ("integers", c_void_p))
+
+
+class Media(ctypes.Structure):
+    _fields_ = (
+        ("sample_rate_hz", c_int),
+        ("fit", c_int),
+        ("colour", c_int),
+        ("mean", c_double * 3),
+        ("std", c_double * 3),
+    )
 
 
 class Stage(ctypes.Structure):
@@ -68,8 +78,8 @@ library = ctypes.CDLL(str(FOLDER / "bridge.so"))
 # The results that are not ints.
 RESULTS: dict[Any, str] = {
     Pointer: "gpnpu_composer_new gpnpu_composer_model gpnpu_program_load gpnpu_profile_open "
-    "gpnpu_profile_report bridge_watch_new bridge_compile",
-    c_bool: "bridge_port",
+    "gpnpu_profile_report bridge_watch_new bridge_compile bridge_validate",
+    c_bool: "bridge_port bridge_is_calibrated bridge_validation_row",
     c_char_p: "bridge_watch_warning",
     POINTER(NamedShape): "gpnpu_composer_value",
 }
@@ -124,18 +134,28 @@ def call_watched(function: Any, *arguments: object) -> Any:
     return result
 
 
-def run_tool(*words: PathLike) -> subprocess.CompletedProcess[str]:
+def run_tool(*words: PathLike, check: bool = True) -> subprocess.CompletedProcess[str]:
     """Runs a command, which finds this copy of the library, and raises what it says on failing."""
     paths = filter(None, [str(FOLDER), os.environ.get("LD_LIBRARY_PATH")])
     environment = {**os.environ, "LD_LIBRARY_PATH": ":".join(paths)}
     result = subprocess.run(words, env=environment, capture_output=True, errors="replace")
-    if result.returncode != 0:
+    if check and result.returncode != 0:
         raise Error(result.stderr.strip())
     return result
 
 
 def as_array(values: ArrayLike) -> Array:
     return np.asarray(values, np.float32, order="C")
+
+
+def as_exact(values: ArrayLike) -> Array:
+    """Like as_array, but integers that float32 would round stay integers."""
+    given, rounded = np.asarray(values), as_array(values)
+    if given.dtype.kind in "iuO" and not np.all((given >= -(1 << 31)) & (given < 1 << 31)):
+        raise Error(f"{max(given.min(), given.max(), key=lambda x: abs(int(x)))} is beyond int32")
+    with np.errstate(invalid="ignore"):
+        whole = np.asarray(given, np.int32, order="C")
+    return whole if np.array_equal(whole, given) and not np.array_equal(rounded, given) else rounded
 
 
 def as_shape(extents: Sequence[int]) -> Shape:
@@ -145,9 +165,14 @@ def as_shape(extents: Sequence[int]) -> Shape:
 
 
 def as_tensors(arrays: Sequence[Array]) -> ctypes.Array[HostTensor]:
-    """The arrays must outlive the result."""
-    tensors = (HostTensor(as_shape(array.shape), array.ctypes.data) for array in arrays)
-    return (HostTensor * len(arrays))(*tensors)
+    """The result keeps the arrays alive."""
+    pairs = [(as_array(array), array) for array in arrays]
+    tensors = (HostTensor * len(arrays))()
+    for tensor, (floats, array) in zip(tensors, pairs, strict=True):
+        tensor.shape, tensor.data = as_shape(array.shape), floats.ctypes.data
+        tensor.integers = array.ctypes.data if array.dtype == np.int32 else None
+    vars(tensors)["arrays"] = pairs
+    return tensors
 
 
 def as_pointers(arrays: Sequence[Array]) -> ctypes.Array[c_void_p]:

@@ -4,12 +4,13 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from ctypes import byref, c_double
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _native
+from . import _native, media
 from ._native import Array, Error, PathLike, library
 from .profiles import Table
 from .programs import Program, Sample, as_runs
@@ -56,7 +57,7 @@ class Pipeline:
         for index, run in enumerate(runs):
             if (shapes := [array.shape for array in run]) != wanted:
                 raise Error(f"calibration input {index} has the shapes {shapes}, not {wanted}")
-            if not all(np.isfinite(array).all() for array in run):
+            if not all((array < np.inf).all() for array in run):  # a mask may hold -inf
                 raise Error(f"calibration input {index} holds NaN or infinity")
 
     def compile(
@@ -69,12 +70,21 @@ class Pipeline:
         cores: str = "latency",
         optimise: bool = True,
         pins: Mapping[str, str] | None = None,
+        target_snr: float | None = None,
+        sample_rate: int = 16000,
+        fit: str = "repeat",
+        colour: str = "rgb",
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
     ) -> Program:
         """Compiles for a preset or a machine file, at the shapes of the calibration inputs.
 
         Each of those is an array or, for several inputs, a tuple of arrays. The other arguments
-        are the command's --set, --precision, --cores, -O0 and --pin.
+        are the command's --set, --precision, --cores, -O0 and --pin, and its options of the same
+        names. The last five are kept in the program, for when it is given files.
         """
+        if target_snr is not None and not (target_snr > 0 and precision == "auto"):
+            raise Error("target_snr is above 0, and goes with precision='auto'")
         runs = as_runs(calibration)
         if not runs:
             raise Error("compiling needs at least one calibration input")
@@ -91,8 +101,23 @@ class Pipeline:
             cores.encode(),
             bool(optimise),
             _native.as_strings(f"{name}={kind}" for name, kind in (pins or {}).items()),
+            c_double(target_snr or 0),
+            byref(media.describe(sample_rate, fit, colour, mean, std)),
         )
         return Program(program)
+
+    def validate(
+        self, program: Program, samples: Iterable[Sample], min_snr: float | None = None
+    ) -> Table:
+        """The error of each of the program's outputs, and of each of their parts, against float.
+
+        It is an error for any to fall short of `min_snr`, in dB.
+        """
+        runs = as_runs(samples)
+        if not runs:
+            raise Error("validating needs at least one input")
+        trace, outputs = self._trace(list(program.inputs.values()))
+        return program._validate(trace.model(self.name, outputs), runs, min_snr)
 
 
 def pipeline(function: Callable[..., Any]) -> Pipeline:

@@ -1,36 +1,48 @@
 """Device programs, and what running them gives."""
 
+import json
 import os
+import tempfile
 from collections.abc import Iterable, Sequence
-from ctypes import byref, c_void_p
-from dataclasses import dataclass
+from ctypes import byref, c_double, c_void_p
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from . import _native, media
 from ._native import Array, Error, PathLike, Pointer, library
-from .profiles import Profile
+from .profiles import Profile, Table
 
 Sample = ArrayLike | tuple[ArrayLike, ...]
 
 
 def as_runs(samples: Iterable[Sample]) -> list[list[Array]]:
     return [
-        [_native.as_array(values) for values in (sample if isinstance(sample, tuple) else [sample])]
+        [_native.as_exact(values) for values in (sample if isinstance(sample, tuple) else [sample])]
         for sample in samples
     ]
 
 
 @dataclass(frozen=True)
 class Result:
-    """After `run_many`, the outputs and the cycles have a first axis that counts the runs."""
+    """After `run_many` or `run_files`, each array has a first axis that counts the runs.
+
+    The outputs of a run that is `saturated` cannot be trusted. `run_files` also gives each run's
+    file, and the time at which its window starts.
+    """
 
     outputs: dict[str, Array]
     cycles: NDArray[np.int64]
     profile: Profile
+    saturated: NDArray[np.bool_]
+    files: list[str] = field(default_factory=list)
+    start_seconds: list[float] = field(default_factory=list)
 
     def __getitem__(self, name: str) -> Array:
+        if not self.outputs:
+            raise Error("there are no outputs: a program without calibration gives cycles alone")
         return self.outputs[name]
 
 
@@ -39,15 +51,36 @@ class Program:
 
     def __init__(self, pointer: Pointer) -> None:
         self._pointer = _native.own(pointer, library.gpnpu_program_free)
-        self.inputs, self.outputs = self._ports(False), self._ports(True)
+        self.inputs = dict(port.unpack() for port in self._ports(False))
+        self.outputs = dict(port.unpack() for port in self._ports(True))
 
-    def _ports(self, outputs: bool) -> dict[str, tuple[int, ...]]:
-        port, ports = _native.NamedShape(), list[tuple[str, tuple[int, ...]]]()
-        while library.bridge_port(self._pointer, outputs, len(ports), byref(port)):
-            ports.append(port.unpack())
-        if len(dict(ports)) < len(ports):
+    def _ports(self, outputs: bool) -> list[_native.NamedShape]:
+        ports = [_native.NamedShape()]
+        while library.bridge_port(self._pointer, outputs, len(ports) - 1, byref(ports[-1])):
+            ports.append(_native.NamedShape())
+        if len({port.name for port in ports}) < len(ports):
             raise Error("two of the program's ports have the same name")
-        return dict(ports)
+        return ports[:-1]
+
+    def _new_result(self, count: int, profile: Profile, **more: Any) -> Result:
+        ports = self._ports(True) if library.bridge_is_calibrated(self._pointer) else []
+        outputs = {}
+        for port in ports:
+            name, shape = port.unpack()
+            outputs[name] = np.empty((count, *shape), np.int32 if port.is_whole else np.float32)
+        return Result(outputs, np.empty(count, np.int64), profile, np.empty(count, bool), **more)
+
+    def _check_runs(
+        self, runs: Sequence[Sequence[Array]], names: Sequence[str] | None
+    ) -> Sequence[str]:
+        """Returns their names."""
+        names = [f"input {index}" for index in range(len(runs))] if names is None else names
+        if len(names) != len(runs):
+            raise Error(f"there are {len(names)} names for {len(runs)} runs")
+        for name, run in zip(names, runs, strict=True):
+            if len(run) != len(self.inputs):
+                raise Error(f"{name}: {len(run)} arrays for the inputs {list(self.inputs)}")
+        return names
 
     def __repr__(self) -> str:
         return f"<gpnpu.Program {self.inputs} -> {self.outputs}>"
@@ -60,7 +93,7 @@ class Program:
         """Runs once, on an array for each input."""
         many = self.run_many([inputs], db=db, detail=detail)
         outputs = {name: values[0] for name, values in many.outputs.items()}
-        return Result(outputs, many.cycles[0], many.profile)
+        return Result(outputs, many.cycles[0], many.profile, many.saturated[0])
 
     def run_many(
         self,
@@ -77,16 +110,8 @@ class Program:
         adds every instruction and DMA transfer.
         """
         runs = as_runs(samples)
-        names = [f"input {index}" for index in range(len(runs))] if names is None else names
-        if len(names) != len(runs):
-            raise Error(f"there are {len(names)} names for {len(runs)} runs")
-        for name, run in zip(names, runs, strict=True):
-            if len(run) != len(self.inputs):
-                raise Error(f"{name}: {len(run)} arrays for the inputs {list(self.inputs)}")
-        outputs = {
-            name: np.empty((len(runs), *shape), np.float32) for name, shape in self.outputs.items()
-        }
-        result = Result(outputs, np.empty(len(runs), np.int64), Profile(db))
+        names = self._check_runs(runs, names)
+        result = self._new_result(len(runs), Profile(db))
         _native.call_watched(
             library.bridge_run,
             self._pointer,
@@ -95,10 +120,67 @@ class Program:
             threads,
             bool(detail),
             os.fsencode(result.profile.path),
-            _native.as_pointers(list(outputs.values())),
+            _native.as_pointers(list(result.outputs.values())),
             c_void_p(result.cycles.ctypes.data),
+            c_void_p(result.saturated.ctypes.data),
         )
         return result
+
+    def run_files(
+        self, paths: media.Paths, *, windows: str = "all", db: PathLike | None = None
+    ) -> Result:
+        """Runs on files, or folders of them, as the command does.
+
+        A long clip gives a run for each of its windows, or with "first" for that one alone.
+        """
+        profile = Profile(db)
+        with tempfile.TemporaryDirectory(prefix="gpnpu-program-") as folder:
+            self.save(program := f"{folder}/program.elf")
+            words = "run", "--json", f"--windows={windows}", f"--db={profile.path}", "--", program
+            ran = _native.run_tool(
+                _native.FOLDER / "gpnpu", *words, *media.as_paths(paths), check=False
+            )
+        runs = [
+            (line["input"], window)
+            for line in map(json.loads, ran.stdout.splitlines())
+            for window in line.get("windows", [line])
+        ]
+        said = ran.stderr.splitlines()
+        faults = [
+            x for x in said if not x.startswith("gpnpu: warning: ") and "' saturated in " not in x
+        ]
+        if ran.returncode != 0 and (faults or ran.returncode != 1):
+            raise Error("\n".join(faults) or f"the command ended with status {ran.returncode}")
+        media.pass_on(said)
+        starts = [window.get("start_seconds", 0.0) for _, window in runs]
+        result = self._new_result(
+            len(runs), profile, files=[file for file, _ in runs], start_seconds=starts
+        )
+        for row, (_, run) in enumerate(runs):
+            result.cycles[row], result.saturated[row] = run["cycles"], run.get("saturated", False)
+            for name, values in run["outputs"].items():
+                result.outputs[name][row] = np.reshape(values, self.outputs[name])
+        return result
+
+    def _validate(
+        self, model: Pointer, runs: Sequence[Sequence[Array]], min_snr: float | None
+    ) -> Table:
+        names = _native.as_strings(self._check_runs(runs, None))
+        tensors = _native.as_tensors([array for run in runs for array in run])
+        validation = _native.call_watched(
+            library.bridge_validate, self._pointer, model, names, tensors
+        )
+        _native.own(validation, library.gpnpu_validation_free)
+        if min_snr is not None:
+            _native.call(
+                library.gpnpu_validation_check, validation, self._pointer, c_double(min_snr)
+            )
+        figures, rows = (c_double * 6)(), list[tuple[Any, ...]]()
+        while library.bridge_validation_row(validation, self._pointer, len(rows), figures):
+            output, axis, start, end, worst_error, snr_db = figures
+            part = "" if np.isnan(axis) else f"[{':, ' * int(axis)}{start:.0f}:{end:.0f}]"
+            rows.append((list(self.outputs)[int(output)], part, worst_error, snr_db))
+        return Table(["output", "part", "worst_error", "snr_db"], rows)
 
 
 def load(path: PathLike) -> Program:

@@ -36,7 +36,7 @@ def compute(stage: Callable[[Trace, list[Any]], Any], operands: Sequence[Any]) -
             x if is_setting(x) else trace.input(f"operand {index}", np.shape(x))
             for index, x in enumerate(operands)
         ]
-        inputs = [_native.as_array(x) for x in operands if not is_setting(x)]
+        inputs = [_native.as_exact(x) for x in operands if not is_setting(x)]
         results = trace.evaluate(inputs, stage(trace, given))
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -47,7 +47,7 @@ def op(operator: str, *operands: Any, **attributes: Any) -> Any:
 
 
 class Model:
-    """An ONNX file, or the slice of it between the tensors named `start` and `end`.
+    """An ONNX or TFLite file, or the slice of it between the tensors named `start` and `end`.
 
     Call it with one array for each input; several outputs come as a tuple. `kernels` are those that
     its custom nodes need.

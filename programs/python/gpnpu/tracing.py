@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from ctypes import byref
+from ctypes import byref, c_bool
 from typing import Any, NoReturn
 
 import numpy as np
@@ -62,8 +62,7 @@ class Trace:
             if operand.trace is not self:
                 raise Error(f"{operand!r} is left over from another call of a pipeline")
             return operand
-        array = _native.as_array(operand)
-        tensors = _native.as_tensors([array])
+        tensors = _native.as_tensors([_native.as_exact(operand)])
         return Tensor(self, _native.call(library.gpnpu_composer_constant, self.composer, tensors))
 
     def apply(self, label: str, stage: _native.Stage, operands: Sequence[Any]) -> list[Tensor]:
@@ -109,8 +108,11 @@ class Trace:
         model = self.model("stage", {str(index): tensor for index, tensor in enumerate(outputs)})
         results = [np.empty(tensor.shape, np.float32) for tensor in outputs]
         tensors, targets = _native.as_tensors(inputs), _native.as_pointers(results)
-        _native.call(library.bridge_run_float, model, tensors, targets)
-        return results
+        whole = (c_bool * len(results))()
+        _native.call(library.bridge_run_float, model, tensors, targets, whole)
+        return [
+            x.view(np.int32) if is_whole else x for x, is_whole in zip(results, whole, strict=True)
+        ]
 
 
 def trace_of(operands: Sequence[Any]) -> Trace | None:
