@@ -225,10 +225,12 @@ library_sources = \
     compiler/schedule/piece.c compiler/schedule/plan.h compiler/schedule/schedule.c \
     compiler/schedule/schedule.h compiler/schedule/space.c compiler/schedule/space.h \
     compiler/schedule/step.c compiler/schedule/stream.c \
-    traces/database.c traces/database.h traces/diff.c traces/evaluation.c traces/html.c \
-    traces/merge.c traces/open.c traces/overview.c traces/overview.h traces/perfetto.c \
-    traces/query.c traces/query_output.c traces/query_output.h traces/record.h traces/record_run.c \
-    traces/record_setup.c traces/record_timing.c traces/report.c traces/study.c traces/study.h \
+    traces/classification.c traces/database.c traces/database.h traces/diff.c traces/evaluation.c \
+    traces/html.c traces/merge.c traces/merge.h traces/merge_additions.c traces/open.c \
+    traces/overview.c traces/overview.h traces/perfetto.c traces/query.c traces/query_output.c \
+    traces/query_output.h traces/record.h traces/record_run.c traces/record_setup.c \
+    traces/record_timing.c traces/report.c traces/schema.c traces/schema.h traces/scores.c \
+    traces/scores.h traces/scores_report.c traces/study.c traces/study.h traces/study_report.c \
     traces/sweep.c traces/terminal.h traces/text.c \
     programs/jobs/clip.c programs/jobs/clip.h programs/jobs/cursor.c programs/jobs/cursor.h \
     programs/jobs/evaluate.c programs/jobs/float_model.c programs/jobs/float_model.h \
@@ -257,17 +259,20 @@ command_sources = \
 dist_presets_DATA = isa/presets/qc-n-slow.ini isa/presets/qc-n.ini isa/presets/qc-p.ini \
     isa/presets/qc-u.ini isa/presets/technology-45nm.ini
 
-dist_queries_DATA = traces/queries/cores.sql traces/queries/dma-efficiency.sql \
-    traces/queries/dma-waits.sql traces/queries/drift.sql traces/queries/energy.sql \
-    traces/queries/failures.sql traces/queries/formats.sql traces/queries/headroom.sql \
-    traces/queries/hottest-instructions.sql traces/queries/hottest-regions.sql \
-    traces/queries/memory.sql traces/queries/mistakes.sql traces/queries/nodes.sql \
-    traces/queries/overhead.sql traces/queries/programs.sql traces/queries/smallest-machine.sql \
-    traces/queries/stalls.sql traces/queries/utilisation.sql
+dist_queries_DATA = traces/queries/banks.sql traces/queries/cores.sql \
+    traces/queries/dma-efficiency.sql traces/queries/dma-waits.sql traces/queries/drift.sql \
+    traces/queries/energy.sql traces/queries/failures.sql traces/queries/flipped.sql \
+    traces/queries/formats.sql traces/queries/headroom.sql traces/queries/hottest-instructions.sql \
+    traces/queries/hottest-regions.sql traces/queries/memory.sql traces/queries/misclassified.sql \
+    traces/queries/mistakes.sql traces/queries/nodes.sql traces/queries/overhead.sql \
+    traces/queries/power.sql traces/queries/programs.sql traces/queries/saturated-runs.sql \
+    traces/queries/saturation.sql traces/queries/smallest-machine.sql traces/queries/stalls.sql \
+    traces/queries/utilisation.sql
 
 embedded_files = $(dist_presets_DATA) $(dist_queries_DATA) traces/page/report.css \
-    traces/page/report.html traces/page/report.js traces/page/timeline.js traces/page/widgets.js \
-    traces/schema.sql traces/views.sql
+    traces/page/report.html traces/page/report.js traces/page/scores.js traces/page/studies.js \
+    traces/page/timeline.js traces/page/widgets.js traces/schema/version-1.sql \
+    traces/schema/version-2.sql traces/schema/views.sql
 
 dist_examples_DATA = programs/examples/host.c programs/examples/matvec.c \
     programs/examples/median.c programs/examples/scale.s
@@ -329,6 +334,6 @@ python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/te
     tests/cli/test_limits.py tests/cli/test_lowering.py tests/cli/test_manual.py \
     tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py \
     tests/cli/test_pictures.py tests/cli/test_profile.py tests/cli/test_results.py \
-    tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_slurm.py \
-    tests/cli/test_streaming.py tests/cli/test_sweep.py tests/cli/test_windows.py \
-    tests/python/test_detector.py tests/python/test_package.py
+    tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_sharing.py \
+    tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
+    tests/cli/test_windows.py tests/python/test_detector.py tests/python/test_package.py

@@ -94,6 +94,11 @@ const char *database_text(sqlite3_stmt *statement, int column) {
     return text ? text : "";
 }
 
+void database_run_script(GpnpuProfile *profile, const char *sql) {
+    if (!profile->failure)
+        database_check(profile, sqlite3_exec(profile->connection, sql, NULL, NULL, NULL));
+}
+
 int64_t database_execute(GpnpuProfile *profile, const char *sql, const char *types, ...) {
     PREPARE_FROM_ARGUMENTS(statement);
     database_step(profile, statement);
@@ -112,10 +117,7 @@ json_t *database_value(sqlite3_stmt *statement, int column) {
     switch (sqlite3_column_type(statement, column)) {
     case SQLITE_NULL: return json_null();
     case SQLITE_INTEGER: return json_integer(sqlite3_column_int64(statement, column));
-    case SQLITE_FLOAT: {
-        double value = sqlite3_column_double(statement, column);
-        return isfinite(value) ? json_real(value) : json_null();
-    }
+    case SQLITE_FLOAT: return row_real(sqlite3_column_double(statement, column));
     case SQLITE_BLOB: {
         g_autofree char *text = g_base64_encode(sqlite3_column_blob(statement, column),
                                                 (gsize)sqlite3_column_bytes(statement, column));
@@ -150,6 +152,10 @@ json_t *database_row(GpnpuProfile *profile, const char *sql, const char *types, 
     return row;
 }
 
+json_t *row_real(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
 int64_t row_integer(const json_t *row, const char *column) {
     return json_integer_value(json_object_get(row, column));
 }
@@ -163,10 +169,24 @@ const char *row_text(const json_t *row, const char *column) {
     return text ? text : "";
 }
 
+/* For a moment after a writer has come, its log is not ready, and a reader without write access
+ * cannot make it so. */
+static void await_snapshot(GpnpuProfile *profile) {
+    enum { TRIES = 400, RETRY_MS = 5 };
+    int status = SQLITE_OK;
+    for (int tries = 0; tries < TRIES; tries++, sqlite3_sleep(RETRY_MS)) {
+        status = sqlite3_exec(profile->connection, "PRAGMA schema_version", NULL, NULL, NULL);
+        if (status != SQLITE_READONLY && status != SQLITE_CANTOPEN)
+            break;
+    }
+    database_check(profile, status);
+}
+
 void database_begin(GpnpuProfile *profile, GpnpuProfileMode mode) {
-    /* A writer takes its lock first, and can so wait for it. One that began by reading could not.
-     */
+    /* A writer takes its lock first, so that it can wait for it. One that has read cannot. */
     database_execute(profile, mode == GPNPU_PROFILE_APPEND ? "BEGIN IMMEDIATE" : "BEGIN", "");
+    if (mode == GPNPU_PROFILE_READ && !profile->failure)
+        await_snapshot(profile);
 }
 
 bool database_end(GpnpuProfile *profile, GError **error) {
@@ -194,7 +214,7 @@ static bool is_same_file(const char *first_path, const char *second_path) {
 
 bool database_end_with_file(GpnpuProfile *profile, GString *text, const char *path,
                             GError **error) {
-    if (is_same_file(path, sqlite3_db_filename(profile->connection, "main")))
+    if (profile->path && is_same_file(path, profile->path))
         database_fail(profile, "writing the report to this file would destroy the profile");
     g_autofree char *contents = database_end_with_text(profile, text, error);
     return contents && gpnpu_file_save(path, contents, strlen(contents), error);

@@ -18,6 +18,8 @@ struct GpnpuProfile {
     char *name;             /* for messages */
     GHashTable *statements; /* prepared once, by their SQL */
     GError *failure;
+    GpnpuTechnology *default_technology; /* NULL until a run needs it */
+    char *path; /* absolute and without links; NULL for a temporary profile */
 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
@@ -43,6 +45,8 @@ bool database_step(GpnpuProfile *profile, sqlite3_stmt *statement);
 /* A column of the current row as text; "" for NULL. */
 const char *database_text(sqlite3_stmt *statement, int column);
 
+/* Runs any number of statements, which have no parameters. */
+void database_run_script(GpnpuProfile *profile, const char *sql);
 /* Runs a statement, and returns the id of the row that it inserted, if it is an INSERT. */
 int64_t database_execute(GpnpuProfile *profile, const char *sql, const char *types, ...);
 /* The first column of the first row, or 0. */
@@ -57,6 +61,8 @@ json_t *database_row(GpnpuProfile *profile, const char *sql, const char *types, 
 json_t *database_current_row(sqlite3_stmt *statement);
 json_t *database_value(sqlite3_stmt *statement, int column);
 
+/* A number as JSON, which has null for NaN. */
+json_t *row_real(double value);
 /* A field of a row; 0 or "" where it, or the row, is NULL. */
 int64_t row_integer(const json_t *row, const char *column);
 double row_number(const json_t *row, const char *column);

@@ -62,17 +62,13 @@ static json_t *load_side(GpnpuDiffSide side, GError **error) {
         if (profile)
             return summarise_run(profile, side.run, error);
     }
-    g_autoptr(GBytes) bytes =
-        gpnpu_file_load(side.path, MOST_SUMMARY_BYTES, no_profile ? NULL : error);
-    g_autofree char *contents =
-        bytes ? g_strndup(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)) : NULL;
-    const char *text = contents ? contents : "";
-    text += g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0;
-    if (no_profile && text[strspn(text, " \t\r\n")] != '{') {
+    g_autofree char *text =
+        gpnpu_text_load(side.path, MOST_SUMMARY_BYTES, no_profile ? NULL : error);
+    if (no_profile && (!text || text[strspn(text, " \t\n")] != '{')) {
         g_propagate_error(error, g_steal_pointer(&no_profile));
         return NULL;
     }
-    return bytes ? parse_summary(text, side.path, error) : NULL;
+    return text ? parse_summary(text, side.path, error) : NULL;
 }
 
 static double growth_percent_of(double before, double after) {

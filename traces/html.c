@@ -3,15 +3,19 @@
  * of that document, and the script sets them only as text. */
 #include "isa/embed.h"
 #include "traces/overview.h"
+#include "traces/scores.h"
 #include "traces/study.h"
 
+#include <math.h>
 #include <string.h>
 
 ISA_EMBED(page_markup, "traces/page/report.html");
 ISA_EMBED(page_style, "traces/page/report.css");
 ISA_EMBED(page_widgets, "traces/page/widgets.js");
 ISA_EMBED(page_timeline, "traces/page/timeline.js");
-ISA_EMBED(page_script, "traces/page/report.js");
+ISA_EMBED(page_studies, "traces/page/studies.js");
+ISA_EMBED(page_report, "traces/page/report.js");
+ISA_EMBED(page_scores, "traces/page/scores.js");
 
 /* Each takes the run's id. */
 static const struct {
@@ -41,6 +45,8 @@ static const struct {
      " sum(bytes) AS bytes, min(start_cycle) AS start_cycle, max(end_cycle) AS end_cycle,"
      " sum(wait_cycles) AS wait_cycles FROM transfers WHERE run_id = ?1 GROUP BY core, engine,"
      " start_cycle / (SELECT total_cycles * cores / 8192 + 1 FROM runs WHERE id = ?1)"},
+    {"parts", "SELECT tensor, axis, first_index, index_count, scale, format_low, format_high"
+              " FROM tensor_parts WHERE run_id = ? LIMIT 1000"},
     {"tensors", "SELECT tensor, shape, type, scale, range_low, range_high, range_percent"
                 " FROM tensors WHERE run_id = ?"},
 };
@@ -70,23 +76,37 @@ static json_t *gather(GpnpuProfile *profile, int64_t id) {
                             gather_section(profile, sections[i].sql, row_integer(run, "id")));
     int64_t study = row_integer(run, "study_id");
     return json_pack("{so? so so?}", "run", run, "tables", tables, "study",
-                     study ? study_figures(profile, study) : NULL);
+                     study ? study_figures(profile, study, STUDY_LISTED_ON_PAGE) : NULL);
+}
+
+static GString *make_page(const json_t *data, const char *main_script) {
+    g_autofree char *json =
+        json_dumps(data, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(10));
+    /* Only a "<" could end the script element that holds the data. */
+    g_auto(GStrv) pieces = g_strsplit(json, "<", -1);
+    g_autofree char *safe_json = g_strjoinv("\\u003c", pieces);
+    g_autofree char *script =
+        g_strconcat(page_widgets, page_timeline, page_studies, main_script, NULL);
+
+    GString *page = g_string_new(page_markup);
+    g_string_replace(page, "/*STYLE*/", page_style, 1);
+    g_string_replace(page, "/*SCRIPT*/", script, 1);
+    g_string_replace(page, "/*DATA*/", safe_json, 1);
+    return page;
 }
 
 bool gpnpu_profile_write_html(GpnpuProfile *profile, int64_t run, const char *path,
                               GError **error) {
     database_begin(profile, GPNPU_PROFILE_READ);
     g_autoptr(json_t) data = gather(profile, run);
-    g_autofree char *json =
-        json_dumps(data, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-    /* Only a "<" could end the script element that holds the data. */
-    g_auto(GStrv) pieces = g_strsplit(json, "<", -1);
-    g_autofree char *safe_json = g_strjoinv("\\u003c", pieces);
-    g_autofree char *script = g_strconcat(page_widgets, page_timeline, page_script, NULL);
+    return database_end_with_file(profile, make_page(data, page_report), path, error);
+}
 
-    GString *page = g_string_new(page_markup);
-    g_string_replace(page, "/*STYLE*/", page_style, 1);
-    g_string_replace(page, "/*SCRIPT*/", script, 1);
-    g_string_replace(page, "/*DATA*/", safe_json, 1);
-    return database_end_with_file(profile, page, path, error);
+bool gpnpu_scores_write_html(GpnpuScores *scores, const GpnpuRating *rating, const char *title,
+                             const char *path, GError **error) {
+    g_autofree char *valid_title = g_utf8_make_valid(title, -1);
+    g_autoptr(json_t) data = scores_figures(scores, rating, NAN);
+    json_object_set_new(data, "name", json_string(valid_title));
+    g_autoptr(GString) page = make_page(data, page_scores);
+    return gpnpu_file_save(path, page->str, page->len, error);
 }

@@ -3,7 +3,9 @@
  * Everything in a profile can be recognised in another: a machine, program, timing or study by its
  * digest, a study's item by its position, and any other run by its token. So merging twice changes
  * nothing. Items are copied in order of position over all sources, which is the order in which one
- * process would have written them, and so every row gets the id that it would have got there. */
+ * process would have written them, and so every row gets the id that it would have got there. Of
+ * two results for one trial whose input was replaced in between, the later one stays. */
+#include "traces/merge.h"
 #include "traces/study.h"
 
 #include <string.h>
@@ -19,12 +21,14 @@ typedef struct {
 
 static const Family machines = {"machines", "machine_id", {"machine_parameters"}};
 static const Family programs = {
-    "programs", "program_id", {"program_regions", "program_nodes", "program_tensors"}};
+    "programs",
+    "program_id",
+    {"program_regions", "program_nodes", "program_tensors", "program_parts"}};
 static const Family timings = {
     "timings",
     "timing_id",
     {"timing_regions", "timing_spans", "timing_instructions", "timing_transfers"}};
-static const Family studies = {"studies", "study_id", {NULL}};
+static const Family studies = {"studies", "study_id", {"study_tandem_costs"}};
 
 /* The ids that a copied row gets in place of its own. 0 becomes NULL: a new id, or none. */
 typedef struct {
@@ -32,21 +36,18 @@ typedef struct {
     int64_t id;
 } NewId;
 
-typedef struct {
-    GpnpuProfile *target, *source;
-} Copier;
-
-/* A run to copy, or an item of a study with its run if it has one. */
+/* A run on its own to copy, or an item of a study. */
 typedef struct {
     GpnpuProfile *source;
     int64_t target_study, source_study; /* 0 for a run on its own */
     int64_t position, source_run;
 } Entry;
 
-/* Copies the rows that `rows` selects from `table`, and returns the id of the last. `new_ids` ends
- * with an empty entry. */
+/* Copies the rows that `rows` selects from `table`, and returns the id of the last, or 0. `new_ids`
+ * ends with an empty entry. */
 static int64_t copy_rows(Copier copier, const char *table, sqlite3_stmt *rows,
                          const NewId *new_ids) {
+    int64_t last_id = 0;
     while (database_step(copier.source, rows)) {
         int column_count = sqlite3_column_count(rows);
         sqlite3_stmt *insert = database_prepare_insert(copier.target, table, column_count);
@@ -62,8 +63,9 @@ static int64_t copy_rows(Copier copier, const char *table, sqlite3_stmt *rows,
                 sqlite3_bind_null(insert, i + 1);
         }
         database_step(copier.target, insert);
+        last_id = sqlite3_last_insert_rowid(copier.target->connection);
     }
-    return sqlite3_last_insert_rowid(copier.target->connection);
+    return last_id;
 }
 
 static int64_t copy_where(Copier copier, const char *table, const char *column, int64_t id,
@@ -77,13 +79,13 @@ static int64_t find_by_digest(Copier copier, const Family *family, int64_t id) {
     g_autofree char *read = g_strdup_printf("SELECT digest FROM %s WHERE id = ?", family->table);
     g_autofree char *find = g_strdup_printf("SELECT id FROM %s WHERE digest = ?", family->table);
     g_autoptr(json_t) row = database_row(copier.source, read, "i", id);
-    if (!row)
-        database_fail(copier.source, "is damaged: a row of %s is missing", family->table);
     return database_integer(copier.target, find, "s", row_text(row, "digest"));
 }
 
 static int64_t copy_family(Copier copier, const Family *family, int64_t id, const NewId *new_ids) {
     int64_t new_id = copy_where(copier, family->table, "id", id, new_ids);
+    if (!new_id && !copier.target->failure)
+        database_fail(copier.source, "is damaged: a row of %s is missing", family->table);
     for (const char *const *child = family->children; *child; child++)
         copy_where(copier, *child, family->reference, id,
                    (NewId[]){{family->reference, new_id}, {0}});
@@ -107,37 +109,93 @@ static int64_t merge_timing(Copier copier, int64_t id) {
                        (NewId[]){{"id", 0}, {"program_id", program}, {"machine_id", machine}, {0}});
 }
 
-static int64_t copy_run(Copier copier, int64_t id) {
+/* `study` is the target's, or 0. */
+static int64_t copy_run(Copier copier, int64_t id, int64_t study) {
     int64_t timing = merge_timing(
         copier,
         database_integer(copier.source, "SELECT timing_id FROM run_log WHERE id = ?", "i", id));
-    int64_t run =
-        copy_where(copier, "run_log", "id", id, (NewId[]){{"id", 0}, {"timing_id", timing}, {0}});
+    int64_t run = copy_where(copier, "run_log", "id", id,
+                             (NewId[]){{"id", 0}, {"timing_id", timing}, {"study_id", study}, {0}});
     copy_where(copier, "outputs", "run_id", id, (NewId[]){{"run_id", run}, {0}});
+    copy_where(copier, "run_saturations", "run_id", id, (NewId[]){{"run_id", run}, {0}});
     return run;
 }
 
-/* Returns whether a run was new. */
-static bool merge_entry(GpnpuProfile *target, const Entry *entry) {
-    Copier copier = {target, entry->source};
-    if (!entry->source_study) {
-        int64_t token = database_integer(copier.source, "SELECT token FROM run_log WHERE id = ?",
-                                         "i", entry->source_run);
-        return !database_integer(target, "SELECT id FROM run_log WHERE token = ?", "i", token) &&
-               copy_run(copier, entry->source_run);
-    }
-    if (!study_make_room(target, entry->target_study, entry->position))
-        return false;
-    int64_t run = entry->source_run ? copy_run(copier, entry->source_run) : 0;
+static int64_t find_run(Copier copier, int64_t id) {
+    g_autoptr(json_t) run =
+        database_row(copier.source, "SELECT * FROM run_log WHERE id = ?", "i", id);
+    if (!row_integer(run, "study_id"))
+        return run ? database_integer(copier.target, "SELECT id FROM run_log WHERE token = ?", "i",
+                                      row_integer(run, "token"))
+                   : 0;
+    return database_integer(
+        copier.target,
+        "SELECT id FROM run_log WHERE study_id = ? AND position = ? AND window_index = ?", "iii",
+        find_by_digest(copier, &studies, row_integer(run, "study_id")),
+        row_integer(run, "position"), row_integer(run, "window_index"));
+}
+
+static const Family *find_family(const char *table) {
+    static const Family *const families[] = {&machines, &programs, &timings, &studies};
+    for (size_t i = 0; i < G_N_ELEMENTS(families); i++)
+        if (g_str_equal(families[i]->table, table))
+            return families[i];
+    return NULL;
+}
+
+bool merge_renumbers(const char *table) {
+    return find_family(table) || g_str_equal(table, "runs") || g_str_equal(table, "run_log");
+}
+
+int64_t merge_find_id(Copier copier, const char *table, int64_t id) {
+    const Family *family = find_family(table);
+    return family ? find_by_digest(copier, family, id) : find_run(copier, id);
+}
+
+static bool has_better_item(Copier copier, const Entry *entry) {
+    static const char sql[] =
+        "SELECT input_digest, recorded_at_us FROM study_items i JOIN run_log r ON r.id = i.run_id"
+        " WHERE i.study_id = ? AND i.position = ?";
+    g_autoptr(json_t) ours =
+        database_row(copier.target, sql, "ii", entry->target_study, entry->position);
+    if (!ours)
+        return true;
+    g_autoptr(json_t) theirs =
+        database_row(copier.source, sql, "ii", entry->source_study, entry->position);
+    return !g_str_equal(row_text(ours, "input_digest"), row_text(theirs, "input_digest")) &&
+           row_integer(theirs, "recorded_at_us") > row_integer(ours, "recorded_at_us");
+}
+
+/* Returns how many runs were new. */
+static int64_t merge_item(Copier copier, const Entry *entry) {
+    if (!has_better_item(copier, entry))
+        return 0;
+    study_drop_item(copier.target, entry->target_study, entry->position, 0);
+    int64_t run_count = 0, last_run = 0;
+    sqlite3_stmt *runs = database_prepare(
+        copier.source,
+        "SELECT id FROM run_log WHERE study_id = ? AND position = ? ORDER BY window_index", "ii",
+        entry->source_study, entry->position);
+    for (; database_step(copier.source, runs); run_count++)
+        last_run = copy_run(copier, sqlite3_column_int64(runs, 0), entry->target_study);
+
     static const char *const tables[] = {"study_items", "sweep_parameters"};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         g_autofree char *sql =
             g_strdup_printf("SELECT * FROM %s WHERE study_id = ? AND position = ?", tables[i]);
         copy_rows(copier, tables[i],
                   database_prepare(copier.source, sql, "ii", entry->source_study, entry->position),
-                  (NewId[]){{"study_id", entry->target_study}, {"run_id", run}, {0}});
+                  (NewId[]){{"study_id", entry->target_study}, {"run_id", last_run}, {0}});
     }
-    return run != 0;
+    return run_count;
+}
+
+/* Returns how many runs were new. */
+static int64_t merge_entry(GpnpuProfile *target, const Entry *entry) {
+    Copier copier = {target, entry->source};
+    if (entry->source_study)
+        return merge_item(copier, entry);
+    return !find_run(copier, entry->source_run) && copy_run(copier, entry->source_run, 0);
 }
 
 /* `rows` gives a position and a run for each entry. */
@@ -161,8 +219,8 @@ static void list_study(Copier copier, int64_t id, GArray *entries) {
                          (int64_t)sqlite3_column_int64(shards, 1));
     list_entries(entries, entry,
                  database_prepare(copier.source,
-                                  "SELECT position, run_id FROM study_items WHERE study_id = ?",
-                                  "i", id));
+                                  "SELECT position, 0 FROM study_items WHERE study_id = ?", "i",
+                                  id));
 }
 
 static void list_source(Copier copier, GArray *entries) {
@@ -216,6 +274,8 @@ int64_t gpnpu_profile_merge(GpnpuProfile *profile, const char *const *paths,
         if (entry->source->failure)
             break;
     }
+    for (guint i = 0; i < sources->len; i++)
+        merge_additions((Copier){profile, sources->pdata[i]});
     /* A source that could not be read to its end fails the whole. */
     for (guint i = 0; i < sources->len; i++)
         database_end(sources->pdata[i], profile->failure ? NULL : &profile->failure);

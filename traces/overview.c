@@ -5,17 +5,22 @@
 
 static const char run_sql[] =
     "SELECT r.*, b.lower_bound, b.limited_by, p.calibrated, p.inferences, p.options,"
+    " m.technology, m.area_mm2,"
+    " (SELECT sum(bank_wait_cycles) FROM region_counters WHERE run_id = ?1) AS bank_wait_cycles,"
     " 1000 / latency_ms AS runs_a_second,"
     " (SELECT sum(energy) FROM region_energy WHERE run_id = ?1) AS energy,"
-    " (SELECT study_id FROM study_items WHERE run_id = ?1) AS study_id"
-    " FROM runs r JOIN programs p ON p.id = r.program_id"
+    " (SELECT study_id FROM run_log WHERE id = ?1) AS study_id"
+    " FROM runs r JOIN programs p ON p.id = r.program_id JOIN machines m ON m.id = r.machine_id"
     " LEFT JOIN (SELECT * FROM run_bounds WHERE run_id = ?1) b WHERE r.id = ?1";
 
 static const char regions_sql[] =
     "SELECT region_index, c.region, r.kernel, r.nodes, r.cycles AS total,"
     " sum(compute) / ?2 AS compute, sum(mac) / ?2 AS mac, sum(data_array) / ?2 AS data_array,"
     " sum(data_ocm) / ?2 AS data_ocm, sum(data_external) / ?2 AS data_external,"
-    " u.useful_macs, u.utilisation_percent, b.lower_bound, b.limited_by"
+    " u.useful_macs, u.utilisation_percent, b.lower_bound, b.limited_by,"
+    " sum(bank_wait_cycles) / ?2 AS bank_wait_cycles, sum(energy_uj) AS energy_uj,"
+    " sum(energy_uj) * ?2 * 1e6 / sum(total) * (SELECT clock_freq_ghz FROM machines"
+    " WHERE id = c.machine_id) AS power_mw"
     " FROM region_counters c"
     " JOIN regions r USING (run_id, region_index)"
     " JOIN region_utilisation u USING (run_id, region_index)"
@@ -51,6 +56,11 @@ json_t *overview_of_run(GpnpuProfile *profile, int64_t id) {
     int64_t cores = MAX(row_integer(run, "cores"), 1);
     average_categories(run, cores);
     json_object_set_new(run, "regions", database_rows(profile, regions_sql, "ii", chosen, cores));
+    json_object_set_new(run, "saturations",
+                        database_rows(profile,
+                                      "SELECT tensor, region, saturated_values, noise"
+                                      " FROM tensor_saturations WHERE run_id = ? ORDER BY position",
+                                      "i", chosen));
     return run;
 }
 

@@ -11,12 +11,18 @@ enum { PIPELINE_THREAD = 1, FIRST_ENGINE_THREAD = 2 };
 typedef struct {
     GString *text;
     double microseconds_a_cycle;
+    int64_t track;        /* of the last slice. They come track by track, in order of time. */
+    double track_free_us; /* where that slice ends, as a reader works it out */
 } Trace;
+
+static int64_t track_of(int64_t core, int thread) {
+    return core * 10 + thread;
+}
 
 /* Takes `event`. Perfetto keeps process and thread 0 for the idle task, so both count from 1. */
 static void add_event(Trace *trace, int64_t core, int thread, json_t *event) {
     json_object_set_new(event, "pid", json_integer(core + 1));
-    json_object_set_new(event, "tid", json_integer(core * 10 + thread));
+    json_object_set_new(event, "tid", json_integer(track_of(core, thread)));
     g_autofree char *line = json_dumps(event, JSON_COMPACT);
     bool is_first = trace->text->str[trace->text->len - 1] == '[';
     g_string_append_printf(trace->text, "%s\n%s", is_first ? "" : ",", line);
@@ -51,13 +57,20 @@ static double microseconds(double nanoseconds) {
     return quotient * 1000 < nanoseconds ? nextafter(quotient, INFINITY) : quotient;
 }
 
+/* A reader adds the start and the length in floating point, and the sum may be a hair beyond the
+ * next start. That start then moves by as much. */
 static void add_slice(Trace *trace, int thread, const char *category, json_t *row) {
-    double start = nanoseconds_of(trace, row, "start_cycle");
-    double end = nanoseconds_of(trace, row, "end_cycle");
-    add_event(trace, row_integer(row, "core"), thread,
+    double start_ns = nanoseconds_of(trace, row, "start_cycle");
+    double start_us = microseconds(start_ns);
+    double length_us = microseconds(nanoseconds_of(trace, row, "end_cycle") - start_ns);
+    int64_t core = row_integer(row, "core");
+    if (trace->track == track_of(core, thread))
+        start_us = fmax(start_us, trace->track_free_us);
+    trace->track = track_of(core, thread);
+    trace->track_free_us = start_us + length_us;
+    add_event(trace, core, thread,
               json_pack("{ss ss ss sf sf sO}", "ph", "X", "cat", category, "name",
-                        row_text(row, "region"), "ts", microseconds(start), "dur",
-                        microseconds(end - start), "args", row));
+                        row_text(row, "region"), "ts", start_us, "dur", length_us, "args", row));
 }
 
 static void add_counter(Trace *trace, const json_t *span, const char *name, const char *column) {
@@ -73,7 +86,8 @@ static void add_regions(GpnpuProfile *profile, Trace *trace, int64_t run) {
         "SELECT s.region, core, s.start_cycle, s.end_cycle, compute, mac, data_array, data_ocm,"
         " data_external, peak_lrm_bytes, peak_ocm_bytes FROM region_spans s"
         " JOIN region_cycles USING (run_id, core, region_index)"
-        " JOIN region_memory USING (run_id, region_index) WHERE run_id = ?",
+        " JOIN region_memory USING (run_id, region_index) WHERE run_id = ?"
+        " ORDER BY core, s.start_cycle, s.end_cycle",
         "i", run);
     while (database_step(profile, spans)) {
         g_autoptr(json_t) span = database_current_row(spans);
@@ -87,7 +101,7 @@ static void add_transfers(GpnpuProfile *profile, Trace *trace, int64_t run, Gpnp
     sqlite3_stmt *transfers = database_prepare(
         profile,
         "SELECT region, core, address, bytes, issue_cycle, start_cycle, end_cycle, wait_cycles"
-        " FROM transfers WHERE run_id = ? AND engine = ?",
+        " FROM transfers WHERE run_id = ? AND engine = ? ORDER BY core, start_cycle, end_cycle",
         "is", run, gpnpu_dma_engine_name(engine));
     while (database_step(profile, transfers)) {
         g_autoptr(json_t) transfer = database_current_row(transfers);

@@ -18,12 +18,18 @@ ISA_EMBED(query_hottest_instructions, "traces/queries/hottest-instructions.sql")
 ISA_EMBED(query_dma_waits, "traces/queries/dma-waits.sql");
 ISA_EMBED(query_dma_efficiency, "traces/queries/dma-efficiency.sql");
 ISA_EMBED(query_energy, "traces/queries/energy.sql");
+ISA_EMBED(query_power, "traces/queries/power.sql");
+ISA_EMBED(query_banks, "traces/queries/banks.sql");
 ISA_EMBED(query_memory, "traces/queries/memory.sql");
 ISA_EMBED(query_overhead, "traces/queries/overhead.sql");
 ISA_EMBED(query_formats, "traces/queries/formats.sql");
+ISA_EMBED(query_saturation, "traces/queries/saturation.sql");
 ISA_EMBED(query_cores, "traces/queries/cores.sql");
 ISA_EMBED(query_programs, "traces/queries/programs.sql");
 ISA_EMBED(query_mistakes, "traces/queries/mistakes.sql");
+ISA_EMBED(query_misclassified, "traces/queries/misclassified.sql");
+ISA_EMBED(query_flipped, "traces/queries/flipped.sql");
+ISA_EMBED(query_saturated_runs, "traces/queries/saturated-runs.sql");
 ISA_EMBED(query_drift, "traces/queries/drift.sql");
 ISA_EMBED(query_failures, "traces/queries/failures.sql");
 ISA_EMBED(query_smallest_machine, "traces/queries/smallest-machine.sql");
@@ -40,12 +46,18 @@ static const struct {
     {"dma-waits", query_dma_waits},
     {"dma-efficiency", query_dma_efficiency},
     {"energy", query_energy},
+    {"power", query_power},
+    {"banks", query_banks},
     {"memory", query_memory},
     {"overhead", query_overhead},
     {"formats", query_formats},
+    {"saturation", query_saturation},
+    {"saturated-runs", query_saturated_runs},
     {"cores", query_cores},
     {"programs", query_programs},
     {"mistakes", query_mistakes},
+    {"misclassified", query_misclassified},
+    {"flipped", query_flipped},
     {"drift", query_drift},
     {"failures", query_failures},
     {"smallest-machine", query_smallest_machine},

@@ -5,11 +5,14 @@
 
 #include "traces/database.h"
 
-int64_t record_machine(GpnpuProfile *profile, const GpnpuMachine *machine);
+int64_t record_machine(GpnpuProfile *profile, const GpnpuMachine *machine,
+                       const GpnpuTechnology *technology);
 int64_t record_program(GpnpuProfile *profile, const GpnpuRunRecord *record);
 int64_t record_timing(GpnpuProfile *profile, const GpnpuRunRecord *record);
 
-/* A merge knows a study's run by its position. Any other gets a random token for that. */
-int64_t record_run(GpnpuProfile *profile, const GpnpuRunRecord *record, bool in_study);
+/* A merge knows a study's run by its item's position. With a `study` of 0, the run gets a random
+ * token for that. */
+int64_t record_run(GpnpuProfile *profile, const GpnpuRunRecord *record, int64_t study,
+                   int64_t position);
 
 #endif

@@ -14,8 +14,12 @@ static void record_machine_parameters(GpnpuProfile *profile, int64_t id,
     }
 }
 
-int64_t record_machine(GpnpuProfile *profile, const GpnpuMachine *machine) {
-    g_autofree char *text = gpnpu_machine_text(machine);
+/* The same design in another technology is another machine. */
+int64_t record_machine(GpnpuProfile *profile, const GpnpuMachine *machine,
+                       const GpnpuTechnology *technology) {
+    g_autofree char *design = gpnpu_machine_text(machine);
+    g_autofree char *process = gpnpu_technology_text(technology);
+    g_autofree char *text = g_strconcat(design, process, NULL);
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
     int64_t id = database_integer(profile, "SELECT id FROM machines WHERE digest = ?", "s", digest);
     if (id)
@@ -26,15 +30,19 @@ int64_t record_machine(GpnpuProfile *profile, const GpnpuMachine *machine) {
     double array_dma_rate = (double)(cores * machine->pe_rows * machine->array_dma_piece_size) /
                             machine->array_dma_piece_cycles;
     double links_per_hz = machine->num_clusters / (machine->clock_freq_ghz * 1e9);
+    GpnpuArea area = gpnpu_technology_area(technology, machine);
     id = database_execute(
         profile,
-        "INSERT INTO machines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        "ssiiiiiidddddddd", digest, machine->name, cores, pes, pes * machine->macs_per_pe,
+        "INSERT INTO machines VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+        " ?, ?, ?, ?, ?, ?, ?)",
+        "ssiiiiiiddddddddsdddddd", digest, machine->name, cores, pes, pes * machine->macs_per_pe,
         (int64_t)machine->lrm_size, (int64_t)machine->ocm_size,
         pes * machine->lrm_size + cores * machine->ocm_size, machine->clock_freq_ghz,
         array_dma_rate, (double)machine->ext_rd_bw * links_per_hz,
         (double)machine->ext_wr_bw * links_per_hz, machine->energy_register, machine->energy_lrm,
-        machine->energy_ocm, machine->energy_external);
+        machine->energy_ocm, machine->energy_external, gpnpu_technology_name(technology),
+        area.total_mm2, area.array_mm2, area.control_mm2, area.lrm_mm2, area.ocm_mm2,
+        area.icache_mm2);
     record_machine_parameters(profile, id, machine);
     return id;
 }
@@ -84,6 +92,26 @@ static void record_tensor(GpnpuProfile *profile, int64_t id, int64_t position, c
         has_range ? tensor->range_high : NAN);
 }
 
+/* The port's own row is left with the span of all its parts. */
+static void record_parts(GpnpuProfile *profile, int64_t id, int64_t position,
+                         const GpnpuPort *port) {
+    double low = gpnpu_format_decode(&port->format, port->format.low);
+    double high = gpnpu_format_decode(&port->format, port->format.high);
+    int64_t first_index = 0;
+    for (const GpnpuPart *part = port->parts; part < port->parts + port->part_count; part++) {
+        database_execute(profile, "INSERT INTO program_parts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                         "iiiiiddd", id, position, first_index, part->count,
+                         (int64_t)port->part_axis, part->gain, part->gain * low, part->gain * high);
+        first_index += part->count;
+    }
+    database_execute(profile,
+                     "UPDATE program_tensors SET (format_low, format_high) = (SELECT"
+                     " min(format_low), max(format_high) FROM program_parts"
+                     " WHERE program_id = ?1 AND position = ?2)"
+                     " WHERE program_id = ?1 AND position = ?2",
+                     "ii", id, position);
+}
+
 static void record_ports(GpnpuProfile *profile, int64_t id, int64_t *position, const char *role,
                          const GArray *ports) {
     for (guint i = 0; i < ports->len; i++) {
@@ -94,7 +122,10 @@ static void record_ports(GpnpuProfile *profile, int64_t id, int64_t *position, c
                                      .range_low = port->range_low,
                                      .range_high = port->range_high,
                                      .region = -1};
-        record_tensor(profile, id, (*position)++, role, &tensor);
+        record_tensor(profile, id, *position, role, &tensor);
+        if (port->parts)
+            record_parts(profile, id, *position, port);
+        ++*position;
     }
 }
 

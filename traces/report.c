@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { BAR_WIDTH = 32, REGIONS_SHOWN = 48 };
+enum { BAR_WIDTH = 32, REGIONS_SHOWN = 48, SATURATIONS_SHOWN = 5 };
 
 static const char *const shades[GPNPU_CATEGORY_COUNT] = {
     [GPNPU_CATEGORY_COMPUTE] = "▓",       [GPNPU_CATEGORY_MAC] = "█",
@@ -34,6 +34,17 @@ static void add_bar(GpnpuTable *table, const json_t *row, GpnpuCategory first, G
     gpnpu_table_add(table, "%s", bar->str);
 }
 
+/* A run that version 1 of the profile recorded has none of these. */
+static void append_silicon(GString *text, const json_t *run) {
+    g_autofree char *waits = gpnpu_text_count(row_integer(run, "bank_wait_cycles"));
+    if (row_integer(run, "bank_wait_cycles"))
+        terminal_line(text, "Bank conflicts   %s cycles added to transfers and accesses", waits);
+    if (*row_text(run, "technology"))
+        terminal_line(text, "Energy           about %.4g µJ, at %.4g mW on %.3g mm² (%s)",
+                      row_number(run, "energy_uj"), row_number(run, "power_mw"),
+                      row_number(run, "area_mm2"), row_text(run, "technology"));
+}
+
 static void append_headline(GpnpuProfile *profile, GString *text, const json_t *run) {
     g_autoptr(json_t) all =
         database_row(profile,
@@ -50,10 +61,15 @@ static void append_headline(GpnpuProfile *profile, GString *text, const json_t *
 
     terminal_line(text, "Run %" PRId64 ": %s on %s", row_integer(run, "id"),
                   row_text(run, "program"), row_text(run, "machine"));
-    if (*row_text(run, "input"))
+    if (row_integer(run, "window_index"))
+        terminal_line(text, "Input            %s, from %.2f s", row_text(run, "input"),
+                      row_number(run, "start_seconds"));
+    else if (*row_text(run, "input"))
         terminal_line(text, "Input            %s", row_text(run, "input"));
     terminal_line(text, "Total cycles     %s (%.4g ms, %.1f runs a second)", cycles,
                   row_number(run, "latency_ms"), row_number(run, "runs_a_second"));
+    if (*row_text(run, "simulated_by") && !g_str_equal(row_text(run, "simulated_by"), "fast"))
+        terminal_line(text, "Engine           %s", row_text(run, "simulated_by"));
     if (row_integer(run, "cores") > 1)
         terminal_line(text, "Cores            %" PRId64 "; the cycles below are their mean",
                       row_integer(run, "cores"));
@@ -64,10 +80,35 @@ static void append_headline(GpnpuProfile *profile, GString *text, const json_t *
         terminal_line(text, "Lower bound      %s (%s); MAC utilisation %.1f%%", bound,
                       row_text(run, "limited_by"), row_number(run, "utilisation_percent"));
     terminal_line(text, "External bytes   %s read, %s written", read, written);
+    append_silicon(text, run);
     if (row_integer(all, "count") > 1)
         terminal_line(text, "Runs like it     %s, of %s to %s cycles", count, least, most);
     if (!row_integer(run, "calibrated"))
-        terminal_line(text, "Compiled without calibration: the outputs mean nothing.");
+        terminal_line(text, "Compiled without calibration: it has cycles, but no outputs.");
+}
+
+/* Saturation that does not matter to the outputs is left to the query. */
+static void append_saturations(GString *text, const json_t *run) {
+    if (!row_integer(run, "saturated"))
+        return;
+    g_string_append(text, "\nThe run saturated, so its outputs cannot be trusted. Calibrate on"
+                          " inputs like this one.");
+    const json_t *saturations = json_object_get(run, "saturations");
+    g_autoptr(GpnpuTable) table =
+        gpnpu_table_new("tensor", "region", "values", "outputs' SNR", NULL);
+    for (size_t i = 0; i < MIN(json_array_size(saturations), SATURATIONS_SHOWN); i++) {
+        const json_t *saturation = json_array_get(saturations, i);
+        const char *region = row_text(saturation, "region");
+        double noise = row_number(saturation, "noise");
+        gpnpu_table_add(table, "%s", row_text(saturation, "tensor"));
+        gpnpu_table_add(table, "%s", *region ? region : "(an input)");
+        gpnpu_table_add_count(table, row_integer(saturation, "saturated_values"));
+        if (noise > 0)
+            gpnpu_table_add(table, "%.0f dB", -10 * log10(noise));
+        else
+            gpnpu_table_add(table, "-");
+    }
+    terminal_table(text, table);
 }
 
 static void append_categories(GString *text, const json_t *run) {
@@ -95,6 +136,13 @@ static void add_region(GpnpuTable *table, const json_t *region, double total, do
     gpnpu_table_add_count(table, row_integer(region, "lower_bound"));
     gpnpu_table_add(table, "%s", row_text(region, "limited_by"));
     gpnpu_table_add(table, "%.0f%%", row_number(region, "utilisation_percent"));
+    if (json_is_number(json_object_get(region, "energy_uj"))) {
+        gpnpu_table_add(table, "%.2f", row_number(region, "energy_uj"));
+        gpnpu_table_add(table, "%.0f", row_number(region, "power_mw"));
+    } else {
+        gpnpu_table_add(table, "-");
+        gpnpu_table_add(table, "-");
+    }
     add_bar(table, region, 0, GPNPU_CATEGORY_COUNT - 1, largest);
 }
 
@@ -115,7 +163,7 @@ static void append_regions(GString *text, const json_t *run) {
         ties += sorted[i] == shortest;
 
     g_autoptr(GpnpuTable) table =
-        gpnpu_table_new("region", "cycles", "share", "bound", "by", "MACs", "", NULL);
+        gpnpu_table_new("region", "cycles", "share", "bound", "by", "MACs", "µJ", "mW", "", NULL);
     int64_t other_cycles = 0;
     for (size_t i = 0; i < count; i++) {
         const json_t *region = json_array_get(regions, i);
@@ -142,11 +190,13 @@ char *gpnpu_profile_report(GpnpuProfile *profile, int64_t run, GError **error) {
     g_autoptr(json_t) overview = only_failures ? NULL : overview_of_run(profile, run);
     if (overview) {
         append_headline(profile, text, overview);
+        append_saturations(text, overview);
         append_categories(text, overview);
         append_regions(text, overview);
     }
     if (only_failures || row_integer(overview, "study_id")) {
-        g_autoptr(json_t) study = study_figures(profile, row_integer(overview, "study_id"));
+        g_autoptr(json_t) study =
+            study_figures(profile, row_integer(overview, "study_id"), STUDY_LISTED_ON_TERMINAL);
         g_string_append(text, overview ? "\n" : "");
         study_append_report(text, study);
     }

@@ -1,6 +1,6 @@
 /* What evaluations and sweeps have in common. Both are a list of items, each known by its position
- * and stored with its run in one transaction. So to resume is to skip the positions that are done,
- * and a shard is missing where its positions are. */
+ * and stored with its last run in one transaction. So to resume is to skip the positions that are
+ * done, and a shard is missing where its positions are. */
 #include "traces/study.h"
 #include "traces/record.h"
 #include "traces/terminal.h"
@@ -8,17 +8,37 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { FAILURES_SHOWN = 10, MOST_SHARDS = 1 << 20 };
+enum { MOST_SHARDS = 1 << 20 };
+
+static void record_rating(GpnpuProfile *profile, int64_t id, const GpnpuRating *rating) {
+    database_execute(profile,
+                     "UPDATE studies SET subset = ?, miss_weight = nullif(?, 0) WHERE id = ?",
+                     "sdi", rating->subset, rating->miss_weight, id);
+    database_execute(profile, "DELETE FROM study_tandem_costs WHERE study_id = ?", "i", id);
+    for (int i = 0; i < rating->tandem_cost_count; i++) {
+        const GpnpuDetectionCost *cost = &rating->tandem_costs[i];
+        database_execute(
+            profile,
+            "INSERT INTO study_tandem_costs VALUES (?, coalesce(?, ''), coalesce(?, ''), ?, ?, ?)",
+            "issddd", id, cost->attack, cost->codec, cost->floor, cost->miss, cost->false_alarm);
+    }
+}
 
 int64_t gpnpu_profile_begin_study(GpnpuProfile *profile, const GpnpuStudy *study, GError **error) {
-    bool is_evaluation = study->kind == GPNPU_STUDY_EVALUATION;
+    static const char *const kinds[] = {[GPNPU_STUDY_EVALUATION] = "evaluation",
+                                        [GPNPU_STUDY_SWEEP] = "sweep",
+                                        [GPNPU_STUDY_CLASSIFICATION] = "classification"};
     database_begin(profile, GPNPU_PROFILE_APPEND);
-    database_execute(profile, "INSERT OR IGNORE INTO studies VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-                     "sssisd", study->fingerprint, is_evaluation ? "evaluation" : "sweep",
-                     study->name, study->item_count, study->score_output,
-                     is_evaluation ? study->threshold : NAN);
+    database_execute(profile,
+                     "INSERT OR IGNORE INTO studies (digest, kind, name, item_count, score_output,"
+                     " threshold, windows, score_heading) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                     "sssisdss", study->fingerprint, kinds[study->kind], study->name,
+                     study->item_count, study->score_output,
+                     study->kind == GPNPU_STUDY_EVALUATION ? study->threshold : NAN, study->windows,
+                     study->score_heading);
     int64_t id = database_integer(profile, "SELECT id FROM studies WHERE digest = ?", "s",
                                   study->fingerprint);
+    record_rating(profile, id, &study->rating);
     database_execute(profile, "INSERT OR IGNORE INTO study_shards VALUES (?, ?, ?)", "iii", id,
                      (int64_t)MAX(study->shard_count, 1), (int64_t)MAX(study->shard, 1));
     return database_end(profile, error) ? id : 0;
@@ -38,16 +58,67 @@ GpnpuItemState gpnpu_profile_item_state(GpnpuProfile *profile, int64_t study, in
     return database_end(profile, NULL) ? state : GPNPU_ITEM_ABSENT;
 }
 
-bool study_make_room(GpnpuProfile *profile, int64_t id, int64_t position) {
-    GpnpuItemState state = item_state(profile, id, position);
-    if (state == GPNPU_ITEM_FAILED) {
-        database_execute(profile, "DELETE FROM study_items WHERE study_id = ? AND position = ?",
-                         "ii", id, position);
-        database_execute(profile,
-                         "DELETE FROM sweep_parameters WHERE study_id = ? AND position = ?", "ii",
-                         id, position);
-    }
-    return state != GPNPU_ITEM_DONE;
+char *gpnpu_profile_trial_digest(GpnpuProfile *profile, int64_t study, int64_t position) {
+    database_begin(profile, GPNPU_PROFILE_READ);
+    g_autoptr(json_t) row = database_row(profile,
+                                         "SELECT input_digest FROM study_items WHERE study_id = ?"
+                                         " AND position = ? AND run_id IS NOT NULL",
+                                         "ii", study, position);
+    return database_end(profile, NULL) && row ? g_strdup(row_text(row, "input_digest")) : NULL;
+}
+
+#define OF_ITEM " WHERE study_id = ?1 AND position = ?2"
+#define RUNS_OF_ITEM "run_log" OF_ITEM " AND window_index >= ?3"
+
+void study_drop_item(GpnpuProfile *profile, int64_t id, int64_t position, int64_t first_window) {
+    static const char *const of_runs[] = {
+        "DELETE FROM outputs WHERE run_id IN (SELECT id FROM " RUNS_OF_ITEM ")",
+        "DELETE FROM run_saturations WHERE run_id IN (SELECT id FROM " RUNS_OF_ITEM ")",
+        "DELETE FROM " RUNS_OF_ITEM,
+    };
+    database_execute(profile, "DELETE FROM study_items" OF_ITEM, "ii", id, position);
+    database_execute(profile, "DELETE FROM sweep_parameters" OF_ITEM, "ii", id, position);
+    for (size_t i = 0; i < G_N_ELEMENTS(of_runs); i++)
+        database_execute(profile, of_runs[i], "iii", id, position, first_window);
+}
+
+bool gpnpu_profile_drop_item(GpnpuProfile *profile, int64_t study, int64_t position,
+                             GError **error) {
+    database_begin(profile, GPNPU_PROFILE_APPEND);
+    study_drop_item(profile, study, position, 0);
+    return database_end(profile, error);
+}
+
+/* Makes way for `record` or, without one, for a failure. What goes is an earlier failure, or the
+ * windows of a clip that was interrupted. Returns false where the item is done already. */
+static bool make_room(GpnpuProfile *profile, int64_t id, int64_t position,
+                      const GpnpuRunRecord *record) {
+    if (item_state(profile, id, position) == GPNPU_ITEM_DONE)
+        return false;
+    study_drop_item(profile, id, position, record ? record->window : 0);
+    return true;
+}
+
+bool gpnpu_profile_add_window(GpnpuProfile *profile, int64_t study, int64_t position,
+                              const GpnpuRunRecord *record, GError **error) {
+    database_begin(profile, GPNPU_PROFILE_APPEND);
+    if (make_room(profile, study, position, record))
+        record_run(profile, record, study, position);
+    return database_end(profile, error);
+}
+
+static double class_or_null(GpnpuPrediction prediction, bool is_known) {
+    return is_known ? prediction.predicted : NAN;
+}
+
+static void add_classes(GpnpuProfile *profile, int64_t id, const GpnpuTrial *item, bool has_run) {
+    database_execute(profile,
+                     "UPDATE study_items SET key = ?3, class = ?4, predicted = ?5, float_predicted"
+                     " = ?6, rank = nullif(?7, 0), float_rank = nullif(?8, 0)" OF_ITEM,
+                     "iisiddii", id, item->position, item->label, (int64_t)item->true_class,
+                     class_or_null(item->prediction, has_run),
+                     class_or_null(item->float_prediction, has_run && item->has_float_score),
+                     (int64_t)item->prediction.rank, (int64_t)item->float_prediction.rank);
 }
 
 /* A point is stored as a trial with nothing but a name. */
@@ -55,13 +126,20 @@ static bool add_item(GpnpuProfile *profile, int64_t id, const GpnpuTrial *item,
                      const GpnpuRunRecord *record) {
     static const char *const keys[] = {
         [GPNPU_KEY_BONAFIDE] = "bonafide", [GPNPU_KEY_SPOOF] = "spoof"};
-    if (!study_make_room(profile, id, item->position))
+    if (!make_room(profile, id, item->position, record))
         return false;
-    int64_t run_id = record ? record_run(profile, record, true) : 0;
-    database_execute(
-        profile, "INSERT INTO study_items VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?)",
-        "iiissssdd", id, item->position, run_id, item->name, item->failure, keys[item->key],
-        item->attack, record ? item->score : NAN, item->has_float_score ? item->float_score : NAN);
+    int64_t run_id = record ? record_run(profile, record, id, item->position) : 0;
+    bool has_score = record && !item->label;
+    database_execute(profile,
+                     "INSERT INTO study_items (study_id, position, run_id, name, failure, key,"
+                     " attack, score, float_score, input_digest, codec, subset)"
+                     " VALUES (?, ?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                     "iiissssddsss", id, item->position, run_id, item->name, item->failure,
+                     keys[item->key], item->attack, has_score ? item->score : NAN,
+                     has_score && item->has_float_score ? item->float_score : NAN,
+                     item->input_digest, item->codec, item->subset);
+    if (item->label)
+        add_classes(profile, id, item, record != NULL);
     return true;
 }
 
@@ -123,66 +201,5 @@ char *gpnpu_profile_missing_shards(GpnpuProfile *profile, GError **error) {
                       "");
     for (size_t i = 0; i < json_array_size(divisions); i++)
         append_missing_shards(profile, text, json_array_get(divisions, i));
-    return database_end_with_text(profile, text, error);
-}
-
-static json_t *find_study(GpnpuProfile *profile, int64_t id) {
-    json_t *study =
-        database_row(profile,
-                     "SELECT s.*, count(run_id) AS done, count(position) - count(run_id) AS failed"
-                     " FROM studies s LEFT JOIN study_items ON study_id = s.id"
-                     " WHERE s.id = iif(?1, ?1, (SELECT max(id) FROM studies)) GROUP BY s.id",
-                     "i", id);
-    if (!study)
-        database_fail(profile, "holds no such evaluation or sweep");
-    return study;
-}
-
-static bool is_sweep(const json_t *study) {
-    return g_str_equal(row_text(study, "kind"), "sweep");
-}
-
-json_t *study_figures(GpnpuProfile *profile, int64_t id) {
-    json_t *study = find_study(profile, id);
-    json_object_set_new(study, "failures",
-                        database_rows(profile,
-                                      "SELECT name, failure FROM study_items WHERE study_id = ?"
-                                      " AND run_id IS NULL ORDER BY position LIMIT ?",
-                                      "ii", row_integer(study, "id"), (int64_t)FAILURES_SHOWN));
-    if (is_sweep(study))
-        sweep_add_figures(profile, study);
-    else
-        evaluation_add_figures(profile, study);
-    return study;
-}
-
-void study_append_report(GString *text, const json_t *study) {
-    int64_t failed = row_integer(study, "failed");
-    g_autofree char *done = gpnpu_text_count(row_integer(study, "done"));
-    g_autofree char *planned = gpnpu_text_count(row_integer(study, "item_count"));
-    terminal_line(text, "%s of %s: %s of %s %s done, %" PRId64 " failed",
-                  is_sweep(study) ? "Sweep" : "Evaluation", row_text(study, "name"), done, planned,
-                  is_sweep(study) ? "points" : "trials", failed);
-    if (is_sweep(study))
-        sweep_append_report(text, study);
-    else
-        evaluation_append_report(text, study);
-
-    const json_t *failures = json_object_get(study, "failures");
-    if (failed)
-        g_string_append(text, "\nFailed\n");
-    for (size_t i = 0; i < json_array_size(failures); i++)
-        terminal_line(text, "  %s: %s", row_text(json_array_get(failures, i), "name"),
-                      row_text(json_array_get(failures, i), "failure"));
-    if (failed > FAILURES_SHOWN)
-        terminal_line(text, "  and %" PRId64 " more, which the query `failures` lists",
-                      failed - FAILURES_SHOWN);
-}
-
-char *gpnpu_profile_study_report(GpnpuProfile *profile, int64_t study, GError **error) {
-    GString *text = g_string_new(NULL);
-    database_begin(profile, GPNPU_PROFILE_READ);
-    g_autoptr(json_t) figures = study_figures(profile, study);
-    study_append_report(text, figures);
     return database_end_with_text(profile, text, error);
 }

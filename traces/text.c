@@ -147,3 +147,14 @@ void terminal_table(GString *text, const GpnpuTable *table) {
     g_autofree char *lines = gpnpu_table_text(table);
     g_string_append_printf(text, "\n%s", lines);
 }
+
+void terminal_share(GString *text, const char *label, int64_t part, int64_t whole) {
+    terminal_line(text, "%-*s %.2f%% (%" PRId64 " of %" PRId64 ")", TERMINAL_LABEL_WIDTH, label,
+                  100.0 * (double)part / (double)whole, part, whole);
+}
+
+void terminal_rest(GString *text, size_t shown, int64_t count, const char *query) {
+    if (count > (int64_t)shown)
+        terminal_line(text, "  and %" PRId64 " more, which the query `%s` lists",
+                      count - (int64_t)shown, query);
+}

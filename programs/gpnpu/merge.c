@@ -36,6 +36,19 @@ static bool choose_sources(char **paths, GPtrArray *sources, GError **error) {
     return sources->len > 0;
 }
 
+/* Lets nobody read a new profile who could not read every source. */
+static GpnpuProfile *open_output(const char *path, const GPtrArray *sources, GError **error) {
+    mode_t usual_mask = umask(0), mask = usual_mask;
+    struct stat status;
+    for (guint i = 0; i < sources->len; i++)
+        if (stat(sources->pdata[i], &status) == 0)
+            mask |= ~status.st_mode & (S_IRWXG | S_IRWXO);
+    umask(mask);
+    GpnpuProfile *profile = gpnpu_profile_open(path, GPNPU_PROFILE_APPEND, error);
+    umask(usual_mask);
+    return profile;
+}
+
 static bool run(char **arguments, GError **error) {
     const char *output = given.output ? given.output : *arguments++;
     if (!*arguments)
@@ -44,7 +57,7 @@ static bool run(char **arguments, GError **error) {
     g_autoptr(GPtrArray) sources = g_ptr_array_new_null_terminated(0, NULL, TRUE);
     if (!choose_sources(arguments, sources, error))
         return false;
-    g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(output, GPNPU_PROFILE_APPEND, error);
+    g_autoptr(GpnpuProfile) profile = open_output(output, sources, error);
     if (!profile)
         return false;
     int64_t new_runs = gpnpu_profile_merge(profile, (const char *const *)sources->pdata,

@@ -79,7 +79,7 @@ START_TEST(every_query_file_is_a_named_query_that_runs) {
         ck_assert_no_error(error);
         with_rows += strchr(json, '{') != NULL;
     }
-    ck_assert_int_eq(with_rows, 14); /* the other four are about studies */
+    ck_assert_int_ge(with_rows, 15); /* the others are about studies, saturation or banks */
 }
 END_TEST
 

@@ -40,8 +40,8 @@ START_TEST(other_files_are_refused_unchanged) {
     check_refused_unchanged(foreign, "not a gpnpu profile");
 
     g_autofree char *newer = sample_profile(0, NULL, false);
-    ck_assert_sql(newer, "PRAGMA user_version = 2", "");
-    check_refused_unchanged(newer, "version 2, newer");
+    ck_assert_sql(newer, "PRAGMA user_version = 3", "");
+    check_refused_unchanged(newer, "version 3, newer");
 
     g_autofree char *cut_short = sample_profile(0, NULL, false);
     ck_assert_int_eq(truncate(cut_short, 8192), 0);
@@ -55,13 +55,13 @@ START_TEST(a_newer_version_in_the_log_is_refused_unchanged) {
     sqlite3 *newer = NULL;
     ck_assert_int_eq(sqlite3_open(path, &newer), SQLITE_OK);
     sqlite3_db_config(newer, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    ck_assert_int_eq(sqlite3_exec(newer, "PRAGMA user_version = 2", NULL, NULL, NULL), SQLITE_OK);
+    ck_assert_int_eq(sqlite3_exec(newer, "PRAGMA user_version = 3", NULL, NULL, NULL), SQLITE_OK);
     sqlite3_close(newer);
 
     g_autoptr(GBytes) before = contents_of(path);
     g_autoptr(GError) error = NULL;
     ck_assert_ptr_null(gpnpu_profile_open(path, GPNPU_PROFILE_APPEND, &error));
-    ck_assert_contains(error->message, "version 2, newer");
+    ck_assert_contains(error->message, "version 3, newer");
     g_autoptr(GBytes) after = contents_of(path);
     ck_assert(g_bytes_equal(before, after));
 }

@@ -76,11 +76,11 @@ START_TEST(without_keys_there_are_only_verdicts) {
 END_TEST
 
 START_TEST(nothing_but_failures_is_still_a_report) {
-    GpnpuTrial trials[12];
-    for (int i = 0; i < 12; i++)
+    GpnpuTrial trials[22];
+    for (int i = 0; i < 22; i++)
         trials[i] = (GpnpuTrial){.position = i, .name = "clip", .failure = "no such\x1b file"};
-    g_autofree char *text = report_on(trials, 12);
-    ck_assert_contains(text, "0 of 12 trials done, 12 failed");
+    g_autofree char *text = report_on(trials, 22);
+    ck_assert_contains(text, "0 of 22 trials done, 22 failed");
     ck_assert_contains(text, "clip: no such\\x1b file");
     ck_assert_contains(text, "and 2 more");
 }
@@ -111,6 +111,43 @@ START_TEST(resuming_replaces_failures_and_keeps_results) {
     ck_assert(gpnpu_profile_write_scores(profile, 0, scores_path, NULL));
     g_autofree char *scores = support_read(scores_path, NULL);
     ck_assert_str_eq(scores, "genuine 7\nA -1.25\n");
+}
+END_TEST
+
+START_TEST(a_saturated_trial_is_counted_and_listed) {
+    g_autoptr(Sample) sample = sample_run(0, NULL, false);
+    g_autoptr(GpnpuProfile) profile = sample_open(NULL);
+    int64_t id = begin(profile, GPNPU_STUDY_EVALUATION, 2, 1, 1);
+    GpnpuTrial trials[] = {trial(0, NULL, 1, NAN), trial(1, "A", -1, NAN)};
+    ck_assert(gpnpu_profile_add_trial(profile, id, &trials[0], &sample->record, NULL));
+
+    /* Only the first of its two windows saturates, and an interruption had left both behind. */
+    GpnpuRun saturated = *sample->run;
+    saturated.saturated = true;
+    saturated.saturation_count = 2;
+    saturated.saturations = (GpnpuSaturation[]){{"hidden", 1, 7, 0.1}, {"x", -1, 2, 0.001}};
+    GpnpuRunRecord windows[] = {sample->record, sample->record};
+    windows[0].run = &saturated;
+    windows[1].window = 1;
+    for (int i = 0; i < 3; i++)
+        ck_assert(gpnpu_profile_add_window(profile, id, 1, &windows[i % 2], NULL));
+    ck_assert(gpnpu_profile_add_trial(profile, id, &trials[1], &windows[1], NULL));
+
+    static const char *const cases[][3] = {
+        {"SELECT saturated FROM runs", NULL, "saturated\n0\n1\n0\n"},
+        {"SELECT saturated FROM trials", NULL, "saturated\n0\n1\n"},
+        {"saturation", "run=2", "\nhidden,multiply,7,0.1\nx,,2,0.001\n"},
+        {"saturated-runs", NULL, "noise\n2,x,0.0,hidden,multiply,7,0.1\n"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *csv =
+            sample_query(profile, cases[i][0], cases[i][1], GPNPU_QUERY_CSV, NULL);
+        ck_assert_contains(csv, cases[i][2]);
+    }
+    g_autofree char *text = gpnpu_profile_report(profile, 2, NULL);
+    ck_assert(g_regex_match_simple("saturated.*\n.*\nhidden +multiply +7 +10 dB", text, 0, 0));
+    ck_assert_contains(text, "Accuracy                 100.00% (2 of 2)");
+    ck_assert_contains(text, "\n  A: hidden\n");
 }
 END_TEST
 
@@ -145,6 +182,7 @@ START_TEST(a_sweep_has_fronts_and_effects) {
     ck_assert_sql(path, "SELECT position FROM sweep_fronts WHERE against = 'memory_bytes'", "3");
     /* Energy grows with the position, so the front is each point that beats all before it. */
     ck_assert_sql(path, "SELECT position FROM sweep_fronts WHERE against = 'energy'", "0 1 3");
+    ck_assert_sql(path, "SELECT position FROM sweep_fronts WHERE against = 'area_mm2'", "1 3");
     /* The level gives 8/4 and 6/2, and the MACs 8/3 and 4/2. */
     ck_assert_sql(path, "SELECT key, mean_ratio, largest_ratio, comparisons FROM sweep_effects",
                   "level|2.5|3.0|2 macs_per_pe|2.333|2.667|2");
@@ -245,6 +283,7 @@ Suite *studies_suite(void) {
     tcase_add_test(tests, without_keys_there_are_only_verdicts);
     tcase_add_test(tests, nothing_but_failures_is_still_a_report);
     tcase_add_test(tests, resuming_replaces_failures_and_keeps_results);
+    tcase_add_test(tests, a_saturated_trial_is_counted_and_listed);
     tcase_add_test(tests, a_sweep_has_fronts_and_effects);
     tcase_add_test(tests, merged_shards_have_the_rows_of_a_local_run);
     tcase_add_test(tests, a_merge_names_missing_shards);

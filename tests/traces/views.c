@@ -18,6 +18,9 @@ static const char *const agreements[][2] = {
      "SELECT 1.0 * total_cycles * cores FROM runs"},
     {"SELECT sum(end_cycle - start_cycle) FROM region_spans GROUP BY run_id",
      "SELECT total_cycles * cores FROM runs"},
+    {"SELECT round(sum(energy_uj), 9), round(sum(arithmetic_uj + control_uj + register_uj + lrm_uj"
+     " + ocm_uj + external_uj + leakage_uj), 9) FROM region_energy GROUP BY run_id",
+     "SELECT round(energy_uj, 9), round(power_mw * latency_ms, 9) FROM runs WHERE energy_uj > 0"},
     {"SELECT sum(cycles) FROM regions GROUP BY run_id", "SELECT total_cycles FROM runs"},
     {"SELECT sum(cycles) FROM region_bounds GROUP BY run_id",
      "SELECT total_cycles FROM run_bounds"},
@@ -166,6 +169,69 @@ START_TEST(outputs_are_kept_according_to_their_size) {
 }
 END_TEST
 
+START_TEST(integers_are_kept_exactly) {
+    g_autofree char *path = sample_path("integers.db");
+    g_autoptr(Sample) sample = sample_run(0, NULL, false);
+    static const int64_t sizes[] = {1, 2000};
+    for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {
+        gpnpu_tensor_free(sample->run->outputs[0]);
+        sample->run->outputs[0] = gpnpu_tensor_new_integers(&(GpnpuShape){1, {sizes[i]}});
+        gpnpu_tensor_set(sample->run->outputs[0], 0, INT32_MAX);
+        sample_record(path, sample);
+    }
+    ck_assert_sql(path, "SELECT json, maximum, hex(substr(int32, 1, 4)) FROM outputs",
+                  "[2147483647]|2147483647.0| NULL|2147483647.0|FFFFFF7F");
+}
+END_TEST
+
+START_TEST(each_part_of_a_port_has_its_own_format) {
+    g_autofree char *path = sample_path("parts.db");
+    g_autoptr(Sample) sample = sample_run(0, NULL, false);
+    GpnpuPort *port = gpnpu_program_input(sample->program, 0);
+    const GpnpuPart parts[] = {{.count = 6, .gain = 2}, {.count = 250, .gain = 0.5}};
+    port->parts = g_memdup2(parts, sizeof parts);
+    port->part_count = G_N_ELEMENTS(parts);
+    sample_record(path, sample);
+    ck_assert_sql(
+        path, "SELECT first_index, index_count, scale, format_low, format_high FROM tensor_parts",
+        "0|6|2.0|-256.0|254.0 6|250|0.5|-64.0|63.5");
+    ck_assert_sql(path, "SELECT format_low, format_high FROM tensors WHERE tensor = 'x'",
+                  "-256.0|254.0");
+}
+END_TEST
+
+START_TEST(an_uncalibrated_program_leaves_no_outputs) {
+    g_autofree char *path = sample_path("uncalibrated.db");
+    g_autoptr(Sample) sample = sample_run(0, NULL, false);
+    sample->program->uncalibrated = sample->run->saturated = true;
+    sample_record(path, sample);
+    ck_assert_sql(path, "SELECT saturated, (SELECT count(*) FROM outputs) FROM runs", "0|0");
+}
+END_TEST
+
+START_TEST(bank_waits_area_and_energy_are_the_librarys) {
+    g_autofree char *path = sample_path("silicon.db");
+    g_autoptr(Sample) sample = sample_run(0, "clock_freq_ghz=2", false);
+    GpnpuCounters *counters = &sample->run->regions[1].counters;
+    counters->bank_wait_cycles = 17;
+    sample_record(path, sample);
+    ck_assert_sql(path, "SELECT bank_wait_cycles FROM region_stalls WHERE region = 'multiply'",
+                  "17");
+
+    g_autoptr(GpnpuTechnology) technology = gpnpu_technology_load(NULL, NULL);
+    const GpnpuMachine *machine = &sample->program->machine;
+    GpnpuEnergy energy = gpnpu_counters_energy(counters, technology, machine);
+    double seconds = (double)gpnpu_counters_total_cycles(counters) / 2e9;
+    g_autofree char *sql =
+        g_strdup_printf("SELECT round(area_mm2 / %.17g, 9), round(leakage_uj / %.17g, 9), "
+                        "round(power_mw / %.17g, 9)"
+                        " FROM machines, region_energy WHERE region = 'multiply'",
+                        gpnpu_technology_area(technology, machine).total_mm2, energy.leakage_uj,
+                        energy.total_uj / 1000 / seconds);
+    ck_assert_sql(path, sql, "1.0|1.0|1.0");
+}
+END_TEST
+
 /* The manual's text from the heading that names `name` to the next one. */
 static char *manual_section(const char *manual, const char *name) {
     g_autofree char *pattern = g_strdup_printf("^#+ [^\n]*%s[^\n]*\n(?s:.*?)(?=^#|\\z)", name);
@@ -202,6 +268,10 @@ Suite *views_suite(void) {
     tcase_add_test(tests, a_batch_counts_the_work_of_every_core);
     tcase_add_test(tests, what_could_be_prefetched_is_not_in_the_bound_of_a_region);
     tcase_add_test(tests, outputs_are_kept_according_to_their_size);
+    tcase_add_test(tests, integers_are_kept_exactly);
+    tcase_add_test(tests, each_part_of_a_port_has_its_own_format);
+    tcase_add_test(tests, an_uncalibrated_program_leaves_no_outputs);
+    tcase_add_test(tests, bank_waits_area_and_energy_are_the_librarys);
     tcase_add_test(tests, the_manual_explains_every_column);
     return suite;
 }

@@ -21,6 +21,7 @@ const STALLS = {
     stall_bus: "the bus", stall_array_dma: "array DMA", stall_external_dma: "external DMA",
     stall_fetch: "instruction fetch", stall_barrier: "a barrier",
 };
+const ENERGIES = ["arithmetic", "control", "register", "lrm", "ocm", "external", "leakage"];
 const MIX = ["scalar", "control", "dma", "mac", "alu", "lrm", "neighbour"];
 
 function describeRegion(region) {
@@ -44,7 +45,7 @@ function headline() {
             html("p", {}, [`Run ${run.id}`, run.input, `program ${run.program_hash.slice(0, 12)}`]
                 .filter(Boolean).join(" · ")),
             !run.calibrated &&
-                html("p", { class: "warning" }, "Compiled without calibration: the outputs mean nothing.")),
+                html("p", { class: "warning" }, "Compiled without calibration: it has cycles, but no outputs.")),
         figures([
             ["Cycles", count(run.total_cycles), `${precise(run.latency_ms)} ms at ${machine.clock_freq_ghz} GHz`],
             ["Runs a second", count(run.runs_a_second),
@@ -53,7 +54,10 @@ function headline() {
             run.limited_by && ["Lower bound", count(run.lower_bound), `set by ${LIMITS[run.limited_by]}`],
             ["External traffic", bytes(run.external_read_bytes + run.external_write_bytes),
                 `${bytes(run.external_write_bytes)} of it written`],
-            ["Energy", short(run.energy), "relative, of moving data"],
+            run.technology
+                ? ["Energy, roughly", `${precise(run.energy_uj)} µJ`,
+                    `${precise(run.power_mw)} mW on ${precise(run.area_mm2)} mm², ${run.technology}`]
+                : ["Energy", short(run.energy), "relative, of moving data"],
         ]),
     ];
 }
@@ -180,6 +184,9 @@ function regionDetail(region) {
         ["Nodes", region.nodes],
         ["Kernel", region.kernel],
         ["Cycles waiting for", listStalls(region.cores)],
+        ["Bank conflicts", region.bank_wait_cycles > 0 && `${count(region.bank_wait_cycles)} cycles added to transfers and accesses`],
+        ["Energy", run.technology && ENERGIES.map((name) =>
+            `${name} ${precise(sum(region.cores, name + "_uj"))} µJ`).join(", ")],
         ["Instructions", listCounts(MIX.map((name) => [name, sum(region.cores, name + "_count")]))],
         ["DMA", Object.keys(ENGINES).filter((engine) => sum(region.cores, engine + "_bytes")).map((engine) =>
             `${ENGINES[engine]} ${bytes(sum(region.cores, engine + "_bytes"))} in ` +
@@ -207,62 +214,16 @@ const regionsSection = () =>
             ...CATEGORIES.map((name) => [name, name, count]),
             ["MAC use", "utilisation_percent", percent], ["bound", "lower_bound", count],
             ["by", "limited_by"], ["excess", "excess", count],
+            ["µJ", "energy_uj", precise], ["mW", "power_mw", count],
         ], run.regions, regionDetail));
 
-const failures = () => study.failed > 0 && [
-    html("h3", {}, `Failed: ${count(study.failed)}`),
-    table([["name", "name"], ["reason", "failure"]], study.failures),
-];
+const SATURATION_COLUMNS = [["tensor", "tensor"], ["region", "region"], ["values", "saturated_values", count],
+    ["SNR left to the outputs", "noise", (noise) => (noise > 0 ? `${count(-10 * Math.log10(noise))} dB` : "")]];
 
-function evaluationSection() {
-    const rate = (value) => (value == null ? "" : value.toFixed(2) + "%");
-    const hasFloat = study.float_eer_percent != null;
-    return section("study", `Evaluation of ${study.name}`,
-        `${count(study.done)} of ${count(study.item_count)} trials, scored by ${study.score_output}.`,
-        figures([
-            study.keyed > 0 && ["Accuracy", rate((100 * study.correct) / study.keyed),
-                `${count(study.correct)} of ${count(study.keyed)}`],
-            study.eer_percent != null && ["Equal error rate", rate(study.eer_percent),
-                hasFloat ? `float: ${rate(study.float_eer_percent)}` : "over all attacks"],
-            study.compared > 0 && ["Agreement with float", rate((100 * study.agreeing) / study.compared),
-                `mean error ${precise(study.mean_error)}, worst ${precise(study.worst_error)}`],
-        ]),
-        study.attacks.length > 0 && table([
-            ["attack", "attack"], ["spoofs", "spoofs", count], ["accepted", "accepted", count],
-            ["EER", "eer_percent", rate], ...(hasFloat ? [["float EER", "float_eer_percent", rate]] : []),
-        ], study.attacks),
-        failures());
-}
-
-function frontChart(against, label, format) {
-    const front = study.fronts.filter((point) => point.against === against);
-    const onFront = new Set(front.map((point) => point.position));
-    const axis = (name, key, show) =>
-        linearAxis(name, 1.05 * largest(study.points.map((point) => point[key])) || 1, show);
-    return chart(axis(label, against, format), axis("latency, ms", "latency_ms", precise), (x, y) => [
-        svg("path", { class: "roof", d: front.map((point, i) =>
-            (i ? `H${x(point.cost)} V` : `M${x(point.cost)} `) + y(point.latency_ms)).join(" ") }),
-        ...study.points.map((point) => svg("circle", {
-            class: onFront.has(point.position) ? "" : "beaten", r: onFront.has(point.position) ? 6 : 4,
-            cx: x(point[against]), cy: y(point.latency_ms),
-            tip: `${point.settings}\n${precise(point.latency_ms)} ms\n${label}: ${format(point[against])}`,
-        })),
-    ], 380, 260);
-}
-
-const sweepSection = () =>
-    section("study", `Sweep of ${study.name}`,
-        `${count(study.done)} of ${count(study.item_count)} points. The line joins those that no other beats on both axes.`,
-        html("div", { class: "columns" }, frontChart("peak_macs", "MACs a cycle", short),
-            frontChart("memory_bytes", "LRM and OCM, bytes", short), frontChart("energy", "relative energy", short)),
-        html("h3", {}, "How much each parameter matters: slowest over fastest, all else equal"),
-        table([["parameter", "key"], ["mean", "mean_ratio", precise], ["largest", "largest_ratio", precise]],
-            study.effects),
-        html("h3", {}, "Points"),
-        table([["run", "run_id", count], ["settings", "settings"], ["cycles", "total_cycles", count],
-            ["latency, ms", "latency_ms", precise], ["MACs", "peak_macs", count],
-            ["memory", "memory_bytes", bytes], ["energy", "energy", short]], study.points),
-        failures());
+const saturationSection = () => run.saturated > 0 &&
+    html("section", { id: "saturation" }, html("h2", { class: "warning" }, "This run saturated"),
+        html("p", {}, "Its outputs cannot be trusted. Calibrate on inputs like this one."),
+        table(SATURATION_COLUMNS, run.saturations));
 
 const appendix = (title, columns, rows) => rows.length > 0 &&
     html("section", {}, html("details", {}, html("summary", {}, title), table(columns, rows)));
@@ -270,7 +231,8 @@ const appendix = (title, columns, rows) => rows.length > 0 &&
 document.title = `${programName}: ${count(run.total_cycles)} cycles`;
 fill(document.querySelector("main"), {}, [
     headline(),
-    study && (study.kind === "sweep" ? sweepSection() : evaluationSection()),
+    saturationSection(),
+    study && studySection(study),
     cyclesSection(),
     headroomSection(),
     timelineSection(),
@@ -281,5 +243,9 @@ fill(document.querySelector("main"), {}, [
     appendix("Tensors and their formats", [["tensor", "tensor"], ["shape", "shape"], ["type", "type"],
         ["scale", "scale", precise], ["lowest", "range_low", precise], ["highest", "range_high", precise],
         ["of format", "range_percent", percent]], tables.tensors),
+    appendix("Parts of inputs and outputs", [["tensor", "tensor"], ["axis", "axis", count],
+        ["from", "first_index", count], ["indices", "index_count", count], ["scale", "scale", precise],
+        ["lowest", "format_low", precise], ["highest", "format_high", precise]], tables.parts),
+    !run.saturated && appendix("Saturation, too slight to matter", SATURATION_COLUMNS, run.saturations),
     appendix("The machine", [["key", "key"], ["value", "as_typed"]], tables.parameters),
 ]);

@@ -24,7 +24,7 @@ function fill(node, attributes, children) {
         else if (name === "tip") attachTooltip(node, () => value);
         else node.setAttribute(name, value);
     }
-    for (const child of children.flat(2)) if (child != null && child !== false) node.append(child);
+    for (const child of children.flat(Infinity)) if (child != null && child !== false) node.append(child);
     return node;
 }
 const html = (tag, attributes = {}, ...children) =>

@@ -1,4 +1,4 @@
--- Where does the energy go, and at which level of memory?
+-- Where does the relative energy of moving data go, and at which level of memory?
 SELECT region, CAST(sum(energy) AS INTEGER) AS energy,
        round(100 * sum(energy) / sum(sum(energy)) OVER (), 1) AS percent,
        round(100 * sum(in_registers) / sum(energy)) AS registers_percent,

@@ -9,7 +9,8 @@ SELECT r.id, r.input, t.total_cycles,
        round(100.0 * t.useful_macs / t.total_cycles / m.peak_macs, 2) AS utilisation_percent,
        t.external_read_bytes, t.external_write_bytes, r.exit_status, r.clipped_inputs,
        m.name AS machine, m.cores, p.name AS program, p.digest AS program_hash,
-       t.machine_id, t.program_id
+       t.machine_id, t.program_id, r.saturated, r.simulated_by, r.window_index, r.start_seconds,
+       t.energy_uj, t.energy_uj * m.clock_freq_ghz * 1e6 / t.total_cycles AS power_mw
 FROM run_log r
 JOIN timings t ON t.id = r.timing_id
 JOIN machines m ON m.id = t.machine_id
@@ -18,6 +19,13 @@ JOIN programs p ON p.id = t.program_id;
 CREATE VIEW output_values AS
 SELECT o.run_id, o.output, e.key AS element, e.value
 FROM outputs o, json_each(o.json) e;
+
+CREATE VIEW tensor_saturations AS
+SELECT s.run_id, s.tensor, g.region, s.saturated_values, s.noise,
+       r.saturated, s.position, s.region_index
+FROM run_saturations s
+JOIN runs r ON r.id = s.run_id
+LEFT JOIN program_regions g ON g.program_id = r.program_id AND g.region_index = s.region_index;
 
 -- Every counter of every region, which the views below cut into readable pieces.
 CREATE VIEW region_counters AS
@@ -60,7 +68,7 @@ SELECT run_id, region, total,
        stall_result + stall_branch + stall_scalar_load + stall_bus + stall_array_dma
            + stall_external_dma + stall_fetch + stall_barrier AS stalled,
        stall_result, stall_branch, stall_scalar_load, stall_bus, stall_array_dma,
-       stall_external_dma, stall_fetch, stall_barrier, core, region_index
+       stall_external_dma, stall_fetch, stall_barrier, core, region_index, bank_wait_cycles
 FROM region_counters;
 
 CREATE VIEW instruction_mix AS
@@ -89,8 +97,10 @@ FROM region_counters CROSS JOIN engines;
 -- The machine's ratios are for 32 bits, hence the quarter.
 CREATE VIEW region_energy AS
 SELECT run_id, region, in_registers, in_lrm, in_ocm, in_external,
-       in_registers + in_lrm + in_ocm + in_external AS energy, core, region_index
-FROM (SELECT run_id, region, core, region_index,
+       in_registers + in_lrm + in_ocm + in_external AS energy, core, region_index,
+       energy_uj, energy_uj * clock_freq_ghz * 1e6 / total AS power_mw,
+       arithmetic_uj, control_uj, register_uj, lrm_uj, ocm_uj, external_uj, leakage_uj
+FROM (SELECT region_counters.*, clock_freq_ghz,
              energy_register / 4 * register_bytes AS in_registers,
              energy_lrm / 4 * (lrm_read_bytes + lrm_write_bytes) AS in_lrm,
              energy_ocm / 4 * (ocm_read_bytes + ocm_write_bytes) AS in_ocm,
@@ -183,6 +193,13 @@ FROM runs r
 JOIN program_tensors t USING (program_id)
 LEFT JOIN program_regions g ON g.program_id = t.program_id AND g.region_index = t.region_index;
 
+CREATE VIEW tensor_parts AS
+SELECT r.id AS run_id, t.tensor, t.role, p.axis, p.first_index, p.index_count,
+       t.scale * p.gain AS scale, t.zero_point, p.format_low, p.format_high
+FROM runs r
+JOIN program_tensors t USING (program_id)
+JOIN program_parts p USING (program_id, position);
+
 CREATE VIEW region_spans AS
 SELECT r.id AS run_id, g.region, s.start_cycle, s.end_cycle, s.core, s.region_index
 FROM run_log r
@@ -215,16 +232,28 @@ SELECT i.study_id, i.position, i.name AS trial, i.key, i.attack, i.score, i.floa
            WHEN i.score < s.threshold THEN 'spoof' END AS verdict,
        CASE WHEN i.float_score >= s.threshold THEN 'bonafide'
            WHEN i.float_score < s.threshold THEN 'spoof' END AS float_verdict,
-       i.failure, i.run_id
+       i.failure, i.run_id, i.codec, i.subset,
+       coalesce(i.subset = s.subset, 1) AS rated,
+       (SELECT max(saturated) FROM run_log r
+        WHERE r.study_id = s.id AND r.position = i.position) AS saturated
 FROM studies s
 JOIN study_items i ON i.study_id = s.id
 WHERE s.kind = 'evaluation';
+
+CREATE VIEW classified_inputs AS
+SELECT i.study_id, i.position, i.name AS input, i.key AS label, i.class, i.predicted, i.rank,
+       i.float_predicted, i.float_rank, i.failure, i.run_id,
+       (SELECT max(saturated) FROM run_log r
+        WHERE r.study_id = s.id AND r.position = i.position) AS saturated
+FROM studies s
+JOIN study_items i ON i.study_id = s.id
+WHERE s.kind = 'classification';
 
 CREATE VIEW sweep_points AS
 SELECT i.study_id, i.position, i.name AS settings, r.total_cycles, r.latency_ms, m.peak_macs,
        m.memory_bytes,
        (SELECT sum(energy) FROM region_energy e WHERE e.run_id = i.run_id) AS energy,
-       r.utilisation_percent, i.failure, i.run_id
+       r.utilisation_percent, i.failure, i.run_id, m.area_mm2, r.energy_uj, r.power_mw
 FROM studies s
 JOIN study_items i ON i.study_id = s.id
 LEFT JOIN runs r ON r.id = i.run_id
@@ -233,16 +262,19 @@ WHERE s.kind = 'sweep';
 
 -- In order of cost, a point is on the front if it is faster than all before it.
 CREATE VIEW sweep_fronts AS
-WITH costs(against) AS (VALUES ('peak_macs'), ('memory_bytes'), ('energy'))
+WITH costs(against) AS (
+    VALUES ('peak_macs'), ('memory_bytes'), ('energy'), ('area_mm2'), ('energy_uj')
+)
 SELECT study_id, against, cost, latency_ms, settings, position
 FROM (SELECT *, min(latency_ms) OVER (PARTITION BY study_id, against
                                       ORDER BY cost, latency_ms, peak_macs, memory_bytes, position
                                       ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS best
       FROM (SELECT study_id, position, settings, latency_ms, peak_macs, memory_bytes, against,
                    CASE against WHEN 'peak_macs' THEN peak_macs
-                       WHEN 'memory_bytes' THEN memory_bytes ELSE energy END AS cost
+                       WHEN 'memory_bytes' THEN memory_bytes WHEN 'energy' THEN energy
+                       WHEN 'area_mm2' THEN area_mm2 ELSE energy_uj END AS cost
             FROM sweep_points CROSS JOIN costs
-            WHERE run_id IS NOT NULL))
+            WHERE cost IS NOT NULL))
 WHERE best IS NULL OR latency_ms < best;
 
 -- Points that differ only in one parameter make a line; the slowest over the fastest is its ratio.

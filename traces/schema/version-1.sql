@@ -1,4 +1,5 @@
--- The tables of a profile. docs/profile.md explains every column, and views.sql makes them readable.
+-- The tables of a profile as version 1 has them, which the later versions add to. docs/profile.md
+-- explains every column, and views.sql makes them readable.
 --
 -- Whatever runs have in common is stored once, under a digest of its contents: a machine, a
 -- program, and a timing, which is the whole set of counters that a run produced. Every run counts
