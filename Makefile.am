@@ -233,15 +233,21 @@ library_sources = \
     traces/scores.h traces/scores_report.c traces/study.c traces/study.h traces/study_report.c \
     traces/sweep.c traces/terminal.h traces/text.c \
     programs/jobs/clip.c programs/jobs/clip.h programs/jobs/cursor.c programs/jobs/cursor.h \
-    programs/jobs/evaluate.c programs/jobs/float_model.c programs/jobs/float_model.h \
-    programs/jobs/grid.c programs/jobs/grid.h programs/jobs/listing.c programs/jobs/listing.h \
-    programs/jobs/lowering.c programs/jobs/lowering_case.c programs/jobs/lowering_case.h \
-    programs/jobs/lowering_match.c programs/jobs/npy.c programs/jobs/npy.h programs/jobs/picture.c \
-    programs/jobs/picture.h programs/jobs/protocol.c programs/jobs/protocol.h \
-    programs/jobs/queue.c programs/jobs/queue.h programs/jobs/reader.c programs/jobs/reader.h \
-    programs/jobs/runner.c programs/jobs/runner.h programs/jobs/source.c programs/jobs/study.c \
-    programs/jobs/study.h programs/jobs/sweep.c programs/jobs/tensors.c programs/jobs/tensors.h \
-    programs/jobs/validate.c
+    programs/jobs/float_model.c programs/jobs/float_model.h programs/jobs/listing.c \
+    programs/jobs/listing.h programs/jobs/lowering.c programs/jobs/lowering_case.c \
+    programs/jobs/lowering_case.h programs/jobs/lowering_match.c programs/jobs/npy.c \
+    programs/jobs/npy.h programs/jobs/picture.c programs/jobs/picture.h programs/jobs/queue.c \
+    programs/jobs/queue.h programs/jobs/reader.c programs/jobs/reader.h programs/jobs/runner.c \
+    programs/jobs/runner.h programs/jobs/source.c programs/jobs/tensors.c programs/jobs/tensors.h \
+    programs/jobs/validate.c \
+    programs/jobs/studies/classifier.c programs/jobs/studies/evaluate.c \
+    programs/jobs/studies/grid.c programs/jobs/studies/grid.h programs/jobs/studies/labels.c \
+    programs/jobs/studies/labels.h programs/jobs/studies/rows.c programs/jobs/studies/rows.h \
+    programs/jobs/studies/study.c programs/jobs/studies/study.h programs/jobs/studies/sweep.c \
+    programs/jobs/studies/task.h programs/jobs/studies/trials.c programs/jobs/studies/trials.h \
+    programs/jobs/studies/asvspoof/detector.c programs/jobs/studies/asvspoof/protocol.c \
+    programs/jobs/studies/asvspoof/protocol.h programs/jobs/studies/asvspoof/rating.c \
+    programs/jobs/studies/asvspoof/rating.h programs/jobs/studies/asvspoof/score_file.c
 
 command_sources = \
     programs/gpnpu/asm.c programs/gpnpu/audio.c programs/gpnpu/command.h \
@@ -251,10 +257,11 @@ command_sources = \
     programs/gpnpu/exif.h programs/gpnpu/help.c programs/gpnpu/image.c programs/gpnpu/memory.c \
     programs/gpnpu/merge.c programs/gpnpu/options.c programs/gpnpu/options.h \
     programs/gpnpu/outputs.c programs/gpnpu/outputs.h programs/gpnpu/query.c \
-    programs/gpnpu/report.c programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
-    programs/gpnpu/saving.c programs/gpnpu/saving.h programs/gpnpu/session.c \
-    programs/gpnpu/session.h programs/gpnpu/spread.c programs/gpnpu/spread.h \
-    programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
+    programs/gpnpu/rating.c programs/gpnpu/rating.h programs/gpnpu/report.c \
+    programs/gpnpu/report.h programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
+    programs/gpnpu/saving.c programs/gpnpu/saving.h programs/gpnpu/score.c \
+    programs/gpnpu/session.c programs/gpnpu/session.h programs/gpnpu/spread.c \
+    programs/gpnpu/spread.h programs/gpnpu/sweep.c programs/gpnpu/test.c programs/gpnpu/validate.c
 
 dist_presets_DATA = isa/presets/qc-n-slow.ini isa/presets/qc-n.ini isa/presets/qc-p.ini \
     isa/presets/qc-u.ini isa/presets/technology-45nm.ini
@@ -330,10 +337,11 @@ tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/tr
 
 python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/test_compile.py \
     tests/cli/test_eval.py tests/cli/test_fixtures.py tests/cli/test_help.py \
-    tests/cli/test_inputs.py tests/cli/test_install.py tests/cli/test_layout.py \
-    tests/cli/test_limits.py tests/cli/test_lowering.py tests/cli/test_manual.py \
-    tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py \
-    tests/cli/test_pictures.py tests/cli/test_profile.py tests/cli/test_results.py \
-    tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_sharing.py \
-    tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
-    tests/cli/test_windows.py tests/python/test_detector.py tests/python/test_package.py
+    tests/cli/test_inputs.py tests/cli/test_install.py tests/cli/test_labels.py \
+    tests/cli/test_layout.py tests/cli/test_limits.py tests/cli/test_lowering.py \
+    tests/cli/test_manual.py tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py \
+    tests/cli/test_onnx_import.py tests/cli/test_pictures.py tests/cli/test_profile.py \
+    tests/cli/test_results.py tests/cli/test_run.py tests/cli/test_scaling.py \
+    tests/cli/test_score.py tests/cli/test_sharing.py tests/cli/test_slurm.py \
+    tests/cli/test_streaming.py tests/cli/test_sweep.py tests/cli/test_windows.py \
+    tests/python/test_detector.py tests/python/test_package.py

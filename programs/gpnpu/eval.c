@@ -1,34 +1,39 @@
-/* gpnpu eval: a detector's accuracy and equal error rate on an ASVspoof protocol. */
+/* gpnpu eval: a classifier's top-1 and top-5, or a detector's figures on an ASVspoof protocol. */
+#include "rating.h"
+#include "report.h"
 #include "session.h"
 #include "spread.h"
 
-#include <inttypes.h>
-
 extern const Command command_eval;
 
-static struct { char *protocol, *model, *output, *threshold, *scores, *database; } given;
+static struct {
+    char *protocol, *labels, *column, *classes;
+    char *model, *output, *threshold, *windows, *scores, *database;
+    gboolean json;
+} given;
+
+static const char window_choices[] = "mean|min|first";
 
 static bool report(const Session *session, int64_t study, GError **error) {
     GpnpuProfile *profile = session->job.profile;
-    g_autofree char *text = gpnpu_profile_study_report(profile, study, error);
+    g_autofree char *text = given.json ? gpnpu_profile_study_json(profile, study, error)
+                                       : gpnpu_profile_study_report(profile, study, error);
     if (!text)
         return false;
     console_print("%s", text);
     if (given.scores && !gpnpu_profile_write_scores(profile, study, given.scores, error))
         return false;
     return session->failures == 0 ||
-           gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                      "the figures and scores leave out the trials that failed: %" PRId64,
-                      session->failures);
+           gpnpu_fail(error, GPNPU_ERROR_INPUT, "the figures leave out the trials that failed");
 }
 
 /* Only the library knows which files are the trials' clips, so it asks about each. */
 static bool check_outputs(const Session *session, GpnpuEvaluation *evaluation, GError **error) {
-    if (!outputs_claim(given.scores, error))
+    if (!outputs_claim_kind(given.scores, &output_scores, error))
         return false;
     evaluation->check_clip = outputs_replace_any() ? outputs_spare : NULL;
-    return outputs_spare(given.protocol, error) && outputs_spare_database(given.database, error) &&
-           session_spare_files(session, error);
+    return outputs_spare(given.protocol, error) && options_check_rating(error) &&
+           outputs_spare_database(given.database, error) && session_spare_files(session, error);
 }
 
 static GpnpuModel *load_model(const Session *session, GError **error) {
@@ -38,17 +43,58 @@ static GpnpuModel *load_model(const Session *session, GError **error) {
     return is_spared ? g_steal_pointer(&model) : NULL;
 }
 
+static bool has_subfolder(const char *path) {
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    for (const char *name = NULL; folder && (name = g_dir_read_name(folder));) {
+        g_autofree char *entry = g_build_filename(path, name, NULL);
+        if (name[0] != '.' && g_file_test(entry, G_FILE_TEST_IS_DIR))
+            return true;
+    }
+    return false;
+}
+
+static bool check_task(const char *folder, GError **error) {
+    GpnpuRatingOptions rating = options_rating();
+    if (given.protocol && (given.labels || given.column || given.classes))
+        return command_misuse(error, "--labels, --column and --classes do not go with --protocol");
+    if (given.protocol)
+        return true;
+    if (given.scores || rating.subset || rating.asv_protocol_path || rating.asv_scores_path)
+        return command_misuse(error, "--scores, --subset and --asv-scores need --protocol FILE");
+    if (given.column && !given.labels)
+        return command_misuse(error, "--column needs --labels FILE");
+    return given.labels || has_subfolder(folder) ||
+           command_misuse(error, "eval needs --labels FILE, --protocol FILE, or a folder with a "
+                                 "subfolder for each class");
+}
+
+/* `threshold` is where the evaluation's is kept. */
+static bool parse_evaluation(const char *folder, GpnpuEvaluation *evaluation, double *threshold,
+                             GError **error) {
+    int windows = GPNPU_WINDOWS_MEAN;
+    if (!options_real("--threshold", given.threshold, threshold, error) ||
+        !options_choice("--windows", given.windows, window_choices, &windows, error))
+        return false;
+    *evaluation = (GpnpuEvaluation){.protocol_path = given.protocol,
+                                    .clip_folder = folder,
+                                    .output = given.output,
+                                    .threshold = given.threshold ? threshold : NULL,
+                                    .windows = (GpnpuWindows)windows,
+                                    .rating = options_rating(),
+                                    .labels_path = given.labels,
+                                    .column = given.column,
+                                    .classes_path = given.classes};
+    return true;
+}
+
 static bool run(char **arguments, GError **error) {
-    if (!given.protocol)
-        return command_misuse(error, "eval needs --protocol FILE");
     double threshold = 0;
-    GpnpuEvaluation evaluation = {.protocol_path = given.protocol,
-                                  .clip_folder = arguments[1],
-                                  .output = given.output,
-                                  .threshold = given.threshold ? &threshold : NULL};
+    GpnpuShard shard = {0};
+    GpnpuEvaluation evaluation;
     g_auto(Session) session = {0};
-    if (!options_real("--threshold", given.threshold, &threshold, error) ||
-        !spread_parse(given.database, &evaluation.shard, error) ||
+    if (!check_task(arguments[1], error) ||
+        !spread_parse(&command_eval, arguments, given.database, &shard, error) ||
+        !parse_evaluation(arguments[1], &evaluation, &threshold, error) ||
         !options_session(arguments[0], &session, error) ||
         !check_outputs(&session, &evaluation, error))
         return false;
@@ -56,6 +102,7 @@ static bool run(char **arguments, GError **error) {
     if (given.model && !model)
         return false;
     evaluation.model = model;
+    evaluation.shard = shard;
 
     if (spread_wants_slurm())
         return gpnpu_job_evaluate(&session.job, &evaluation, error) &&
@@ -66,25 +113,33 @@ static bool run(char **arguments, GError **error) {
 }
 
 static const GOptionEntry options[] = {
-    OPTION_TEXT("protocol", 0, given.protocol, "FILE", "The trials, with or without their keys"),
-    OPTION_TEXT("model", 0, given.model, "MODEL.onnx", "Also give the agreement with float"),
-    OPTION_TEXT("output", 0, given.output, "NAME", "The output to score by (default logit)"),
+    OPTION_TEXT("labels", 0, given.labels, "FILE", "A CSV of each input's file and class"),
+    OPTION_TEXT("column", 0, given.column, "NAME|NUMBER", "Its column of classes"),
+    OPTION_TEXT("classes", 0, given.classes, "FILE", "The classes' names in order, one a line"),
+    OPTION_TEXT("protocol", 0, given.protocol, "FILE", "A detector's trials, with or without keys"),
+    OPTION_TEXT("model", 0, given.model, "MODEL", "Set the float model beside the device"),
+    OPTION_TEXT("output", 0, given.output, "NAME", "The output to judge by (default logit)"),
     OPTION_TEXT("threshold", 0, given.threshold, "SCORE", "The least score that means bona fide"),
+    OPTION_TEXT("windows", 0, given.windows, window_choices, "How a long clip's windows count"),
     OPTION_TEXT("scores", 0, given.scores, "FILE", "Write the challenge's score file"),
     OPTION_TEXT("db", 0, given.database, "FILE", "Keep the runs here, and resume from them"),
+    OPTION_FLAG("json", given.json, "Print the figures as JSON"),
     {0},
 };
 
 const Command command_eval = {
     .name = "eval",
-    .synopsis = "PROGRAM.elf --protocol FILE CLIP_DIR",
-    .summary = "Score a detector on an ASVspoof protocol",
+    .synopsis = "PROGRAM.elf [--labels FILE | --protocol FILE] FOLDER",
+    .summary = "Measure a classifier's or a detector's accuracy",
     .description =
-        "Runs the clip of each trial, and prints the accuracy and the equal error rate,\n"
-        "overall and by attack. With --db, an interrupted evaluation resumes.",
-    .example = "gpnpu eval detector.elf --protocol protocol.txt clips/ --scores scores.txt",
+        "Runs labelled inputs, and prints top-1 and top-5. Without --labels, the names of\n"
+        "FOLDER's subfolders are the classes. With an ASVspoof protocol, it prints a\n"
+        "detector's error rates and costs. With --db, an interrupted evaluation resumes.",
+    .example = "gpnpu eval mobilenet.elf --labels labels.csv photos/\n"
+               "gpnpu eval detector.elf --protocol protocol.txt clips/ --scores scores.txt",
     .options = options,
-    .shared_options = {spread_options, simulator_options, machine_options, kernel_options},
+    .shared_options = {rating_options, spread_options, simulator_options, machine_options,
+                       kernel_options},
     .least_arguments = 2,
     .most_arguments = 2,
     .run = run,

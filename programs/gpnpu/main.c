@@ -7,14 +7,15 @@
 #include <signal.h>
 #include <stdio.h>
 
-extern const Command command_compile, command_run, command_validate, command_eval, command_sweep,
-    command_report, command_query, command_diff, command_merge, command_asm, command_disasm,
-    command_decode, command_test, command_help;
+extern const Command command_compile, command_run, command_validate, command_eval, command_score,
+    command_sweep, command_report, command_query, command_diff, command_merge, command_asm,
+    command_disasm, command_decode, command_test, command_help;
 
 const Command *const command_table[] = {
-    &command_compile, &command_run,    &command_validate, &command_eval,  &command_sweep,
-    &command_report,  &command_query,  &command_diff,     &command_merge, &command_asm,
-    &command_disasm,  &command_decode, &command_test,     &command_help,  NULL,
+    &command_compile, &command_run,   &command_validate, &command_eval,
+    &command_score,   &command_sweep, &command_report,   &command_query,
+    &command_diff,    &command_merge, &command_asm,      &command_disasm,
+    &command_decode,  &command_test,  &command_help,     NULL,
 };
 
 bool command_misuse(GError **error, const char *format, ...) {

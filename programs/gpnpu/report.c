@@ -1,7 +1,15 @@
 /* gpnpu report: one run of a profile, in the terminal or as files for other tools. */
+#include "report.h"
+
 #include "options.h"
 
 #include <gpnpu/profile.h>
+
+/* A line with a name and a number, or one with the headings. */
+const OutputKind output_scores = {
+    "a score file", NULL, "\\A(filename\tcm-score|(\"[^\n]*\"|\\S+)[ \t]-?[0-9][0-9.e+-]*)\r?\n"};
+const OutputKind output_page = {"a report's page", ".html", "\\A<!DOCTYPE html>"};
+static const OutputKind output_trace = {"a trace", NULL, "\\A\\{\"displayTimeUnit\""};
 
 static struct {
     char *run, *html, *perfetto, *scores;
@@ -34,8 +42,9 @@ static bool report(GpnpuProfile *profile, int64_t run_id, GError **error) {
 static bool run(char **arguments, GError **error) {
     int64_t run_id = 0;
     if (!options_integer("--run", given.run, 1, G_MAXINT32, &run_id, error) ||
-        !outputs_claim(given.html, error) || !outputs_claim(given.perfetto, error) ||
-        !outputs_claim(given.scores, error))
+        !outputs_claim_kind(given.html, &output_page, error) ||
+        !outputs_claim_kind(given.perfetto, &output_trace, error) ||
+        !outputs_claim_kind(given.scores, &output_scores, error))
         return false;
     g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(arguments[0], GPNPU_PROFILE_READ, error);
     return profile && report(profile, run_id, error);

@@ -10,8 +10,9 @@
 #include "session.h"
 
 #include <gio/gio.h>
+#include <sys/stat.h>
 
-enum { DEFAULT_TASKS = 8, MOST_TASKS = 1000 };
+enum { DEFAULT_TASKS = 8, MOST_TASKS = 1000, MOST_PIPE_BYTES = 1 << 30 };
 
 static struct {
     char *shard, *tasks, **sbatch_options;
@@ -28,7 +29,64 @@ const GOptionEntry spread_options[] = {
 
 static int64_t task_count = DEFAULT_TASKS;
 
-bool spread_parse(const char *database, GpnpuShard *shard, GError **error) {
+/* Whether only this process can read what `path` names. */
+static bool is_transient(const char *path) {
+    struct stat status;
+    return g_regex_match_simple("^/+(dev/(fd/|stdin$)|proc/(self|[0-9]+)/fd/)", path, 0, 0) ||
+           (stat(path, &status) == 0 && S_ISFIFO(status.st_mode));
+}
+
+/* The copy lies beside the database, where the nodes can read it. It is named after its contents,
+ * so that submitting again changes nothing under jobs that still run. */
+static bool replace_pipe(char **path, const char *database, GError **error) {
+    if (!*path)
+        return true;
+    if (!is_transient(*path))
+        return !strstr(*path, "/dev/fd/") ||
+               command_misuse(error, "Slurm's jobs cannot read the pipe in %s; name a file", *path);
+    g_autoptr(GBytes) bytes = gpnpu_file_load(*path, MOST_PIPE_BYTES, error);
+    if (!bytes)
+        return false;
+    g_autofree char *digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, bytes);
+    g_free(*path);
+    *path = g_strdup_printf("%s.input-%.12s", database, digest);
+    mode_t usual_mask = umask(S_IRWXG | S_IRWXO);
+    bool saved =
+        gpnpu_file_save(*path, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error);
+    umask(usual_mask);
+    return saved;
+}
+
+static bool replace_all_pipes(char **paths, const char *database, GError **error) {
+    for (; paths && *paths; paths++)
+        if (!replace_pipe(paths, database, error))
+            return false;
+    return true;
+}
+
+static bool replace_option_pipes(const GOptionEntry *option, const char *database, GError **error) {
+    if (option->arg == G_OPTION_ARG_FILENAME_ARRAY)
+        return replace_all_pipes(*(char ***)option->arg_data, database, error);
+    if (option->arg != G_OPTION_ARG_FILENAME)
+        return true;
+    char **path = option->arg_data;
+    if (!g_strv_contains((const char *const[]){"db", "scores", NULL}, option->long_name))
+        return replace_pipe(path, database, error);
+    return !*path || !is_transient(*path) ||
+           command_misuse(error, "Slurm's jobs cannot write to the pipe %s; name a file", *path);
+}
+
+static bool replace_pipes(const Command *command, char **arguments, const char *database,
+                          GError **error) {
+    g_autofree GOptionEntry *options = command_options(command);
+    for (const GOptionEntry *option = options; option->long_name; option++)
+        if (!replace_option_pipes(option, database, error))
+            return false;
+    return replace_all_pipes(arguments, database, error);
+}
+
+bool spread_parse(const Command *command, char **arguments, const char *database, GpnpuShard *shard,
+                  GError **error) {
     if ((given.shard || given.slurm) && !database)
         return command_misuse(error, "--shard and --slurm need --db FILE");
     if (given.shard && given.slurm)
@@ -38,7 +96,8 @@ bool spread_parse(const char *database, GpnpuShard *shard, GError **error) {
         return command_misuse(error, "--tasks and --sbatch need --slurm");
     if (given.shard && !gpnpu_shard_parse(given.shard, shard, error))
         return options_misused(error);
-    return options_integer("--tasks", given.tasks, 1, MOST_TASKS, &task_count, error);
+    return options_integer("--tasks", given.tasks, 1, MOST_TASKS, &task_count, error) &&
+           (!given.slurm || replace_pipes(command, arguments, database, error));
 }
 
 bool spread_wants_slurm(void) {
@@ -84,10 +143,43 @@ static GString *begin_script(const char *executable, const char *database) {
     GString *script = g_string_new("");
     g_string_printf(script, "#!/bin/sh\nset -e\ngpnpu=%s\ndb=%s\ntasks=%d\n", quoted_executable,
                     quoted_database, (int)task_count);
+    /* The shards of a private database are private too. */
+    struct stat status;
+    if (stat(database, &status) == 0)
+        g_string_append_printf(script, "umask %03o\n", ~status.st_mode & (S_IRWXG | S_IRWXO));
     return script;
 }
 
-static char *run_sbatch(char **words, const char *script, GError **error) {
+/* What sbatch says of a job: its id and, where there are several, its cluster. */
+typedef struct {
+    char *id, *cluster;
+} SlurmJob;
+
+static void slurm_job_clear(SlurmJob *job) {
+    g_free(job->id);
+    g_free(job->cluster);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SlurmJob, slurm_job_clear)
+
+/* A site's wrapper may print lines of its own around the "ID" or "ID;CLUSTER". */
+static bool parse_job(const char *output, SlurmJob *job, GError **error) {
+    g_autoptr(GRegex) line =
+        g_regex_new("^([0-9]+)(?:;([[:graph:]]+))?\\s*$", G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(line, output, 0, &match))
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "sbatch gave no job's id, but '%s'", output);
+    job->id = g_match_info_fetch(match, 1);
+    job->cluster = g_match_info_get_match_count(match) > 2 ? g_match_info_fetch(match, 2) : NULL;
+    return true;
+}
+
+static void print_job(const char *kind, const SlurmJob *job) {
+    console_print("%s job %s%s%s: ", kind, job->id, job->cluster ? " on " : "",
+                  job->cluster ? job->cluster : "");
+}
+
+static bool run_sbatch(char **words, const char *script, SlurmJob *job, GError **error) {
     g_autoptr(GSubprocess) sbatch =
         g_subprocess_newv((const char *const *)words,
                           G_SUBPROCESS_FLAGS_STDIN_PIPE | G_SUBPROCESS_FLAGS_STDOUT_PIPE, error);
@@ -96,17 +188,16 @@ static char *run_sbatch(char **words, const char *script, GError **error) {
     if (!sbatch || !g_subprocess_communicate(sbatch, input, NULL, &output, NULL, error) ||
         !g_subprocess_wait_check(sbatch, NULL, error)) {
         g_prefix_error(error, "cannot submit through sbatch: ");
-        return NULL;
+        return false;
     }
-    char *job = g_strndup(g_bytes_get_size(output) ? g_bytes_get_data(output, NULL) : "",
-                          g_bytes_get_size(output));
-    job[strspn(job, "0123456789")] = '\0'; /* a cluster's name may follow */
-    return job;
+    g_autofree char *text = g_strndup(
+        g_bytes_get_size(output) ? g_bytes_get_data(output, NULL) : "", g_bytes_get_size(output));
+    return parse_job(text, job, error);
 }
 
-/* Returns the job's id. Its log is the database's path followed by `log_pattern`. */
-static char *submit(const char *script, const char *database, const char *log_pattern,
-                    const char *const *own_options, GError **error) {
+/* The job's log is the database's path followed by `log_pattern`. */
+static bool submit(const char *script, const char *database, const char *log_pattern,
+                   const char *const *own_options, SlurmJob *job, GError **error) {
     g_autoptr(GString) log = g_string_new(database);
     g_string_replace(log, "%", "%%", 0);
     g_string_prepend(log, "--output=");
@@ -117,11 +208,11 @@ static char *submit(const char *script, const char *database, const char *log_pa
         g_strv_builder_addv(builder, (const char **)given.sbatch_options);
     g_strv_builder_addv(builder, (const char **)own_options);
     g_auto(GStrv) words = g_strv_builder_end(builder);
-    return run_sbatch(words, script, error);
+    return run_sbatch(words, script, job, error);
 }
 
-static char *submit_shards(const Command *command, char **arguments, const char *executable,
-                           const char *database, GError **error) {
+static bool submit_shards(const Command *command, char **arguments, const char *executable,
+                          const char *database, SlurmJob *job, GError **error) {
     g_autoptr(GString) script = begin_script(executable, database);
     append_command(script, command, arguments, (const char *const[]){"db", "scores", NULL},
                    " --shard \"$SLURM_ARRAY_TASK_ID/$tasks\""
@@ -130,18 +221,23 @@ static char *submit_shards(const Command *command, char **arguments, const char 
     g_autofree char *array = g_strdup_printf("--array=1-%d", (int)task_count);
     g_autofree char *processors =
         options_threads() ? g_strconcat("--cpus-per-task=", options_threads(), NULL) : NULL;
-    return submit(script->str, database, log, (const char *const[]){array, processors, NULL},
+    return submit(script->str, database, log, (const char *const[]){array, processors, NULL}, job,
                   error);
 }
 
 /* Once every shard is in, the command itself finds nothing left to run, and prints its report. */
-static char *submit_merge(const Command *command, char **arguments, const char *executable,
-                          const char *database, const char *array_job, GError **error) {
+static bool submit_merge(const Command *command, char **arguments, const char *executable,
+                         const char *database, const SlurmJob *array, SlurmJob *job,
+                         GError **error) {
     g_autoptr(GString) script = begin_script(executable, database);
     g_string_append(script, "\"$gpnpu\" merge -o \"$db\" \"$db\".shard-*-of-\"$tasks\"\n");
     append_command(script, command, arguments, (const char *const[]){NULL}, "");
-    g_autofree char *dependency = g_strconcat("--dependency=afterany:", array_job, NULL);
-    return submit(script->str, database, ".log", (const char *const[]){dependency, NULL}, error);
+    g_autofree char *dependency = g_strconcat("--dependency=afterany:", array->id, NULL);
+    /* An id means something only on its own cluster. */
+    g_autofree char *cluster =
+        array->cluster ? g_strconcat("--clusters=", array->cluster, NULL) : NULL;
+    return submit(script->str, database, ".log", (const char *const[]){dependency, cluster, NULL},
+                  job, error);
 }
 
 bool spread_submit(const Command *command, char **arguments, const char *database, GError **error) {
@@ -149,14 +245,16 @@ bool spread_submit(const Command *command, char **arguments, const char *databas
     if (!executable)
         return false;
     g_autofree char *whole_path = g_canonicalize_filename(database, NULL);
-    g_autofree char *array = submit_shards(command, arguments, executable, whole_path, error);
-    if (!array)
+    g_auto(SlurmJob) array = {0};
+    g_auto(SlurmJob) merge = {0};
+    if (!submit_shards(command, arguments, executable, whole_path, &array, error))
         return false;
-    console_print("array job %s: %d shards\n", array, (int)task_count);
-    g_autofree char *merge = submit_merge(command, arguments, executable, whole_path, array, error);
-    if (!merge)
+    print_job("array", &array);
+    console_print("%d shards\n", (int)task_count);
+    if (!submit_merge(command, arguments, executable, whole_path, &array, &merge, error))
         return false;
     g_autofree char *safe = gpnpu_text_escape(database);
-    console_print("merge job %s: writes %s, and its report to %s.log\n", merge, safe, safe);
+    print_job("merge", &merge);
+    console_print("writes %s, and its report to %s.log\n", safe, safe);
     return true;
 }

@@ -10,14 +10,15 @@ static struct { char **axes, *database; } given;
 static bool run(char **arguments, GError **error) {
     if (!given.axes || !given.database)
         return command_misuse(error, "sweep needs --vary KEY=A,B,C and --db FILE");
-    GpnpuSweep sweep = {.settings = options_machine_settings(),
-                        .axes = (const char *const *)given.axes};
+    GpnpuSweep sweep = {0};
     g_auto(Session) session = {0};
     g_auto(Compilation) compilation = {0};
-    if (!spread_parse(given.database, &sweep.shard, error) ||
+    if (!spread_parse(&command_sweep, arguments, given.database, &sweep.shard, error) ||
         !options_compilation(arguments[0], &compilation, error) ||
         !options_session(NULL, &session, error))
         return false;
+    sweep.settings = options_machine_settings();
+    sweep.axes = (const char *const *)given.axes;
     sweep.source = compilation.source;
     sweep.options = compilation.options;
     sweep.machine = session.machine;

@@ -58,7 +58,12 @@ char *gpnpu_saturation_advice(const GpnpuRun *run) {
 }
 
 GpnpuRunRecord runner_record(const GpnpuJob *job) {
+    static const char *const engines[] = {[GPNPU_ENGINE_FAST] = "fast",
+                                          [GPNPU_ENGINE_STEPPING] = "stepping",
+                                          [GPNPU_ENGINE_RTL] = "rtl"};
     return (GpnpuRunRecord){.program = job->program,
+                            .engine = engines[job->options.engine],
+                            .technology = job->technology,
                             .program_name = job->program_name,
                             .machine = job->machine || !job->program ? job->machine
                                                                      : &job->program->machine};
@@ -282,6 +287,8 @@ static bool deliver_attempt(Runner *runner, const Attempt *attempt, GError **err
     record.input = name;
     record.run = attempt->error ? NULL : &attempt->run;
     record.host_seconds = attempt->host_seconds;
+    record.window = attempt->window.index;
+    record.start_seconds = attempt->window.start_seconds;
     if (!runner->steps->deliver(runner->steps->user, attempt, record.run ? &record : NULL, error))
         return false;
     GpnpuResult result = {.position = attempt->position,

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sqlite3
 import sys
+from contextlib import closing
 
 from samples import copy_source, write_detector, write_wav
 from support import GPNPU, ROOT, CommandTest, require_tool
@@ -62,13 +64,14 @@ class EvalTest(CommandTest):
         for text in [
             protocol("LA_0001 {name} alaw ita_tx {attack} {key} notrim eval\n"),
             protocol("LA_0001 {name} nocodec vcc2020 {attack} {key} notrim eval vocoder - - - -\n"),
+            protocol("E_1 {name} F - 0 - AC1 {attack} {key} -\n"),
             "\ufeff# keys\r\n\r\n" + protocol("  -\t{name}\t-\t{attack}\t{key} # seen\r\n"),
             "speaker,trial,codec,attack,key\n" + protocol('"S 1",{name},,{attack},{key}\n'),
             protocol().upper().rstrip(),
             protocol().lower(),
         ]:
             self.write("protocol.txt", text)
-            self.assertEqual(self.gpnpu(*EVAL).stdout, clean, text)
+            self.assertEqual(self.gpnpu(*EVAL, "--subset", "all").stdout, clean, text)
 
     def test_a_bare_list_gives_scores_only(self):
         self.write("protocol.txt", protocol("{name}\n"))
@@ -119,6 +122,66 @@ class EvalTest(CommandTest):
         self.assemble(copy_source(4, kept=2))
         self.gpnpu(*EVAL[:-1], "others", "--db", "e.db")
         self.assertEqual(self.count_runs("e.db"), 24)
+
+    def test_a_replaced_clip_is_scored_again_and_the_later_score_wins_a_merge(self):
+        words = [*EVAL, "--db", "e.db", "--scores", "scores.txt"]
+        self.gpnpu(*words)
+        self.gpnpu("merge", "before.db", "e.db")
+        clip = self.folder / "clips/LA_E_1.wav"
+        was = clip.stat()
+        write_wav(clip, [-0.75, 0, 0.5, 0])
+        os.utime(clip, ns=(was.st_atime_ns, was.st_mtime_ns))
+        (self.folder / "clips/LA_E_2.wav").touch()
+        self.assertIn("7 of 8 trials are done", self.gpnpu(*words).stderr)
+        expected = [("LA_E_1", -0.75), *SCORES[1:]]
+        self.assertEqual((self.scores(), self.count_runs("e.db")), (expected, 8))
+
+        for sources in ["e.db", "before.db"], ["before.db", "e.db"]:
+            self.gpnpu("merge", f"from-{sources[0]}", *sources)
+            self.assertEqual(
+                self.sql(f"from-{sources[0]}", "SELECT trial, score FROM trials"), expected
+            )
+        clip.unlink()
+        self.gpnpu(*words, status=1)
+        self.assertEqual(self.scores(), SCORES[1:])
+
+    def test_a_trial_that_is_listed_twice_counts_once(self):
+        clean = self.gpnpu(*EVAL).stdout
+        self.write(
+            "protocol.txt", protocol() * 2 + "S la_e_2 - A07 spoof\nS LA_E_2.wav - A07 spoof"
+        )
+        result = self.gpnpu(*EVAL, "--scores", "scores.txt")
+        self.assertIn("line 9: LA_E_1 is listed twice", result.stderr)
+        self.assertEqual((result.stdout, self.scores()), (clean, SCORES))
+        self.write("protocol.txt", protocol() + "S LA_E_2 - - bonafide\n")
+        self.refused(*EVAL, naming=["line 9: LA_E_2 is listed twice", "line 2"])
+
+    def test_nothing_scores_with_an_uncalibrated_program_or_one_that_failed(self):
+        self.gpnpu(*EVAL, "--db", "e.db")
+        with closing(sqlite3.connect(self.folder / "e.db")) as connection, connection:
+            connection.execute("UPDATE programs SET calibrated = 0")  # as version 1 allowed
+        self.assertNotIn("Accuracy", self.gpnpu("report", "e.db").stdout)
+        self.refused("report", "e.db", "--scores", "scores.txt", naming="without calibration")
+
+        self.assemble(copy_source(4, output="logit", kept=1).replace("li a0, 0", "li a0, 3"))
+        result = self.gpnpu(*EVAL, status=1)
+        self.assertIn("0 of 8 trials done", result.stdout)
+        self.assertIn("exited with status 3", result.stdout)
+        write_detector(self.folder)
+        self.gpnpu("compile", "model.onnx", "-o", "program.elf")
+        self.refused(*EVAL, naming="without calibration")
+
+    def test_a_long_clip_is_scored_by_all_its_windows(self):
+        write_wav(self.folder / "clips/LA_E_1.wav", [0.75, 0, 0, 0, -0.5, 0, 0.125, 0, 0, 0.25])
+        for words, score in [([], 0.125), (["--windows=min"], -0.5), (["--windows=first"], 0.75)]:
+            self.gpnpu(*EVAL, *words, "--scores", "scores.txt", "--db", "e.db")
+            self.assertEqual(self.scores(), [("LA_E_1", score), *SCORES[1:]])
+        self.gpnpu("merge", "all.db", "e.db")
+        starts = (
+            "SELECT round(start_seconds * 16000) FROM run_log WHERE study_id = 1 AND position = 0"
+        )
+        self.assertEqual(self.sql("all.db", starts), [(0,), (4,), (6,)])
+        self.assertEqual(self.count_runs("all.db"), 28)
 
     def test_a_killed_evaluation_resumes(self):
         self.many_trials(3000)

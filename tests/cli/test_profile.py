@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import os
 import re
@@ -44,6 +45,18 @@ class Reports(ProfileTest):
                 self.assertEqual(start, cycles["start_cycle"])
                 self.assertEqual(start + int(event["dur"] * 1000), cycles["end_cycle"])
 
+    def test_adjoining_slices_do_not_overlap_in_floating_point(self):
+        steps = (f"region r{n}\n" + "nop\n" * (n % 7) for n in range(300))
+        self.assemble("".join(steps) + "li a0, 0\nli a7, 93\necall\n")
+        for clock in "1", "1.7":
+            self.gpnpu("run", "program.elf", "--db", "p.db", "--set", f"clock_freq_ghz={clock}")
+            self.gpnpu("report", "p.db", "--perfetto", "trace.json")
+            events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+            slices = [event for event in events if event["ph"] == "X"]
+            self.assertGreaterEqual(len(slices), 300)
+            for first, second in itertools.pairwise(slices):
+                self.assertTrue(0 <= second["ts"] - (first["ts"] + first["dur"]) < 1e-9)
+
     def test_the_terminal_report_and_the_summary_give_the_run(self):
         self.record("p.db", 0)
         self.record("p.db", 100)
@@ -66,7 +79,8 @@ class Reports(ProfileTest):
         for (view,) in views:
             words = [shell, "-safe", self.folder / "p.db", f"SELECT * FROM {view}"]
             rows = subprocess.run(words, capture_output=True, check=True).stdout
-            self.assertEqual(bool(rows), not view.startswith(("sweep", "trials")), view)
+            is_for_more = view.startswith(("sweep", "trials", "classified", "tensor_"))
+            self.assertEqual(bool(rows), not is_for_more, view)
 
     def test_queries_print_the_same_rows_in_each_format(self):
         self.record("p.db", 0)
@@ -117,12 +131,13 @@ class Reports(ProfileTest):
 
 class Page(ProfileTest):
     def browse(self, database, script):
-        """Opens the database's page in Chromium, and returns what `script` evaluates to there.
+        """Opens the database's page, or else page.html, in Chromium, and evaluates `script` there.
 
         The script runs straight after the page's own, so nothing depends on when frames come.
         """
         browser = require_tool("chromium")
-        self.gpnpu("report", database, "--html", "page.html")
+        if database:
+            self.gpnpu("report", database, "--html", "page.html")
         page = (self.folder / "page.html").read_text()
         self.assertNotRegex(page, r"https?://(?!www.w3.org/2000/svg)")
         probe = f"""<script>
@@ -176,7 +191,7 @@ class Page(ProfileTest):
         model, clip = (SAMPLE.parent / "fixtures" / name for name in ("tiny.ir", "tiny.npy"))
         self.gpnpu("sweep", model, "--calibrate", clip, "--vary", "num_cores=1,2", "--db", "s.db")
         marks = '[all("#study circle").length, all("#study path").length, all("canvas").length]'
-        self.assertEqual(self.browse("s.db", marks), [6, 3, 1])
+        self.assertEqual(self.browse("s.db", marks), [10, 5, 1])
 
         self.write("first.ir", "x: 1x256 = input\nlogit: 1x1 = view x strides=0,0\noutput logit\n")
         for name, score in {"a": 5, "b": -5, "c": -3, "d": -4}.items():
@@ -186,4 +201,13 @@ class Page(ProfileTest):
         self.gpnpu(
             "eval", "first.elf", "--protocol", self.write("keys", keys), "clips", "--db=e.db"
         )
-        self.assertEqual(self.browse("e.db", 'texts("#study b")'), ["75.00%", "0.00%"])
+        marks = '[texts("#study b"), all("#det path").length, all("#histogram rect").length]'
+        self.assertEqual(self.browse("e.db", marks), [["75.00%", "0.00%", "0.0000"], 2, 4])
+
+        self.gpnpu("report", "e.db", "--scores", "scores")
+        self.gpnpu("score", "--protocol", "keys", "--scores", "scores", "--html", "page.html")
+        self.assertEqual(self.browse(None, marks), [["0.00%", "0.0000"], 2, 4])
+
+        self.write("labels.csv", "a,1\nb,0\nc,1\nd,0\n")
+        self.gpnpu("eval", "first.elf", "--labels", "labels.csv", "clips", "--db=e.db")
+        self.assertEqual(self.browse("e.db", 'texts("#study b")'), ["75.00%"])

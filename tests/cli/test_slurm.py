@@ -99,9 +99,9 @@ class SlurmTest(CommandTest):
 
         self.wait_until(is_idle, "the node", 60)
 
-    def submit(self, *words):
+    def submit(self, *words, **options):
         result = self.gpnpu(
-            *words, "--db", DATABASE, "--slurm", "--tasks", "3", env=self.environment
+            *words, "--db", DATABASE, "--slurm", "--tasks", "3", env=self.environment, **options
         )
         self.assertRegex(result.stdout, r"array job \d+.*\nmerge job \d+")
         self.wait_until(lambda: self.ask("squeue").stdout == "", "the jobs", 300)
@@ -136,10 +136,41 @@ class SlurmTest(CommandTest):
         for name, score in test_eval.SCORES:
             write_wav(self.folder / f"clips/{name}.wav", [score, 0, 0.5, 0])
         report = self.gpnpu(*test_eval.EVAL, "--scores", "local").stdout
-        self.assertIn(report, self.submit(*test_eval.EVAL, "--scores", "`our` scores"))
+        piped = [word.replace("protocol.txt", "/dev/stdin") for word in test_eval.EVAL]
+        log = self.submit(*piped, "--scores", "`our` scores", input=test_eval.protocol())
+        self.assertIn(report.partition(":")[2], log)
         self.assertEqual(
             (self.folder / "`our` scores").read_text(), (self.folder / "local").read_text()
         )
 
         words = [*test_eval.EVAL, "--db", "e.db", "--slurm", "--sbatch=--partition=absent"]
         self.assertIn("sbatch", self.gpnpu(*words, status=1, env=self.environment).stderr)
+
+
+class Submitting(CommandTest):
+    """With a stand-in for sbatch, which keeps what it is given and answers as a federation does."""
+
+    def setUp(self):
+        super().setUp()
+        sbatch = '#!/bin/sh\n{ echo "$@"; cat; } >> submitted\necho "Welcome"; echo "41;north"\n'
+        self.write("bin/sbatch", sbatch).chmod(0o755)
+        self.environment = {**os.environ, "PATH": f"{self.folder}/bin:{os.environ['PATH']}"}
+        write_detector(self.folder)
+        self.words = [*test_sweep.SWEEP, *test_sweep.GRID, "--db", "s.db", "--slurm"]
+
+    def test_the_merge_goes_to_the_cluster_of_the_shards(self):
+        self.write("s.db", "").chmod(0o600)
+        result = self.gpnpu(*self.words, "--sbatch=--clusters=north,south", env=self.environment)
+        self.assertIn("array job 41 on north", result.stdout)
+        submitted = (self.folder / "submitted").read_text()
+        self.assertIn("--dependency=afterany:41 --clusters=north\n", submitted)
+        self.assertEqual(submitted.count("umask 077"), 2)
+
+    def test_any_pipe_becomes_a_private_file_or_is_refused(self):
+        machine = "[machine]\nocm_size = 2MB\n"
+        self.gpnpu(*self.words, "--machine", "/dev/fd/0", input=machine, env=self.environment)
+        (copy,) = self.folder.glob("s.db.input-*")
+        self.assertEqual((copy.read_text(), copy.stat().st_mode & 0o777), (machine, 0o600))
+        self.assertIn(f"--machine='{copy.name}'", (self.folder / "submitted").read_text())
+        words = [*self.words, "--vary", "machine=qc-n,/dev/fd/0"]
+        self.refused(*words, naming="pipe", status=2, env=self.environment)

@@ -12,6 +12,17 @@ typedef struct {
 /* From "I/N". */
 bool gpnpu_shard_parse(const char *text, GpnpuShard *shard, GError **error);
 
+/* What rates a detector's scores, beside its protocol. Each may be NULL. */
+typedef struct {
+    const char *subset; /* of 2021's keys; NULL for "eval", and "all" pools them */
+    /* The organisers' speaker verifier, for the t-DCF. 2019's scores have their keys in them. */
+    const char *asv_protocol_path, *asv_scores_path;
+} GpnpuRatingOptions;
+
+/* How the windows of a long clip make one result. */
+typedef enum { GPNPU_WINDOWS_MEAN, GPNPU_WINDOWS_MIN, GPNPU_WINDOWS_FIRST } GpnpuWindows;
+
+/* With a protocol it is a detector's, and without one a classifier's: see docs/evaluation.md. */
 typedef struct {
     const char *protocol_path, *clip_folder;
     const char *output;      /* the score; NULL for "logit", else "score", else the only output */
@@ -20,11 +31,30 @@ typedef struct {
     /* Unless NULL, it is shown every clip before any work, and may refuse the evaluation. */
     bool (*check_clip)(const char *path, GError **error);
     GpnpuShard shard;
+    GpnpuWindows windows;
+    GpnpuRatingOptions rating;
+
+    const char *labels_path;  /* a CSV of files and classes; NULL for the folder's subfolders */
+    const char *column;       /* the heading or number of its classes; may be NULL */
+    const char *classes_path; /* the classes' names in the output's order; may be NULL */
 } GpnpuEvaluation;
 
 /* Scores the trials that the job's profile lacks. Returns the study's id there, or 0. Without a
  * profile it only checks that it could start, and returns -1. */
 int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluation, GError **error);
+
+/* Anyone's score file, with the keys of its trials. `protocol_path` must outlive it. */
+typedef struct GpnpuScoreFile GpnpuScoreFile;
+
+GpnpuScoreFile *gpnpu_score_file_load(const char *path, const char *protocol_path,
+                                      const GpnpuRatingOptions *options,
+                                      const GpnpuObserver *observer, GError **error);
+void gpnpu_score_file_free(GpnpuScoreFile *file);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuScoreFile, gpnpu_score_file_free)
+
+/* What gpnpu_scores_report and its like take. Both belong to the file. */
+GpnpuScores *gpnpu_score_file_scores(const GpnpuScoreFile *file);
+const GpnpuRating *gpnpu_score_file_rating(const GpnpuScoreFile *file);
 
 typedef struct {
     GpnpuModelSource source; /* its first calibration input is the one that is run */

@@ -3,10 +3,10 @@
  * Formats do not depend on the machine, so the model is calibrated and quantised once, on the
  * caller's thread, and again only for compiler options that change the formats. Workers then
  * generate and simulate one point each. */
-#include "programs/jobs/grid.h"
 #include "programs/jobs/queue.h"
 #include "programs/jobs/runner.h"
-#include "programs/jobs/study.h"
+#include "programs/jobs/studies/grid.h"
+#include "programs/jobs/studies/study.h"
 #include "programs/jobs/tensors.h"
 
 /* One of the two is set. */
@@ -62,7 +62,8 @@ static const Quantisation *quantise(const Sweeper *sweeper, const GridPoint *set
         options.calibration = sweeper->calibration;
         options.observer = sweeper->job->observer;
         quantisation = g_new0(Quantisation, 1);
-        quantisation->model = gpnpu_quantise(sweeper->model, &options, &quantisation->error);
+        quantisation->model = gpnpu_source_quantise(&sweeper->sweep->source, sweeper->model,
+                                                    &options, &quantisation->error);
         g_hash_table_insert(sweeper->quantisations, key, quantisation);
     }
     return quantisation;
@@ -126,12 +127,13 @@ static bool record_point(const Sweeper *sweeper, const Point *point, const Gpnpu
                          GError **error) {
     const GpnpuModelSource *source = &sweeper->sweep->source;
     const GpnpuInput *input = sweeper->calibration ? source->calibration->pdata[0] : NULL;
-    GpnpuRunRecord record = {.program = point->program,
-                             .program_name = source->path,
-                             .machine = &point->settings.machine,
-                             .input = input ? input->name : "zeros",
-                             .run = run,
-                             .host_seconds = point->host_seconds};
+    GpnpuRunRecord record = runner_record(sweeper->job);
+    record.program = point->program;
+    record.program_name = source->path;
+    record.machine = &point->settings.machine;
+    record.input = input ? input->name : "zeros";
+    record.run = run;
+    record.host_seconds = point->host_seconds;
     GpnpuPoint row = {.position = point->position,
                       .parameter_count = (int)point->settings.keys->len,
                       .keys = (const char *const *)point->settings.keys->pdata,
@@ -177,9 +179,22 @@ static void fingerprint_data(GChecksum *fingerprint, const Sweeper *sweeper) {
         for (guint run = 0; sweeper->calibration && run < sweeper->calibration->len; run++) {
             const GpnpuTensor *tensor =
                 ((GPtrArray *)sweeper->calibration->pdata[run])->pdata[port];
-            g_checksum_update(fingerprint, (const guchar *)tensor->data,
-                              gpnpu_shape_elements(shape) * (gssize)sizeof(float));
+            gssize bytes = gpnpu_shape_elements(shape) * (gssize)sizeof(float);
+            g_checksum_update(fingerprint, (const guchar *)tensor->data, bytes);
+            if (tensor->integers)
+                g_checksum_update(fingerprint, (const guchar *)tensor->integers, bytes);
         }
+    }
+}
+
+/* These are in the data already, but also decide the formats of the inputs. */
+static void fingerprint_source(GChecksum *fingerprint, const GpnpuModelSource *source) {
+    fingerprint_add_number(fingerprint, source->sample_rate_hz);
+    fingerprint_add_number(fingerprint, source->fit);
+    fingerprint_add_number(fingerprint, source->pixels.colour);
+    for (size_t channel = 0; channel < G_N_ELEMENTS(source->pixels.mean); channel++) {
+        fingerprint_add_number(fingerprint, source->pixels.mean[channel]);
+        fingerprint_add_number(fingerprint, source->pixels.std[channel]);
     }
 }
 
@@ -188,6 +203,9 @@ static bool fingerprint_sweep(GChecksum *fingerprint, const Sweeper *sweeper, GE
     grid_fingerprint(sweeper->grid, fingerprint);
     fingerprint_data(fingerprint, sweeper);
     fingerprint_add_number(fingerprint, options->precision);
+    fingerprint_source(fingerprint, &sweeper->sweep->source);
+    fingerprint_add_job(fingerprint, sweeper->job);
+    fingerprint_add_number(fingerprint, options->target_snr_db);
     fingerprint_add_number(fingerprint, options->unoptimised);
     fingerprint_add_number(fingerprint, options->core_mode);
     fingerprint_add_list(fingerprint, options->pins);
@@ -210,7 +228,8 @@ static int64_t sweep_points(Sweeper *sweeper, GError **error) {
                               .item_count = grid_size(sweeper->grid)};
     if (!study_begin(&sweeper->study, job, description, sweeper->sweep->shard, error))
         return 0;
-    sweeper->queue = (Queue){.threads = queue_threads(job->threads, sweeper->study.pending_count),
+    int64_t pending_count = study_count_pending(&sweeper->study, job->observer);
+    sweeper->queue = (Queue){.threads = queue_threads(job->threads, pending_count),
                              .next = next_point,
                              .work = run_point,
                              .deliver = deliver_point,
@@ -218,7 +237,7 @@ static int64_t sweep_points(Sweeper *sweeper, GError **error) {
                              .user = sweeper,
                              .observer = job->observer,
                              .stage = "sweep",
-                             .total = sweeper->study.pending_count};
+                             .total = pending_count};
     return queue_run(&sweeper->queue, error) ? sweeper->study.id : 0;
 }
 

@@ -2,9 +2,9 @@
  *
  * A slip of the keyboard is refused before any work is done. A machine that is merely impossible,
  * such as one with too little memory, is a point like any other, and fails with its reason. */
-#include "programs/jobs/grid.h"
+#include "programs/jobs/studies/grid.h"
 
-#include "programs/jobs/study.h"
+#include "programs/jobs/studies/study.h"
 
 typedef enum { AXIS_KEYS, AXIS_MACHINE, AXIS_PRECISION, AXIS_OPTIMISE, AXIS_CORES, AXIS_PASS } Kind;
 

@@ -14,17 +14,25 @@ void fingerprint_add_machine(GChecksum *fingerprint, const GpnpuMachine *machine
 bool fingerprint_add_file(GChecksum *fingerprint, const char *path, GError **error);
 /* Every file that it was read from: its own, its weights' and its kernels'. */
 bool fingerprint_add_model(GChecksum *fingerprint, const GpnpuModel *model, GError **error);
+/* The engine, the technology, and the inputs that are the same in every run. */
+void fingerprint_add_job(GChecksum *fingerprint, const GpnpuJob *job);
+
+/* The digest of an input's contents, or NULL where they cannot be read. The caller frees it. */
+char *fingerprint_of_input(const char *path);
 
 typedef struct {
     GpnpuProfile *profile;
     int64_t id;
     GpnpuShard shard;
-    int64_t pending_count; /* at the start */
+    int64_t item_count;
+    const char *items; /* what they are called */
 } Study;
 
-/* Begins or resumes a study in the job's profile, and says how much of it is done already. */
+/* Begins or resumes a study in the job's profile. */
 bool study_begin(Study *study, const GpnpuJob *job, GpnpuStudy description, GpnpuShard shard,
                  GError **error);
+/* How many of this shard's items are pending. It says so where some are done already. */
+int64_t study_count_pending(const Study *study, const GpnpuObserver *observer);
 /* Whether the item is this shard's, and has no run yet. */
 bool study_is_pending(const Study *study, int64_t position);
 
