@@ -155,15 +155,28 @@ static bool scale_colours(const Upright *view, Rectangle from, Rectangle to,
     return source && scaled;
 }
 
-static bool fit_picture(AVFrame *frame, int orientation, GpnpuPicture *picture) {
-    /* Colour that is subsampled must be stretched by a whole factor. Decoders pad to whole blocks.
-     */
+/* Colour that is subsampled is first stretched by itself, which libswscale does more exactly than
+ * on the way to RGB, and by a whole factor. Decoders pad to whole blocks, so there is room. */
+static AVFrame *to_rgb(AVFrame *frame) {
     const AVPixFmtDescriptor *kind = av_pix_fmt_desc_get(frame->format);
-    int width = frame->width, height = frame->height;
-    frame->width = FFALIGN(width, 1 << kind->log2_chroma_w);
-    frame->height = FFALIGN(height, 1 << kind->log2_chroma_h);
+    frame->width = FFALIGN(frame->width, 1 << kind->log2_chroma_w);
+    frame->height = FFALIGN(frame->height, 1 << kind->log2_chroma_h);
+    g_autoptr(AVFrame) stretched = NULL;
+    if (kind->log2_chroma_h > 0) {
+        stretched = new_frame(AV_PIX_FMT_YUV444P, frame->width, frame->height);
+        if (!stretched || !convert(frame, stretched))
+            return NULL;
+        stretched->color_range = frame->color_range;
+        frame = stretched;
+    }
     g_autoptr(AVFrame) rgb = new_frame(AV_PIX_FMT_RGB24, frame->width, frame->height);
-    if (!rgb || !convert(frame, rgb))
+    return rgb && convert(frame, rgb) ? g_steal_pointer(&rgb) : NULL;
+}
+
+static bool fit_picture(AVFrame *frame, int orientation, GpnpuPicture *picture) {
+    int width = frame->width, height = frame->height;
+    g_autoptr(AVFrame) rgb = to_rgb(frame);
+    if (!rgb)
         return false;
     Upright view = turn_upright(rgb, width, height, orientation);
     picture->source_width = view.width;

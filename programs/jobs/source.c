@@ -82,11 +82,12 @@ static bool take_settled_shapes(const Gathering *gathering, const char *name, GP
         if (!reader_shape_fits(&tensor->shape, &input->shape)) {
             g_autofree char *first = gpnpu_shape_text(&input->shape);
             g_autofree char *other = gpnpu_shape_text(&tensor->shape);
-            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                              "input '%s' has a free axis, on which the calibration inputs "
-                              "disagree: %s is %s, but %s is %s; choose one, as in --shape %s=%s",
-                              input->name, gathering->example, first, name, other, input->name,
-                              first);
+            return gpnpu_fail(
+                error, GPNPU_ERROR_INPUT,
+                "input '%s' has a free axis, on which the calibration inputs "
+                "disagree: %s is %s, but %s is %s; give the shape that the program is to "
+                "take, with --shape %s=SHAPE",
+                input->name, gathering->example, first, name, other, input->name);
         }
         tensor->shape = input->shape;
     }

@@ -73,7 +73,8 @@ class DecodingTest(PictureTest):
                 subsampling=subsampling,
             )
         for size, subsampling in itertools.product([(160, 120), (161, 121)], [1, 2]):
-            self.check(scene(*size), "a.jpg", 1, 8, subsampling=subsampling, progressive=True)
+            self.check(scene(*size), "a.jpg", 0.6, 5, subsampling=subsampling, progressive=True)
+        self.check(scene(400, 300).resize((20, 16)), "a.jpg", 0.6, 5, subsampling=2)
         self.check(scene(160, 120), "a.webp", 1, 8)
         translucent = scene(160, 120)
         translucent.putalpha(200)

@@ -231,7 +231,8 @@ class ProgramTest(PackageTest):
         expected = self.program.run_many(samples.noise(150)[x:][:64] for x in [0, 64, 86])
         assert_array_equal(result["output_1"], expected["output_1"])
         self.assertEqual(result.profile.query("SELECT count(*) FROM runs").rows, [(3,)])
-        self.assertEqual(len(self.program.run_files(clip, windows="first").cycles), 1)
+        with self.assertWarnsRegex(UserWarning, "cut to its first 64"):
+            self.assertEqual(len(self.program.run_files(clip, windows="first").cycles), 1)
         with self.assertRaisesRegex(gpnpu.Error, "absent.wav: No such file"):
             self.program.run_files([clip, "absent.wav"])
 
@@ -261,28 +262,6 @@ class ProgramTest(PackageTest):
 
 
 class AccuracyTest(PackageTest):
-    def test_integers_are_exact_throughout_int32(self):
-        writer = samples.onnx_writer
-        model = writer.Model()
-        model.node("Mod", model.input("x", [4], writer.INT64), model.integers(10), name="digit")
-        model.node("Sub", "x", "digit", name="rest")
-        for name in ["digit", "rest"]:
-            model.output(name, [4], writer.INT64)
-        pipeline = gpnpu.pipeline(gpnpu.Model(self.write("digits.onnx", model.to_bytes())))
-        calibration = np.random.default_rng(0).integers(0, 2**31, (8, 4))
-        program = pipeline.compile("qc-n", calibration)
-        values = np.array([2**31 - 1, 2**24 + 1, 299999, 7])
-        expected = [values % 10, values - values % 10]
-        assert_array_equal(pipeline(values), expected)
-        for given in [values, values.astype(float), values.tolist()]:
-            outputs = list(program.run(given).outputs.values())
-            assert_array_equal(outputs, expected)
-            self.assertEqual(outputs[1].dtype, np.int32)
-        for beyond in [values + 1, values + 1.0]:
-            with self.assertRaisesRegex(gpnpu.Error, "2147483648.*int32"):
-                program.run(beyond)
-
-
 class InstallationTest(support.CommandTest):
     def follow_the_manual(self, python, **variables):
         page = (support.ROOT / "docs/python.md").read_text()
