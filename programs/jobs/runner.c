@@ -267,7 +267,7 @@ static void run_batch(void *user, const QueueWorker *worker, void *item) {
             continue;
         attempt->host_seconds = seconds / batch->count;
         attempt->run = runner_view(runner->job->program, batch->run, core);
-        if (attempt->run.saturated && batch->count > 1)
+        if (attempt->run.saturated && runner_batch_size(runner->job->program) > 1)
             attribute_saturation(runner, worker, batch, attempt);
         if (runner->steps->examine)
             runner->steps->examine(runner->steps->user, runner->reader, attempt);

@@ -28,7 +28,7 @@ class SmallHost(CommandTest):
         )
 
     def test_any_other_refusal_is_one_line_and_spares_the_earlier_file(self):
-        np.lib.format.open_memmap(self.folder / "x.npy", "w+", "u1", (100 << 20,))[0] = 1
+        np.lib.format.open_memmap(self.folder / "x.npy", "w+", "f2", (100 << 20,))[0] = 1
         self.write("out.npy", "earlier")
         words = "decode", "x.npy", "--samples", 100 << 20, "-o", "out.npy"
         self.refused(*words, naming="gpnpu: out of memory", preexec_fn=capped())

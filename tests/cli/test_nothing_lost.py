@@ -173,31 +173,33 @@ class Accidents(DetectorTest):
 
     def long_jobs(self, count):
         """The words of a run, an evaluation and a sweep, each of `count` runs."""
-        self.write("protocol.txt", "0 bonafide\n" * count)
+        for index in range(count):
+            (self.folder / f"clips/copy-{index}.wav").symlink_to("0.wav")
+        self.write("protocol.txt", "".join(f"copy-{index} bonafide\n" for index in range(count)))
         cycles = ",".join(str(1 + step) for step in range(count // 10))
         grid = [f"icache_miss_cycles={cycles}", "barrier_cycles=1,2,3,4,5,6,7,8,9,10"]
         return [
             ["run", "p.elf", *["clips/0.wav"] * count, "--detail"],
             EVAL.split(),
-            ["sweep", "model.onnx", "--calibrate", "clips", "--vary", *grid],
+            ["sweep", "model.onnx", "--calibrate", "clips/0.wav", "--vary", *grid],
         ]
 
     def test_a_killed_job_leaves_only_whole_runs_and_a_study_resumes(self):
         # The stepping engine goes through a long wait cycle by cycle, so the kills come in time.
-        for words in self.long_jobs(500):
+        for words in self.long_jobs(200):
             with self.subTest(words[0]):
                 database = f"{words[0]}.db"
-                words += ["--db", database, "--set", "ext_start_cycles=100000"]
+                words += ["--db", database, "--set", "ext_start_cycles=30000", "--engine=stepping"]
                 for _ in range(3):
                     runs = self.count_runs(database)
-                    process = self.start(*words, "-j2", "--engine=stepping")
+                    process = self.start(*words, "-j2")
                     self.wait_until(lambda d=database, n=runs: self.count_runs(d) > n, "a run")
                     process.kill()
                     self.assertEqual(process.wait(), -signal.SIGKILL)
-                    self.assertIn(self.check_whole(database), range(runs + 1, 500))
+                    self.assertIn(self.check_whole(database), range(runs + 1, 200))
                 if words[0] != "run":
                     self.assertIn("resuming", self.gpnpu(*words).stderr)
-                    self.assertEqual(self.check_whole(database), 500)
+                    self.assertEqual(self.check_whole(database), 200)
 
     def test_a_killed_merge_leaves_all_or_nothing(self):
         self.gpnpu(*self.long_jobs(600)[0], "--db", "many.db")

@@ -244,3 +244,10 @@ class ReleasedTest(CommandTest):
         self.assertEqual([self.count_runs(x) for x in ["merged.db", "old.db"]], [runs, runs + 1])
         for query, rows in zip(queries, before, strict=True):
             self.assertLessEqual(rows, set(self.sql("old.db", query)), query)
+
+    def test_the_trials_get_their_stored_scores(self):
+        words = "eval", self.stored / "detector.elf", "--protocol", self.stored / "trials.txt"
+        self.gpnpu(*words, ASVSPOOF / "clips", "--windows=first", "--db=new.db")
+        shutil.copyfile(self.stored / "profile.db", self.folder / "old.db")
+        scores = "SELECT trial, score FROM trials ORDER BY trial"
+        self.assertEqual(self.sql("new.db", scores), self.sql("old.db", scores))

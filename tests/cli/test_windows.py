@@ -38,6 +38,25 @@ class WindowTest(CommandTest):
                 self.assertEqual(window["cycles"], run["cycles"])
                 assert_allclose(window["outputs"]["copy"], noise(length)[start:][:4000], atol=1e-8)
 
+    def test_each_window_is_shown_recorded_and_saved(self):
+        self.assemble(copy_source(4000))
+        write_wav(self.folder / "clips/a.wav", noise(10000))
+        write_wav(self.folder / "clips/b.wav", noise(4000))
+        result = self.gpnpu("run", "program.elf", "clips", "--db=runs.db", "--outputs=out")
+        self.assertEqual(result.stderr, "")
+        names = [f"clips/a.wav at {start} s" for start in ["0.00", "0.25", "0.38"]]
+        shown = [line.partition(":")[0] for line in result.stdout.splitlines()]
+        self.assertEqual(shown, [*names, "clips/b.wav"])
+        self.assertEqual(
+            self.sql("runs.db", "SELECT input, start_seconds FROM runs ORDER BY id"),
+            [("clips/a.wav", 0), ("clips/a.wav", 0.25), ("clips/a.wav", 0.375), ("clips/b.wav", 0)],
+        )
+        saved = sorted(os.listdir(self.folder / "out"))
+        self.assertEqual(saved, ["0000-a", "0000-a-0001", "0000-a-0002", "0001-b"])
+        assert_allclose(np.load(self.folder / "out/0000-a-0002/copy.npy"), noise(10000)[6000:])
+        for run in self.run_json("program.elf", "clips", "--windows=first"):
+            self.assertNotIn("windows", run)
+
     def test_damage_late_in_a_clip_fails_that_clip_alone(self):
         self.assemble(copy_source(4000, kept=1))
         whole = write_wav(self.folder / "whole.wav", noise(40000))
