@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 from samples import copy_source, onnx_model, write_wav
-from support import CommandTest
+from support import SHARED, CommandTest, require_shared
 
 # Class 0 has the greatest score and class 7 the least, so an input of class n has the rank n + 1.
 FALLING = np.arange(8, 0, -1) / 16
@@ -74,6 +74,7 @@ class LabelsTest(CommandTest):
             ("a.npy,0\nd.npy,8\n", "line 2: the class '8' is not one of the program's"),
             ("a.npy,0\nd.npy,\n", "line 2: has no class"),
             ("a.npy,0\nd,1\n./a,1\n", "line 3: ./a is listed twice, and line 1 says otherwise"),
+            ("a.npy,0\nd.npy,n/a\n", "line 2: the class 'n/a' is no whole number"),
             ("a.npy,cat\nd.npy,dog\n", "--classes"),
             ("a.npy\nd.npy\n", "no rows of a file and its class"),
             ("x.npy,0\n", "inputs: holds no input of labels.csv"),
@@ -92,6 +93,7 @@ class LabelsTest(CommandTest):
         for name in "0/a", "0/deeper/a", "5/a":
             self.save(f"tree/{name}.npy", FALLING)
         self.write("tree/README.txt", "notes")
+        self.write("tree/5/cover.jpg", "no input of this program's")
         self.assertAlmostEqual(self.figures(*words)["top1"], 2 / 3)
 
         shutil.rmtree(self.folder / "tree")
@@ -142,3 +144,15 @@ class LabelsTest(CommandTest):
         self.assertEqual([row["input"] for row in figures["flipped"]], ["d.npy"])
         self.assertRegex(self.gpnpu("report", "e.db").stdout, r"\nd.npy +5 +5 +0  float\n")
         self.assertIn("d.npy,5,0,5", self.gpnpu("query", "e.db", "flipped", "--csv").stdout)
+
+
+class Photos(CommandTest):
+    def test_mobilenet_v2_is_within_a_point_and_a_half_of_tflite(self):
+        require_shared()
+        pictures, model = SHARED / "pictures", SHARED / "tflite/mobilenet_v2_int8/model.tflite"
+        self.gpnpu("compile", model, "-o", "p.elf")
+        labels = ["--labels", pictures / "imagenet.csv", "--column", "class_of_1001"]
+        result = self.gpnpu("eval", "p.elf", *labels, pictures / "imagenet", "--json")
+        figures = json.loads(result.stdout)
+        self.assertEqual(figures["scored"], 200)
+        self.assertLessEqual(abs(figures["correct"] - 165), 3)

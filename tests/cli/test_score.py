@@ -101,6 +101,8 @@ class MadeUp(ScoreTest):
         pooled = self.figures(*SCORE, *VERIFIER, "--subset", "all")
         self.assert_figures(pooled, self.expected(np.full(300, True)))
         self.refused(*SCORE, "--subset", "hidden", naming=["'hidden'", "progress"])
+        self.write("keys", (self.folder / "keys").read_text().replace(" eval\n", " evl\n", 1))
+        self.refused(*SCORE, naming=["keys: line", "'evl' is not one of"])
 
     def test_the_verifier_of_2019_has_its_keys_inside_and_no_floor(self):
         self.lines("keys", "S {} - {} {}", self.names, self.attacks, self.keys)

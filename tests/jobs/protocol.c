@@ -21,6 +21,7 @@ static const struct {
     {"E_7 E_1 M C05 2 E_3 AC1 A26 spoof -\nE_8 E_2 F - 0 - - bonafide bonafide -\n",
      "E_1 s A26 C05 -;E_2 b - none -;", true},
     {"filename\tcm-label\nE_1\tspoof\n", "E_1 s - - -;", true},
+    {"cm-label,filename\nbonafide,E_1\n", "E_1 b - - -;", true},
     {"LA_E_1\n\nLA_E_2", "LA_E_1 ? - - -;LA_E_2 ? - - -;", false},
     {"spoof\tBonaFide # a clip called spoof\n", "spoof b - - -;", false},
     {"file;speaker;Label\n;;\n\"голос 1\";\"a b\";SPOOF\n", "голос 1 s - - -;", false},

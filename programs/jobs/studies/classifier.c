@@ -71,12 +71,20 @@ static void judge(const Task *task, const Trial *trial, const double *values,
         result->float_prediction = predict(task, float_values, trial->truth);
 }
 
-/* `names` has classes by their names, which it owns. */
+/* macOS spells the accents of a folder's name otherwise than a text editor does. */
+static char *normal_name(const char *name) {
+    return g_utf8_validate(name, -1, NULL) ? g_utf8_normalize(name, -1, G_NORMALIZE_NFC)
+                                           : g_strdup(name);
+}
+
+/* `names` has classes by their normal names, which it owns. */
 static void add_name(GHashTable *names, const char *name, int class) {
+    char *normal = normal_name(name);
     void *known = NULL;
-    if (g_hash_table_lookup_extended(names, name, NULL, &known) && GPOINTER_TO_INT(known) != class)
+    if (g_hash_table_lookup_extended(names, normal, NULL, &known) &&
+        GPOINTER_TO_INT(known) != class)
         class = AMBIGUOUS;
-    g_hash_table_replace(names, g_strdup(name), GINT_TO_POINTER(class));
+    g_hash_table_insert(names, normal, GINT_TO_POINTER(class));
 }
 
 /* A line such as "n01440764 tench" answers to the whole, to its first word and to the rest. */
@@ -115,11 +123,11 @@ static bool parse_class(const char *label, int *class) {
     return is_whole;
 }
 
-/* The first trial whose label is a name, or NULL. */
-static const Trial *find_named(const TrialList *list) {
+/* The first trial whose label is a number, or the first whose label is not; or NULL. */
+static const Trial *find_label(const TrialList *list, bool is_number) {
     int class = 0;
     for (guint i = 0; i < trial_list_length(list); i++)
-        if (!parse_class(trial_list_get(list, i)->label, &class))
+        if (parse_class(trial_list_get(list, i)->label, &class) == is_number)
             return trial_list_get(list, i);
     return NULL;
 }
@@ -137,24 +145,38 @@ static bool refuse_label(const TrialList *list, const Trial *trial, const char *
                       trial->label, cause);
 }
 
+static bool refuse_names(const TrialList *list, const char **names, guint count,
+                         int64_t class_count, GError **error) {
+    enum { MOST_SHOWN = 20 };
+    g_autoptr(GString) shown = g_string_new(NULL);
+    for (guint i = 0; i < MIN(count, MOST_SHOWN); i++)
+        g_string_append_printf(shown, "%s'%s'", i ? ", " : "", names[i]);
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "%s: names %u classes (%s%s), and the output has %d values; give --classes "
+                      "FILE, with the program's classes in their order, one a line",
+                      list->origin, count, shown->str, count > MOST_SHOWN ? ", ..." : "",
+                      (int)class_count);
+}
+
 /* torchvision and Keras both number the classes of such a data set in the order of their names.
  * That is of use only where all the classes are here. */
 static bool number_in_order(GHashTable *names, const Task *task, const GpnpuObserver *observer,
                             GError **error) {
-    g_autoptr(GHashTable) labels = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = 0; i < trial_list_length(&task->list); i++)
-        g_hash_table_add(labels, (char *)trial_list_get(&task->list, i)->label);
+    const TrialList *list = &task->list;
+    if (!find_label(list, false))
+        return true;
+    if (find_label(list, true))
+        return refuse_label(list, find_label(list, false),
+                            "is no whole number, as others are; names need --classes FILE", error);
+    for (guint i = 0; i < trial_list_length(list); i++)
+        add_name(names, trial_list_get(list, i)->label, 0);
     guint count = 0;
-    g_autofree const char **sorted = (const char **)g_hash_table_get_keys_as_array(labels, &count);
-    if (count != task->value_count || count == 1)
-        return refuse_label(
-            &task->list, find_named(&task->list),
-            "is no number; give --classes FILE, with the program's classes in their "
-            "order, one a line",
-            error);
+    g_autofree const char **sorted = (const char **)g_hash_table_get_keys_as_array(names, &count);
     qsort((void *)sorted, count, sizeof *sorted, compare_names);
+    if (count != task->value_count || count == 1)
+        return refuse_names(list, sorted, count, task->value_count, error);
     for (guint class = 0; class < count; class ++)
-        add_name(names, sorted[class], (int)class);
+        g_hash_table_insert(names, g_strdup(sorted[class]), GUINT_TO_POINTER(class));
     gpnpu_observer_warn(observer,
                         "the classes are numbered in the order of their names, from '%s' to '%s'; "
                         "--classes FILE gives another",
@@ -167,8 +189,9 @@ static bool number_classes(TrialList *list, GHashTable *names, int64_t class_cou
                            GError **error) {
     for (guint i = 0; i < trial_list_length(list); i++) {
         Trial *trial = trial_list_get(list, i);
+        g_autofree char *name = normal_name(trial->label);
         void *class = NULL;
-        if (g_hash_table_lookup_extended(names, trial->label, NULL, &class)) {
+        if (g_hash_table_lookup_extended(names, name, NULL, &class)) {
             trial->truth = GPOINTER_TO_INT(class);
             if (trial->truth == AMBIGUOUS)
                 return refuse_label(list, trial, "could be any of several in --classes", error);
@@ -184,10 +207,16 @@ static bool number_classes(TrialList *list, GHashTable *names, int64_t class_cou
     return true;
 }
 
-static bool read_labels(TrialList *list, const GpnpuEvaluation *evaluation, GError **error) {
+static bool read_subfolders(TrialList *list, const GpnpuJob *job, GError **error) {
+    g_autoptr(Reader) reader = reader_for_job(job, error);
+    return reader && labels_from_subfolders(list, reader, error);
+}
+
+static bool read_labels(TrialList *list, const GpnpuJob *job, const GpnpuEvaluation *evaluation,
+                        GError **error) {
     list->origin = evaluation->labels_path ? evaluation->labels_path : evaluation->clip_folder;
     if (!evaluation->labels_path)
-        return labels_from_subfolders(list, error);
+        return read_subfolders(list, job, error);
     char *text = trial_list_keep(list, gpnpu_text_load(list->origin, ROWS_MOST_BYTES, error));
     return text &&
            labels_from_table(list, text, evaluation->clip_folder, evaluation->column, error);
@@ -198,7 +227,7 @@ bool classifier_prepare(Task *task, const GpnpuJob *job, const GpnpuEvaluation *
     task->output = choose_output(job->program, evaluation->output, error);
     const GpnpuPort *port =
         task->output < 0 ? NULL : gpnpu_program_output(job->program, task->output);
-    if (!port || !check_output(port, error) || !read_labels(&task->list, evaluation, error))
+    if (!port || !check_output(port, error) || !read_labels(&task->list, job, evaluation, error))
         return false;
     if (evaluation->windows == GPNPU_WINDOWS_MIN)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "only a detector has a least window");
@@ -211,10 +240,9 @@ bool classifier_prepare(Task *task, const GpnpuJob *job, const GpnpuEvaluation *
 
     int64_t class_count = task->gives_index ? 0 : MAX(task->value_count, 2);
     g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    bool has_names =
-        evaluation->classes_path
-            ? read_class_names(names, evaluation->classes_path, class_count, error)
-            : !find_named(&task->list) || number_in_order(names, task, job->observer, error);
+    bool has_names = evaluation->classes_path
+                         ? read_class_names(names, evaluation->classes_path, class_count, error)
+                         : number_in_order(names, task, job->observer, error);
     return has_names && number_classes(&task->list, names, class_count, error) &&
            trial_list_finish(&task->list, evaluation->clip_folder, job->observer, error);
 }

@@ -3,7 +3,7 @@
  * cells name files, and the rows start with the first that is about an input. */
 #include "programs/jobs/studies/labels.h"
 
-#include "programs/jobs/listing.h"
+#include "programs/jobs/cursor.h"
 #include "programs/jobs/studies/rows.h"
 
 #include <string.h>
@@ -167,8 +167,8 @@ static int compare_names(const void *first, const void *second) {
     return listing_compare(*(char *const *)first, *(char *const *)second);
 }
 
-/* Those that are not hidden, in name order. */
-static GPtrArray *list_entries(const char *path, GError **error) {
+/* Those that are neither hidden nor inputs themselves, in name order. */
+static GPtrArray *list_subfolders(const char *path, GError **error) {
     g_autoptr(GError) cause = NULL;
     g_autoptr(GDir) folder = g_dir_open(path, 0, &cause);
     if (!folder) {
@@ -176,39 +176,59 @@ static GPtrArray *list_entries(const char *path, GError **error) {
         return NULL;
     }
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
-    for (const char *name = NULL; (name = g_dir_read_name(folder));)
-        if (name[0] != '.' && !g_str_equal(name, "__MACOSX"))
+    for (const char *name = NULL; (name = g_dir_read_name(folder));) {
+        g_autofree char *entry = g_build_filename(path, name, NULL);
+        if (name[0] != '.' && g_file_test(entry, G_FILE_TEST_IS_DIR) && !listing_is_data_set(entry))
             g_ptr_array_add(names, g_strdup(name));
+    }
     g_ptr_array_sort(names, compare_names);
     return names;
 }
 
-/* `below` is the way from the list's origin. `label` is NULL for the origin itself. */
-static bool add_folder(TrialList *list, const char *below, const char *label, int depth,
+typedef struct {
+    TrialList *list;
+    const Reader *reader;
+} Tree;
+
+/* Those that `run` would take from the folder. One without any stands for itself there. */
+static bool add_inputs(Tree tree, const char *folder, const char *below, const char *label,
                        GError **error) {
-    g_autofree char *folder = g_build_filename(list->origin, below, NULL);
-    if (depth > MOST_FOLDER_DEPTH)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: is more than %d folders deep", folder,
-                          MOST_FOLDER_DEPTH);
-    g_autoptr(GPtrArray) entries = list_entries(folder, error);
-    for (guint i = 0; entries && i < entries->len; i++) {
-        g_autofree char *path = g_build_filename(folder, entries->pdata[i], NULL);
-        const char *name = trial_list_keep(list, g_build_filename(below, entries->pdata[i], NULL));
-        bool is_folder = g_file_test(path, G_FILE_TEST_IS_DIR) && !listing_is_data_set(path);
-        if (is_folder && !add_folder(list, name, label ? label : name, depth + 1, error))
-            return false;
-        if (is_folder || !listing_looks_like_input(path))
+    g_autoptr(GPtrArray) inputs = gpnpu_inputs_list((const char *const[]){folder, NULL});
+    for (guint i = 0; i < inputs->len; i++) {
+        const GpnpuInput *input = inputs->pdata[i];
+        if (g_str_equal(input->name, folder) || cursor_passes_over(tree.reader, input))
             continue;
         if (!label)
             return gpnpu_fail(error, GPNPU_ERROR_INPUT,
                               "%s: lies in no subfolder, so it has no class; move it into one, or "
                               "give --labels FILE",
-                              path);
-        trial_list_add(list, &(Trial){.name = name, .label = label});
+                              input->name);
+        g_autofree char *file = g_path_get_basename(input->name);
+        Trial trial = {.name = trial_list_keep(tree.list, g_build_filename(below, file, NULL)),
+                       .label = label};
+        trial_list_add(tree.list, &trial);
     }
-    return entries != NULL;
+    return true;
 }
 
-bool labels_from_subfolders(TrialList *list, GError **error) {
-    return add_folder(list, "", NULL, 0, error);
+/* `below` is the way from the list's origin. `label` is NULL for the origin itself. */
+static bool add_folder(Tree tree, const char *below, const char *label, int depth, GError **error) {
+    g_autofree char *folder = g_build_filename(tree.list->origin, below, NULL);
+    if (depth > MOST_FOLDER_DEPTH)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: is more than %d folders deep", folder,
+                          MOST_FOLDER_DEPTH);
+    g_autoptr(GPtrArray) subfolders = list_subfolders(folder, error);
+    if (!subfolders || !add_inputs(tree, folder, below, label, error))
+        return false;
+    for (guint i = 0; i < subfolders->len; i++) {
+        const char *way =
+            trial_list_keep(tree.list, g_build_filename(below, subfolders->pdata[i], NULL));
+        if (!add_folder(tree, way, label ? label : way, depth + 1, error))
+            return false;
+    }
+    return true;
+}
+
+bool labels_from_subfolders(TrialList *list, const Reader *reader, GError **error) {
+    return add_folder((Tree){list, reader}, "", NULL, 0, error);
 }

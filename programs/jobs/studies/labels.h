@@ -2,6 +2,7 @@
 #ifndef GPNPU_JOBS_LABELS_H
 #define GPNPU_JOBS_LABELS_H
 
+#include "programs/jobs/reader.h"
 #include "programs/jobs/studies/trials.h"
 
 /* From the text of a CSV file about the inputs in `folder`. The text must outlive the list.
@@ -9,7 +10,7 @@
 bool labels_from_table(TrialList *list, char *text, const char *folder, const char *column,
                        GError **error);
 
-/* Every input below a subfolder of the list's origin, which the subfolder's name labels. */
-bool labels_from_subfolders(TrialList *list, GError **error);
+/* Every input for `reader` below a subfolder of the list's origin, whose name labels it. */
+bool labels_from_subfolders(TrialList *list, const Reader *reader, GError **error);
 
 #endif

@@ -46,6 +46,9 @@ static bool take_cell(Rows *rows) {
         rows->rest += strcspn(rows->rest, "\n");
     char *cell = rows->rest;
     char *copy = *cell == '"' ? unquote(rows, cell) : cell;
+    if (rows->rest == cell) /* most cells are plain all through, and need no more than this */
+        while (g_ascii_isgraph(*rows->rest) && *rows->rest != ',' && *rows->rest != ';')
+            copy = ++rows->rest;
     char *end = copy;
     while (!ends_line(rows->rest) && !is_separator(rows, rows->rest)) {
         bool is_blank = is_space(rows->rest);

@@ -18,6 +18,7 @@ enum { CODEC_OF_2021 = 2, CODEC_OF_ASVSPOOF_5 = 3 };
 
 static const char bonafide_keys[] = "bonafide|bona-fide";
 static const char all_keys[] = "spoof|bonafide|bona-fide";
+static const char key_headings[] = "key|label|cm-label";
 static const char trial_headings[] = "filename|file|trial|utterance";
 
 int protocol_find_key(const Rows *rows, const char *keys) {
@@ -65,45 +66,60 @@ void protocol_take_conditions(const Rows *rows, int key_column, Trial *trial) {
     trial->attack = g_str_equal(attack, "-") ? NULL : attack;
 }
 
-/* `trial_column` is -1 unless a heading has named it. */
-static bool parse_trial(const Rows *rows, int key_column, int trial_column, Trial *trial) {
-    if (!key_column) {
-        trial->name = rows->cells[rows->count > 1];
-        return rows->count == 1 ||
-               (rows->count == KEY_OF_2019 + 1 && g_str_equal(rows->cells[KEY_OF_2019], "-"));
+/* What a row of headings says of the rows below it. */
+typedef struct {
+    int trial_column; /* or -1 */
+    bool has_key_first;
+} Headings;
+
+static void take_key(const char *key, Trial *trial) {
+    trial->truth = rows_says(key, bonafide_keys) ? GPNPU_KEY_BONAFIDE : GPNPU_KEY_SPOOF;
+}
+
+static bool parse_trial(const Rows *rows, int key_column, Headings headings, Trial *trial) {
+    bool is_headed = headings.trial_column >= 0 && headings.trial_column < rows->count;
+    if (key_column) {
+        bool is_before_key = is_headed && headings.trial_column < key_column;
+        trial->name = rows->cells[is_before_key ? headings.trial_column : key_column > 1];
+        take_key(rows->cells[key_column], trial);
+        protocol_take_conditions(rows, key_column, trial);
+        return true;
     }
-    trial->name =
-        rows->cells[trial_column >= 0 && trial_column < key_column ? trial_column : key_column > 1];
-    trial->truth =
-        rows_says(rows->cells[key_column], bonafide_keys) ? GPNPU_KEY_BONAFIDE : GPNPU_KEY_SPOOF;
-    protocol_take_conditions(rows, key_column, trial);
-    return true;
+    if (is_headed && headings.has_key_first && rows_says(rows->cells[0], all_keys)) {
+        trial->name = rows->cells[headings.trial_column];
+        take_key(rows->cells[0], trial);
+        return true;
+    }
+    trial->name = rows->cells[rows->count > 1];
+    return rows->count == 1 ||
+           (rows->count == KEY_OF_2019 + 1 && g_str_equal(rows->cells[KEY_OF_2019], "-"));
+}
+
+/* The first column that is one of `choices`, or -1. */
+static int find_heading(const Rows *rows, const char *choices) {
+    for (int column = 0; column < rows->count; column++)
+        if (rows_says(rows->cells[column], choices))
+            return column;
+    return -1;
 }
 
 static bool is_heading(const Rows *rows) {
-    return protocol_find_key(rows, "key|label|cm-label") > 0 ||
-           (rows->count == 1 && rows_says(rows->cells[0], trial_headings));
-}
-
-static int find_trial_heading(const Rows *rows) {
-    int column = rows->count - 1;
-    while (column >= 0 && !rows_says(rows->cells[column], trial_headings))
-        column--;
-    return column;
+    return find_heading(rows, rows->count > 1 ? key_headings : trial_headings) >= 0;
 }
 
 bool protocol_parse(TrialList *list, char *text, const char **score_heading, GError **error) {
-    Rows rows = {.rest = text, .separator = ROWS_WORDS};
-    int trial_column = -1;
+    Rows rows = {.separator = ROWS_WORDS};
+    Headings headings = {.trial_column = -1};
     bool is_asvspoof_5 = false;
-    while (rows_next(&rows)) {
+    for (rows.rest = text; rows_next(&rows);) {
         int key_column = protocol_find_key(&rows, all_keys);
         is_asvspoof_5 |= key_column == KEY_OF_ASVSPOOF_5;
         Trial trial = {.line = rows.line};
         if (!key_column && is_heading(&rows)) {
-            trial_column = find_trial_heading(&rows);
-            is_asvspoof_5 |= protocol_find_key(&rows, "cm-label") > 0;
-        } else if (parse_trial(&rows, key_column, trial_column, &trial)) {
+            headings = (Headings){find_heading(&rows, trial_headings),
+                                  find_heading(&rows, key_headings) == 0};
+            is_asvspoof_5 |= find_heading(&rows, "cm-label") >= 0;
+        } else if (parse_trial(&rows, key_column, headings, &trial)) {
             trial_list_add(list, &trial);
         } else {
             return rows_refuse(list->origin, rows.line, error,

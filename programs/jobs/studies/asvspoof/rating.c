@@ -54,26 +54,50 @@ bool rating_read_score(const Rows *rows, int skipped_column, double *score, GErr
                                                      "the score %s is not a finite number", found));
 }
 
+static bool is_published(const char *subset) {
+    return rows_says(subset, "eval|progress|hidden|hidden_track|hidden1_PA|hidden2_PA");
+}
+
+/* The first trial of each subset. */
+static GPtrArray *find_subsets(const TrialList *list) {
+    GPtrArray *firsts = g_ptr_array_new();
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < trial_list_length(list); i++) {
+        Trial *trial = trial_list_get(list, i);
+        if (trial->subset && firsts->len < MOST_CONDITIONS &&
+            g_hash_table_add(seen, (char *)trial->subset))
+            g_ptr_array_add(firsts, trial);
+    }
+    return firsts;
+}
+
+/* By default it is "eval", or the only one. Keys with no subset of the organisers' are pooled. */
 static bool choose_subset(const TrialList *list, const char *wanted, const char **subset,
                           GError **error) {
-    if (wanted && rows_says(wanted, "all"))
-        return true;
-    g_autoptr(GPtrArray) present = g_ptr_array_new_null_terminated(1, NULL, TRUE);
-    for (guint i = 0; i < trial_list_length(list) && !*subset; i++) {
-        const char *own = trial_list_get(list, i)->subset;
-        if (own && g_ascii_strcasecmp(own, wanted ? wanted : "eval") == 0)
-            *subset = own;
-        if (own && present->len < MOST_CONDITIONS &&
-            !g_ptr_array_find_with_equal_func(present, own, g_str_equal, NULL))
-            g_ptr_array_add(present, (char *)own);
+    g_autoptr(GPtrArray) firsts = find_subsets(list);
+    g_autoptr(GString) names = g_string_new(NULL);
+    const Trial *stray = NULL;
+    bool has_published = false;
+    for (guint i = 0; i < firsts->len; i++) {
+        const Trial *first = firsts->pdata[i];
+        if (wanted ? g_ascii_strcasecmp(first->subset, wanted) == 0
+                   : g_str_equal(first->subset, "eval") || firsts->len == 1)
+            *subset = first->subset;
+        has_published |= is_published(first->subset);
+        stray = stray || is_published(first->subset) ? stray : first;
+        g_string_append_printf(names, "%s, ", first->subset);
     }
-    if (!*subset && !wanted && present->len == 1)
-        *subset = present->pdata[0];
-    if (*subset || (!wanted && !present->len))
+    if (wanted ? rows_says(wanted, "all") : !has_published) {
+        *subset = NULL;
         return true;
-    g_autofree char *names = g_strjoinv(", ", (char **)present->pdata);
-    return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: has no subset '%s'; --subset takes %s%sall",
-                      list->origin, wanted ? wanted : "eval", names, *names ? " or " : "");
+    }
+    if (has_published && stray)
+        return rows_refuse(list->origin, stray->line, error,
+                           "'%s' is not one of the challenge's subsets, as the others are",
+                           stray->subset);
+    return *subset ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: has no subset '%s'; --subset takes %sall",
+                      list->origin, wanted ? wanted : "eval", names->str);
 }
 
 static Verification parse_verification(const Rows *rows, int key_column) {
@@ -159,66 +183,91 @@ static bool keep_rated(Verifier *verifier, const char *scores_path, GError **err
     return true;
 }
 
-/* `speakers` has the nontargets as its spoofs. Adds nothing where a kind of trial is missing. */
-static void add_cost(const Verifier *verifier, GpnpuScores *speakers, const char *attack,
-                     const char *codec, GArray *costs) {
-    double threshold = gpnpu_scores_equal_error_threshold(speakers, codec);
-    double trials[KIND_COUNT] = {0}, accepted[KIND_COUNT] = {0};
-    for (guint i = 0; i < verifier->verifications->len; i++) {
-        const Verification *one = &g_array_index(verifier->verifications, Verification, i);
-        Kind kind = (Kind)one->trial.truth;
-        if ((codec && g_strcmp0(codec, one->trial.codec) != 0) ||
-            (attack && kind == SPOOF && g_strcmp0(attack, one->trial.attack) != 0))
-            continue;
-        trials[kind]++;
-        accepted[kind] += one->score >= threshold;
-    }
-    if (!trials[TARGET] || !trials[NONTARGET] || !trials[SPOOF])
-        return;
-    double floor = target_prior * (1 - accepted[TARGET] / trials[TARGET]) +
-                   nontarget_prior * false_alarm_cost * accepted[NONTARGET] / trials[NONTARGET];
-    GpnpuDetectionCost cost = {.attack = attack,
-                               .codec = codec,
-                               .floor = verifier->has_floor ? floor : 0,
-                               .miss = target_prior - floor,
-                               .false_alarm = spoof_prior * false_alarm_cost * accepted[SPOOF] /
-                                              trials[SPOOF]};
-    g_array_append_val(costs, cost);
+/* What the verifier accepts among all trials, among one codec's, or of one attack's spoofs. */
+typedef struct {
+    double threshold;
+    double trials[KIND_COUNT], accepted[KIND_COUNT];
+} Acceptance;
+
+static void count_verification(Acceptance *acceptance, const Verification *one) {
+    acceptance->trials[one->trial.truth]++;
+    acceptance->accepted[one->trial.truth] += one->score >= acceptance->threshold;
 }
 
-static bool is_new_condition(GHashTable *seen, const char *name) {
-    return name && g_hash_table_size(seen) < MOST_CONDITIONS &&
-           g_hash_table_add(seen, (char *)name);
+/* NULL where there is no name, or no room for it. A new one has no threshold yet. */
+static Acceptance *find_acceptance(GHashTable *by_name, const char *name) {
+    Acceptance *acceptance = name ? g_hash_table_lookup(by_name, name) : NULL;
+    if (!acceptance && name && g_hash_table_size(by_name) < MOST_CONDITIONS)
+        g_hash_table_insert(by_name, (char *)name, acceptance = g_new0(Acceptance, 1));
+    return acceptance;
+}
+
+/* A codec has a threshold of its own, as the organisers have it. */
+static Acceptance count_acceptances(const GArray *verifications, GHashTable *attacks,
+                                    GHashTable *codecs) {
+    g_autoptr(GpnpuScores) speakers = gpnpu_scores_new(); /* whose spoofs are the nontargets */
+    for (guint i = 0; i < verifications->len; i++) {
+        const Verification *one = &g_array_index(verifications, Verification, i);
+        if (one->trial.truth != SPOOF)
+            gpnpu_scores_add(speakers, one->score, one->trial.truth == NONTARGET, NULL,
+                             one->trial.codec);
+    }
+    Acceptance all = {.threshold = gpnpu_scores_equal_error_threshold(speakers, NULL)};
+    for (guint i = 0; i < verifications->len; i++) {
+        const Verification *one = &g_array_index(verifications, Verification, i);
+        count_verification(&all, one);
+        Acceptance *attack = find_acceptance(attacks, one->trial.attack);
+        if (attack) {
+            attack->threshold = all.threshold;
+            count_verification(attack, one);
+        }
+        Acceptance *codec = find_acceptance(codecs, one->trial.codec);
+        if (codec && codec->trials[TARGET] + codec->trials[NONTARGET] + codec->trials[SPOOF] == 0)
+            codec->threshold = gpnpu_scores_equal_error_threshold(speakers, one->trial.codec);
+        if (codec)
+            count_verification(codec, one);
+    }
+    return all;
+}
+
+static double accepted_share(const Acceptance *acceptance, Kind kind) {
+    return acceptance->accepted[kind] / acceptance->trials[kind];
+}
+
+/* `cost` has its attack and codec. Adds nothing where a kind of trial is missing. */
+static void add_cost(GArray *costs, GpnpuDetectionCost cost, const Acceptance *speakers,
+                     const Acceptance *spoofs, bool has_floor) {
+    if (!speakers->trials[TARGET] || !speakers->trials[NONTARGET] || !spoofs->trials[SPOOF])
+        return;
+    double floor = target_prior * (1 - accepted_share(speakers, TARGET)) +
+                   nontarget_prior * false_alarm_cost * accepted_share(speakers, NONTARGET);
+    cost.floor = has_floor ? floor : 0;
+    cost.miss = target_prior - floor;
+    cost.false_alarm = spoof_prior * false_alarm_cost * accepted_share(spoofs, SPOOF);
+    g_array_append_val(costs, cost);
 }
 
 static bool add_costs(const Verifier *verifier, const char *scores_path, GArray *costs,
                       GError **error) {
-    const Verification *all = (const Verification *)(void *)verifier->verifications->data;
-    guint count = verifier->verifications->len;
-    g_autoptr(GpnpuScores) speakers = gpnpu_scores_new();
-    for (guint i = 0; i < count; i++)
-        if (all[i].trial.truth != SPOOF)
-            gpnpu_scores_add(speakers, all[i].score, all[i].trial.truth == NONTARGET, NULL,
-                             all[i].trial.codec);
-    add_cost(verifier, speakers, NULL, NULL, costs);
+    g_autoptr(GHashTable) attacks = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    g_autoptr(GHashTable) codecs = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    Acceptance all = count_acceptances(verifier->verifications, attacks, codecs);
+    add_cost(costs, (GpnpuDetectionCost){0}, &all, &all, verifier->has_floor);
     if (!costs->len)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT,
                           "%s: a t-DCF needs the verifier's target, nontarget and spoof trials",
                           scores_path);
-    if (g_array_index(costs, GpnpuDetectionCost, 0).miss < 0)
+    if (g_array_index(costs, GpnpuDetectionCost, 0).miss <= 0)
         return gpnpu_fail(
             error, GPNPU_ERROR_INPUT,
             "%s: the verifier is worse than none; a higher score must mean the target",
             scores_path);
-
-    g_autoptr(GHashTable) attacks = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) codecs = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = 0; i < count; i++) {
-        if (is_new_condition(attacks, all[i].trial.attack))
-            add_cost(verifier, speakers, all[i].trial.attack, NULL, costs);
-        if (is_new_condition(codecs, all[i].trial.codec))
-            add_cost(verifier, speakers, NULL, all[i].trial.codec, costs);
-    }
+    GHashTableIter at;
+    void *name = NULL, *own = NULL;
+    for (g_hash_table_iter_init(&at, attacks); g_hash_table_iter_next(&at, &name, &own);)
+        add_cost(costs, (GpnpuDetectionCost){.attack = name}, &all, own, verifier->has_floor);
+    for (g_hash_table_iter_init(&at, codecs); g_hash_table_iter_next(&at, &name, &own);)
+        add_cost(costs, (GpnpuDetectionCost){.codec = name}, own, own, verifier->has_floor);
     return true;
 }
 
