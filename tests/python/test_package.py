@@ -249,6 +249,17 @@ class ProgramTest(PackageTest):
             with self.assertRaisesRegex(gpnpu.Error, next(iter(wrong))):
                 gpnpu.pipeline(lambda x: -x).compile("qc-n", pictures, **wrong)
 
+    def test_an_evaluation_gives_the_command_s_figures(self):
+        inputs = [np.roll([[1, 0.5, 0]], shift) for shift in range(3)]
+        program = gpnpu.pipeline(lambda x: 2 * x).compile("qc-n", [*inputs, -inputs[0]])
+        for index, values in enumerate(inputs):
+            np.save(self.folder / f"{index}.npy", values * 0.9)
+        labels = self.write("labels.csv", "file,a,b\n0.npy,0,0\n1.npy,1,0\n2.npy,0,0\n")
+        figures = program.evaluate(self.folder, labels=labels, column="a", db=None)
+        self.assertEqual((figures["correct"], figures["top5"]), (2, 1))
+        with self.assertRaisesRegex(gpnpu.Error, "several columns"):
+            program.evaluate(self.folder, labels=labels)
+
     def test_a_program_without_calibration_gives_cycles_alone(self):
         self.gpnpu("compile", "model.onnx", "-o", "p.elf")
         program = gpnpu.load(self.folder / "p.elf")
@@ -262,6 +273,18 @@ class ProgramTest(PackageTest):
 
 
 class AccuracyTest(PackageTest):
+    def test_a_tflite_model_gives_what_the_command_does(self):
+        support.require_shared()
+        path = support.SHARED / "tflite/resnet8_int8/model.tflite"
+        picture = self.write("a.png", samples.png(np.indices((32, 32, 3)).sum(0) * 3))
+        self.gpnpu("compile", path, "-o", "p.elf")
+        (expected,) = self.run_json("p.elf", picture)
+        pixels = gpnpu.read_pictures(picture, (1, 32, 32, 3), mean=128)
+        program = gpnpu.pipeline(gpnpu.Model(path)).compile("qc-n", pixels)
+        for result in [program.run(pixels[0]), program.run_files(picture)]:
+            assert_array_equal(result["output"].ravel(), *expected["outputs"].values())
+
+
 class InstallationTest(support.CommandTest):
     def follow_the_manual(self, python, **variables):
         page = (support.ROOT / "docs/python.md").read_text()

@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Iterable, Sequence
 from ctypes import byref, c_double, c_void_p
 from dataclasses import dataclass, field
@@ -161,6 +162,33 @@ class Program:
             for name, values in run["outputs"].items():
                 result.outputs[name][row] = np.reshape(values, self.outputs[name])
         return result
+
+    def evaluate(self, folder: PathLike, **options: PathLike | float | None) -> dict[str, Any]:
+        """Returns what `gpnpu eval --json` prints for `folder`, such as "top1" or "eer".
+
+        The keywords are that command's options: `labels`, `column`, `protocol`, `model`, `db`,
+        `asv_scores` and so on. An input that fails raises an Error.
+        """
+        words = [
+            f"--{name.replace('_', '-')}={value}"
+            for name, value in options.items()
+            if value is not None
+        ]
+        with tempfile.TemporaryDirectory(prefix="gpnpu-program-") as scratch:
+            self.save(program := f"{scratch}/program.elf")
+            ran = _native.run_tool(
+                _native.FOLDER / "gpnpu", "eval", "--json", *words, "--", program, folder
+            )
+        media.pass_on(ran.stderr.splitlines())
+        figures: dict[str, Any] = json.loads(ran.stdout)
+        if figures["saturated"]:
+            first = figures["saturations"][0]
+            warnings.warn(
+                f"inputs that saturated are counted: {figures['saturated']}, "
+                f"such as {first['name']} in '{first['tensor']}'",
+                stacklevel=2,
+            )
+        return figures
 
     def _validate(
         self, model: Pointer, runs: Sequence[Sequence[Array]], min_snr: float | None
