@@ -127,10 +127,12 @@ library_sources = \
     isa/parser.h isa/program.c isa/program.h isa/program_check.c isa/settings.c isa/settings.h \
     isa/table.c isa/table.h isa/technology.c isa/technology.h isa/technology_file.c isa/text.c \
     isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
-    sim/array.c sim/code.c sim/code.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h sim/engine.h \
-    sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c \
-    sim/link.h sim/memory.c sim/memory.h sim/ports.c sim/ports.h sim/profile.c sim/profile.h \
-    sim/scalar.c sim/sharing.c sim/sharing.h sim/simulator.c sim/state.h sim/stepping.c \
+    sim/array.c sim/banks.h sim/code.c sim/code.h sim/commit.c sim/commit.h sim/conflicts.c \
+    sim/conflicts.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h sim/engine.h sim/fast.c \
+    sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c sim/link.h \
+    sim/lrm_results.h sim/memory.c sim/memory.h sim/mover.c sim/mover.h sim/ports.c sim/ports.h \
+    sim/profile.c sim/profile.h sim/routes.c sim/routes.h sim/scalar.c sim/sharing.c sim/sharing.h \
+    sim/simulator.c sim/state.h sim/stepping.c \
     sim/gdb/commands.c sim/gdb/debugger.c sim/gdb/debugger.h sim/gdb/monitor.c sim/gdb/packets.c \
     sim/gdb/server.c \
     sim/lanes/avx2.c sim/lanes/avx512_vnni.c sim/lanes/choose.c sim/lanes/lanes.h \
@@ -330,7 +332,8 @@ tests_quantise_check_SOURCES = tests/quantise/bench.c tests/quantise/bench.h \
 tests_sim_check_SOURCES = tests/sim/array.c tests/sim/backends.c tests/sim/cores.c \
     tests/sim/debugger.c tests/sim/emulated_vnni.c tests/sim/faults.c tests/sim/footprint.c \
     tests/sim/harness.c tests/sim/harness.h tests/sim/host_memory.c tests/sim/main.c \
-    tests/sim/models.c tests/sim/qemu.c tests/sim/random.c tests/sim/runs.c tests/sim/timing.c
+    tests/sim/models.c tests/sim/qemu.c tests/sim/random.c tests/sim/runs.c tests/sim/stretches.c \
+    tests/sim/timing.c
 
 tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/traces/safety.c \
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c

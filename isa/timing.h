@@ -9,7 +9,8 @@
 
 /* An instruction that issues in cycle t lets the next issue in t + hold_cycles, and one that reads
  * its result in t + latency_cycles. Two exceptions: a MAC may accumulate onto a MAC's result at
- * once, and a post-incremented address is ready at once. */
+ * once, and a post-incremented address is ready at once. The latency holds for a result in LRM too.
+ * A per-PE index and a loop's count are needed a cycle before the issue. */
 typedef struct {
     int hold_cycles;
     int bus_wait_cycles; /* the part of hold_cycles that goes to data_ocm: the bus is too narrow */
@@ -33,8 +34,9 @@ typedef struct {
     int32_t source_strides[ISA_DMA_OUTER_DIMENSIONS], target_strides[ISA_DMA_OUTER_DIMENSIONS];
 } IsaTransfer;
 
-/* How long a transfer keeps its engine busy, start included. The caller has checked its range and
- * bounded its number of runs. `sharers` cores divide the external bandwidth evenly. */
+/* How long a transfer keeps its engine busy with ideal banks, start included. The caller has
+ * checked its range and bounded its number of runs. `sharers` cores divide the external bandwidth
+ * evenly. */
 int64_t isa_transfer_cycles(const GpnpuMachine *machine, IsaEngine engine,
                             const IsaTransfer *transfer, int sharers);
 

@@ -33,6 +33,9 @@ static void note_operand(Operation *operation, const IsaOperand *operand, int pe
     } else if (operand->kind == ISA_LRM) {
         uint64_t index = operand->per_pe ? v_slots(operand->index, 1) : 0;
         operation->reads |= use(operation, x_slot(operand->number) | index, pe_count);
+        operation->early_reads = index;
+        operation->lrm.is_read = operand != &instruction->d;
+        operation->lrm.is_per_pe = operand->per_pe;
         operation->lrm.base = operand->number;
         operation->lrm.offset = operand->post_increment ? 0 : operand->value;
         operation->lrm.step = operand->post_increment && operand->number ? operand->value : 0;
@@ -55,6 +58,8 @@ static void note_registers(Operation *operation, int pe_count) {
         operation->reads |= predicate | operation->writes;
     if (opcode == ISA_VMAC)
         operation->accumulates = use(operation, operation->writes, pe_count);
+    if (opcode == ISA_LOOP)
+        operation->early_reads = operation->reads;
     if (opcode == ISA_ECALL)
         operation->reads |= x_slot(ISA_A0) | x_slot(ISA_A1) | x_slot(ISA_A2) | x_slot(ISA_A7);
 }
@@ -130,8 +135,10 @@ static Operation *decode(Core *core, const uint8_t *bytes, size_t available) {
     if (opcode >= ISA_LB && opcode <= ISA_SW)
         *(opcode >= ISA_SB ? &operation->ocm_write_bytes : &operation->ocm_read_bytes) =
             gpnpu_type_bytes(scalar_accessed_type(opcode));
-    if (operation->timing.latency_cycles > operation->timing.hold_cycles)
+    if (operation->timing.latency_cycles > operation->timing.hold_cycles) {
         operation->late_writes = operation->writes;
+        operation->lrm.is_written_late = instruction.d.kind == ISA_LRM;
+    }
     return operation;
 }
 

@@ -18,6 +18,7 @@ Execute array_executor(const IsaInstruction *instruction);
 
 /* Of a scalar load or store. */
 GpnpuType scalar_accessed_type(IsaOpcode opcode);
+uint32_t scalar_address(const Core *core, const Operation *operation);
 /* Whether this is the ecall that ends the core's run. */
 bool scalar_exits(const Core *core, const Operation *operation);
 

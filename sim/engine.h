@@ -11,11 +11,12 @@ bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int
 GpnpuRun *simulator_end(Simulator *simulator, GError **error);
 /* When it is time, tells the observer how far the core is. Cancelling sets simulator->error. */
 void simulator_poll(Core *core);
-bool simulator_has_finished(const Simulator *simulator);
+/* After an error, the last exit, or the end of the present stretch. */
+bool simulator_should_stop(const Simulator *simulator);
 int simulator_exit_status(const Simulator *simulator);
 
-/* These run until every core has exited or simulator->error is set. The fast engine also returns
- * when the watcher pauses it, and can then be called again. */
+/* These run until simulator_should_stop, and can then be called again. The fast engine also
+ * returns when the watcher pauses it. */
 void fast_run(Simulator *simulator);
 void stepping_run(Simulator *simulator);
 

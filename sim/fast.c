@@ -6,9 +6,11 @@
  * set, until every other core does too and the links can be worked forward. After that it starts
  * the same instruction's turn again, so each part of a turn is harmless to repeat. */
 #include "sim/code.h"
+#include "sim/conflicts.h"
 #include "sim/dma.h"
 #include "sim/engine.h"
 #include "sim/link.h"
+#include "sim/lrm_results.h"
 #include "sim/profile.h"
 #include "sim/sharing.h"
 
@@ -50,8 +52,31 @@ static bool await_fetch(Core *core, const Operation *operation) {
     return true;
 }
 
-static inline void await_operands(Core *core, const Operation *operation) {
+/* When the one register that an instruction needs early was ready, or any time before last cycle.
+ */
+static int64_t early_ready_cycle(const Clock *clock, const Operation *operation) {
+    int slot = __builtin_ctzll(operation->early_reads);
+    const Operation *previous = clock->previous;
+    if (clock->pending >> slot & 1)
+        return clock->ready_cycles[slot];
+    if (previous && previous->writes >> slot & 1)
+        return clock->previous_issue_cycle + previous->timing.latency_cycles;
+    return previous && previous->lrm.step && previous->lrm.base == slot
+               ? clock->previous_issue_cycle + 1
+               : -1;
+}
+
+static int64_t unusual_ready_cycle(const Core *core, const Operation *operation) {
+    int64_t cycle = operation->early_reads ? early_ready_cycle(&core->clock, operation) + 1 : 0;
+    return MAX(cycle, operation->lrm.is_read ? lrm_results_ready_cycle(core, operation) : 0);
+}
+
+static inline __attribute__((always_inline)) void await_operands(Core *core,
+                                                                 const Operation *operation) {
     Clock *clock = &core->clock;
+    bool is_unusual = operation->early_reads ||
+                      (core->now < core->lrm_results.all_ready_cycle && operation->lrm.is_read);
+    int64_t unusual_cycle = is_unusual ? unusual_ready_cycle(core, operation) : 0;
     uint64_t needed =
         (operation->reads | (operation->accumulates & ~clock->from_mac)) & clock->pending;
     if (needed) {
@@ -65,6 +90,8 @@ static inline void await_operands(Core *core, const Operation *operation) {
         stall_until(core, ready_cycle, GPNPU_STALL_RESULT);
         clock->pending &= ~needed;
     }
+    if (is_unusual)
+        stall_until(core, unusual_cycle, GPNPU_STALL_RESULT);
     if (operation->timing.bus_bytes)
         stall_until(core, clock->bus_ready_cycle, GPNPU_STALL_BUS);
 }
@@ -74,12 +101,16 @@ static bool await_transfers(Core *core, const Operation *operation, IsaEngine en
     for (int place = 0; place < count; place++) {
         Transfer *transfer = dma_transfer(core, engine, place);
         int64_t before = core->now;
+        if (!dma_is_external(engine))
+            conflicts_await(core, transfer);
         if (!await_job(core, &transfer->job, profile_dma_stall(engine)))
             return false;
         transfer->wait_cycles += core->now - before;
     }
-    if (count)
+    if (count) {
+        conflicts_keep_up(core);
         dma_retire(core, engine, count);
+    }
     return true;
 }
 
@@ -92,31 +123,34 @@ static bool await_all(Core *core, const Operation *operation) {
     if (!await_fetch(core, operation))
         return false;
     await_operands(core, operation);
+    if (operation->is_ordinary)
+        return true;
+    conflicts_keep_up(core);
     for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++)
         if (!await_transfers(core, operation, engine))
             return false;
     return operation->instruction.opcode != ISA_BARRIER || await_barrier(core);
 }
 
-/* The bytes move at once. An array transfer's time is known at once too. */
+/* The bytes move at once. */
 static void start_transfer(Core *core, IsaEngine engine) {
     DmaEngine *dma = &core->engines[engine];
     Transfer *transfer = dma_transfer(core, engine, dma->count - 1);
     dma_deliver(core, transfer);
-    if (dma_is_external(engine)) {
+    if (dma_is_external(engine))
         link_start_transfer(core, engine);
-        return;
-    }
-    transfer->job.start_cycle = MAX(transfer->issue_cycle + 1, dma->free_cycle);
-    transfer->job.end_cycle = transfer->job.start_cycle + transfer->unshared_cycles;
-    dma->free_cycle = transfer->job.end_cycle;
-    dma->ended++;
+    else
+        conflicts_note_transfer(core, engine);
 }
 
 static inline void note_results(Core *core, const Operation *operation) {
     Clock *clock = &core->clock;
     uint64_t late = operation->late_writes;
     clock->pending = (clock->pending & ~operation->writes) | late;
+    clock->previous = operation;
+    clock->previous_issue_cycle = core->now;
+    if (operation->lrm.is_written_late)
+        lrm_results_add(core, operation);
     if (!late)
         return;
     bool is_load = operation->timing.wait_category == GPNPU_CATEGORY_DATA_OCM;
@@ -130,6 +164,8 @@ static inline void note_results(Core *core, const Operation *operation) {
 static void time_outcome(Core *core, const Operation *operation, Outcome outcome) {
     const GpnpuMachine *machine = &core->simulator->machine;
     int64_t issue_cycle = core->now - operation->timing.hold_cycles;
+    if (outcome == OUTCOME_SEEK)
+        conflicts_note_seek(core);
     if (outcome == OUTCOME_JUMP)
         stall_until(core, issue_cycle + machine->branch_cycles, GPNPU_STALL_BRANCH);
     else if (outcome == OUTCOME_SEEK)
@@ -204,10 +240,11 @@ static __attribute__((noinline)) bool run_ordinary(Core *core, int64_t horizon) 
     return true;
 }
 
-/* Runs a core until it cannot go on, or it is time to ask the observer. */
+/* Runs a core until it cannot go on, or it is time to stop or to ask the observer. */
 static void run_core(Core *core) {
     const Simulator *simulator = core->simulator;
-    int64_t horizon = MIN(core->poll_cycle, simulator->options.cycle_limit);
+    int64_t end_cycle = MIN(core->poll_cycle, simulator->stop_cycle);
+    int64_t horizon = MIN(end_cycle, simulator->options.cycle_limit);
     core->clock.awaited = NULL;
     profile_resume(core);
     do {
@@ -215,7 +252,7 @@ static void run_core(Core *core) {
             return;
         if (!simulator->observed && !run_ordinary(core, horizon))
             return;
-    } while (core->now < core->poll_cycle);
+    } while (core->now < end_cycle && simulator->instructions_left > 0);
     simulator_poll(core);
 }
 
@@ -247,8 +284,7 @@ static void pass_barrier(Simulator *simulator) {
 
 void fast_run(Simulator *simulator) {
     simulator->watcher.has_paused = false;
-    while (!simulator->error && !simulator->watcher.has_paused &&
-           !simulator_has_finished(simulator)) {
+    while (!simulator->watcher.has_paused && !simulator_should_stop(simulator)) {
         Core *core = next_core(simulator);
         if (core)
             run_core(core);

@@ -258,9 +258,9 @@ bool guard_track_transfer(Core *core, const Transfer *transfer) {
 }
 
 /* The widest stretch of OCM around a good access that lies outside the bounds of every rival. */
-static Window safe_window(const Core *core, const Access *access) {
+static Window safe_window(const Core *core, const Access *access, int64_t limit) {
     int64_t low = core->ocm.base;
-    int64_t end = low + core->ocm.size;
+    int64_t end = MIN(low + core->ocm.size, limit);
     for (int engine = 0; engine < ISA_ENGINE_COUNT; engine++)
         EACH_TRANSFER (core, engine, transfer) {
             const Footprint *side = rival_side(transfer, SPACE_OCM, access->writes);
@@ -278,8 +278,14 @@ bool guard_ocm_closely(Core *core, OcmAccess access, uint32_t address, int bytes
     if (!check_range(core, &own) || !check_races(core, &own, -1) ||
         !track_written(core, &own, true))
         return false;
+    int64_t limit = access == OCM_BUS_READ ? core->bus_limit : UINT32_MAX;
+    if (footprint.end > limit)
+        return core_fault(core,
+                          "stale bus: it takes OCM at 0x%08" PRIx64 " from the bus, but the scalar "
+                          "core has stored there since the last bus.seek",
+                          limit);
     if (!core->simulator->options.check_unwritten)
-        core->guard.windows[access] = safe_window(core, &own);
+        core->guard.windows[access] = safe_window(core, &own, limit);
     return true;
 }
 

@@ -35,6 +35,15 @@ static inline bool guard_ocm(Core *core, OcmAccess access, uint32_t address, int
            guard_ocm_closely(core, access, address, bytes);
 }
 
+/* The bus may have fetched what the scalar core has just stored. It only goes forwards, so only
+ * the first such byte matters. */
+static inline void guard_note_stored(Core *core, uint32_t address, int bytes) {
+    if (address + (uint32_t)bytes > core->bus_address && address < core->bus_limit) {
+        core->bus_limit = MAX(address, core->bus_address);
+        core->guard.windows[OCM_BUS_READ].length = 0;
+    }
+}
+
 static inline bool guard_lrm_is_clear(const Core *core, bool writes, int offset, int bytes) {
     enum { WORD_BITS = 56 }; /* that one load is sure to bring, at any alignment */
     if (offset < 0 || offset > core->simulator->machine.lrm_size - bytes)

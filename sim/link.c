@@ -9,17 +9,17 @@ enum {
     CORE_FLOWS = 3,    /* read, write and instruction fill */
 };
 
-static Work work_of_bytes(const GpnpuMachine *machine, int64_t bytes) {
+Work link_work_of_bytes(const GpnpuMachine *machine, int64_t bytes) {
     return (Work)bytes * (Work)llround(machine->clock_freq_ghz * 1e9) * EVERY_SHARE;
 }
 
-Work link_work_of_transfer(const GpnpuMachine *machine, const Transfer *transfer) {
+static Work work_of_transfer(const GpnpuMachine *machine, const Transfer *transfer) {
     int64_t run_bytes = MAX((int64_t)transfer->shape.run_bytes, machine->ext_min_run_size);
-    return work_of_bytes(machine, transfer->runs * run_bytes);
+    return link_work_of_bytes(machine, transfer->runs * run_bytes);
 }
 
 Work link_work_of_fill(const GpnpuMachine *machine) {
-    return work_of_bytes(machine, machine->icache_line_size);
+    return link_work_of_bytes(machine, machine->icache_line_size);
 }
 
 Work link_share(const GpnpuMachine *machine, IsaEngine engine, int sharers) {
@@ -46,7 +46,7 @@ void link_start_transfer(Core *core, IsaEngine engine) {
     Job *job = &transfer->job;
     job->start_cycle = MAX(transfer->issue_cycle + 1, dma->free_cycle);
     job->flow_cycle = job->start_cycle + machine->ext_start_cycles;
-    job->work = link_work_of_transfer(machine, transfer);
+    job->work = work_of_transfer(machine, transfer);
 }
 
 /* A job that has started and not ended. */
@@ -54,7 +54,8 @@ typedef struct {
     Core *core;
     IsaEngine engine;
     Job *job;
-    Work share; /* 0 until it flows */
+    bool has_turn; /* it flows, and does not wait for a fill */
+    Work share;
 } Flow;
 
 /* Lists the jobs on one link, with their shares as of link_cycle, and returns the list's end. */
@@ -64,23 +65,26 @@ static Flow *list_link(Simulator *simulator, Core *cluster, IsaEngine engine, Fl
     for (Core *core = cluster; core < cluster + simulator->machine.num_cores; core++) {
         Flow *own = end;
         Transfer *transfer = dma_transfer(core, engine, core->engines[engine].ended);
-        if (transfer)
-            *end++ = (Flow){core, engine, &transfer->job, 0};
         if (engine == ISA_ENGINE_READ && core->clock.fill.end_cycle == NOT_YET)
-            *end++ = (Flow){core, engine, &core->clock.fill, 0};
+            *end++ = (Flow){core, engine, &core->clock.fill, false, 0};
+        if (transfer)
+            *end++ = (Flow){core, engine, &transfer->job, false, 0};
         while (own < end && own->job->flow_cycle > simulator->link_cycle)
             own++;
-        sharers += own < end;
+        if (own < end) {
+            own->has_turn = true;
+            sharers++;
+        }
     }
     for (Flow *flow = flows; flow < end; flow++)
-        if (sharers && flow->job->flow_cycle <= simulator->link_cycle)
+        if (sharers && flow->has_turn)
             flow->share = link_share(&simulator->machine, engine, sharers);
     return end;
 }
 
 static int64_t next_event_cycle(const Flow *flow, int64_t now) {
     if (!flow->share)
-        return flow->job->flow_cycle;
+        return flow->job->flow_cycle > now || !flow->job->work ? flow->job->flow_cycle : NOT_YET;
     return now + (int64_t)((flow->job->work + flow->share - 1) / flow->share);
 }
 

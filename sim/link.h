@@ -1,6 +1,6 @@
 /* The links to external memory: one each way for each cluster, divided evenly, cycle by cycle,
- * among the cores that are moving data on it. A core's instruction fill and its read engine each
- * get that core's share.
+ * among the cores that are moving data on it. A core's instruction fill takes all of that core's
+ * share, and its read engine waits meanwhile.
  *
  * Work is in units so small that every share is a whole number of them. */
 #ifndef SIM_LINK_H
@@ -8,7 +8,7 @@
 
 #include "sim/state.h"
 
-Work link_work_of_transfer(const GpnpuMachine *machine, const Transfer *transfer);
+Work link_work_of_bytes(const GpnpuMachine *machine, int64_t bytes);
 Work link_work_of_fill(const GpnpuMachine *machine);
 /* What one of `sharers` cores gets done in a cycle. */
 Work link_share(const GpnpuMachine *machine, IsaEngine engine, int sharers);

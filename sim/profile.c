@@ -4,6 +4,7 @@
 #include "sim/profile.h"
 
 #include "isa/encode.h"
+#include "sim/commit.h"
 #include "sim/ports.h"
 
 static const GpnpuCategory stall_categories[GPNPU_STALL_COUNT] = {
@@ -198,8 +199,18 @@ static void trace_instruction(const Core *core, const Operation *operation) {
     options->trace(options->user, &event);
 }
 
+/* Only a taken branch's stall comes after the issue. */
+static int64_t issue_cycle(const Core *core, const Operation *operation) {
+    const Profile *profile = &core->profile;
+    return core->now - operation->timing.hold_cycles -
+           (profile->stalls[GPNPU_STALL_BRANCH] - profile->turn_stalls[GPNPU_STALL_BRANCH]);
+}
+
 void profile_end_turn(Core *core, const Operation *operation) {
     core->profile.turn_has_begun = false;
+    core->simulator->instructions_left--;
+    if (core->simulator->options.commit)
+        commit_report(core, operation, issue_cycle(core, operation));
     if (core->simulator->options.record_instructions)
         record_instruction(core, operation);
     if (is_traced(core))
@@ -231,8 +242,12 @@ void profile_transfer_queued(Core *core, Transfer *transfer) {
 
 void profile_transfer_retired(Core *core, const Transfer *transfer) {
     const Job *job = &transfer->job;
-    transfer->region->counters.dma_busy_cycles[transfer->engine] +=
-        job->end_cycle - job->start_cycle;
+    GpnpuCounters *counters = &transfer->region->counters;
+    int64_t busy_cycles = job->end_cycle - job->start_cycle;
+    counters->dma_busy_cycles[transfer->engine] += busy_cycles;
+    counters->bank_wait_cycles += dma_is_external(transfer->engine)
+                                      ? transfer->bank_wait_cycles
+                                      : busy_cycles - transfer->unshared_cycles;
     if (transfer->record < 0)
         return;
     g_array_index(core->profile.transfers, GpnpuTransfer, transfer->record) = (GpnpuTransfer){

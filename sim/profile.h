@@ -34,6 +34,12 @@ static inline void profile_stall(Core *core, GpnpuStall cause, int64_t cycles) {
     core->profile.stalls[cause] += cycles;
 }
 
+/* A cycle in which a scalar access cannot have its bank. */
+static inline void profile_bank_stall(Core *core) {
+    profile_stall(core, GPNPU_STALL_SCALAR_LOAD, 1);
+    core->profile.region->counters.bank_wait_cycles++;
+}
+
 static inline GpnpuStall profile_dma_stall(IsaEngine engine) {
     return dma_is_external(engine) ? GPNPU_STALL_EXTERNAL_DMA : GPNPU_STALL_ARRAY_DMA;
 }

@@ -120,9 +120,13 @@ GpnpuType scalar_accessed_type(IsaOpcode opcode) {
     }
 }
 
+uint32_t scalar_address(const Core *core, const Operation *operation) {
+    return rs1(core, operation) + immediate(operation);
+}
+
 static Outcome load(Core *core, const Operation *operation) {
     GpnpuType type = scalar_accessed_type(operation->instruction.opcode);
-    uint32_t address = rs1(core, operation) + immediate(operation);
+    uint32_t address = scalar_address(core, operation);
     if (!guard_ocm(core, OCM_SCALAR_READ, address, gpnpu_type_bytes(type)))
         return OUTCOME_FAULT;
     return set_rd(core, operation, isa_load_element(memory_at(&core->ocm, address), type));
@@ -130,11 +134,12 @@ static Outcome load(Core *core, const Operation *operation) {
 
 static Outcome store(Core *core, const Operation *operation) {
     GpnpuType type = scalar_accessed_type(operation->instruction.opcode);
-    uint32_t address = rs1(core, operation) + immediate(operation);
+    uint32_t address = scalar_address(core, operation);
     if (!guard_ocm(core, OCM_SCALAR_WRITE, address, gpnpu_type_bytes(type)))
         return OUTCOME_FAULT;
     isa_store_element(memory_to_write(&core->ocm, address, gpnpu_type_bytes(type)), type,
                       (int32_t)rs2(core, operation));
+    guard_note_stored(core, address, gpnpu_type_bytes(type));
     return OUTCOME_NEXT;
 }
 
@@ -178,7 +183,7 @@ static Outcome start_loop(Core *core, const Operation *operation) {
         return core_fault(core, "its count is %d", repeats);
     if (repeats == 0 || end == start) {
         core->jump_target = end;
-        return OUTCOME_SKIP;
+        return OUTCOME_JUMP;
     }
     if (core->loop_depth == ISA_LOOP_DEPTH)
         return core_fault(core, "%d hardware loops are running already", ISA_LOOP_DEPTH);
@@ -206,7 +211,9 @@ static Outcome start_transfer(Core *core, const Operation *operation) {
 }
 
 static Outcome seek(Core *core, const Operation *operation) {
+    core->bus_left_address = core->bus_address;
     core->bus_address = rs1(core, operation) + immediate(operation);
+    core->bus_limit = UINT32_MAX;
     return OUTCOME_SEEK;
 }
 

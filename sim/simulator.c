@@ -105,6 +105,7 @@ GpnpuSimulator *gpnpu_simulator_new(const GpnpuProgram *program, const GpnpuMach
 void gpnpu_simulator_free(GpnpuSimulator *simulator) {
     if (!simulator)
         return;
+    g_clear_pointer(&simulator->engine_state, simulator->free_engine_state);
     EACH_CORE (simulator, core)
         release_core(core);
     g_free(simulator->cores);
@@ -112,6 +113,7 @@ void gpnpu_simulator_free(GpnpuSimulator *simulator) {
     g_free(simulator->operations);
     g_ptr_array_unref(simulator->operation_blocks);
     g_hash_table_unref(simulator->external_users);
+    g_clear_pointer(&simulator->routes, g_hash_table_unref);
     g_clear_pointer(&simulator->captures, g_array_unref);
     g_clear_error(&simulator->error);
     g_free(simulator);
@@ -150,8 +152,20 @@ static bool check_trace_region(const Simulator *simulator, GError **error) {
     return !name || gpnpu_fail(error, GPNPU_ERROR_INPUT, "the program has no region '%s'", name);
 }
 
+/* 0 sets no limit. */
+static void limit_stretch(Simulator *simulator, int64_t instructions, int64_t cycles) {
+    const GpnpuRunOptions *options = &simulator->options;
+    simulator->instructions_left = instructions ? instructions : INT64_MAX;
+    simulator->stop_cycle =
+        cycles ? gpnpu_simulator_cycle(simulator) + MIN(cycles, MAX_CYCLE_LIMIT) : INT64_MAX;
+    simulator->observed = instructions || simulator->watcher.pauses || options->trace ||
+                          options->commit || options->record_instructions;
+}
+
 bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int input_count,
                      const GpnpuRunOptions *options, const Watcher *watcher, GError **error) {
+    simulator->is_under_way = false;
+    g_clear_pointer(&simulator->engine_state, simulator->free_engine_state);
     simulator->options = options ? *options : (GpnpuRunOptions){0};
     options = &simulator->options;
     simulator->options.cycle_limit = options->cycle_limit > 0
@@ -163,7 +177,7 @@ bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int
                           gpnpu_backend_name(options->backend));
 
     simulator->watcher = watcher ? *watcher : (Watcher){0};
-    simulator->observed = watcher || options->trace || options->record_instructions;
+    limit_stretch(simulator, 0, 0);
     simulator->faulted = NULL;
     simulator->link_cycle = 0;
     simulator->barriers_passed = 0;
@@ -190,11 +204,24 @@ void simulator_poll(Core *core) {
                             &simulator->error);
 }
 
-bool simulator_has_finished(const Simulator *simulator) {
+bool gpnpu_simulator_has_exited(const Simulator *simulator) {
     EACH_CORE (simulator, core)
         if (!core->exited)
             return false;
     return true;
+}
+
+int64_t gpnpu_simulator_cycle(const GpnpuSimulator *simulator) {
+    int64_t cycle = 0;
+    EACH_CORE (simulator, core)
+        cycle = MAX(cycle, core->now);
+    return cycle;
+}
+
+bool simulator_should_stop(const Simulator *simulator) {
+    return simulator->error || simulator->instructions_left <= 0 ||
+           gpnpu_simulator_cycle(simulator) >= simulator->stop_cycle ||
+           gpnpu_simulator_has_exited(simulator);
 }
 
 int simulator_exit_status(const Simulator *simulator) {
@@ -212,21 +239,44 @@ GpnpuRun *simulator_end(Simulator *simulator, GError **error) {
     g_autoptr(GpnpuRun) run = g_new0(GpnpuRun, 1);
     run->exit_status = simulator_exit_status(simulator);
     run->core_count = simulator->core_count;
-    EACH_CORE (simulator, core)
-        run->total_cycles = MAX(run->total_cycles, core->now);
+    run->total_cycles = gpnpu_simulator_cycle(simulator);
     profile_report(simulator, run);
     return ports_report(simulator, run, error) ? g_steal_pointer(&run) : NULL;
 }
 
-GpnpuRun *gpnpu_simulator_run(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
-                              int input_count, const GpnpuRunOptions *options, GError **error) {
-    if (!simulator_begin(simulator, inputs, input_count, options, NULL, error))
-        return NULL;
+bool gpnpu_simulator_start(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
+                           int input_count, const GpnpuRunOptions *options, GError **error) {
+    simulator->is_under_way = simulator_begin(simulator, inputs, input_count, options, NULL, error);
+    return simulator->is_under_way;
+}
+
+bool gpnpu_simulator_advance(GpnpuSimulator *simulator, int64_t instructions, int64_t cycles,
+                             GError **error) {
+    if (!simulator->is_under_way)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "no run is under way; start one first");
+    if (instructions < 0 || cycles < 0)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "a run cannot go backwards");
+    limit_stretch(simulator, instructions, cycles);
     if (simulator->options.engine == GPNPU_ENGINE_STEPPING)
         stepping_run(simulator);
     else
         fast_run(simulator);
-    return simulator_end(simulator, error);
+    if (simulator->error)
+        g_propagate_error(error, g_error_copy(simulator->error));
+    return !simulator->error;
+}
+
+GpnpuRun *gpnpu_simulator_finish(GpnpuSimulator *simulator, GError **error) {
+    bool has_exited = gpnpu_simulator_advance(simulator, 0, 0, error);
+    simulator->is_under_way = false;
+    return has_exited ? simulator_end(simulator, error) : NULL;
+}
+
+GpnpuRun *gpnpu_simulator_run(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
+                              int input_count, const GpnpuRunOptions *options, GError **error) {
+    return gpnpu_simulator_start(simulator, inputs, input_count, options, error)
+               ? gpnpu_simulator_finish(simulator, error)
+               : NULL;
 }
 
 void gpnpu_run_free(GpnpuRun *run) {

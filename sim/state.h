@@ -3,8 +3,8 @@
  * Three things are kept apart, each in its own files and its own members here:
  *   - what an instruction does: scalar.c, array.c, dma.c and copy.c, behind the checks of guard.c
  *     and sharing.c;
- *   - how long it takes: fast.c with link.c, or stepping.c;
- *   - who is told: profile.c and ports.c. */
+ *   - how long it takes: fast.c with link.c and conflicts.c, or stepping.c with mover.c;
+ *   - who is told: profile.c, commit.c and ports.c. */
 #ifndef SIM_STATE_H
 #define SIM_STATE_H
 
@@ -23,7 +23,6 @@ typedef enum {
     OUTCOME_FAULT,
     OUTCOME_NEXT,
     OUTCOME_JUMP,     /* to jump_target */
-    OUTCOME_SKIP,     /* there too, past a loop's body, at no cost */
     OUTCOME_SEEK,     /* the bus restarts */
     OUTCOME_TRANSFER, /* one has joined its queue */
     OUTCOME_EXIT,
@@ -39,6 +38,7 @@ struct Operation {
     uint64_t reads, writes; /* by slot */
     uint64_t accumulates;   /* read too, but a MAC's result there need not be awaited */
     uint64_t late_writes;   /* those of `writes` that the next instruction could not use yet */
+    uint64_t early_reads;   /* those of `reads` that it needs a cycle before it issues */
     int64_t executions;     /* that the profile has not yet been given */
     Operation *successor;   /* a guess, for the fast engine; may be NULL */
     uint32_t successor_address;
@@ -50,6 +50,8 @@ struct Operation {
     struct {
         int base;
         uint32_t offset, step;
+        bool is_read, is_per_pe;
+        bool is_written_late; /* the next instruction could not read it yet */
     } lrm;
     GpnpuMix mix;
     int register_bytes;                  /* over all PEs */
@@ -72,7 +74,7 @@ __extension__ typedef unsigned __int128 Work;
 /* The time of a transfer or an instruction fill. */
 typedef struct {
     int64_t start_cycle, end_cycle;
-    int64_t flow_cycle; /* when it starts to use the external link */
+    int64_t flow_cycle; /* when it starts to use the external link, or its lanes the banks */
     Work work;          /* what the link has still to do: see link.h */
 } Job;
 
@@ -87,8 +89,11 @@ typedef struct {
     Footprint source, target;
     bool delivered;
 
-    int64_t unshared_cycles; /* its length, with the external link to itself */
+    int64_t unshared_cycles;  /* its length, with the external link and the banks to itself */
+    int64_t bank_wait_cycles; /* of an external one: those in which the link waited for a bank */
     Job job;
+    uint32_t pattern_hash; /* of an array transfer, for the fast engine: see routes.h */
+    int64_t requests_left; /* of its busiest lane, when the fast engine last looked */
 
     uint32_t address; /* of its instruction */
     GpnpuRegionProfile *region;
@@ -131,15 +136,57 @@ typedef struct {
     Memory ocm_written, lrm_written;
 } Guard;
 
+/* A result on its way to [low, end) of LRM. */
+typedef struct {
+    int low, end;
+    int64_t ready_cycle;
+    int64_t all_ready_cycle; /* of this and every earlier one */
+} LrmResult;
+
+enum { LRM_RESULTS = 128 }; /* more than can be on their way, at the longest latency */
+
+/* A ring of the latest. */
+typedef struct {
+    LrmResult results[LRM_RESULTS];
+    unsigned newest;
+    int64_t all_ready_cycle;
+} LrmResults;
+
+/* How long the last array transfer of one pattern took. */
+typedef struct {
+    uint32_t pattern_hash;
+    int64_t ideal_cycles, cycles;
+} Precedent;
+
+enum { PRECEDENTS = 251 };
+
+typedef struct {
+    int64_t requests;                 /* that have been granted */
+    int64_t grant_cycle, piece_cycle; /* of the last: when it had its bank, and its last piece */
+    int64_t room_cycle;               /* when the one before that left the buffer */
+} LaneClock;
+
+/* The fast engine's view of the banks: see conflicts.c. */
+typedef struct {
+    int64_t cycle;          /* that the array engines have been worked forward to */
+    int64_t bus_bytes;      /* fetched by then */
+    int64_t bus_base_bytes; /* with the bus's address, makes all that it has fetched */
+    Precedent precedents[PRECEDENTS];
+    LaneClock lanes[2][MAX_ROWS];
+} Traffic;
+
 /* The fast engine's view of time. */
 typedef struct {
     uint64_t pending;            /* slots whose result may still be on its way */
     uint64_t from_mac, from_ocm; /* those of them that come from a MAC or a scalar load */
     int64_t ready_cycles[SLOT_COUNT];
+    const Operation *previous;
+    int64_t previous_issue_cycle;
     int64_t bus_ready_cycle;
     Window fetched; /* instructions here are in the line that was used last */
     Job fill, barrier;
     const Job *awaited; /* the core stands still until this has an end */
+    Traffic traffic;
 } Clock;
 
 typedef struct {
@@ -160,7 +207,8 @@ struct Core {
     /* loops[loop_depth] is the innermost; loops[0] is never reached. */
     Loop loops[ISA_LOOP_DEPTH + 1];
     int loop_depth;
-    uint32_t bus_address;
+    uint32_t bus_address, bus_left_address; /* where it is, and was at the last seek */
+    uint32_t bus_limit; /* the first byte ahead of it that was stored since the last seek */
     int32_t bound_low, bound_high;
     bool at_barrier, exited;
     int exit_status;
@@ -170,6 +218,7 @@ struct Core {
     int lines_fetched; /* for the instruction whose turn it is */
     int64_t cache_misses;
     Clock clock;
+    LrmResults lrm_results;
 
     /* A reset zeroes all of the above at once. What follows owns memory or outlasts a run. */
     Simulator *simulator;
@@ -203,11 +252,17 @@ struct GpnpuSimulator {
     Operation **operations; /* by word of code; NULL until first reached */
     GPtrArray *operation_blocks;
     int operation_count;
+    GHashTable *routes; /* see routes.c; NULL until needed */
+    size_t route_bytes;
 
     /* Of the current run. */
     GpnpuRunOptions options;
     Watcher watcher;
-    bool observed; /* someone wants to hear of each instruction */
+    bool observed;     /* someone wants to hear of each instruction */
+    bool is_under_way; /* between gpnpu_simulator_start and gpnpu_simulator_finish */
+    int64_t stop_cycle, instructions_left; /* of the present stretch */
+    void *engine_state;                    /* what an engine keeps from one stretch to the next */
+    GDestroyNotify free_engine_state;
     GError *error;
     Core *faulted;
     int64_t link_cycle; /* how far the external links have been worked out */
@@ -237,7 +292,7 @@ static inline void core_set_x(Core *core, int number, uint32_t value) {
 /* Moves on from an executed instruction, or back to the start of a loop that ends there. */
 static inline void core_advance(Core *core, const Operation *operation, Outcome outcome) {
     uint32_t next = core->pc + operation->size;
-    if (outcome == OUTCOME_JUMP || outcome == OUTCOME_SKIP)
+    if (outcome == OUTCOME_JUMP)
         next = core->jump_target;
     if (outcome == OUTCOME_EXIT) {
         core->exited = true;
@@ -252,6 +307,11 @@ static inline void core_advance(Core *core, const Operation *operation, Outcome 
         core->loop_depth--;
     }
     core->pc = next;
+}
+
+/* Of the operand in LRM, before the instruction has stepped its base, and without a PE's index. */
+static inline uint32_t core_lrm_offset(const Core *core, const Operation *operation) {
+    return core->x[operation->lrm.base] + operation->lrm.offset;
 }
 
 static inline Tile *core_tile(const Core *core, int pe) {

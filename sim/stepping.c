@@ -1,22 +1,16 @@
-/* The stepping engine, which exists to check the fast one. It knows nothing of the future: every
- * cycle, each pipeline issues or stalls, each lane and link moves what it can, and each countdown
- * goes down by one. A transfer's bytes move only in its last cycle, where the fast engine moves
- * them at once, so a race that the checks missed would show as a difference. */
-#include "isa/integer.h"
+/* The stepping engine, which has the RTL's timing and checks the fast engine. It knows nothing of
+ * the future: every cycle, each pipeline issues or stalls, each bank serves one request, each lane
+ * and link moves what it can, and each countdown goes down by one. A transfer's bytes move only in
+ * its last cycle, where the fast engine moves them at once, so a race that the checks missed would
+ * show as a difference. */
 #include "sim/code.h"
 #include "sim/dma.h"
 #include "sim/engine.h"
 #include "sim/link.h"
+#include "sim/lrm_results.h"
+#include "sim/mover.h"
 #include "sim/profile.h"
 #include "sim/sharing.h"
-
-/* A DMA engine, or the instruction fill, at work. */
-typedef struct {
-    bool busy;
-    int start_cycles_left;
-    Work link_work_left;
-    int64_t lane_cycles_left[MAX_ROWS];
-} Mover;
 
 typedef struct {
     Core *core;
@@ -27,12 +21,22 @@ typedef struct {
 
     int result_cycles_left[SLOT_COUNT];
     const Operation *producers[SLOT_COUNT];
+    uint64_t unready, just_ready; /* slots with a countdown, and those whose ended last cycle */
     int bus_cycles_left;
     bool barrier_joined;
     int barrier_cycles_left;
 
-    Mover movers[ISA_ENGINE_COUNT], fill;
+    int fill_start_cycles_left;
+    Work fill_work_left;
+    Mover movers[ISA_ENGINE_COUNT];
+    Stream stream;
+    uint64_t scalar_banks; /* of the access that issued in the cycle before */
+    Banks banks;
 } Pipeline;
+
+#define EACH_SLOT(slots, slot)                                                                     \
+    for (uint64_t rest = (slots), slot; rest && ((slot) = (uint64_t)__builtin_ctzll(rest), true);  \
+         rest &= rest - 1)
 
 static void count_down(int *cycles_left) {
     if (*cycles_left)
@@ -45,76 +49,64 @@ static Transfer *current_transfer(const Core *core, IsaEngine engine) {
     return dma_transfer(core, engine, core->engines[engine].ended);
 }
 
-static void begin_transfer(const Core *core, const Transfer *transfer, Mover *mover) {
-    const GpnpuMachine *machine = &core->simulator->machine;
-    *mover = (Mover){.busy = true, .start_cycles_left = machine->array_dma_start_cycles};
-    if (dma_is_external(transfer->engine)) {
-        mover->start_cycles_left = machine->ext_start_cycles;
-        mover->link_work_left = link_work_of_transfer(machine, transfer);
-        return;
-    }
-    const Footprint *lrm =
-        transfer->engine == ISA_ENGINE_LOAD ? &transfer->target : &transfer->source;
-    int piece_bytes = machine->array_dma_piece_size;
-    EACH_RUN (lrm->counts, i, j, k) {
-        int64_t row = footprint_run(lrm, i, j, k) / ISA_LRM_PE_STRIDE / machine->pe_cols;
-        mover->lane_cycles_left[row] +=
-            divide_up(lrm->bytes, piece_bytes) * machine->array_dma_piece_cycles;
-    }
-}
-
-static bool has_work(const Mover *mover) {
-    bool any = mover->start_cycles_left || mover->link_work_left;
-    for (int row = 0; row < MAX_ROWS && !any; row++)
-        any = mover->lane_cycles_left[row];
-    return any;
-}
-
 /* At the start of a cycle: ends what has no work left, and begins what is next in the queue. */
 static void settle_engine(Pipeline *pipeline, IsaEngine engine) {
     Core *core = pipeline->core;
     Mover *mover = &pipeline->movers[engine];
     for (Transfer *transfer; (transfer = current_transfer(core, engine));) {
-        if (!mover->busy) {
-            begin_transfer(core, transfer, mover);
+        if (!mover->transfer) {
+            mover_begin(mover, &core->simulator->machine, transfer);
             transfer->job.start_cycle = core->now;
         }
-        if (has_work(mover))
+        if (mover_has_work(mover))
             return;
         dma_deliver(core, transfer);
         transfer->job.end_cycle = core->now;
         core->engines[engine].ended++;
-        mover->busy = false;
+        mover->transfer = NULL;
     }
 }
 
-static bool is_flowing(const Mover *mover) {
-    return !mover->start_cycles_left && mover->link_work_left;
+static bool fill_flows(const Pipeline *pipeline, IsaEngine engine) {
+    return engine == ISA_ENGINE_READ && pipeline->fill_work_left &&
+           !pipeline->fill_start_cycles_left;
 }
 
-static void move(Mover *mover, Work share) {
-    if (mover->start_cycles_left) {
-        mover->start_cycles_left--;
-    } else if (mover->busy) {
-        mover->link_work_left -= MIN(mover->link_work_left, share);
-        for (int row = 0; row < MAX_ROWS; row++)
-            mover->lane_cycles_left[row] -= mover->lane_cycles_left[row] > 0;
-    }
-}
-
-static void step_engines(const GpnpuMachine *machine, Pipeline *cluster, IsaEngine engine) {
+static void step_link(const GpnpuMachine *machine, Pipeline *cluster, IsaEngine engine) {
     Pipeline *end = cluster + machine->num_cores;
-    bool with_fills = engine == ISA_ENGINE_READ;
     int sharers = 0;
-    for (const Pipeline *pipeline = cluster; pipeline < end; pipeline++)
-        sharers +=
-            is_flowing(&pipeline->movers[engine]) || (with_fills && is_flowing(&pipeline->fill));
+    for (const Pipeline *pipeline = cluster; pipeline < end; pipeline++) {
+        const Mover *mover = &pipeline->movers[engine];
+        sharers += fill_flows(pipeline, engine) || (mover->transfer && mover_wants_link(mover));
+    }
     Work share = sharers ? link_share(machine, engine, sharers) : 0;
     for (Pipeline *pipeline = cluster; pipeline < end; pipeline++) {
-        move(&pipeline->movers[engine], share);
-        if (with_fills)
-            move(&pipeline->fill, share);
+        bool fills = fill_flows(pipeline, engine);
+        if (fills)
+            pipeline->fill_work_left -= MIN(pipeline->fill_work_left, share);
+        if (pipeline->movers[engine].transfer)
+            mover_step_external(&pipeline->movers[engine], &pipeline->banks, fills ? 0 : share);
     }
+}
+
+static void step_lanes(Pipeline *pipeline) {
+    Mover *loader = &pipeline->movers[ISA_ENGINE_LOAD];
+    Mover *storer = &pipeline->movers[ISA_ENGINE_STORE];
+    if (loader->transfer)
+        mover_step_load(loader, &pipeline->banks);
+    if (storer->transfer)
+        mover_step_store(storer, &pipeline->banks, loader->transfer ? loader : NULL);
+}
+
+/* The bus and the scalar core come first at the banks. */
+static void begin_cycle(Pipeline *pipeline) {
+    const GpnpuMachine *machine = &pipeline->core->simulator->machine;
+    for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++)
+        settle_engine(pipeline, engine);
+    pipeline->banks = banks_all_free(machine);
+    stream_fetch(&pipeline->stream, machine, &pipeline->banks);
+    pipeline->banks.taken |= pipeline->scalar_banks;
+    pipeline->scalar_banks = 0;
 }
 
 /* The pipeline. Each of these says whether it stalls in this cycle. */
@@ -127,19 +119,19 @@ static bool stall(Core *core, GpnpuStall cause) {
 static bool stalls_for_fetch(Pipeline *pipeline) {
     Core *core = pipeline->core;
     const GpnpuMachine *machine = &core->simulator->machine;
-    if (!pipeline->fill.link_work_left && code_misses(core, pipeline->operation))
-        pipeline->fill = (Mover){.busy = true,
-                                 .start_cycles_left = machine->icache_miss_cycles,
-                                 .link_work_left = link_work_of_fill(machine)};
-    return pipeline->fill.link_work_left && stall(core, GPNPU_STALL_FETCH);
+    if (!pipeline->fill_work_left && code_misses(core, pipeline->operation)) {
+        pipeline->fill_start_cycles_left = machine->icache_miss_cycles;
+        pipeline->fill_work_left = link_work_of_fill(machine);
+    }
+    return pipeline->fill_work_left && stall(core, GPNPU_STALL_FETCH);
 }
 
 static bool stalls_for_operands(Pipeline *pipeline) {
     const Operation *operation = pipeline->operation;
-    bool waits = false;
-    for (int slot = 0; slot < SLOT_COUNT; slot++) {
-        if (!pipeline->result_cycles_left[slot])
-            continue;
+    bool waits = operation->early_reads & pipeline->just_ready ||
+                 (operation->lrm.is_read &&
+                  lrm_results_ready_cycle(pipeline->core, operation) > pipeline->core->now);
+    EACH_SLOT(pipeline->unready, slot) {
         const Operation *producer = pipeline->producers[slot];
         uint64_t needed =
             operation->reads | (producer->mix == GPNPU_MIX_MAC ? 0 : operation->accumulates);
@@ -169,6 +161,27 @@ static bool stalls_for_transfers(Pipeline *pipeline) {
     return false;
 }
 
+static uint64_t scalar_banks(const Pipeline *pipeline) {
+    const Operation *operation = pipeline->operation;
+    uint32_t bytes = (uint32_t)(operation->ocm_read_bytes + operation->ocm_write_bytes);
+    if (!bytes)
+        return 0;
+    uint32_t address = scalar_address(pipeline->core, operation);
+    return banks_of(&pipeline->banks, address) | banks_of(&pipeline->banks, address + bytes - 1);
+}
+
+/* A scalar access uses its banks in the cycle after its issue, and gives way to the bus. */
+static bool stalls_for_bank(Pipeline *pipeline) {
+    const GpnpuMachine *machine = &pipeline->core->simulator->machine;
+    Stream stream = pipeline->stream;
+    Banks next_cycles = banks_all_free(machine);
+    stream_fetch(&stream, machine, &next_cycles);
+    if (banks_claim(&next_cycles, scalar_banks(pipeline)))
+        return false;
+    profile_bank_stall(pipeline->core);
+    return true;
+}
+
 /* The first half of a pipeline's cycle: up to where it could issue or join a barrier. */
 static bool is_ready(Pipeline *pipeline) {
     Core *core = pipeline->core;
@@ -179,12 +192,20 @@ static bool is_ready(Pipeline *pipeline) {
         if (!pipeline->operation || !profile_begin_turn(core, pipeline->operation))
             return false;
     }
-    if (stalls_for_fetch(pipeline) || stalls_for_operands(pipeline) ||
+    if (stalls_for_fetch(pipeline) || stalls_for_operands(pipeline) || stalls_for_bank(pipeline) ||
         stalls_for_transfers(pipeline))
         return false;
     if (pipeline->operation->instruction.opcode == ISA_BARRIER && !pipeline->barrier_joined)
         core->at_barrier = pipeline->barrier_joined = true;
     return true;
+}
+
+static void start_countdown(Pipeline *pipeline, uint64_t slots, int cycles) {
+    pipeline->unready |= slots;
+    EACH_SLOT(slots, slot) {
+        pipeline->result_cycles_left[slot] = cycles;
+        pipeline->producers[slot] = pipeline->operation;
+    }
 }
 
 static void issue(Pipeline *pipeline) {
@@ -195,6 +216,7 @@ static void issue(Pipeline *pipeline) {
         stall(core, GPNPU_STALL_BARRIER);
         return;
     }
+    pipeline->scalar_banks = scalar_banks(pipeline);
     pipeline->outcome = operation->execute(core, operation);
     if (pipeline->outcome == OUTCOME_FAULT)
         return;
@@ -205,22 +227,40 @@ static void issue(Pipeline *pipeline) {
     pipeline->hold_cycles_left = operation->timing.hold_cycles;
     if (pipeline->outcome == OUTCOME_JUMP)
         pipeline->refill_cycles_left = machine->branch_cycles - 1;
-    if (pipeline->outcome == OUTCOME_SEEK)
+    if (pipeline->outcome == OUTCOME_SEEK) {
         pipeline->bus_cycles_left = machine->bus_restart_cycles;
-    for (int slot = 0; slot < SLOT_COUNT; slot++)
-        if (operation->writes >> slot & 1) {
-            pipeline->result_cycles_left[slot] = operation->timing.latency_cycles;
-            pipeline->producers[slot] = operation;
-        }
+        pipeline->stream = stream_from(core->bus_address);
+    }
+    start_countdown(pipeline, operation->writes, operation->timing.latency_cycles);
+    if (operation->lrm.step)
+        start_countdown(pipeline, UINT64_C(1) << operation->lrm.base, 1);
+    if (operation->lrm.is_written_late)
+        lrm_results_add(core, operation);
+}
+
+/* A cycle of an instruction's hold takes that cycle's operands from the bus. */
+static void take_from_bus(Pipeline *pipeline) {
+    const Core *core = pipeline->core;
+    const GpnpuMachine *machine = &core->simulator->machine;
+    const IsaTiming *timing = &pipeline->operation->timing;
+    uint32_t left = core->bus_address - pipeline->stream.position;
+    int bytes = machine->bus_width;
+    if (timing->products)
+        bytes = MIN(bytes, machine->macs_per_pe * timing->bus_bytes / timing->products);
+    pipeline->stream.position += pipeline->hold_cycles_left > 1 ? MIN(left, (uint32_t)bytes) : left;
 }
 
 static void end_cycle(Pipeline *pipeline) {
     Core *core = pipeline->core;
-    for (int slot = 0; slot < SLOT_COUNT; slot++)
-        count_down(&pipeline->result_cycles_left[slot]);
+    pipeline->just_ready = 0;
+    EACH_SLOT(pipeline->unready, slot)
+    pipeline->just_ready |= (uint64_t)(--pipeline->result_cycles_left[slot] == 0) << slot;
+    pipeline->unready &= ~pipeline->just_ready;
+    count_down(&pipeline->fill_start_cycles_left);
     count_down(&pipeline->bus_cycles_left);
     count_down(&pipeline->barrier_cycles_left);
     if (pipeline->hold_cycles_left) {
+        take_from_bus(pipeline);
         pipeline->hold_cycles_left--;
     } else if (pipeline->refill_cycles_left) {
         pipeline->refill_cycles_left--;
@@ -243,8 +283,7 @@ static void step(Simulator *simulator, Pipeline *pipelines, int count) {
     const GpnpuMachine *machine = &simulator->machine;
     bool ready[MAX_CORES] = {false};
     for (int i = 0; i < count; i++) {
-        for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++)
-            settle_engine(&pipelines[i], engine);
+        begin_cycle(&pipelines[i]);
         ready[i] = is_ready(&pipelines[i]);
     }
     if (sharing_barrier_is_due(simulator) && sharing_pass_barrier(simulator))
@@ -253,9 +292,12 @@ static void step(Simulator *simulator, Pipeline *pipelines, int count) {
     for (int i = 0; i < count && !simulator->error; i++)
         if (ready[i])
             issue(&pipelines[i]);
-    for (int first = 0; first < count; first += machine->num_cores)
-        for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++)
-            step_engines(machine, &pipelines[first], engine);
+    for (int first = 0; first < count; first += machine->num_cores) {
+        step_link(machine, &pipelines[first], ISA_ENGINE_READ);
+        step_link(machine, &pipelines[first], ISA_ENGINE_WRITE);
+    }
+    for (int i = 0; i < count; i++)
+        step_lanes(&pipelines[i]);
     for (int i = 0; i < count && !simulator->error; i++)
         if (!pipelines[i].core->exited)
             end_cycle(&pipelines[i]);
@@ -263,9 +305,13 @@ static void step(Simulator *simulator, Pipeline *pipelines, int count) {
 
 void stepping_run(Simulator *simulator) {
     int count = simulator->core_count;
-    g_autofree Pipeline *pipelines = g_new0(Pipeline, count);
+    if (!simulator->engine_state) {
+        simulator->engine_state = g_new0(Pipeline, count);
+        simulator->free_engine_state = g_free;
+    }
+    Pipeline *pipelines = simulator->engine_state;
     for (int i = 0; i < count; i++)
         pipelines[i].core = &simulator->cores[i];
-    while (!simulator->error && !simulator_has_finished(simulator))
+    while (!simulator_should_stop(simulator))
         step(simulator, pipelines, count);
 }

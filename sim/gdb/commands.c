@@ -209,7 +209,7 @@ static bool remove_breakpoint(Request *request) {
 static bool report_stop(Request *request) {
     const GpnpuDebugger *debugger = request->debugger;
     const Simulator *simulator = debugger->simulator;
-    if (!simulator->error && simulator_has_finished(simulator))
+    if (!simulator->error && gpnpu_simulator_has_exited(simulator))
         gdb_send(request->reply, "W%02x", simulator_exit_status(simulator) & 0xff);
     else
         gdb_send(request->reply, "T%02xthread:%x;", debugger->signal,
@@ -259,7 +259,7 @@ static bool detach(Request *request) {
 
 static bool kill_silently(Request *request) {
     Simulator *simulator = request->debugger->simulator;
-    if (!simulator->error && !simulator_has_finished(simulator))
+    if (!simulator->error && !gpnpu_simulator_has_exited(simulator))
         gpnpu_fail(&simulator->error, GPNPU_ERROR_CANCELLED, "GDB killed the program");
     request->debugger->is_over = true;
     return true;

@@ -31,7 +31,7 @@ START_TEST(a_core_has_the_link_to_itself_once_the_other_is_done) {
 START_TEST(a_barrier_ends_100_cycles_after_the_last_arrival) {
     g_autoptr(Trial) trial = trial_run(
         "num_cores=2 num_clusters=2", SET_UP
-        "slli x7, x4, 4; loop x7, .Lend; nop; .Lend: region timed; barrier; region after" ROOM);
+        "slli x7, x4, 4; loop x7+1, .Lend; nop; .Lend: region timed; barrier; region after" ROOM);
     for (int core = 0; core < 4; core++) {
         const GpnpuRegionProfile *region = trial_region(trial, core, "timed");
         ck_assert_int_eq(region->end_cycle - region->start_cycle, 1 + (3 - core) * 16 + 100);

@@ -27,6 +27,14 @@ typedef struct {
 static const Case cases[] = {
     {".word 0", "(.word 0x00000000) in region 'work', cycle 617: illegal instruction"},
     {"ebreak", "(ebreak)"},
+
+    {"bus.seek x5; vmov v1, bus.i32; sw x5, 4(x5); vmov v1, bus.i32", "stale bus: it takes OCM at 0x10000004"},
+    {"bus.seek x5+2; sw x5, 0(x5); vmov v1, bus.i8", "stale bus: it takes OCM at 0x10000002"},
+    {"bus.seek x5; sb x5, 999(x5); sb x5, 1500(x5); vdot v1, i8[x0], bus.i8, 1000", "stale bus"},
+    {"bus.seek x5; sb x5, 999(x5); vdot v1, i8[x0], bus.i8, 999", NULL},
+    {"bus.seek x5; vmov v1, bus.i32; sw x5, 0(x5); vmov v1, bus.i32", NULL},
+    {"bus.seek x5; sw x5, 0(x5); bus.seek x5; vmov v1, bus.i32", NULL},
+
     {"li a7, 57; ecall", "a7 is 57"},
     {"jalr x0, 0(x5)", "no instruction at its target, 0x10000000"},
     {"auipc x7, 0; jalr x0, 6(x7)", "no instruction at its target"},

@@ -5,6 +5,7 @@
 
 void trial_free(Trial *trial) {
     gpnpu_run_free(trial->run);
+    gpnpu_run_free(trial->stepped);
     gpnpu_simulator_free(trial->simulator);
     gpnpu_program_free(trial->program);
     g_clear_error(&trial->error);
@@ -77,14 +78,58 @@ static void assert_same_run(const GpnpuRun *fast, const GpnpuRun *stepped) {
 }
 
 /* Every cycle of each core is in exactly one category of one region. */
-static void assert_cycles_add_up(const Trial *trial) {
+static void assert_cycles_add_up(const Trial *trial, const GpnpuRun *run) {
     EACH_CORE (trial->simulator, core) {
         int64_t cycles = 0;
-        for (int i = 0; i < trial->run->region_count; i++)
-            if (trial->run->regions[i].core == core->number)
-                cycles += gpnpu_counters_total_cycles(&trial->run->regions[i].counters);
-        ck_assert_int_eq(cycles, trial->run->total_cycles);
+        for (int i = 0; i < run->region_count; i++)
+            if (run->regions[i].core == core->number)
+                cycles += gpnpu_counters_total_cycles(&run->regions[i].counters);
+        ck_assert_int_eq(cycles, run->total_cycles);
     }
+}
+
+/* The fast engine's estimate of conflicts is right wherever nothing meets a transfer. */
+static bool estimate_is_right(const Trial *trial) {
+    const GpnpuRun *fast = trial->run, *stepped = trial->stepped;
+    if (fast->transfer_count != stepped->transfer_count ||
+        fast->counters.bank_wait_cycles != stepped->counters.bank_wait_cycles)
+        return false;
+    for (int64_t i = 0; i < fast->transfer_count; i++)
+        if (fast->transfers[i].end_cycle != stepped->transfers[i].end_cycle)
+            return false;
+    return true;
+}
+
+/* Returns false where the engines' times differ, as they may with real banks. */
+static bool run_both(Trial *trial, const GpnpuMachine *machine, const GpnpuTensor *const *inputs,
+                     int input_count, GpnpuRunOptions options) {
+    trial->simulator = gpnpu_simulator_new(trial->program, machine, &trial->error);
+    ck_assert_no_error(trial->error);
+    trial->run =
+        gpnpu_simulator_run(trial->simulator, inputs, input_count, &options, &trial->error);
+
+    options.engine = GPNPU_ENGINE_STEPPING;
+    options.backend = GPNPU_BACKEND_PLAIN;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GpnpuSimulator) oracle = gpnpu_simulator_new(trial->program, machine, NULL);
+    trial->stepped = gpnpu_simulator_run(oracle, inputs, input_count, &options, &error);
+    ck_assert_msg(!trial->run == !trial->stepped, "only one engine says: %s",
+                  error ? error->message : trial->error->message);
+    if (error) {
+        /* Which of several cores is found out first, and how soon the limit, may differ. */
+        if (oracle->core_count > 1 || strstr(error->message, "cycle limit"))
+            return true;
+        if (!machine->ocm_banks)
+            ck_assert_str_eq(trial->error->message, error->message);
+        return strcmp(trial->error->message, error->message) == 0;
+    }
+    assert_same_state(trial->simulator, oracle);
+    assert_cycles_add_up(trial, trial->run);
+    assert_cycles_add_up(trial, trial->stepped);
+    if (machine->ocm_banks && !estimate_is_right(trial))
+        return false;
+    assert_same_run(trial->run, trial->stepped);
+    return true;
 }
 
 Trial *trial_of_program(GpnpuProgram *program, const GpnpuTensor *const *inputs, int input_count,
@@ -93,25 +138,14 @@ Trial *trial_of_program(GpnpuProgram *program, const GpnpuTensor *const *inputs,
     own.record_transfers = true;
     Trial *trial = g_new0(Trial, 1);
     trial->program = program;
-    trial->simulator = gpnpu_simulator_new(program, NULL, &trial->error);
-    ck_assert_no_error(trial->error);
-    trial->run = gpnpu_simulator_run(trial->simulator, inputs, input_count, &own, &trial->error);
-
-    own.engine = GPNPU_ENGINE_STEPPING;
-    own.backend = GPNPU_BACKEND_PLAIN;
-    g_autoptr(GError) error = NULL;
-    g_autoptr(GpnpuSimulator) oracle = gpnpu_simulator_new(program, NULL, NULL);
-    g_autoptr(GpnpuRun) stepped = gpnpu_simulator_run(oracle, inputs, input_count, &own, &error);
-    ck_assert_msg(!trial->run == !stepped, "only one engine says: %s",
-                  error ? error->message : trial->error->message);
-    if (stepped) {
-        assert_same_run(trial->run, stepped);
-        assert_same_state(trial->simulator, oracle);
-        assert_cycles_add_up(trial);
-    } else if (oracle->core_count == 1 && !strstr(error->message, "cycle limit")) {
-        /* Which of several cores is found out first, and how soon the limit, may differ. */
-        ck_assert_str_eq(trial->error->message, error->message);
-    }
+    if (run_both(trial, &program->machine, inputs, input_count, own))
+        return trial;
+    GpnpuMachine machine = program->machine;
+    machine.ocm_banks = 0;
+    g_autoptr(Trial) ideal = g_new0(Trial, 1);
+    ideal->program = program;
+    run_both(ideal, &machine, inputs, input_count, own);
+    ideal->program = NULL;
     return trial;
 }
 

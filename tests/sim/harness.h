@@ -11,7 +11,8 @@
 typedef struct {
     GpnpuProgram *program;
     GpnpuSimulator *simulator;
-    GpnpuRun *run; /* NULL after a fault */
+    GpnpuRun *run;     /* NULL after a fault */
+    GpnpuRun *stepped; /* the stepping engine's */
     GError *error;
 } Trial;
 
@@ -24,8 +25,8 @@ GpnpuMachine machine_with(const char *settings);
 GpnpuProgram *assemble(const char *settings, const char *source);
 
 /* Runs a program, which it takes, on the fast engine with the best back end. The test fails unless
- * the stepping engine with the plain back end ends in the same state, with the same counters and
- * records, or with the same fault. `options` may be NULL. */
+ * the stepping engine with the plain back end ends in the same state or with the same fault, and
+ * has the same counters and records, at least with ideal banks. `options` may be NULL. */
 Trial *trial_of_program(GpnpuProgram *program, const GpnpuTensor *const *inputs, int input_count,
                         const GpnpuRunOptions *options);
 /* The same for assembly text, which need not end with EXIT. The test fails on a fault. */
@@ -49,6 +50,7 @@ Suite *models_suite(void);
 Suite *qemu_suite(void);
 Suite *random_suite(void);
 Suite *runs_suite(void);
+Suite *stretches_suite(void);
 Suite *timing_suite(void);
 
 #endif

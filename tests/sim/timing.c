@@ -16,6 +16,12 @@ typedef struct {
     "dma.set store, bytes, 16; dma.set store, count1, 64; dma.set store, source_stride1, PE;"      \
     "dma.set store, target_stride1, 16; li x7, OCM + 4096; li x8, 64"
 #define LOAD_AND_WAIT "dma.start load, x5, x0; dma.wait load, 0"
+#define IDEAL "ocm_banks=ideal"
+/* The first PE of each row takes its bytes from so far after the last one's. */
+#define ROWS(bytes, distance) LOAD(bytes, 8, 8 * PE) "; dma.set load, source_stride1, " #distance
+#define WORD_EACH_WAY(offset)                                                                      \
+    LOAD(4, 1, 0) "; dma.set store, bytes, 4; li x7, OCM + 16; li x8, " #offset
+#define LOAD_THEN_STORE "dma.start load, x5, x0; nop; dma.start store, x8, x7; dma.wait store, 0"
 #define READ_AND_WAIT "dma.start read, x6, x5; dma.wait read, 0"
 
 /* clang-format off */
@@ -54,10 +60,28 @@ static const Case cases[] = {
     {"lrm_port_width=4", "", "vdot v0, i8[x0], bus.i8, 64", 0, 16},
 
     /* LRM: one access of up to 16 bytes a cycle, at any alignment; usable after 2. */
-    {"", "", "vload v4, i32[x0+3], 4; vstore i32[x0+21], v8, 4; vload v1, i8[x0+v2+7]", 0, 0, 3},
+    {"", "", "vload v4, i32[x0+3], 4; vstore i32[x0+21], v8, 4; vload v1, i8[x0+7]", 0, 0, 3},
     {"", "", "vload v4, i32[x0], 4; vmov v1, v7", 1 + 1, 0, 1},
     {"", "", "vadd v1, v1, i16[x0+2]; vadd i8[x0], v1, v1", 2},
     {"lrm_port_width=8", "", "vload v4, i32[x0], 4", 0, 0, 2},
+
+    /* A result has its latency in LRM too, for whoever may read some of the same bytes. */
+    {"", "", "vmul i32[x0], v0, v1; vadd v2, v3, i8[x0+3]", 3 + 1},
+    {"", "", "vmul i32[x0], v0, v1; vadd v2, v3, i8[x0+4]", 2},
+    {"", "", "vmul i32[x7]+=4, v0, v1; vmul i32[x7]+=4, v0, v1; vadd v2, v3, i32[x0]", 3 + 1},
+    {"", "", "vmul i32[x0], v0, v1; vadd i32[x0], v0, v1; vadd v2, v3, i32[x0]", 3 + 1},
+    {"", "", "vrq i8[x0+63], v0, v4; vdot v1, i8[x0], bus.i8, 64", 3, 4},
+    {"", "", "vadd i8[x0], v0, v1; vload v2, i8[x0]", 1, 0, 1},
+    {"", "", "vstore i8[x0], v0; vload v2, i8[x0]", 1, 0, 2},
+    {"", "", "vstore i8[x0+99], v0; vload v1, i8[x0+v2]", 1, 0, 2},
+
+    /* A PE's own index, and a loop's count, are needed a cycle early. */
+    {"", "", "vadd v2, v2, 1; vload v1, i8[x0+v2]", 2, 0, 1},
+    {"", "", "vadd v2, v2, 1; nop; vload v1, i8[x0+v2]", 2, 0, 1},
+    {"", "", "vmul v2, v2, v2; nop; nop; vstore i8[x0+v2], v1", 4, 0, 1},
+    {"", "", "li x7, 2; loop x7, .Lend; nop; .Lend:", 1 + 1 + 1 + 2},
+    {"", "", "vload v1, i8[x7]+=2; loop x7, .Lend; nop; .Lend:", 1 + 1 + 2, 0, 1},
+    {"", "", "lw x7, 0(x5); loop x7+1, .Lend; nop; .Lend:", 1 + 1 + 1 + 1, 0, 0, 3},
 
     /* The bus gives 16 bytes a cycle, from 4 cycles after a seek. */
     {"", "", "bus.seek x5+64; vmov v1, bus.i8", 2, 0, 0, 3},
@@ -67,10 +91,10 @@ static const Case cases[] = {
     {"bus_width=8", "", "vdot v0, i16[x0], bus.i8, 64; vrq v1, v1, bus.i32", 1, 8, 0, 1},
     {"bus_restart_cycles=9", "", "bus.seek x5; vmov v1, bus.i8", 2, 0, 0, 8},
 
-    /* Division and the transcendental functions hold 16. */
+    /* Division and the square root hold 16, and the transcendental functions 33. */
     {"", "", "div x7, x5, x5; add x7, x7, x7", 16 + 1},
     {"", "", "vdiv v1, v1, v2, 0; vsqrt v1, v1, 0; vlog v1, v1; vexp v1, v1, 0; vsin v1, v1;"
-             "vcos v1, v1", 6 * 16},
+             "vcos v1, v1", 2 * 16 + 4 * 33},
 
     /* The scalar core's reads are usable after 4. Only OCM's wait is data_ocm. */
     {"", "", "lw x7, 0(x5); add x7, x7, x7", 2, 0, 0, 3},
@@ -86,35 +110,59 @@ static const Case cases[] = {
     {"", "li x7, 10", ".Lagain: addi x7, x7, -1; bnez x7, .Lagain", 10 * 2 + 9 * 3},
     {"branch_cycles=2", "", "j .Lnext; .Lnext:", 2},
 
-    /* Going round a hardware loop and post-incrementing are free. */
+    /* Going round a hardware loop and post-incrementing are free. Skipping one is a branch. */
     {"", "", "loop 100, .Lend; vload v1, i8[x7]+=1; .Lend:", 1, 0, 100},
     {"", "", "loop 3, .Lend; loop 5, .Lend; nop; .Lend:", 1 + 3 * (1 + 5)},
-    {"", "", "loop 2, .Lend; loop 0, .Lend; nop; .Lend:", 1 + 2},
+    {"", "", "loop 2, .Lend; loop 0, .Lend; nop; .Lend:", 1 + 2 * 4},
     {"", "", "loop 2, .Lend; jal ra, .Lcall; .Lend: j .Lnext; .Lcall: ret; .Lnext:", 1 + 2 * 8 + 4},
 
     /* Array DMA: 16 to start, then a piece of up to 4 bytes a cycle on each row's lane. */
-    {"", LOAD(64, 64, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 8 * 16},
-    {"", LOAD(64, 8, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 8 * 16},
-    {"", LOAD(64, 8, 8 * PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 16},
-    {"", LOAD(1, 64, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 8},
-    {"", LOAD(5, 11, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 8 * 2},
-    {"", LOAD(0, 1, 0), LOAD_AND_WAIT, 2, 0, 0, 16},
-    {"", LOAD(64, 64, PE), "dma.fill load, x0, x0; dma.wait load, 0", 2, 0, 0, 16 + 128},
-    {"pe_rows=16 pe_cols=16", LOAD(64, 256, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 16 * 16},
-    {"array_dma_piece_cycles=2", LOAD(64, 64, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 2 * 128},
-    {"", STORE_ALL, "dma.start store, x0, x7; dma.wait store, 0", 2, 0, 0, 16 + 8 * 4},
+    {IDEAL, LOAD(64, 64, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 8 * 16},
+    {IDEAL, LOAD(64, 8, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 8 * 16},
+    {IDEAL, LOAD(64, 8, 8 * PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 16},
+    {IDEAL, LOAD(1, 64, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 8},
+    {IDEAL, LOAD(5, 11, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 8 * 2},
+    {IDEAL, LOAD(0, 1, 0), LOAD_AND_WAIT, 2, 0, 0, 16},
+    {IDEAL, LOAD(64, 64, PE), "dma.fill load, x0, x0; dma.wait load, 0", 2, 0, 0, 16 + 128},
+    {IDEAL " pe_rows=16 pe_cols=16", LOAD(64, 256, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 16 * 16},
+    {IDEAL " array_dma_piece_cycles=2", LOAD(64, 64, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 2 * 128},
+    {IDEAL, STORE_ALL, "dma.start store, x0, x7; dma.wait store, 0", 2, 0, 0, 16 + 8 * 4},
     /* It overlaps the pipeline, which has its own LRM port, and the other engine. */
-    {"", LOAD(64, 64, PE), "dma.start load, x5, x0; vdot v0, i8[x0+64], bus.i8, 1600;"
+    {IDEAL, LOAD(64, 64, PE), "dma.start load, x5, x0; vdot v0, i8[x0+64], bus.i8, 1600;"
                            "dma.wait load, 0", 2, 100, 0, 144 - 100},
-    {"", LOAD(64, 64, PE) ";" STORE_ALL, "dma.start load, x5, x0; dma.start store, x8, x7;"
+    {IDEAL, LOAD(64, 64, PE) ";" STORE_ALL, "dma.start load, x5, x0; dma.start store, x8, x7;"
                                          "dma.wait store, 0; dma.wait load, 0", 4, 0, 0, 144 - 2},
     /* One engine's transfers run in turn. The ninth waits for the first, which ends 144 after the
      * second was issued. */
-    {"", LOAD(64, 64, PE), "dma.start load, x5, x0; dma.start load, x5, x0; dma.wait load, 1",
+    {IDEAL, LOAD(64, 64, PE), "dma.start load, x5, x0; dma.start load, x5, x0; dma.wait load, 1",
      3, 0, 0, 144 - 1},
-    {"", LOAD(64, 64, PE), "dma.start load, x5, x0;" LOAD_AND_WAIT, 3, 0, 0, 2 * 144 - 1},
-    {"", LOAD(64, 64, PE), "loop 8, .Lend; dma.start load, x5, x0; .Lend:", 1 + 8},
-    {"", LOAD(64, 64, PE), "loop 9, .Lend; dma.start load, x5, x0; .Lend:", 1 + 9, 0, 0, 144 - 7},
+    {IDEAL, LOAD(64, 64, PE), "dma.start load, x5, x0;" LOAD_AND_WAIT, 3, 0, 0, 2 * 144 - 1},
+    {IDEAL, LOAD(64, 64, PE), "loop 8, .Lend; dma.start load, x5, x0; .Lend:", 1 + 8},
+    {IDEAL, LOAD(64, 64, PE), "loop 9, .Lend; dma.start load, x5, x0; .Lend:", 1 + 9, 0, 0, 144 - 7},
+
+    /* Real banks. A lane asks for a line two cycles before it needs it, and a loser asks again. */
+    {"", ROWS(16, 16), LOAD_AND_WAIT, 2, 0, 0, 16 + 4},
+    {"", ROWS(16, 256), LOAD_AND_WAIT, 2, 0, 0, 16 + 4 + 7},
+    {"", ROWS(16, 0), LOAD_AND_WAIT, 2, 0, 0, 16 + 4 + 7},
+    {"ocm_banks=32", ROWS(16, 256), LOAD_AND_WAIT, 2, 0, 0, 16 + 4 + 3},
+    {"ocm_banks=17", ROWS(16, 256), LOAD_AND_WAIT, 2, 0, 0, 16 + 4},
+    {"", LOAD(1, 64, PE), LOAD_AND_WAIT, 2, 0, 0, 16 + 64},
+    {"", LOAD(1, 64, PE), "dma.fill load, x0, x0; dma.wait load, 0", 2, 0, 0, 16 + 8},
+    {"", LOAD(4, 1, 0) "; addi x5, x5, 14", LOAD_AND_WAIT, 2, 0, 0, 16 + 2},
+    {"", STORE_ALL "; dma.set store, count1, 8; dma.set store, source_stride1, 8 * PE;"
+         "dma.set store, target_stride1, 256", "dma.start store, x0, x7; dma.wait store, 0",
+     2, 0, 0, 16 + 4 + 7},
+    /* The bus goes before the scalar core and before a lane. */
+    {"", "", "bus.seek x5; lw x7, 16(x5)", 2, 0, 0, 1},
+    {"", "", "bus.seek x5; sw x5, 14(x5)", 2, 0, 0, 1},
+    {"", "", "bus.seek x5; lw x7, 32(x5)", 2},
+    {"", LOAD(4, 1, 0), "dma.start load, x5, x0; loop 12, .Lend; nop; .Lend: bus.seek x5;"
+                        "dma.wait load, 0", 16, 0, 0, 3 + 1},
+    {"", LOAD(4, 1, 0), "dma.start load, x5, x0; loop 12, .Lend; nop; .Lend: bus.seek x5+16;"
+                        "dma.wait load, 0", 16, 0, 0, 3},
+    /* In one bank of one LRM, a load goes before a store. */
+    {"", WORD_EACH_WAY(32), LOAD_THEN_STORE, 4, 0, 0, 17 + 1},
+    {"", WORD_EACH_WAY(36), LOAD_THEN_STORE, 4, 0, 0, 17},
 
     /* External DMA: 100 to start, then 8 bytes a cycle, and at least 32 bytes a run. */
     {"", "dma.set read, bytes, 4096", READ_AND_WAIT, 2, 0, 0, 0, 100 + 512},
@@ -137,6 +185,9 @@ static const Case cases[] = {
              ".zero 131072; .Lc: j .Lback; .Lnext: nop", 1 + 3 * 13 + 4 + 1, 0, 0, 0, 9 * 612},
     {"icache_line_size=1kB icache_miss_cycles=7", "", "j .Lfar; .zero 1024; .Lfar: nop",
      4 + 1, 0, 0, 0, 7 + 128},
+    /* The line shares the link with the read engine. */
+    {"", "dma.set read, bytes, 8192", "dma.start read, x6, x5; j .Lfar; .zero 4096; .Lfar:"
+         "dma.wait read, 0", 1 + 4 + 1, 0, 0, 0, 100 + 1024 + 512 - 4},
 
     {"", "", "barrier", 1, 0, 0, 0, 99},
 };
@@ -148,7 +199,11 @@ START_TEST(cycles_are_as_counted_by_hand) {
         g_strdup_printf(COMMON "%s; region timed; %s; region after; .data; room: .zero 8192",
                         one->set_up, one->timed);
     g_autoptr(Trial) trial = trial_run(one->settings, source);
-    const int64_t *cycles = trial_region(trial, 0, "timed")->counters.cycles;
+    const GpnpuRegionProfile *fast = trial_region(trial, 0, "timed");
+    const GpnpuRegionProfile *stepped = &trial->stepped->regions[fast - trial->run->regions];
+    /* Where a lane or the scalar core meets another user of the banks, fast only estimates. */
+    ck_assert_int_le(ABS(fast->end_cycle - stepped->end_cycle), 1);
+    const int64_t *cycles = stepped->counters.cycles;
     /* The region instruction itself is one cycle of compute. */
     g_autofree char *counted = g_strdup_printf("%d %d %d %d %d", (int)cycles[0] - 1, (int)cycles[1],
                                                (int)cycles[2], (int)cycles[3], (int)cycles[4]);
@@ -156,6 +211,22 @@ START_TEST(cycles_are_as_counted_by_hand) {
                                                 one->data_array, one->data_ocm, one->data_external);
     ck_assert_msg(strcmp(counted, expected) == 0, "%s took %s, not %s", one->timed, counted,
                   expected);
+}
+
+START_TEST(waits_for_banks_count_where_the_transfer_began) {
+    g_autoptr(Trial) trial =
+        trial_run("", COMMON ROWS(16, 256) "; region first; dma.start load, x5, x0;"
+                                           "region second; dma.wait load, 0; .data; room:");
+    ck_assert_int_eq(trial_region(trial, 0, "first")->counters.bank_wait_cycles, 7);
+    ck_assert_int_eq(trial->run->counters.bank_wait_cycles, 7);
+    ck_assert_int_eq(trial->stepped->counters.bank_wait_cycles, 7);
+}
+
+/* Each lane makes more requests than the fast engine lists, and all are for one bank. */
+START_TEST(a_long_transfer_has_its_conflicts) {
+    g_autoptr(Trial) trial =
+        trial_run("", "li x5, OCM;" ROWS(4, 0) "; dma.set load, count2, 10000;" LOAD_AND_WAIT);
+    ck_assert_int_eq(trial->run->counters.dma_busy_cycles[GPNPU_DMA_LOAD], 16 + 8 * 10000);
 }
 
 START_TEST(a_run_starts_with_a_miss_and_ends_when_its_transfers_do) {
@@ -176,6 +247,8 @@ Suite *timing_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("timing", &tests);
     tcase_add_loop_test(tests, cycles_are_as_counted_by_hand, 0, G_N_ELEMENTS(cases));
+    tcase_add_test(tests, waits_for_banks_count_where_the_transfer_began);
+    tcase_add_test(tests, a_long_transfer_has_its_conflicts);
     tcase_add_test(tests, a_run_starts_with_a_miss_and_ends_when_its_transfers_do);
     tcase_add_test(tests, an_instruction_across_two_lines_needs_both);
     return suite;
