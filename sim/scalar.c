@@ -76,7 +76,9 @@ static Outcome add_to_pc(Core *core, const Operation *operation) {
 
 static Outcome go_to(Core *core, uint32_t target) {
     const GpnpuProgram *program = core->simulator->program;
-    if (target - program->code_address >= program->code->len || target % 4)
+    GHashTable *stops = core->simulator->watcher.stops;
+    if ((target - program->code_address >= program->code->len || target % 4) &&
+        !(stops && g_hash_table_contains(stops, GUINT_TO_POINTER(target))))
         return core_fault(core, "there is no instruction at its target, 0x%08x", target);
     core->jump_target = target;
     return OUTCOME_JUMP;

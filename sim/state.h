@@ -238,6 +238,8 @@ typedef struct {
     /* Asked when an instruction has nothing left to wait for, and again when it has `executed`.
      * Returns true to pause. */
     bool (*pauses)(void *user, Core *core, const Operation *operation, bool executed);
+    /* Addresses outside the code that a jump may go to, since it pauses there. May be NULL. */
+    GHashTable *stops;
     void *user;
     Core *favourite; /* runs before the others, whenever it can; may be NULL */
     bool has_paused;

@@ -4,12 +4,19 @@
 
 enum { INSTRUCTIONS_BETWEEN_LOOKS = 1 << 14 };
 
+/* A function that GDB calls returns to a breakpoint on the stack, where there is no code. */
+static bool has_returned(const GpnpuDebugger *debugger, const Core *core) {
+    return core->pc < ISA_EXTERNAL_BASE &&
+           g_hash_table_contains(debugger->breakpoints, GUINT_TO_POINTER(core->pc));
+}
+
 /* A breakpoint stops a core only once its instruction is ready to issue. GDB lifts the breakpoint
  * to step over it, and this way no other core has to run meanwhile and miss it. */
 static bool should_pause(void *user, Core *core, const Operation *operation, bool executed) {
     GpnpuDebugger *debugger = user;
     bool is_stepped = core == debugger->simulator->watcher.favourite;
-    bool is_trapped = executed ? is_stepped || operation->instruction.opcode == ISA_EBREAK
+    bool is_trapped = executed ? is_stepped || operation->instruction.opcode == ISA_EBREAK ||
+                                     has_returned(debugger, core)
                                : !is_stepped && g_hash_table_contains(debugger->breakpoints,
                                                                       GUINT_TO_POINTER(core->pc));
     bool should_look = ++debugger->instructions % INSTRUCTIONS_BETWEEN_LOOKS == 0;
@@ -33,7 +40,7 @@ GpnpuDebugger *gpnpu_debugger_new(GpnpuSimulator *simulator, const GpnpuTensor *
         .last_answer = g_string_new(""),
         .acknowledges = true,
     };
-    Watcher watcher = {.pauses = should_pause, .user = debugger};
+    Watcher watcher = {.pauses = should_pause, .stops = debugger->breakpoints, .user = debugger};
     if (!simulator_begin(simulator, inputs, input_count, options, &watcher, error))
         return NULL;
     return g_steal_pointer(&debugger);

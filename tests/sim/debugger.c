@@ -176,6 +176,16 @@ static void assert_in_order(const char *output, const char *const *parts) {
     }
 }
 
+START_TEST(gdb_calls_a_function_and_the_run_goes_on) {
+    g_auto(Debugged) debugged =
+        debug("", "li sp, OCM + 4096; li a0, 9; region last; li a7, 93; ecall;"
+                  "region times; mul a0, a0, a1; ret");
+    g_autofree char *output = run_gdb(
+        &debugged, "break *last\n continue\n print ((int (*)(int, int))times)(2, 3)\n continue\n");
+    if (output)
+        assert_in_order(output, (const char *[]){"$1 = 6", "exited with code 011", NULL});
+}
+
 START_TEST(gdb_breaks_steps_and_looks) {
     g_auto(Debugged) debugged = debug("", PROGRAM);
     g_autofree char *output =
@@ -216,6 +226,7 @@ Suite *debugger_suite(void) {
     tcase_add_test(tests, stepping_does_not_change_the_cycles);
     tcase_add_test(tests, an_ebreak_pauses_and_a_fault_ends);
     tcase_add_test(tests, a_running_program_can_be_interrupted_and_killed);
+    tcase_add_test(tests, gdb_calls_a_function_and_the_run_goes_on);
     tcase_add_test(tests, gdb_breaks_steps_and_looks);
     tcase_add_test(tests, gdb_sees_cores_as_threads);
     return suite;
