@@ -155,6 +155,7 @@ START_TEST(predictions_hold) {
     Node *weights = exact_weights(graph, random, SHAPE(layers[_i].channels, taps, taps, depth));
     Node *conv = exact_product(graph_conv(graph, image, weights, &product), GPNPU_I8, GPNPU_I8);
     GpnpuMachine machine = gpnpu_machine_default();
+    machine.ocm_banks = 0; /* the cost model knows nothing of conflicts */
     g_auto(Outcome) outcome = exact_check(graph, conv, &machine, TUNE_ALL, 0);
     double predicted = (double)gpnpu_program_region(outcome.program, 0)->predicted_cycles;
     ck_assert_double_eq_tol(predicted / (double)cycles_within_core(&outcome.run->counters), 1, 0.1);

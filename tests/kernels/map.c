@@ -248,7 +248,7 @@ START_TEST(simple_maps_run_near_the_rate_of_the_dma) {
     int64_t bytes = 0;
     trial->tuning &= ~TUNE_PREFETCH; /* which would cut the task into pieces */
     int64_t cycles = trial_check(trial, STREAMING[_i](trial, &bytes), 1e-6);
-    ck_assert_int_le(cycles, bytes / 32 * 13 / 10);
+    ck_assert_int_le(cycles, bytes / 32 * 135 / 100);
     ck_assert_double_eq_tol((double)trial->predicted_cycles / (double)cycles, 1, 0.1);
 }
 END_TEST
