@@ -106,7 +106,8 @@ EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.i
     bootstrap programs/python sim/rtl tests/.clang-tidy tests/aarch64/digest.c tests/bench \
     tests/cli/samples.py tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures \
     tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
-    tests/lowering/recurrent tests/lowering/reductions tests/onnx/peer_cases.py \
+    tests/lowering/recurrent tests/lowering/reductions tests/import/onnx_cases.py \
+    tests/import/tflite_cases.py tests/import/tflite_writer.py \
     tests/python/installed.py tests/support/count tests/support/environment.sh \
     tests/traces/fixtures tests/traces/sample.s
 
