@@ -1,0 +1,107 @@
+/* The module that the library loads: a core, with its clock, its external memory and a barrier.
+ * ROWS and COLUMNS come from the build. */
+#include "external_memory.h"
+#include "write_log.h"
+
+#include <string>
+#include <verilated_syms.h>
+
+struct Rtl {
+    explicit Rtl(const RtlSetup &given);
+    bool step(RtlCycle &cycle);
+    uint8_t peek(int pe, uint32_t offset) const;
+
+  private:
+    static constexpr int OCM_BANKS = 2 * ROWS, LRM_BANKS = 8;
+
+    void tick();
+    const uint8_t *contents_of(const std::string &sram) const;
+    void find_memories();
+
+    RtlSetup setup;
+    VerilatedContext context;
+    Vprobe core{&context};
+    ExternalMemory memory{setup};
+    WriteLog log;
+    int64_t now = 0;
+    int barrier_cycles = 0;
+    const uint8_t *ocm[OCM_BANKS], *lrm[ROWS * COLUMNS][LRM_BANKS];
+};
+
+Rtl::Rtl(const RtlSetup &given) : setup(given) {
+    find_memories();
+    core.entry = setup.entry;
+    core.next_logs = setup.logs_writes;
+    core.reset = true;
+    tick();
+    core.reset = false;
+    while (!core.has_turn)
+        tick();
+}
+
+void Rtl::tick() {
+    core.clock = false;
+    core.eval();
+    core.clock = true;
+    core.eval();
+}
+
+const uint8_t *Rtl::contents_of(const std::string &sram) const {
+    const VerilatedScope *scope = context.scopeFind(("TOP.probe.core." + sram + ".sram").c_str());
+    return static_cast<const uint8_t *>(scope->varFind("words")->datap());
+}
+
+void Rtl::find_memories() {
+    auto indexed = [](const char *name, int i) { return name + ("[" + std::to_string(i) + "]"); };
+    for (int bank = 0; bank < OCM_BANKS; bank++)
+        ocm[bank] = contents_of(indexed("ocm.g_bank", bank));
+    for (int pe = 0; pe < ROWS * COLUMNS; pe++)
+        for (int bank = 0; bank < LRM_BANKS; bank++)
+            lrm[pe][bank] = contents_of(
+                indexed("array.g_row", pe / COLUMNS) + indexed(".g_column", pe % COLUMNS) +
+                indexed(".pe.lrm.g_bank", bank));
+}
+
+uint8_t Rtl::peek(int pe, uint32_t offset) const {
+    if (pe < 0)
+        return ocm[offset / 16 % OCM_BANKS][offset / 16 / OCM_BANKS * 16 + offset % 16];
+    return lrm[pe][offset / 4 % LRM_BANKS][offset / 4 / LRM_BANKS * 4 + offset % 4];
+}
+
+bool Rtl::step(RtlCycle &cycle) {
+    cycle = {};
+    cycle.stall = RtlStall(core.stall);
+    cycle.issues = core.issues;
+    cycle.traps = core.traps;
+    cycle.pc = core.pc;
+    cycle.a0 = core.call_arguments[0];
+    cycle.refilled = core.refilled;
+    cycle.transfers_end = core.transfers_end;
+    if (setup.logs_writes) {
+        const std::vector<RtlWrite> &writes = log.sample(core);
+        cycle.write_count = int(writes.size());
+        cycle.writes = writes.data();
+    }
+
+    /* The only core is also the last to arrive. */
+    barrier_cycles = core.at_barrier && !core.issues ? barrier_cycles + 1 : 0;
+    core.next_barrier_release = barrier_cycles + 1 >= setup.barrier_cycles;
+    bool is_legal = memory.serve(core, now++);
+    tick();
+    return is_legal;
+}
+
+static Rtl *create(const RtlSetup *setup) {
+    try {
+        return new Rtl(*setup);
+    } catch (const std::bad_alloc &) {
+        return nullptr;
+    }
+}
+
+extern "C" __attribute__((visibility("default"))) const RtlModule RTL_MODULE = {
+    create,
+    [](Rtl *rtl) { delete rtl; },
+    [](Rtl *rtl, RtlCycle *cycle) { return rtl->step(*cycle); },
+    [](const Rtl *rtl, int pe, uint32_t offset) { return rtl->peek(pe, offset); },
+};
