@@ -203,7 +203,6 @@ library_sources = \
     compiler/kernels/product/problem.c compiler/kernels/product/product.h \
     compiler/kernels/product/rounds.c compiler/kernels/product/routine.c \
     compiler/kernels/product/task.c compiler/kernels/product/traffic.c \
-    compiler/onnx/onnx.h \
     compiler/passes/canonicalise.c compiler/passes/frames.c compiler/passes/fuse_channels.c \
     compiler/passes/fuse_members.c compiler/passes/fuse_pool.c compiler/passes/layer.c \
     compiler/passes/layer.h compiler/passes/layout.c compiler/passes/linear.c \

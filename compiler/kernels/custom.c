@@ -92,7 +92,7 @@ static bool evaluate(const Node *node, const float *const *inputs, float *output
 }
 
 static void clear_attribute(void *pointer) {
-    OnnxCustomAttribute *attribute = pointer;
+    CustomAttribute *attribute = pointer;
     g_free((char *)attribute->name);
     g_free((char *)attribute->text);
     g_free(attribute->tensor.data);
@@ -104,14 +104,14 @@ static void clear_binding(void *pointer) {
     g_array_unref(binding->attributes);
 }
 
-static CustomBinding *binding_new(const GpnpuKernel *kernel, const OnnxCustomNode *node) {
+static CustomBinding *binding_new(const GpnpuKernel *kernel, const CustomNode *node) {
     CustomBinding *binding = g_atomic_rc_box_new0(CustomBinding);
     binding->call = (CustomCall){full_name(kernel->domain, kernel->name), evaluate, clear_binding};
     binding->kernel = kernel;
-    binding->attributes = g_array_new(FALSE, FALSE, sizeof(OnnxCustomAttribute));
+    binding->attributes = g_array_new(FALSE, FALSE, sizeof(CustomAttribute));
     g_array_set_clear_func(binding->attributes, clear_attribute);
     for (int index = 0; index < node->attribute_count; index++) {
-        OnnxCustomAttribute copy = node->attributes[index];
+        CustomAttribute copy = node->attributes[index];
         copy.name = g_strdup(copy.name);
         copy.text = g_strdup(copy.text);
         copy.tensor.data = g_memdup2(
@@ -138,7 +138,7 @@ static bool find_output_shape(GpnpuCall *call, GError **error) {
     return true;
 }
 
-bool custom_bind(void *kernels, Graph *graph, const OnnxCustomNode *node, Node **outputs,
+bool custom_bind(void *kernels, Graph *graph, const CustomNode *node, Node **outputs,
                  GError **error) {
     g_autofree char *name = full_name(node->domain, node->type);
     const GpnpuKernel *kernel = g_hash_table_lookup(((CustomKernels *)kernels)->by_name, name);
@@ -149,6 +149,8 @@ bool custom_bind(void *kernels, Graph *graph, const OnnxCustomNode *node, Node *
         return gpnpu_fail(error, GPNPU_ERROR_UNSUPPORTED,
                           "kernel %s has %d inputs and 1 output, but the node has %d and %d", name,
                           kernel->input_count, node->input_count, node->output_count);
+    if (!node->inputs)
+        return true;
     Node *inputs[GPNPU_KERNEL_MAX_INPUTS];
     for (int input = 0; input < node->input_count; input++) {
         if (!node->inputs[input] || !node_elements(node->inputs[input]))
@@ -204,12 +206,12 @@ const float *gpnpu_call_constant(const GpnpuCall *call, int input) {
     return node->operation == OP_CONSTANT ? node->data : NULL;
 }
 
-static const OnnxCustomAttribute *attribute_of(const GpnpuCall *call, const char *name) {
-    static const OnnxCustomAttribute none;
+static const CustomAttribute *attribute_of(const GpnpuCall *call, const char *name) {
+    static const CustomAttribute none;
     const GArray *attributes = call->binding->attributes;
     for (guint index = 0; index < attributes->len; index++)
-        if (g_str_equal(g_array_index(attributes, OnnxCustomAttribute, index).name, name))
-            return &g_array_index(attributes, OnnxCustomAttribute, index);
+        if (g_str_equal(g_array_index(attributes, CustomAttribute, index).name, name))
+            return &g_array_index(attributes, CustomAttribute, index);
     return &none;
 }
 

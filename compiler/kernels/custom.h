@@ -6,7 +6,7 @@
 #ifndef COMPILER_KERNELS_CUSTOM_H
 #define COMPILER_KERNELS_CUSTOM_H
 
-#include "compiler/onnx/onnx.h"
+#include "compiler/import/custom.h"
 
 typedef struct GpnpuKernel GpnpuKernel;
 typedef struct CustomKernels CustomKernels;
@@ -19,8 +19,8 @@ bool custom_kernels_add(CustomKernels *kernels, const GpnpuKernel *kernel, GErro
 void custom_kernels_free(CustomKernels *kernels);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CustomKernels, custom_kernels_free)
 
-/* The OnnxCustomBinder whose user data is a CustomKernels. */
-bool custom_bind(void *kernels, Graph *graph, const OnnxCustomNode *node, Node **outputs,
+/* The CustomBinder whose user data is a CustomKernels. */
+bool custom_bind(void *kernels, Graph *graph, const CustomNode *node, Node **outputs,
                  GError **error);
 
 /* The type in which the kernel reads an input. It takes any scale, but no zero point. */

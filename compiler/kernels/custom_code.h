@@ -12,7 +12,7 @@
 typedef struct {
     CustomCall call;
     const GpnpuKernel *kernel;
-    GArray *attributes; /* OnnxCustomAttribute, owned */
+    GArray *attributes; /* CustomAttribute, owned */
 } CustomBinding;
 
 struct GpnpuCall {

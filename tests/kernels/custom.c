@@ -28,9 +28,9 @@ static GpnpuKernel kernel_of(void (*reference)(const GpnpuCall *, const float *c
 static Node *bind_kernel(Trial *trial, const GpnpuKernel *kernel, int which, GError **error) {
     g_autoptr(CustomKernels) kernels = custom_kernels_load(NULL, NULL);
     Node *input = trial_input(trial, SHAPE(SIDE, SIDE), GPNPU_I16, 0.1, 3);
-    const OnnxCustomAttribute attributes[] = {{"case", NULL, {.data = &(float){(float)which}}},
-                                              {.name = "note", .text = "kept"}};
-    OnnxCustomNode node = {"test", "Kernel", "node", 1, 1, 2, &input, attributes};
+    const CustomAttribute attributes[] = {{"case", NULL, {.data = &(float){(float)which}}},
+                                          {.name = "note", .text = "kept"}};
+    CustomNode node = {"test", "Kernel", "node", 1, 1, 2, &input, attributes};
     Node *output = NULL;
     if (custom_kernels_add(kernels, kernel, error))
         custom_bind(kernels, trial->graph, &node, &output, error);

@@ -2,6 +2,7 @@
 #include "tests/kernels/trial.h"
 
 #include "compiler/graph/reference.h"
+#include "compiler/import/import.h"
 #include "compiler/kernels/custom.h"
 
 #include <math.h>
@@ -33,7 +34,7 @@ static CustomKernels *load_example(const char *relative) {
     return kernels;
 }
 
-static Node *bind_node(Trial *trial, CustomKernels *kernels, OnnxCustomNode node, GError **error) {
+static Node *bind_node(Trial *trial, CustomKernels *kernels, CustomNode node, GError **error) {
     Node *output = NULL;
     node.output_count = 1;
     custom_bind(kernels, trial->graph, &node, &output, error);
@@ -42,9 +43,9 @@ static Node *bind_node(Trial *trial, CustomKernels *kernels, OnnxCustomNode node
 
 static Node *median_of(Trial *trial, CustomKernels *kernels, Node *input, float width,
                        GError **error) {
-    OnnxCustomAttribute attribute = {"width", NULL, {.data = &width}};
+    CustomAttribute attribute = {"width", NULL, {.data = &width}};
     return bind_node(trial, kernels,
-                     (OnnxCustomNode){"example", "Median", "median", 1, 1, 1, &input, &attribute},
+                     (CustomNode){"example", "Median", "median", 1, 1, 1, &input, &attribute},
                      error);
 }
 
@@ -79,7 +80,7 @@ START_TEST(the_head) {
     Node *inputs[] = {trial_input(trial, SHAPE(1, 25, 96), GPNPU_I16, -1, 1),
                       trial_input(trial, SHAPE(1, 25, 96), GPNPU_I16, -3, 9),
                       trial_constant(trial, SHAPE(1, 96), 0.4), trial_constant(trial, SHAPE(1), 1)};
-    OnnxCustomNode node = {"asvspoof", "Head", "head", 4, .inputs = inputs};
+    CustomNode node = {"asvspoof", "Head", "head", 4, .inputs = inputs};
     ck_assert_int_lt(trial_check(trial, bind_node(trial, kernels, node, NULL), 2e-3), 2000);
 }
 END_TEST
@@ -116,13 +117,13 @@ START_TEST(the_front_end_equals_the_detectors) {
     g_autoptr(CustomKernels) kernels = path ? load_example("programs/asvspoof/lfcc.c") : NULL;
     if (!kernels)
         return;
-    g_autoptr(OnnxModel) model = onnx_model_load(path, NULL);
-    g_autoptr(Graph) slice = onnx_import(
-        model, &(OnnxOptions){.to = (const char *[]){"/Concat_6_output_0", NULL}}, NULL);
+    g_autoptr(ModelFile) model = model_file_load(path, NULL);
+    g_autoptr(Graph) slice = import_graph(
+        model, &(ImportOptions){.to = (const char *[]){"/Concat_6_output_0", NULL}}, NULL);
     g_autoptr(Trial) trial = trial_new(1);
     Node *inputs[] = {fading_tones(trial, 63840), copy_constant(trial, slice, SHAPE(256, 20)),
                       copy_constant(trial, slice, SHAPE(20, 20))};
-    OnnxCustomNode node = {"asvspoof", "Lfcc", "lfcc", 3, .inputs = inputs};
+    CustomNode node = {"asvspoof", "Lfcc", "lfcc", 3, .inputs = inputs};
     trial_prepare(trial, bind_node(trial, kernels, node, NULL));
 
     const GpnpuTensor *const *waveform = (const GpnpuTensor *const *)trial->inputs->pdata;
