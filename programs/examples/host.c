@@ -15,7 +15,7 @@ static GpnpuProgram *compile(const char *path, const char *calibration_path, GEr
         return NULL;
 
     GpnpuCompileOptions options = {.calibration = calibration};
-    g_autoptr(GpnpuQuantised) quantised = gpnpu_quantise(model, &options, error);
+    g_autoptr(GpnpuQuantised) quantised = gpnpu_source_quantise(&source, model, &options, error);
     GpnpuMachine machine = gpnpu_machine_default();
     return quantised ? gpnpu_source_generate(&source, quantised, &machine, &options, error) : NULL;
 }

@@ -9,7 +9,7 @@
 
 #include <stdio.h>
 
-enum { COMMAND_ANY_COUNT = G_MAXINT, COMMAND_MOST_SHARED = 6 };
+enum { COMMAND_ANY_COUNT = G_MAXINT, COMMAND_MOST_SHARED = 8 };
 enum { COMMAND_STATUS_FAILED = 1, COMMAND_STATUS_MISUSE = 2 };
 
 /* Rows of an option table. Text is taken as a file name, which passes bytes through whatever the
