@@ -274,22 +274,22 @@ static void run_batch(void *user, const QueueWorker *worker, void *item) {
     }
 }
 
-static bool deliver_attempt(Runner *runner, const Attempt *attempt, GError **error) {
-    const GpnpuJob *job = runner->job;
+bool runner_deliver(const GpnpuJob *job, const Steps *steps, Reader *reader,
+                    const char *program_hash, const Attempt *attempt, GError **error) {
     const char *name = attempt->input->name;
-    if (attempt->error && runner->reader->chained)
+    if (attempt->error && reader->chained)
         return gpnpu_fail(error, attempt->error->code, "%s; the runs after it need its outputs",
                           attempt->error->message);
     if (!attempt->error)
-        reader_tell(runner->reader, name, &attempt->reading, job->observer);
+        reader_tell(reader, name, &attempt->reading, job->observer);
     GpnpuRunRecord record = runner_record(job);
-    record.program_hash = runner->program_hash;
+    record.program_hash = program_hash;
     record.input = name;
     record.run = attempt->error ? NULL : &attempt->run;
     record.host_seconds = attempt->host_seconds;
     record.window = attempt->window.index;
     record.start_seconds = attempt->window.start_seconds;
-    if (!runner->steps->deliver(runner->steps->user, attempt, record.run ? &record : NULL, error))
+    if (!steps->deliver(steps->user, attempt, record.run ? &record : NULL, error))
         return false;
     GpnpuResult result = {.position = attempt->position,
                           .input = name,
@@ -312,7 +312,8 @@ static bool deliver_batch(void *user, void *item, GError **error) {
         gpnpu_observer_warn(job->observer, "%s: the rest of its text is lost; run it on one thread",
                             batch->attempts[0].input->name);
     for (int index = 0; index < batch->count; index++) {
-        if (!deliver_attempt(runner, &batch->attempts[index], error))
+        if (!runner_deliver(job, runner->steps, runner->reader, runner->program_hash,
+                            &batch->attempts[index], error))
             return false;
         runner->queue.done += batch->attempts[index].ends_input;
     }

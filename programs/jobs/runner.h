@@ -37,6 +37,10 @@ typedef struct {
 
 bool runner_run(const GpnpuJob *job, const Steps *steps, GError **error);
 
+/* Tells the observer, the steps and the job's caller how one attempt went. */
+bool runner_deliver(const GpnpuJob *job, const Steps *steps, Reader *reader,
+                    const char *program_hash, const Attempt *attempt, GError **error);
+
 /* Steps for a plain list of inputs, which record each run in the job's profile. Their `user` begins
  * with a RunnerList. */
 typedef struct {

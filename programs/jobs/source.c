@@ -27,6 +27,13 @@ static void apply_shapes(GArray *inputs, const GpnpuLoadOptions *options) {
     }
 }
 
+GArray *gpnpu_source_inputs(const GpnpuModelSource *source, GError **error) {
+    GArray *declared = gpnpu_model_declared_inputs(source->path, error);
+    if (declared)
+        apply_shapes(declared, &source->load);
+    return declared;
+}
+
 static void tell_settled_axes(const Reader *reader, const GpnpuModel *model, const char *example,
                               const GpnpuObserver *observer) {
     for (int port = 0; port < reader->port_count; port++) {
@@ -139,10 +146,9 @@ GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibr
     *calibration = NULL;
     if (!source->calibration || source->calibration->len == 0)
         return gpnpu_model_load(source->path, &source->load, error);
-    g_autoptr(GArray) declared = gpnpu_model_declared_inputs(source->path, error);
+    g_autoptr(GArray) declared = gpnpu_source_inputs(source, error);
     if (!declared)
         return NULL;
-    apply_shapes(declared, &source->load);
     g_auto(Gathering) gathering = {.source = source, .loads = true};
     if (!gather(&gathering, declared, error))
         return NULL;

@@ -80,6 +80,8 @@ typedef struct {
     GpnpuPixels pixels; /* without `std`, an 8-bit input takes pixels as they are */
 } GpnpuModelSource;
 
+/* As gpnpu_model_declared_inputs, with the shapes that the source gives. */
+GArray *gpnpu_source_inputs(const GpnpuModelSource *source, GError **error);
 /* Loads the model. `calibration` gets what GpnpuCompileOptions takes, or NULL if there is none. */
 GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibration,
                               GError **error);
