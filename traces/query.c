@@ -172,15 +172,17 @@ bool gpnpu_profile_query(GpnpuProfile *profile, const char *name_or_sql,
     database_begin(profile, GPNPU_PROFILE_READ);
     const char *sql = find_sql(profile, name_or_sql);
     g_autoptr(sqlite3_stmt) statement = prepare_reading(profile, sql);
+    g_autoptr(GString) rest = g_string_new(NULL);
     if (statement) {
         bind_parameters(profile, statement, parameters);
         if (sql != name_or_sql)
             check_ids(profile, parameters);
-        query_output_write(profile, statement, format, stream);
+        query_output_write(profile, statement, format, rest, stream);
         sqlite3_reset(statement);
     }
     if (!database_end(profile, error))
         return false;
+    (void)fputs(rest->str, stream);
     return (fflush(stream) == 0 && !ferror(stream)) ||
            gpnpu_fail(error, GPNPU_ERROR_INPUT, "cannot write the rows: %s", g_strerror(errno));
 }

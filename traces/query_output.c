@@ -1,5 +1,6 @@
-/* Prints rows as they come, so that a result of any length needs little memory. The last of the
- * text is held back until the query has succeeded: one that fails at once prints nothing. */
+/* Prints rows a few megabytes at a time, so that a result of any length needs little memory. Most
+ * results are shorter than that, and so wait until the query has ended: one that fails prints
+ * nothing, and a pager that stands still keeps no writer from the profile. */
 #include "traces/query_output.h"
 
 #include "traces/terminal.h"
@@ -9,6 +10,7 @@
 
 /* A table is held in memory to align it, so more rows go on in another. */
 enum { MOST_TABLE_ROWS = 10000 };
+enum { MOST_HELD_BYTES = 4 << 20 };
 
 /* A cell as text. A blob is in base 64, as in JSON. */
 static char *cell_text(sqlite3_stmt *statement, int column) {
@@ -23,8 +25,10 @@ static char *short_number(double value) {
     return g_strdup_printf(fabs(value) >= 1e5 && fabs(value) < 1e18 ? "%.0f" : "%.6g", value);
 }
 
-/* Passes on what `text` holds. The stream remembers a failure. */
+/* Passes on what `text` holds, once that is much. The stream remembers a failure. */
 static void flush(GString *text, FILE *stream) {
+    if (text->len < MOST_HELD_BYTES)
+        return;
     (void)fputs(text->str, stream);
     g_string_truncate(text, 0);
 }
@@ -112,13 +116,10 @@ static void print_json(GpnpuProfile *profile, sqlite3_stmt *statement, GString *
 }
 
 void query_output_write(GpnpuProfile *profile, sqlite3_stmt *statement, GpnpuQueryFormat format,
-                        FILE *stream) {
-    g_autoptr(GString) text = g_string_new(NULL);
+                        GString *text, FILE *stream) {
     switch (format) {
     case GPNPU_QUERY_CSV: print_csv(profile, statement, text, stream); break;
     case GPNPU_QUERY_JSON: print_json(profile, statement, text, stream); break;
     default: print_tables(profile, statement, text, stream); break;
     }
-    if (!profile->failure)
-        flush(text, stream);
 }

@@ -4,9 +4,9 @@
 
 #include "traces/database.h"
 
-/* Steps through `statement`, within a transaction that the caller holds, and writes its rows. Where
- * that transaction fails, the output lacks its end. */
+/* Steps through `statement`, within a transaction that the caller holds, and writes its rows. The
+ * last of them stay in `text`, for the caller to write once the transaction has succeeded. */
 void query_output_write(GpnpuProfile *profile, sqlite3_stmt *statement, GpnpuQueryFormat format,
-                        FILE *stream);
+                        GString *text, FILE *stream);
 
 #endif

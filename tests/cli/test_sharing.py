@@ -73,6 +73,18 @@ class Readers(ProfileTest):
         self.record("p.db", 0, "--detail")
         self.assertIn("multiply", self.gpnpu("report", "p.db", preexec_fn=self.fill_disk).stdout)
 
+    def test_a_pager_that_stands_still_keeps_no_writer_out(self):
+        self.record("p.db", 0)
+        query = self.start(
+            "query",
+            "p.db",
+            "SELECT * FROM runs, machine_parameters a, machine_parameters b",
+            "--csv",
+        )
+        query.stdout.readline()
+        self.gpnpu("run", "sample.elf", self.make_input(0), "--db", "p.db", timeout=100)
+        self.assertIsNone(query.poll())
+
     def test_a_reader_sees_whole_runs_while_the_owner_comes_and_goes(self):
         """Only root can write what the same user, as a reader, may not."""
         self.record("kept/p.db", 0)

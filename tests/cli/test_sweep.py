@@ -1,6 +1,6 @@
 """gpnpu sweep, on one host and in shards."""
 
-from samples import noise, write_detector, write_split_model
+from samples import noise, write_detector, write_split_model, write_wav
 from support import CommandTest
 
 SWEEP = ["sweep", "model.onnx", "--calibrate", "clips"]
@@ -19,6 +19,22 @@ class SweepTest(CommandTest):
     def cycles_alone(self, options):
         self.gpnpu("compile", *SWEEP[1:], "-o", "p.elf", *options.split())
         return self.run_json("p.elf", "clips/0.wav")[0]["cycles"]
+
+    def test_area_and_energy_follow_the_technology_which_resuming_heeds(self):
+        words = [*SWEEP, "--vary", "ocm_size=1MB,4MB", "--db", "s.db"]
+        report = self.gpnpu(*words).stdout
+        self.assertRegex(report, r"against area\n *area_mm2.*\n.*ocm_size=1MB")
+        self.write("ours.ini", "external_pj_per_bit = 80\n")
+        for others in ["--technology", "ours.ini"], ["--engine", "stepping"]:
+            self.assertNotIn("resuming", self.gpnpu(*words, *others).stderr)
+        write_wav(self.folder / "clips/0.wav", noise(64, 77))
+        self.assertNotIn("resuming", self.gpnpu(*words).stderr)
+        small, large, ours, *_ = self.sql("s.db", "SELECT area_mm2, energy_uj FROM sweep_points")
+        self.assertLess(small[0], large[0])
+        self.assertEqual(ours[0], small[0])
+        self.assertGreater(ours[1], small[1])
+        engines = self.sql("s.db", "SELECT simulated_by FROM runs WHERE id IN (4, 5)")
+        self.assertEqual(engines, [("fast",), ("stepping",)])
 
     def test_each_point_takes_the_cycles_that_compile_and_run_give(self):
         self.assertIn("8 of 8 points", self.gpnpu(*SWEEP, *GRID, "--db", "s.db").stdout)

@@ -145,6 +145,10 @@ START_TEST(a_long_result_goes_on_in_further_tables) {
         profile,
         "WITH n(row) AS (SELECT 1 UNION SELECT row + 1 FROM n LIMIT 10001) SELECT * FROM n", NULL,
         GPNPU_QUERY_TABLE, NULL);
+    g_autofree char *long_text = sample_query(
+        profile, "WITH n(row) AS (VALUES (1), (2), (3)) SELECT hex(zeroblob(1500000)) AS z FROM n",
+        NULL, GPNPU_QUERY_CSV, NULL);
+    ck_assert_uint_eq(strlen(long_text), 2 + 3 * 3000001);
     ck_assert(g_str_has_suffix(text, " 9999\n10000\n\n  row\n10001\n"));
 }
 END_TEST

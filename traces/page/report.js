@@ -238,7 +238,7 @@ fill(document.querySelector("main"), {}, [
     timelineSection(),
     html("div", { class: "columns" }, rooflineSection(), memorySection()),
     regionsSection(),
-    appendix("Outputs", [["output", "output"], ["shape", "shape"], ["minimum", "minimum", precise],
+    run.calibrated > 0 && appendix("Outputs", [["output", "output"], ["shape", "shape"], ["minimum", "minimum", precise],
         ["mean", "mean", precise], ["maximum", "maximum", precise]], tables.outputs),
     appendix("Tensors and their formats", [["tensor", "tensor"], ["shape", "shape"], ["type", "type"],
         ["scale", "scale", precise], ["lowest", "range_low", precise], ["highest", "range_high", precise],
