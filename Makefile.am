@@ -333,8 +333,8 @@ tests_quantise_check_SOURCES = tests/quantise/bench.c tests/quantise/bench.h \
 tests_sim_check_SOURCES = tests/sim/array.c tests/sim/backends.c tests/sim/cores.c \
     tests/sim/debugger.c tests/sim/emulated_vnni.c tests/sim/faults.c tests/sim/footprint.c \
     tests/sim/harness.c tests/sim/harness.h tests/sim/host_memory.c tests/sim/main.c \
-    tests/sim/models.c tests/sim/qemu.c tests/sim/random.c tests/sim/runs.c tests/sim/stretches.c \
-    tests/sim/timing.c
+    tests/sim/models.c tests/sim/qemu.c tests/sim/random.c tests/sim/rules.h tests/sim/runs.c \
+    tests/sim/stretches.c tests/sim/timing.c
 
 tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/traces/safety.c \
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c

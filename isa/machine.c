@@ -55,7 +55,7 @@ static const Key keys[] = {
     {TIMING(mac_latency,            COUNT, 1, 100, "from a MAC's last cycle")},
     {TIMING(lrm_latency,            COUNT, 1, 100, "of a load from LRM")},
     {TIMING(scalar_access_latency,  COUNT, 1, 100, "of a scalar read of OCM or of the array")},
-    {TIMING(divide_cycles,          COUNT, 1, 1000, "of a division or a square root")},
+    {TIMING(divide_cycles,          COUNT, 1, 1000, "of a division, a square root or an exponential")},
     {TIMING(branch_cycles,          COUNT, 1, 100, "of a taken branch or a jump")},
     {TIMING(dma_queue_depth,        COUNT, 1, 64, "unfinished transfers that an engine holds")},
 
@@ -69,8 +69,9 @@ static const Key keys[] = {
     {TIMING(energy_ocm,      ENERGY, 0, 1e6, "the same in OCM")},
     {TIMING(energy_external, ENERGY, 0, 1e6, "the same in external memory")},
 
-    {TIMING(ocm_banks, BANKS, 0, MACHINE_MAX_BANKS, "banks of OCM; `ideal` has no conflicts")},
-    {TIMING(function_cycles, COUNT, 1, 1000, "of a logarithm, an exponential, a sine or a cosine")},
+    {TIMING(ocm_banks,   BANKS, 0, MACHINE_MAX_BANKS, "banks of OCM; `ideal` has no conflicts")},
+    {TIMING(sine_cycles, COUNT, 1, 1000, "of a sine or a cosine")},
+    {TIMING(log_cycles,  COUNT, 1, 1000, "of a logarithm")},
 };
 
 /* Printing takes the first of PRINTED_SUFFIXES that leaves a whole number, or else none. */

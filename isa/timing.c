@@ -26,8 +26,10 @@ static int operand_cost(const GpnpuMachine *machine, const IsaOperand *operand) 
     return gpnpu_type_bytes(operand->type) == 2 ? machine->int16_operand_cost : 1;
 }
 
-static bool is_function(IsaOpcode opcode) {
-    return opcode == ISA_VLOG || opcode == ISA_VEXP || opcode == ISA_VSIN || opcode == ISA_VCOS;
+static int iteration_cycles(const GpnpuMachine *machine, IsaOpcode opcode) {
+    if (opcode == ISA_VSIN || opcode == ISA_VCOS)
+        return machine->sine_cycles;
+    return opcode == ISA_VLOG ? machine->log_cycles : machine->divide_cycles;
 }
 
 /* The time in the instruction's own unit, were the LRM port and the bus wide enough. */
@@ -36,8 +38,7 @@ static IsaTiming unit_timing(const GpnpuMachine *machine, const IsaInstruction *
     switch (isa_table[instruction->opcode].timing_class) {
     case ISA_CLASS_MULTIPLY: timing.latency_cycles = machine->multiply_latency; break;
     case ISA_CLASS_DIVIDE:
-        timing.hold_cycles = timing.latency_cycles =
-            is_function(instruction->opcode) ? machine->function_cycles : machine->divide_cycles;
+        timing.hold_cycles = timing.latency_cycles = iteration_cycles(machine, instruction->opcode);
         break;
     case ISA_CLASS_MAC:
         timing.products = instruction->count * operand_cost(machine, &instruction->a) *

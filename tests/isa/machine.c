@@ -50,7 +50,8 @@ START_TEST(qc_n_has_the_published_resources) {
         .energy_ocm = 70,
         .energy_external = 225,
         .ocm_banks = 16,
-        .function_cycles = 33,
+        .sine_cycles = 18,
+        .log_cycles = 25,
     };
     GpnpuMachine machine = gpnpu_machine_default();
     ck_assert(machine_equal(&machine, &expected));

@@ -10,7 +10,7 @@ static const struct {
 } cases[] = {
     {"qc-n", NULL, "vadd v0, v1, i32[4]", 1, 0, 1, GPNPU_CATEGORY_COMPUTE},
     {"qc-n", NULL, "vfmul v0, v1, v2, 3", 1, 0, 3, GPNPU_CATEGORY_COMPUTE},
-    {"qc-n", NULL, "vsin v0, v1", 33, 0, 33, GPNPU_CATEGORY_COMPUTE},
+    {"qc-n", NULL, "vsin v0, v1", 18, 0, 18, GPNPU_CATEGORY_COMPUTE},
     {"qc-n", NULL, "lw a0, 0(a1)", 1, 0, 4, GPNPU_CATEGORY_COMPUTE},
     {"qc-n", NULL, "ret", 4, 0, 1, GPNPU_CATEGORY_COMPUTE},
     {"qc-n", NULL, "vnorth v0, v1", 1, 0, 1, GPNPU_CATEGORY_DATA_ARRAY},

@@ -41,7 +41,7 @@ typedef struct {
     /* 0 for `ideal`, which has no conflicts. Until the key is set, twice pe_rows. */
     int ocm_banks;
     bool ocm_banks_is_set;
-    int function_cycles; /* of a logarithm, an exponential, a sine or a cosine */
+    int sine_cycles, log_cycles;
 } GpnpuMachine;
 
 /* Every cycle of the machine belongs to exactly one of these. */
