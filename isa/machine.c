@@ -270,6 +270,10 @@ bool gpnpu_machine_check(const GpnpuMachine *machine, GError **error) {
     if (machine->lrm_size % 64 || machine->ocm_size % 64)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s must be a multiple of 64 bytes",
                           machine->lrm_size % 64 ? "lrm_size" : "ocm_size");
+    if (machine->ocm_banks_is_set && machine->ocm_banks &&
+        machine->ocm_banks * 16 < machine->bus_width)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "ocm_banks must be enough to feed bus_width, at 16 bytes each");
     if (machine->icache_line_size & (machine->icache_line_size - 1))
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "icache_line_size must be a power of two");
     if (machine->icache_size % (machine->icache_ways * machine->icache_line_size))

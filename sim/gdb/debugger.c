@@ -29,6 +29,10 @@ static bool should_pause(void *user, Core *core, const Operation *operation, boo
 
 GpnpuDebugger *gpnpu_debugger_new(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
                                   int input_count, const GpnpuRunOptions *options, GError **error) {
+    if (options && options->engine != GPNPU_ENGINE_FAST) {
+        gpnpu_fail(error, GPNPU_ERROR_UNSUPPORTED, "GDB works only with the fast engine");
+        return NULL;
+    }
     g_autoptr(GpnpuDebugger) debugger = g_new(GpnpuDebugger, 1);
     *debugger = (GpnpuDebugger){
         .simulator = simulator,

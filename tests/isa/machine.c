@@ -106,6 +106,7 @@ static const char *const refusals[][2] = {
     {"ocm_size = 8Mb", "write 8MB if that is bytes, or 1MB if it is bits"},
     {"lrm_size = 32Kib", "write 32KiB if that is bytes, or 4kB if it is bits"},
     {"ocm_banks = none", "a whole number, auto or ideal"},
+    {"ocm_banks = 2\nbus_width = 64", "enough to feed bus_width"},
     {"ocm_banks = 65", "must be from 1 to 64"},
     {"lrm_size = 1000", "m.ini: lrm_size must be a multiple of 64"},
     {"icache_line_size = 96", "power of two"},

@@ -176,6 +176,14 @@ static void assert_in_order(const char *output, const char *const *parts) {
     }
 }
 
+START_TEST(another_engine_is_refused) {
+    g_auto(Debugged) debugged = debug("", PROGRAM);
+    g_autoptr(GError) error = NULL;
+    GpnpuRunOptions options = {.engine = GPNPU_ENGINE_STEPPING};
+    ck_assert_ptr_null(gpnpu_debugger_new(debugged.simulator, NULL, 0, &options, &error));
+    ck_assert_contains(error->message, "only with the fast engine");
+}
+
 START_TEST(gdb_calls_a_function_and_the_run_goes_on) {
     g_auto(Debugged) debugged =
         debug("", "li sp, OCM + 4096; li a0, 9; region last; li a7, 93; ecall;"
@@ -226,6 +234,7 @@ Suite *debugger_suite(void) {
     tcase_add_test(tests, stepping_does_not_change_the_cycles);
     tcase_add_test(tests, an_ebreak_pauses_and_a_fault_ends);
     tcase_add_test(tests, a_running_program_can_be_interrupted_and_killed);
+    tcase_add_test(tests, another_engine_is_refused);
     tcase_add_test(tests, gdb_calls_a_function_and_the_run_goes_on);
     tcase_add_test(tests, gdb_breaks_steps_and_looks);
     tcase_add_test(tests, gdb_sees_cores_as_threads);

@@ -22,6 +22,18 @@ static GpnpuTensor *noise(const GpnpuShape *shape) {
     return tensor;
 }
 
+/* Within 2% on the whole, and 5% in any region that is a twentieth of it. */
+static void assert_estimate_is_near(const GpnpuRun *fast, const GpnpuRun *stepped) {
+    ck_assert_double_eq_tol((double)fast->total_cycles / (double)stepped->total_cycles, 1, 0.02);
+    ck_assert_int_eq(fast->region_count, stepped->region_count);
+    for (int i = 0; i < fast->region_count; i++) {
+        int64_t estimate = gpnpu_counters_total_cycles(&fast->regions[i].counters);
+        int64_t exact = gpnpu_counters_total_cycles(&stepped->regions[i].counters);
+        if (20 * exact >= stepped->total_cycles)
+            ck_assert_double_eq_tol((double)estimate / (double)exact, 1, 0.05);
+    }
+}
+
 START_TEST(the_engines_agree_on_compiled_models) {
     g_autofree char *path = support_shared_path(models[_i].path);
     if (!path)
@@ -48,6 +60,7 @@ START_TEST(the_engines_agree_on_compiled_models) {
     g_autoptr(Trial) trial =
         trial_of_program(program, &given, 1, &(GpnpuRunOptions){.capture_all = true});
     ck_assert_no_error(trial->error);
+    assert_estimate_is_near(trial->run, trial->stepped);
     g_autoptr(GpnpuRun) checked = gpnpu_simulator_run(
         trial->simulator, &given, 1, &(GpnpuRunOptions){.check_unwritten = true}, &error);
     ck_assert_no_error(error);

@@ -43,7 +43,7 @@ static char *random_machine(GRand *random) {
         {"dma_queue_depth", 1, 8},
         {"array_dma_piece_cycles", 1, 2},
         {"array_dma_piece_size", 1, 20},
-        {"ocm_banks", 0, 9},
+        {"ocm_banks", 2, 9},
         {"ext_start_cycles", 1, 50},
         {"array_dma_start_cycles", 1, 20},
         {"icache_miss_cycles", 0, 20},
