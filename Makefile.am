@@ -292,7 +292,7 @@ dist_doc_DATA = README docs/architecture.md docs/assembly.md docs/back-end.md do
     docs/ir.md docs/isa.md docs/kernels.md docs/library.md docs/lowering-tests.md docs/machine.md \
     docs/models.md docs/onnx.md docs/operators.md docs/performance.md docs/profile.md \
     docs/program-file.md docs/python.md docs/quantisation.md docs/reports.md docs/simulator.md \
-    docs/sweeps.md
+    docs/sweeps.md docs/technology.md
 
 check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/isa/check \
     tests/jobs/check tests/kernels/check tests/lowering/check tests/onnx/check \

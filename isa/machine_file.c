@@ -76,7 +76,8 @@ static bool refuse_preset(const char *name, const char *what, GError **error) {
 
 bool machine_file_apply(GpnpuMachine *machine, const char *key, const char *value, GError **error) {
     if (g_ascii_strcasecmp(key, "name") == 0) {
-        set_name(machine, value);
+        if (*value)
+            set_name(machine, value);
         return true;
     }
     if (g_ascii_strcasecmp(key, "preset") != 0)

@@ -3,14 +3,14 @@
 
 #include <ini.h>
 
-enum { MAX_SETTINGS = 256, MAX_BYTES = 1 << 20 };
+enum { MAX_SETTINGS = 256, MAX_BYTES = 1 << 20, ZERO_WIDTH_SPACE = 0x200B };
 
 char *settings_trim(const char *text) {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     GString *plain = g_string_new("");
     for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
         gunichar letter = g_utf8_get_char(next);
-        if (!g_unichar_iszerowidth(letter) || g_unichar_ismark(letter))
+        if (letter != ZERO_WIDTH_SPACE)
             g_string_append_unichar(plain, g_unichar_isspace(letter) ? ' ' : letter);
     }
     return g_strstrip(g_string_free(plain, FALSE));

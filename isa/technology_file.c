@@ -83,8 +83,10 @@ static bool add_size(SramTable *table, const Key *key, const char *text, GError 
 /* `lines` has, for each key, the last line of this file that set it, or 0. */
 static bool apply(GpnpuTechnology *technology, const Setting *setting, int *lines, GError **error) {
     if (strcmp(setting->key, "name") == 0) {
-        g_free(technology->name);
-        technology->name = g_strdup(setting->value);
+        if (*setting->value) {
+            g_free(technology->name);
+            technology->name = g_strdup(setting->value);
+        }
         return true;
     }
     const Key *key = find_key(setting->key, error);
