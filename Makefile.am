@@ -134,7 +134,8 @@ library_sources = \
     sim/lrm_results.h sim/memory.c sim/memory.h sim/mover.c sim/mover.h sim/ports.c sim/ports.h \
     sim/profile.c sim/profile.h sim/routes.c sim/routes.h sim/scalar.c sim/sharing.c sim/sharing.h \
     sim/simulator.c sim/state.h sim/stepping.c \
-    sim/cosim/module.h \
+    sim/cosim/cosim.c sim/cosim/cosim.h sim/cosim/loader.c sim/cosim/loader.h sim/cosim/lockstep.c \
+    sim/cosim/lockstep.h sim/cosim/module.h \
     sim/gdb/commands.c sim/gdb/debugger.c sim/gdb/debugger.h sim/gdb/monitor.c sim/gdb/packets.c \
     sim/gdb/server.c \
     sim/lanes/avx2.c sim/lanes/avx512_vnni.c sim/lanes/choose.c sim/lanes/lanes.h \

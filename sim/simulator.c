@@ -2,6 +2,7 @@
  * sim/state.h is the map of the rest. */
 #include "isa/allocate.h"
 #include "isa/integer.h"
+#include "sim/cosim/cosim.h"
 #include "sim/engine.h"
 #include "sim/guard.h"
 #include "sim/ports.h"
@@ -259,6 +260,8 @@ bool gpnpu_simulator_advance(GpnpuSimulator *simulator, int64_t instructions, in
     limit_stretch(simulator, instructions, cycles);
     if (simulator->options.engine == GPNPU_ENGINE_STEPPING)
         stepping_run(simulator);
+    else if (simulator->options.engine == GPNPU_ENGINE_RTL)
+        cosim_run(simulator);
     else
         fast_run(simulator);
     if (simulator->error)

@@ -10,3 +10,6 @@ fi
 
 # The manual's commands say python3, and mean one with NumPy.
 case $PYTHON in /*) export PATH="${PYTHON%/*}:$PATH" ;; esac
+
+# Every build of the tests uses the one RTL.
+export GPNPU_RTL="${GPNPU_RTL:-$GPNPU_SOURCE/build/rtl}"

@@ -33,7 +33,10 @@ module array_control
         a_bytes = elements << size_of(op.lrm_type);
         b_bytes = requantises(op.opcode) ? 16 : elements << size_of(op.b_type);
     end
-    assign bus_bytes = active && op.b_source == B_BUS ? b_bytes : 0;
+
+    logic takes_operands;
+    assign takes_operands = is_mac ? active : issues;
+    assign bus_bytes = takes_operands && op.b_source == B_BUS ? b_bytes : 0;
 
     word_t bus_element;
     widener widener (.bits(bus_data[3:0]), .element(op.b_type), .value(bus_element));
@@ -53,7 +56,7 @@ module array_control
 
     logic reads, writes, drain;
     slot_t slot, drain_slot;
-    assign reads = active && op.lrm.read && (is_mac || beat == 0);
+    assign reads = takes_operands && op.lrm.read;
     assign writes = issues && op.lrm.write;
     assign issue_stage = {
         reads, writes, address, a_bytes, slot, drain, drain_slot, op.lrm.per_pe, op.lrm.index

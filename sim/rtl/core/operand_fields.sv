@@ -40,11 +40,6 @@ module operand_fields
             default: rs2 = 0;
         endcase
         case (form)
-            FORM_R, FORM_I, FORM_I_SHIFT, FORM_U, FORM_J: rd = bits[11:7];
-            FORM_TO_X, FORM_READ: rd = bits[20:16];
-            default: rd = lrm.steps ? rs1 : 0;
-        endcase
-        case (form)
             FORM_I, FORM_I_SHIFT: immediate = 32'($signed(bits[31:20]));
             FORM_S: immediate = 32'($signed({bits[31:25], bits[11:7]}));
             FORM_B: immediate = 32'($signed({bits[31], bits[7], bits[30:25], bits[11:8], 1'b0}));
@@ -61,6 +56,11 @@ module operand_fields
             default:
             if (short_access) immediate = 32'({bits[31:26], bits[14:11], 2'b0});
             else immediate = long_lrm ? 32'($signed(bits[47:32])) : 0;
+        endcase
+        case (form)
+            FORM_R, FORM_I, FORM_I_SHIFT, FORM_U, FORM_J: rd = bits[11:7];
+            FORM_TO_X, FORM_READ: rd = bits[20:16];
+            default: rd = lrm.steps && immediate != 0 ? rs1 : 0;
         endcase
     end
 

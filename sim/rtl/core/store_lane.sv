@@ -26,20 +26,21 @@ module store_lane
     endfunction
 
     ocm_request_t slots[2];  // each is valid once it is whole
-    logic [1:0] opened, written;
+    logic [1:0] opened, written, held;
     length_t moved, left;
     piece_t wanted;
     logic collides, reads;
 
+    assign held = opened - written;
     assign left = segment.bytes - moved;
     assign wanted = {segment.lrm + lrm_address_t'(moved), left < 4 ? 3'(left) : 3'd4};
     assign collides = !fill && load.column == segment.column && (banks_of(load.piece) & banks_of(wanted)) != 0;
-    assign reads = segment_valid && !collides && (moved != 0 || opened - written != 2 || granted);
+    assign reads = segment_valid && !collides && (moved != 0 || held != 2 || granted);
     assign takes = reads && left <= 4;
     assign piece = {wanted.address, reads && !fill ? wanted.bytes : 3'd0, segment.column};
 
     assign request = slots[written[0]];
-    assign empties = opened - written == 2'(granted);
+    assign empties = held == 2'(granted);
 
     // The piece that is on its way.
     logic arriving, is_last;

@@ -1,0 +1,27 @@
+/* Holds what the RTL writes to what the simulator wrote. The first difference ends the run, with a
+ * message that names the instruction, the PE and both values. */
+#ifndef SIM_COSIM_LOCKSTEP_H
+#define SIM_COSIM_LOCKSTEP_H
+
+#include "sim/cosim/module.h"
+#include "sim/state.h"
+
+typedef struct Lockstep Lockstep;
+
+Lockstep *lockstep_new(Core *core, const RtlModule *module, const Rtl *rtl);
+void lockstep_free(Lockstep *lockstep);
+
+/* The simulator has just executed this. */
+void lockstep_expect(Lockstep *lockstep, const Operation *operation);
+/* Once in each cycle, after any call of the above. An instruction is judged when the RTL can write
+ * no more for it, which is RTL_MAX_AGE cycles after its last. */
+void lockstep_observe(Lockstep *lockstep, const RtlCycle *cycle);
+/* Compares what a transfer wrote, once both have ended it. */
+void lockstep_check_transfer(const Lockstep *lockstep, const Transfer *transfer,
+                             const uint8_t *external);
+
+/* Ends the run, over the instruction at `address`. */
+void lockstep_fail(Core *core, uint32_t address, int64_t cycle, const char *format, ...)
+    G_GNUC_PRINTF(4, 5);
+
+#endif
