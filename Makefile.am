@@ -123,17 +123,17 @@ pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/com
 library_sources = \
     isa/allocate.c isa/allocate.h isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c \
     isa/disassemble.c isa/elf_read.c isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h \
-    isa/file.c isa/form.h isa/instruction.h isa/integer.h isa/machine.c isa/machine.h \
+    isa/excess.h isa/file.c isa/form.h isa/instruction.h isa/integer.h isa/machine.c isa/machine.h \
     isa/machine_file.c isa/metadata.c isa/metadata.h isa/mnemonics.c isa/operands.c isa/parser.c \
-    isa/parser.h isa/program.c isa/program.h isa/program_check.c isa/settings.c isa/settings.h \
-    isa/table.c isa/table.h isa/technology.c isa/technology.h isa/technology_file.c isa/text.c \
-    isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
+    isa/parser.h isa/port.c isa/port.h isa/program.c isa/program.h isa/program_check.c \
+    isa/settings.c isa/settings.h isa/table.c isa/table.h isa/technology.c isa/technology.h \
+    isa/technology_file.c isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
     sim/array.c sim/banks.h sim/code.c sim/code.h sim/commit.c sim/commit.h sim/conflicts.c \
     sim/conflicts.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h sim/engine.h sim/fast.c \
     sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c sim/link.h \
     sim/lrm_results.h sim/memory.c sim/memory.h sim/mover.c sim/mover.h sim/ports.c sim/ports.h \
-    sim/profile.c sim/profile.h sim/routes.c sim/routes.h sim/scalar.c sim/sharing.c sim/sharing.h \
-    sim/simulator.c sim/state.h sim/stepping.c \
+    sim/profile.c sim/profile.h sim/routes.c sim/routes.h sim/saturation.c sim/saturation.h \
+    sim/scalar.c sim/sharing.c sim/sharing.h sim/simulator.c sim/state.h sim/stepping.c \
     sim/cosim/cosim.c sim/cosim/cosim.h sim/cosim/loader.c sim/cosim/loader.h sim/cosim/lockstep.c \
     sim/cosim/lockstep.h sim/cosim/module.h \
     sim/gdb/commands.c sim/gdb/debugger.c sim/gdb/debugger.h sim/gdb/monitor.c sim/gdb/packets.c \
@@ -143,10 +143,24 @@ library_sources = \
     sim/lanes/vector_backend.h sim/lanes/vector_dot.h \
     compiler/compile.c compiler/compose.c compiler/model.c compiler/model.h compiler/quantised.c \
     compiler/quantised.h compiler/switches.c compiler/switches.h \
+    compiler/arithmetic/alu.c compiler/arithmetic/alu.h compiler/arithmetic/arithmetic.c \
+    compiler/arithmetic/arithmetic.h compiler/arithmetic/curve.c compiler/arithmetic/curve.h \
+    compiler/arithmetic/evaluator.c compiler/arithmetic/evaluator.h \
+    compiler/arithmetic/expression.c compiler/arithmetic/expression.h compiler/arithmetic/fixed.c \
+    compiler/arithmetic/fixed.h compiler/arithmetic/fixed_functions.c \
+    compiler/arithmetic/formula.c compiler/arithmetic/formula.h compiler/arithmetic/harm.c \
+    compiler/arithmetic/operations.h compiler/arithmetic/options.h \
+    compiler/arithmetic/recurrent_cell.c compiler/arithmetic/recurrent_layer.c \
+    compiler/arithmetic/recurrent_layer.h compiler/arithmetic/reducer.c \
+    compiler/arithmetic/reducer.h compiler/arithmetic/reference.c compiler/arithmetic/reference.h \
+    compiler/arithmetic/reference_maps.c compiler/arithmetic/reference_product.c \
+    compiler/arithmetic/reference_recurrent.c compiler/arithmetic/requantisers.c \
+    compiler/arithmetic/requantisers.h compiler/arithmetic/ties.c compiler/arithmetic/trees.c \
+    compiler/arithmetic/whole.c compiler/arithmetic/whole.h \
     compiler/code/builder.c compiler/code/builder.h compiler/code/dma_fields.c \
     compiler/code/finish.c compiler/code/finish.h compiler/code/reorder.c compiler/code/reorder.h \
     compiler/code/repeats.c compiler/code/repeats.h compiler/code/transfer.c \
-    compiler/code/transfer.h \
+    compiler/code/transfer.h compiler/code/watches.c \
     compiler/graph/build.c compiler/graph/build.h compiler/graph/evaluate.c \
     compiler/graph/evaluate.h compiler/graph/evaluate_product.c compiler/graph/evaluate_whole.c \
     compiler/graph/functions.c compiler/graph/functions.h compiler/graph/graph.c \
@@ -184,19 +198,14 @@ library_sources = \
     compiler/import/tflite/rewrite_index.c compiler/import/tflite/rewrite_layer.c \
     compiler/import/tflite/rewrite_recurrent.c compiler/import/tflite/rewrite_reduce.c \
     compiler/import/tflite/rewrite_shape.c compiler/import/tflite/tflite.h \
-    compiler/kernels/curve.c compiler/kernels/curve.h compiler/kernels/custom.c \
-    compiler/kernels/custom.h compiler/kernels/custom_arrays.c compiler/kernels/custom_body.c \
-    compiler/kernels/custom_code.h compiler/kernels/custom_maths.c compiler/kernels/draft.c \
-    compiler/kernels/draft.h compiler/kernels/draft_finish.c compiler/kernels/draft_steps.h \
-    compiler/kernels/expression.c compiler/kernels/expression.h compiler/kernels/fixed.c \
-    compiler/kernels/fixed.h compiler/kernels/fixed_functions.c compiler/kernels/gather.c \
-    compiler/kernels/kernels.h compiler/kernels/map.c compiler/kernels/map.h \
-    compiler/kernels/recurrent.c compiler/kernels/recurrent_cell.c \
-    compiler/kernels/recurrent_layer.c compiler/kernels/recurrent_layer.h \
-    compiler/kernels/reduce.c compiler/kernels/reducer.c compiler/kernels/reducer.h \
-    compiler/kernels/task.c compiler/kernels/task.h compiler/kernels/tile_loop.c \
-    compiler/kernels/tiles.c compiler/kernels/tiles.h compiler/kernels/tiling.c \
-    compiler/kernels/tiling.h compiler/kernels/walk.c \
+    compiler/kernels/custom.c compiler/kernels/custom.h compiler/kernels/custom_arrays.c \
+    compiler/kernels/custom_body.c compiler/kernels/custom_code.h compiler/kernels/custom_maths.c \
+    compiler/kernels/draft.c compiler/kernels/draft.h compiler/kernels/draft_finish.c \
+    compiler/kernels/draft_steps.h compiler/kernels/gather.c compiler/kernels/kernels.h \
+    compiler/kernels/map.c compiler/kernels/map.h compiler/kernels/recurrent.c \
+    compiler/kernels/reduce.c compiler/kernels/task.c compiler/kernels/task.h \
+    compiler/kernels/tile_loop.c compiler/kernels/tiles.c compiler/kernels/tiles.h \
+    compiler/kernels/tiling.c compiler/kernels/tiling.h compiler/kernels/walk.c \
     compiler/kernels/product/batch.c compiler/kernels/product/batch.h \
     compiler/kernels/product/cost.c compiler/kernels/product/cover.c \
     compiler/kernels/product/dot.c compiler/kernels/product/pack.c \

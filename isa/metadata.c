@@ -17,6 +17,8 @@ typedef enum {
     TRIPLE,
     SHAPE,
     STRIDES,
+    SITES,
+    ENTRIES,
     PARTS
 } MemberType;
 
@@ -25,6 +27,7 @@ typedef struct {
     MemberType type;
     size_t offset;
     const char *const *choices;
+    size_t count_offset; /* of PARTS */
 } Member;
 
 static const char *const type_names[] = {"i8", "u8", "i16", "u16", "i32", NULL};
@@ -33,31 +36,33 @@ static const char *const colour_names[] = {"rgb", "bgr", "grey", NULL};
 static const char *const core_mode_names[] = {"split", "batch", NULL};
 
 /* clang-format off */
-#define MEMBER(record, field, type) {#field, type, offsetof(record, field), NULL}
-#define FORMAT(record, field, type) {#field, type, offsetof(record, format.field), NULL}
+#define MEMBER(record, field, type) {#field, type, offsetof(record, field), NULL, 0}
+#define FORMAT(record, field, type) {#field, type, offsetof(record, format.field), NULL, 0}
 #define DESCRIPTION(record) \
     MEMBER(record, name, TEXT), MEMBER(record, shape, SHAPE), \
-    {"type", CHOICE, offsetof(record, format.type), type_names}, FORMAT(record, scale, REAL), \
+    {"type", CHOICE, offsetof(record, format.type), type_names, 0}, FORMAT(record, scale, REAL), \
     FORMAT(record, zero_point, INT32), FORMAT(record, low, INT32), FORMAT(record, high, INT32), \
     MEMBER(record, range_low, REAL), MEMBER(record, range_high, REAL), \
-    MEMBER(record, address, UINT32)
+    MEMBER(record, address, UINT32), MEMBER(record, part_axis, INT32), \
+    {"parts", PARTS, offsetof(record, parts), NULL, offsetof(record, part_count)}
 
 static const Member program_members[] = {
     MEMBER(GpnpuProgram, source, TEXT), MEMBER(GpnpuProgram, options, TEXT),
     MEMBER(GpnpuProgram, model_digest, TEXT),
     MEMBER(GpnpuProgram, uncalibrated, FLAG), MEMBER(GpnpuProgram, sample_rate_hz, INT32),
-    {"fit", CHOICE, offsetof(GpnpuProgram, fit), fit_names},
-    {"colour", CHOICE, offsetof(GpnpuProgram, pixels.colour), colour_names},
-    {"mean", TRIPLE, offsetof(GpnpuProgram, pixels.mean), NULL},
-    {"std", TRIPLE, offsetof(GpnpuProgram, pixels.std), NULL},
-    {"core_mode", CHOICE, offsetof(GpnpuProgram, core_mode), core_mode_names},
+    {"fit", CHOICE, offsetof(GpnpuProgram, fit), fit_names, 0},
+    {"colour", CHOICE, offsetof(GpnpuProgram, pixels.colour), colour_names, 0},
+    {"mean", TRIPLE, offsetof(GpnpuProgram, pixels.mean), NULL, 0},
+    {"std", TRIPLE, offsetof(GpnpuProgram, pixels.std), NULL, 0},
+    {"core_mode", CHOICE, offsetof(GpnpuProgram, core_mode), core_mode_names, 0},
     MEMBER(GpnpuProgram, external_bytes, UINT32), MEMBER(GpnpuProgram, entry, UINT32), {0}};
 
 static const Member port_members[] = {
     DESCRIPTION(GpnpuPort), MEMBER(GpnpuPort, core_stride_bytes, UINT32),
     MEMBER(GpnpuPort, frozen, TEXT), MEMBER(GpnpuPort, whole, FLAG),
-    MEMBER(GpnpuPort, sensitivity, REAL), MEMBER(GpnpuPort, part_axis, INT32),
-    {"parts", PARTS, 0, NULL}, {0}};
+    MEMBER(GpnpuPort, sensitivity, REAL), MEMBER(GpnpuPort, coherence, REAL),
+    MEMBER(GpnpuPort, harmless_below, FLAG), MEMBER(GpnpuPort, harmless_above, FLAG),
+    MEMBER(GpnpuPort, float_quotient, FLAG), MEMBER(GpnpuPort, mask, REAL), {0}};
 
 static const Member tensor_members[] = {
     DESCRIPTION(GpnpuProgramTensor), MEMBER(GpnpuProgramTensor, stride_bytes, STRIDES),
@@ -71,6 +76,14 @@ static const Member region_members[] = {
     MEMBER(GpnpuRegion, external_read_bytes, INT64), MEMBER(GpnpuRegion, external_write_bytes, INT64),
     MEMBER(GpnpuRegion, predicted_cycles, INT64), MEMBER(GpnpuRegion, lrm_bytes, INT64),
     MEMBER(GpnpuRegion, ocm_bytes, INT64), {0}};
+
+#define LIMIT(field, type) {#field, type, offsetof(GpnpuWatch, limits.field), NULL, 0}
+static const Member watch_members[] = {
+    MEMBER(GpnpuWatch, tensor, TEXT), MEMBER(GpnpuWatch, region, INT32),
+    LIMIT(low, INT32), LIMIT(high, INT32), LIMIT(below, FLAG), LIMIT(above, FLAG),
+    MEMBER(GpnpuWatch, step, REAL), MEMBER(GpnpuWatch, sensitivity, REAL),
+    MEMBER(GpnpuWatch, coherence, REAL),
+    MEMBER(GpnpuWatch, sites, SITES), MEMBER(GpnpuWatch, entries, ENTRIES), {0}};
 /* clang-format on */
 
 typedef struct {
@@ -87,6 +100,7 @@ static const Kind kinds[] = {
     {"region", region_members, offsetof(GpnpuProgram, regions), 0},
     {"tensor", tensor_members, offsetof(GpnpuProgram, tensors),
      offsetof(GpnpuProgramTensor, format)},
+    {"watch", watch_members, offsetof(GpnpuProgram, watches), 0},
 };
 
 G_STATIC_ASSERT(G_N_ELEMENTS(kinds) == METADATA_KINDS);
@@ -118,12 +132,31 @@ static json_t *integers_to_json(const int64_t *values, int count) {
     return list;
 }
 
-static json_t *parts_to_json(const GpnpuPort *port) {
-    json_t *list = port->part_count ? json_array() : NULL;
-    for (int i = 0; i < port->part_count; i++) {
-        const GpnpuPart *part = &port->parts[i];
+static json_t *parts_to_json(const GpnpuPart *parts, int count) {
+    json_t *list = count ? json_array() : NULL;
+    for (int i = 0; i < count; i++) {
+        const GpnpuPart *part = &parts[i];
         json_array_append_new(
             list, json_pack("[Iff]", (json_int_t)part->count, part->gain, part->offset));
+    }
+    return list;
+}
+
+static json_t *sites_to_json(const GArray *sites) {
+    json_t *list = sites ? json_array() : NULL;
+    for (guint i = 0; sites && i < sites->len; i++) {
+        const GpnpuWatchSite *site = &g_array_index(sites, GpnpuWatchSite, i);
+        json_array_append_new(
+            list, json_pack("[II]", (json_int_t)site->address, (json_int_t)site->result_address));
+    }
+    return list;
+}
+
+static json_t *entries_to_json(const GArray *entries) {
+    json_t *list = entries ? json_array() : NULL;
+    for (guint i = 0; entries && i < entries->len; i++) {
+        const GpnpuWatchEntry *entry = &g_array_index(entries, GpnpuWatchEntry, i);
+        json_array_append_new(list, json_pack("[if]", entry->index, entry->excess));
     }
     return list;
 }
@@ -147,7 +180,11 @@ static json_t *member_to_json(const Member *member, const void *record) {
     case SHAPE:
         return integers_to_json(((const GpnpuShape *)field)->extents,
                                 ((const GpnpuShape *)field)->rank);
-    case PARTS: return parts_to_json(record);
+    case SITES: return sites_to_json(*(GArray *const *)field);
+    case ENTRIES: return entries_to_json(*(GArray *const *)field);
+    case PARTS:
+        return parts_to_json(*(GpnpuPart *const *)field,
+                             *(const int *)((const char *)record + member->count_offset));
     default: return integers_to_json(field, ((const GpnpuProgramTensor *)record)->shape.rank);
     }
 }
@@ -206,16 +243,39 @@ static bool read_integers(const json_t *list, int64_t *values) {
     return true;
 }
 
-static bool read_parts(const json_t *list, GpnpuPort *port) {
-    port->part_count = (int)json_array_size(list);
-    port->parts = g_new0(GpnpuPart, port->part_count);
-    for (int i = 0; i < port->part_count; i++) {
-        GpnpuPart *part = &port->parts[i];
+static bool read_parts(const json_t *list, GpnpuPart **parts, int *part_count) {
+    *part_count = (int)json_array_size(list);
+    *parts = g_new0(GpnpuPart, *part_count);
+    for (int i = 0; i < *part_count; i++) {
+        GpnpuPart *part = &(*parts)[i];
         json_int_t count = 0;
         if (json_unpack(json_array_get(list, (size_t)i), "[IFF!]", &count, &part->gain,
                         &part->offset) != 0)
             return false;
         part->count = count;
+    }
+    return json_is_array(list);
+}
+
+static bool read_sites(const json_t *list, GArray **sites) {
+    *sites = g_array_new(FALSE, FALSE, sizeof(GpnpuWatchSite));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_int_t address = 0, result = 0;
+        if (json_unpack(json_array_get(list, i), "[II!]", &address, &result) != 0 ||
+            (uint64_t)(address | result) > UINT32_MAX)
+            return false;
+        g_array_append_vals(*sites, &(GpnpuWatchSite){(uint32_t)address, (uint32_t)result}, 1);
+    }
+    return json_is_array(list);
+}
+
+static bool read_entries(const json_t *list, GArray **entries) {
+    *entries = g_array_new(FALSE, FALSE, sizeof(GpnpuWatchEntry));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        GpnpuWatchEntry entry = {0};
+        if (json_unpack(json_array_get(list, i), "[iF!]", &entry.index, &entry.excess) != 0)
+            return false;
+        g_array_append_val(*entries, entry);
     }
     return json_is_array(list);
 }
@@ -242,7 +302,11 @@ static bool read_member(const Member *member, const json_t *value, void *field) 
     case SHAPE:
         ((GpnpuShape *)field)->rank = (int)MIN(json_array_size(value), GPNPU_MAX_RANK);
         return read_integers(value, ((GpnpuShape *)field)->extents);
-    case PARTS: return read_parts(value, field);
+    case SITES: return read_sites(value, field);
+    case ENTRIES: return read_entries(value, field);
+    case PARTS:
+        return read_parts(value, field,
+                          (int *)((char *)field - member->offset + member->count_offset));
     default: return read_integers(value, field);
     }
 }

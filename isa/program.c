@@ -21,6 +21,14 @@ static void clear_region(void *pointer) {
 
 static void clear_tensor(void *tensor) {
     g_free(((GpnpuProgramTensor *)tensor)->name);
+    g_free(((GpnpuProgramTensor *)tensor)->parts);
+}
+
+static void clear_watch(void *pointer) {
+    GpnpuWatch *watch = pointer;
+    g_free(watch->tensor);
+    g_clear_pointer(&watch->sites, g_array_unref);
+    g_clear_pointer(&watch->entries, g_array_unref);
 }
 
 static void clear_symbol(void *symbol) {
@@ -46,6 +54,7 @@ GpnpuProgram *gpnpu_program_new(const GpnpuMachine *machine) {
         .outputs = owning_array(sizeof(GpnpuPort), clear_port),
         .regions = owning_array(sizeof(GpnpuRegion), clear_region),
         .tensors = owning_array(sizeof(GpnpuProgramTensor), clear_tensor),
+        .watches = owning_array(sizeof(GpnpuWatch), clear_watch),
         .symbols = owning_array(sizeof(GpnpuSymbol), clear_symbol),
     };
     return program;
@@ -64,6 +73,7 @@ void gpnpu_program_free(GpnpuProgram *program) {
     g_array_unref(program->outputs);
     g_array_unref(program->regions);
     g_array_unref(program->tensors);
+    g_array_unref(program->watches);
     g_array_unref(program->symbols);
     g_free(program);
 }

@@ -68,14 +68,14 @@ static const char *description_problem(const GpnpuShape *shape, const GpnpuForma
     return NULL;
 }
 
-static const char *parts_problem(const GpnpuPort *port) {
-    if (!port->part_count)
+static const char *parts_problem(const GpnpuShape *shape, int axis, int count,
+                                 const GpnpuPart *parts) {
+    if (!count)
         return NULL;
-    if (port->part_count < 0 || !port->parts || port->part_axis < 0 ||
-        port->part_axis >= port->shape.rank)
+    if (count < 0 || !parts || axis < 0 || axis >= shape->rank)
         return "has parts on an axis that it lacks";
-    int64_t left = port->shape.extents[port->part_axis];
-    for (const GpnpuPart *part = port->parts; part < port->parts + port->part_count; part++) {
+    int64_t left = shape->extents[axis];
+    for (const GpnpuPart *part = parts; part < parts + count; part++) {
         if (!isfinite(part->gain) || part->gain == 0 || !isfinite(part->offset))
             return "has a part with no valid gain and offset";
         left = part->count >= 0 && part->count <= left ? left - part->count : -1;
@@ -86,10 +86,10 @@ static const char *parts_problem(const GpnpuPort *port) {
 static const char *port_problem(const GpnpuProgram *program, const GpnpuPort *port) {
     const char *problem = description_problem(&port->shape, &port->format);
     if (!problem)
-        problem = parts_problem(port);
+        problem = parts_problem(&port->shape, port->part_axis, port->part_count, port->parts);
     if (problem)
         return problem;
-    if (port->sensitivity < 0)
+    if (port->sensitivity < 0 || port->coherence < 0)
         return "has a negative sensitivity";
     int64_t bytes = gpnpu_shape_elements(&port->shape) * gpnpu_type_bytes(port->format.type);
     int others =
@@ -102,6 +102,9 @@ static const char *port_problem(const GpnpuProgram *program, const GpnpuPort *po
 
 static const char *tensor_problem(const GpnpuProgram *program, const GpnpuProgramTensor *tensor) {
     const char *problem = description_problem(&tensor->shape, &tensor->format);
+    if (!problem)
+        problem =
+            parts_problem(&tensor->shape, tensor->part_axis, tensor->part_count, tensor->parts);
     if (problem)
         return problem;
     if (tensor->region < 0 || (guint)tensor->region >= MAX(program->regions->len, 1) ||
@@ -120,6 +123,15 @@ static const char *tensor_problem(const GpnpuProgram *program, const GpnpuProgra
     bool inside = is_external(program, start, end) ||
                   is_within(start, end, ISA_OCM_BASE, program->machine.ocm_size);
     return inside ? NULL : "lies outside OCM and external memory";
+}
+
+/* A site where no fitting instruction lies is never reached, and so does no harm. */
+static const char *watch_problem(const GpnpuProgram *program, const GpnpuWatch *watch) {
+    if (watch->region < 0 || (guint)watch->region >= MAX(program->regions->len, 1))
+        return "names a region that does not exist";
+    if (!watch->sites)
+        return "has no sites";
+    return watch->sensitivity < 0 || watch->coherence < 0 ? "has a negative sensitivity" : NULL;
 }
 
 static const char *region_problem(const GpnpuRegion *region) {
@@ -169,6 +181,11 @@ bool gpnpu_program_check(const GpnpuProgram *program, GError **error) {
     for (guint i = 0; i < program->tensors->len; i++) {
         const GpnpuProgramTensor *tensor = gpnpu_program_tensor(program, i);
         if (!accept("tensor", tensor->name, tensor_problem(program, tensor), error))
+            return false;
+    }
+    for (guint i = 0; i < program->watches->len; i++) {
+        const GpnpuWatch *watch = &g_array_index(program->watches, GpnpuWatch, i);
+        if (!accept("watch", watch->tensor, watch_problem(program, watch), error))
             return false;
     }
     return true;

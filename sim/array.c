@@ -1,7 +1,9 @@
 /* What the array's instructions do. Each one claims its LRM and bus operands, which is where it can
  * fault, and then has the back end work through the tiles a row at a time. */
+#include "isa/excess.h"
 #include "sim/code.h"
 #include "sim/guard.h"
+#include "sim/saturation.h"
 
 #define INLINE static inline __attribute__((always_inline))
 #define EACH_TILE(core, tile)                                                                      \
@@ -150,15 +152,13 @@ static Outcome operate(Core *core, const Operation *operation) {
     return work_on_tiles(core, operation, operate_tile);
 }
 
-INLINE void requantise_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
-                            const Claim *claim) {
+INLINE void requantise_row(const Core *core, const Tile *tile, const IsaInstruction *instruction,
+                           const Claim *claim, Row *result) {
     bool bounded = isa_reads_bounds(instruction->opcode);
     IsaRounding rounding = {.low = bounded ? core->bound_low : INT32_MIN,
                             .high = bounded ? core->bound_high : INT32_MAX,
                             .to_even = isa_rounds_to_even(instruction->opcode)};
-    Row scratch;
     const Row *a = &tile->v[instruction->a.number];
-    Row *result = result_row(tile, instruction, &scratch);
     if (claim->stream) {
         IsaRequantiser by;
         memcpy(&by, claim->stream, sizeof by);
@@ -166,6 +166,13 @@ INLINE void requantise_tile(const Core *core, Tile *tile, const IsaInstruction *
     } else {
         core->backend->requantise_each(result, a, &tile->v[instruction->b.number], rounding);
     }
+}
+
+INLINE void requantise_tile(const Core *core, Tile *tile, const IsaInstruction *instruction,
+                            const Claim *claim) {
+    Row scratch;
+    Row *result = result_row(tile, instruction, &scratch);
+    requantise_row(core, tile, instruction, claim, result);
     commit(core, tile, instruction, claim, result);
 }
 
@@ -325,6 +332,77 @@ static Outcome any_predicate(Core *core, const Operation *operation) {
         any = core_tile(core, pe)->predicate.lane[pe % LANES];
     core_set_x(core, operation->instruction.d.number, any);
     return OUTCOME_NEXT;
+}
+
+/* The lanes in which a watched instruction may have saturated: those at a limit. */
+static inline void watch(const Core *core, const Watched *watched, const Operands *operands,
+                         const Row *telling) {
+    for (const Site *site = watched->sites; site; site = site->next) {
+        uint64_t lanes = core->backend->outside(telling, site->quiet_low, site->quiet_high);
+        if (G_UNLIKELY(lanes || isa_wraps(operands->instruction->opcode)))
+            saturation_examine(core, site, operands, lanes);
+    }
+}
+
+/* The result goes to its place last, since the operands may still be needed. */
+static Outcome compute_watched(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    Claim claim;
+    if (!claim_operands(core, operation, &claim))
+        return OUTCOME_FAULT;
+    for (int index = 0; index < core->tile_count; index++) {
+        Tile *tile = core->tiles[index];
+        Row scratch, result;
+        Operands operands = {instruction, index, &tile->v[instruction->a.number],
+                             &tile->v[instruction->b.number], claim.stream};
+        if (isa_is_requantise(instruction->opcode)) {
+            requantise_row(core, tile, instruction, &claim, &result);
+        } else {
+            operands.b = source_row(core, tile, &instruction->b, &claim, &scratch);
+            core->backend->operate(instruction->opcode, &result, operands.a, operands.b,
+                                   instruction->shift);
+        }
+        watch(core, operation->watched, &operands, &result);
+        if (instruction->d.kind == ISA_LRM)
+            core->backend->store(tile->lrm, claim.lrm_offset, instruction->d.type, &result);
+        else
+            core->backend->operate(ISA_VMOV, &tile->v[instruction->d.number], &result, &result, 0);
+    }
+    return finish(core, operation);
+}
+
+static Outcome look_up_watched(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    for (int index = 0; index < core->tile_count; index++) {
+        const Row *indices = &core->tiles[index]->v[instruction->b.index];
+        watch(core, operation->watched, &(Operands){instruction, index, .a = indices}, indices);
+    }
+    return look_up(core, operation);
+}
+
+static Outcome write_result(Core *core, const Operation *operation) {
+    int offset = lrm_address(core, operation);
+    Outcome outcome = operation->watched->execute(core, operation);
+    if (outcome != OUTCOME_FAULT)
+        saturation_place(core, operation->address, offset);
+    return outcome;
+}
+
+void array_watch(Operation *operation, Watched *watched) {
+    const IsaInstruction *instruction = &operation->instruction;
+    IsaOpcode opcode = instruction->opcode;
+    if (!watched || opcode < ISA_VADD || instruction->predicated)
+        return;
+    operation->watched = watched;
+    if (watched->sites && operation->execute == look_up)
+        operation->execute = look_up_watched;
+    else if (watched->sites && opcode <= ISA_VRQ_WIDE_EVEN && opcode != ISA_VSEL &&
+             instruction->d.kind != ISA_NONE)
+        operation->execute = compute_watched;
+    if (watched->writes_result && instruction->d.kind == ISA_LRM) {
+        watched->execute = operation->execute;
+        operation->execute = write_result;
+    }
 }
 
 Execute array_executor(const IsaInstruction *instruction) {

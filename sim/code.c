@@ -4,6 +4,7 @@
 #include "sim/code.h"
 
 #include "isa/encode.h"
+#include "sim/saturation.h"
 
 enum { BLOCK_OPERATIONS = 256 };
 
@@ -132,6 +133,7 @@ static Operation *decode(Core *core, const uint8_t *bytes, size_t available) {
     if (isa_table[opcode].timing_class == ISA_CLASS_BRANCH)
         operation->timing.hold_cycles = 1;
     note_registers(operation, simulator->pe_count);
+    array_watch(operation, saturation_watched(simulator, operation->address));
     if (opcode >= ISA_LB && opcode <= ISA_SW)
         *(opcode >= ISA_SB ? &operation->ocm_write_bytes : &operation->ocm_read_bytes) =
             gpnpu_type_bytes(scalar_accessed_type(opcode));

@@ -4,6 +4,7 @@
 #include "sim/code.h"
 #include "sim/guard.h"
 #include "sim/profile.h"
+#include "sim/saturation.h"
 #include "sim/sharing.h"
 
 int dma_awaited(const Core *core, const Operation *operation, IsaEngine engine) {
@@ -80,6 +81,7 @@ bool dma_queue(Core *core, IsaEngine engine, bool fill, uint32_t source, uint32_
     dma->count++;
     guard_note_queued(core, transfer);
     profile_transfer_queued(core, transfer);
+    saturation_settle(core, transfer);
     return true;
 }
 

@@ -7,6 +7,7 @@
 #include "sim/guard.h"
 #include "sim/ports.h"
 #include "sim/profile.h"
+#include "sim/saturation.h"
 
 /* A larger limit would let sums of cycles overflow, and could never be reached. */
 #define MAX_CYCLE_LIMIT (INT64_C(1) << 56)
@@ -87,6 +88,7 @@ GpnpuSimulator *gpnpu_simulator_new(const GpnpuProgram *program, const GpnpuMach
         .core_count = gpnpu_machine_cores(machine),
         .region_count = MAX((int)program->regions->len, 1),
         .cores = g_new0(Core, gpnpu_machine_cores(machine)),
+        .saturation = saturation_new(program, gpnpu_machine_cores(machine)),
         .operation_blocks = g_ptr_array_new_with_free_func(g_free),
         .external_users = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
@@ -116,6 +118,7 @@ void gpnpu_simulator_free(GpnpuSimulator *simulator) {
     g_hash_table_unref(simulator->external_users);
     g_clear_pointer(&simulator->routes, g_hash_table_unref);
     g_clear_pointer(&simulator->captures, g_array_unref);
+    saturation_free(simulator->saturation);
     g_clear_error(&simulator->error);
     g_free(simulator);
 }
@@ -291,6 +294,9 @@ void gpnpu_run_free(GpnpuRun *run) {
         g_free(run->captures[i].name);
         gpnpu_tensor_free(run->captures[i].tensor);
     }
+    for (int i = 0; i < run->saturation_count; i++)
+        g_free(run->saturations[i].tensor);
+    g_free(run->saturations);
     g_free(run->outputs);
     g_free(run->captures);
     g_free(run->regions);

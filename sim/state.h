@@ -4,7 +4,7 @@
  *   - what an instruction does: scalar.c, array.c, dma.c and copy.c, behind the checks of guard.c
  *     and sharing.c;
  *   - how long it takes: fast.c with link.c and conflicts.c, or stepping.c with mover.c;
- *   - who is told: profile.c, commit.c and ports.c. */
+ *   - who is told: profile.c, commit.c, ports.c and saturation.c. */
 #ifndef SIM_STATE_H
 #define SIM_STATE_H
 
@@ -57,6 +57,7 @@ struct Operation {
     int register_bytes;                  /* over all PEs */
     int ocm_read_bytes, ocm_write_bytes; /* as a scalar load or store */
     Operation *next_tallied;
+    const struct Watched *watched; /* see saturation.h; mostly NULL */
 };
 
 /* 64 PEs. An array of any size is a whole number of tiles; the spare lanes of the last one compute
@@ -274,7 +275,7 @@ struct GpnpuSimulator {
     GpnpuRegionProfile *tallied_region; /* ...and whose those are */
     GArray *captures;
     int input_sets;
-    int64_t clipped_inputs;
+    struct Saturation *saturation;
 };
 
 #define EACH_CORE(simulator, core)                                                                 \

@@ -16,6 +16,10 @@ Builder *builder_new(const GpnpuMachine *machine, unsigned tuning) {
     builder->items = g_array_new(FALSE, FALSE, sizeof(Item));
     builder->constants = g_byte_array_new();
     builder->subregions = g_ptr_array_new_with_free_func(g_free);
+    builder->watches = builder_watches_new();
+    builder->sites = g_array_new(FALSE, FALSE, sizeof(BuilderSite));
+    builder->mark_offsets = g_array_new(FALSE, TRUE, sizeof(uint32_t));
+    g_array_set_size(builder->mark_offsets, 1);
     builder->taken_x = ((2U << BUILDER_PRIVATE) - 1) | (~0U << BUILDER_COUNTERS);
     return builder;
 }
@@ -26,6 +30,9 @@ void builder_free(Builder *builder) {
     g_array_unref(builder->items);
     g_byte_array_unref(builder->constants);
     g_ptr_array_unref(builder->subregions);
+    g_array_unref(builder->watches);
+    g_array_unref(builder->sites);
+    g_array_unref(builder->mark_offsets);
     g_clear_error(&builder->error);
     g_free(builder);
 }
@@ -128,6 +135,15 @@ static void add_item(Builder *builder, Item item) {
 
 void builder_emit(Builder *builder, IsaInstruction instruction) {
     add_item(builder, (Item){.kind = ITEM_INSTRUCTION, .instruction = instruction});
+}
+
+void builder_emit_watched(Builder *builder, IsaInstruction instruction, Watch watch) {
+    Item item = {.kind = ITEM_INSTRUCTION, .instruction = instruction};
+    if (watch.node) {
+        item.marks.watched = builder_mark(builder);
+        builder_watch(builder, item.marks.watched, watch, NULL);
+    }
+    add_item(builder, item);
 }
 
 void builder_operate(Builder *builder, IsaOpcode opcode, IsaOperand d, IsaOperand a, IsaOperand b) {

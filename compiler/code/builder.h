@@ -7,7 +7,7 @@
 #ifndef COMPILER_CODE_BUILDER_H
 #define COMPILER_CODE_BUILDER_H
 
-#include "isa/instruction.h"
+#include "compiler/arithmetic/alu.h"
 #include "isa/integer.h"
 
 #include <gpnpu/machine.h>
@@ -17,7 +17,7 @@ enum {
     REQUANTISER_WORDS = sizeof(IsaRequantiser) / WORD_BYTES,
 };
 
-/* The back end's optimisations. None of them changes what a model means. */
+/* The back end's optimisations. Only the two that are ArithmeticOptions change a result. */
 typedef enum {
     TUNE_FUSE_MAPS = 1 << 0,     /* one kernel for a tree of maps */
     TUNE_IN_PLACE = 1 << 1,      /* producers write straight into a concat or pad */
@@ -40,10 +40,27 @@ typedef enum {
     ITEM_CALL, /* of routine `number` */
 } ItemKind;
 
+/* Names by which an instruction is found once it is encoded: as one that is watched, and as one
+ * that puts a result in LRM. Each is 0, or from builder_mark. */
+typedef struct {
+    int watched, result;
+} Marks;
+
+typedef struct {
+    Watch watch;
+    GArray *entries; /* GpnpuWatchEntry, of a table; else NULL */
+} BuilderWatch;
+
+typedef struct {
+    int watch;   /* its index in the builder */
+    Marks marks; /* as in a GpnpuWatchSite */
+} BuilderSite;
+
 typedef struct {
     ItemKind kind;
     int64_t number;
     IsaInstruction instruction;
+    Marks marks;
 } Item;
 
 static inline bool item_opens_block(const Item *item) {
@@ -66,6 +83,9 @@ typedef struct Builder {
     int64_t predicted_cycles; /* the kernel adds its own estimate, without instruction fills */
     int region;               /* of the task */
     GPtrArray *subregions;    /* their names */
+
+    GArray *watches, *sites; /* BuilderWatch and BuilderSite */
+    GArray *mark_offsets;    /* uint32_t, by mark: in the code, once it is finished; 0 for none */
 } Builder;
 
 /* Scalar registers that builder_take_x never gives out. */
@@ -107,6 +127,7 @@ int64_t builder_scratch(Builder *builder, int64_t bytes);
 void builder_region(Builder *builder, const char *name);
 
 void builder_emit(Builder *builder, IsaInstruction instruction);
+void builder_emit_watched(Builder *builder, IsaInstruction instruction, Watch watch);
 /* d = a OP b; a unary operation takes ISA_NO_OPERAND for a. */
 void builder_operate(Builder *builder, IsaOpcode opcode, IsaOperand d, IsaOperand a, IsaOperand b);
 #define ISA_NO_OPERAND ((IsaOperand){.kind = ISA_NONE})
@@ -127,5 +148,16 @@ void builder_skip_if(Builder *builder, IsaOpcode branch, int a, int b);
 int builder_routine(Builder *builder);
 void builder_end(Builder *builder);
 void builder_call(Builder *builder, int routine);
+
+/* watches.c */
+
+/* An empty array of BuilderWatch, which owns their entries. */
+GArray *builder_watches_new(void);
+int builder_mark(Builder *builder);
+/* Watches the instruction that will have `mark`, and returns the index of that site. `entries` is
+ * NULL, or those of a table. */
+int builder_watch(Builder *builder, int mark, Watch watch, GArray *entries);
+/* Of a finished builder: a new array of GpnpuWatchSite, with offsets in the code. */
+GArray *builder_watch_sites(const Builder *builder, int watch);
 
 #endif

@@ -17,6 +17,7 @@ typedef struct {
     bool is_label;
     int label; /* that it places, or that its immediate reaches */
     IsaInstruction instruction;
+    Marks marks;
 } Line;
 
 typedef struct {
@@ -162,7 +163,9 @@ static Block lay_out_item(Listing *listing, const Item *item) {
     case ITEM_CALL:
         append(listing, jump(BUILDER_RETURN, listing->routines[item->number].label));
         return (Block){listing->routines[item->number].height, true};
-    default: append(listing, plain(item->instruction)); return (Block){0, false};
+    default:
+        append(listing, (Line){false, NO_LABEL, item->instruction, item->marks});
+        return (Block){0, false};
     }
 }
 
@@ -211,6 +214,9 @@ static void encode_lines(const Listing *listing, GByteArray *code) {
             builder_fail(listing->builder, "'%s' has no encoding", text);
             return;
         }
+        uint32_t *offsets = (uint32_t *)listing->builder->mark_offsets->data;
+        offsets[line.marks.watched] = offsets[line.marks.result] = code->len;
+        offsets[0] = 0;
         g_byte_array_append(code, bytes, (guint)size);
     }
 }

@@ -214,9 +214,11 @@ static void reorder_run(const GpnpuMachine *machine, Item *items, int count) {
     if (as_written == 2 * busy_cycles)
         return;
     list_schedule(machine, run, count, order);
-    if (two_turns_cycles(machine, run, order, count) < as_written)
-        for (int index = 0; index < count; index++)
-            items[index].instruction = run[order[index]].instruction;
+    if (two_turns_cycles(machine, run, order, count) >= as_written)
+        return;
+    g_autofree Item *before = g_memdup2(items, (size_t)count * sizeof *items);
+    for (int index = 0; index < count; index++)
+        items[index] = before[order[index]];
 }
 
 void reorder_items(const GpnpuMachine *machine, GArray *items) {

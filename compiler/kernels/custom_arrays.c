@@ -255,9 +255,9 @@ static Work custom_work(const Task *task) {
     return (Work){.alu_operations = gpnpu_shape_elements(&task->output.shape)};
 }
 
-Task *custom_task(const Node *node) {
+Task *custom_task(const Arithmetic *arithmetic, const Node *node) {
     static const Kernel kernel = {"custom", custom_emit, custom_work, NULL};
-    Task *task = task_new(&kernel, &node, 1);
+    Task *task = task_new(arithmetic, &kernel, &node, 1);
     task->space.rank = 0;
     task->output.dense = true;
     for (int axis = 0; axis < node->shape.rank; axis++)

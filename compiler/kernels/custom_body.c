@@ -142,9 +142,8 @@ GpnpuValue gpnpu_look_up(GpnpuCode *code, GpnpuBuffer buffer, GpnpuValue index) 
         return (GpnpuValue){0};
     const GpnpuFormat *format = &known->array.format;
     GpnpuFormat indices = {GPNPU_I32, 1, 0, 0, (int32_t)known->array.count - 1};
-    Value offset =
-        draft_with(code->draft, ISA_VMUL, fixed_in_format(code->draft, wanted, &indices).value,
-                   gpnpu_type_bytes(format->type));
+    Value offset = alu_with(code->alu, ISA_VMUL, fixed_in_format(code->alu, wanted, &indices).value,
+                            gpnpu_type_bytes(format->type));
     return code_value(
         code, fixed_stored(draft_look_up(code->draft, element_of(known, 0), offset, 1), format));
 }
@@ -157,8 +156,13 @@ void gpnpu_store(GpnpuCode *code, GpnpuBuffer buffer, int64_t index, GpnpuValue 
     known->stored = true;
     if (!known->array.writable)
         code_fail(code, "the window of '%s' is not a written one", known->array.name);
+    /* A kernel's own clamps are its own affair, and only what it stores to its output is watched.
+     */
+    if (known->array.address == code->piece->output.address)
+        code->alu->subject = arithmetic_subject(code->piece->arithmetic, code->piece->output.node);
     draft_write(code->draft, element_of(known, index),
-                fixed_in_format(code->draft, stored, &known->array.format).value);
+                fixed_in_format(code->alu, stored, &known->array.format).value);
+    code->alu->subject = (Subject){0};
 }
 
 /* The greatest sum of magnitudes of `count` words, from `index` on or, in a loop, anywhere. */
@@ -275,13 +279,13 @@ GpnpuVariable gpnpu_variable(GpnpuCode *code, double magnitude, GpnpuValue initi
     GpnpuFormat format = gpnpu_format_holding(GPNPU_I32, magnitude, VARIABLE_STEPS);
     if (!code_check_format(code, "a variable", &format, 1))
         return (GpnpuVariable){0};
-    Value word = draft_variable(code->draft, fixed_in_format(code->draft, first, &format).value);
+    Value word = draft_variable(code->draft, fixed_in_format(code->alu, first, &format).value);
     return (GpnpuVariable){code_value(code, fixed_stored(word, &format)).id};
 }
 
 GpnpuValue gpnpu_get(GpnpuCode *code, GpnpuVariable variable) {
     Fixed copy = code_fixed(code, (GpnpuValue){variable.id});
-    copy.value = draft_unary(code->draft, ISA_VMOV, copy.value, 0);
+    copy.value = alu_unary(code->alu, ISA_VMOV, copy.value, 0);
     return code_value(code, copy);
 }
 
@@ -290,8 +294,7 @@ void gpnpu_set(GpnpuCode *code, GpnpuVariable variable, GpnpuValue value) {
     Fixed source = code_fixed(code, value);
     GpnpuFormat format = variable_format(target);
     if (!code->error)
-        draft_assign(code->draft, target.value,
-                     fixed_in_format(code->draft, source, &format).value);
+        draft_assign(code->draft, target.value, fixed_in_format(code->alu, source, &format).value);
 }
 
 void code_write_body(GpnpuCode *code, Walk *walk, const GpnpuItems *items) {
@@ -300,6 +303,7 @@ void code_write_body(GpnpuCode *code, Walk *walk, const GpnpuItems *items) {
     Builder *outer = code->builder;
     code->builder = walk->builder;
     code->draft = walk->draft;
+    code->alu = draft_alu(walk->draft);
     code->on_grid = items->on_grid;
     code->buffers = buffers;
     code->values = values;
@@ -329,5 +333,6 @@ void code_write_body(GpnpuCode *code, Walk *walk, const GpnpuItems *items) {
     code->ids_before += (int)MAX(buffers->len, values->len);
     code->builder = outer;
     code->draft = NULL;
+    code->alu = NULL;
     code->buffers = code->values = NULL;
 }

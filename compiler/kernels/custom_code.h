@@ -2,8 +2,8 @@
 #ifndef COMPILER_KERNELS_CUSTOM_CODE_H
 #define COMPILER_KERNELS_CUSTOM_CODE_H
 
+#include "compiler/arithmetic/fixed.h"
 #include "compiler/kernels/custom.h"
-#include "compiler/kernels/fixed.h"
 #include "compiler/kernels/tiles.h"
 
 #include <gpnpu/kernel.h>
@@ -54,6 +54,7 @@ struct GpnpuCode {
     /* Of the body that is being written. Ids go on rising from body to body, so that one which has
      * outlived its own is noticed. */
     Draft *draft;
+    Alu *alu; /* of that */
     bool on_grid;
     GArray *buffers, *values; /* CodeBuffer; Fixed, for variables too */
     int ids_before;

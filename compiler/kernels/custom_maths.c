@@ -21,20 +21,20 @@ GpnpuValue gpnpu_affine(GpnpuCode *code, GpnpuValue x, double gain, double offse
     return code_value(code, fixed_affine(code_fixed(code, x), gain, offset));
 }
 
-static GpnpuValue binary(GpnpuCode *code, Fixed (*function)(Draft *, Fixed, Fixed), GpnpuValue x,
+static GpnpuValue binary(GpnpuCode *code, Fixed (*function)(Alu *, Fixed, Fixed), GpnpuValue x,
                          GpnpuValue y) {
     Fixed first = code_fixed(code, x);
     Fixed second = code_fixed(code, y);
-    return code->error ? (GpnpuValue){0} : code_value(code, function(code->draft, first, second));
+    return code->error ? (GpnpuValue){0} : code_value(code, function(code->alu, first, second));
 }
 
-static GpnpuValue limited(GpnpuCode *code, Fixed (*function)(Draft *, Fixed, Fixed, double),
+static GpnpuValue limited(GpnpuCode *code, Fixed (*function)(Alu *, Fixed, Fixed, double),
                           GpnpuValue x, GpnpuValue y, double limit) {
     Fixed first = code_fixed(code, x);
     Fixed second = code_fixed(code, y);
     limit = checked_limit(code, limit);
     return code->error ? (GpnpuValue){0}
-                       : code_value(code, function(code->draft, first, second, limit));
+                       : code_value(code, function(code->alu, first, second, limit));
 }
 
 GpnpuValue gpnpu_add(GpnpuCode *code, GpnpuValue x, GpnpuValue y) {
@@ -63,7 +63,7 @@ GpnpuValue gpnpu_select(GpnpuCode *code, GpnpuValue condition, GpnpuValue if_tru
     Fixed first = code_fixed(code, if_true);
     Fixed second = code_fixed(code, if_false);
     return code->error ? (GpnpuValue){0}
-                       : code_value(code, fixed_select(code->draft, test, first, second));
+                       : code_value(code, fixed_select(code->alu, test, first, second));
 }
 
 GpnpuValue gpnpu_multiply(GpnpuCode *code, GpnpuValue x, GpnpuValue y, double limit) {
@@ -81,15 +81,15 @@ GpnpuValue gpnpu_ldexp(GpnpuCode *code, GpnpuValue x, GpnpuValue exponent, doubl
 GpnpuValue gpnpu_exp(GpnpuCode *code, GpnpuValue x, double limit) {
     Fixed power = code_fixed(code, x);
     limit = checked_limit(code, limit);
-    return code->error ? (GpnpuValue){0} : code_value(code, fixed_exp(code->draft, power, limit));
+    return code->error ? (GpnpuValue){0} : code_value(code, fixed_exp(code->alu, power, limit));
 }
 
-static Fixed exponent_of(Draft *draft, Fixed x) {
-    return fixed_exponent(draft, x, 0);
+static Fixed exponent_of(Alu *alu, Fixed x) {
+    return fixed_exponent(alu, x, 0);
 }
 
 GpnpuValue gpnpu_apply(GpnpuCode *code, GpnpuFunction function, GpnpuValue x) {
-    static Fixed (*const functions[])(Draft *, Fixed) = {
+    static Fixed (*const functions[])(Alu *, Fixed) = {
         [GPNPU_ABS] = fixed_abs,         [GPNPU_SQRT] = fixed_sqrt,
         [GPNPU_LOG] = fixed_log,         [GPNPU_SIN] = fixed_sin,
         [GPNPU_COS] = fixed_cos,         [GPNPU_TANH] = fixed_tanh,
@@ -101,7 +101,7 @@ GpnpuValue gpnpu_apply(GpnpuCode *code, GpnpuFunction function, GpnpuValue x) {
     if ((size_t)function >= G_N_ELEMENTS(functions))
         code_fail(code, "there is no function %d", (int)function);
     return code->error ? (GpnpuValue){0}
-                       : code_value(code, functions[function](code->draft, argument));
+                       : code_value(code, functions[function](code->alu, argument));
 }
 
 GpnpuValue gpnpu_neighbour(GpnpuCode *code, GpnpuDirection direction, GpnpuValue x) {
@@ -110,7 +110,7 @@ GpnpuValue gpnpu_neighbour(GpnpuCode *code, GpnpuDirection direction, GpnpuValue
         code_fail(code, "gpnpu_neighbour needs items that are on_grid, and one of four directions");
     if (code->error)
         return (GpnpuValue){0};
-    own = fixed_without_offset(code->draft, own);
+    own = fixed_without_offset(code->alu, own);
     return code_value(code, (Fixed){draft_neighbour(code->draft, ISA_VNORTH + direction, own.value),
                                     own.scale, 0, MIN(own.low, 0), MAX(own.high, 0)});
 }

@@ -1,18 +1,6 @@
 /* Records a draft: one step for each operation, each making a new value. */
 #include "compiler/kernels/draft_steps.h"
 
-#include "isa/arithmetic.h"
-
-Draft *draft_new(Builder *builder) {
-    Draft *draft = g_new0(Draft, 1);
-    draft->builder = builder;
-    draft->first_item = builder->items->len;
-    draft->steps = g_array_new(FALSE, FALSE, sizeof(DraftStep));
-    draft->values = g_array_new(FALSE, TRUE, sizeof(ValueKind));
-    g_array_set_size(draft->values, 1);
-    return draft;
-}
-
 void draft_absorb_items(Draft *draft) {
     GArray *items = draft->builder->items;
     for (guint index = draft->first_item; index < items->len; index++) {
@@ -58,10 +46,26 @@ static Value in_register(Draft *draft, Value value) {
                   value);
 }
 
-Value draft_shifted(Draft *draft, IsaOpcode opcode, Value a, Value b, int shift) {
-    bool unary = opcode >= ISA_VMOV;
-    if (!b.id && (unary || !a.id))
-        return value_constant(isa_operate(opcode, a.constant, b.constant, shift, false));
+static DraftStep *latest_step(const Draft *draft) {
+    return &g_array_index(draft->steps, DraftStep, draft->steps->len - 1);
+}
+
+/* A watched step must run once for each element, so it is neither hoisted nor merged. */
+void draft_watch_entries(Draft *draft, Watch watch, GArray *entries) {
+    if (!watch.node)
+        return;
+    DraftStep *step = latest_step(draft);
+    step->kind = STEP_PINNED;
+    if (!step->item.marks.watched)
+        step->item.marks.watched = builder_mark(draft->builder);
+    OpenSite open = {builder_watch(draft->builder, step->item.marks.watched, watch, entries),
+                     step->d.id};
+    if (draft->repeats)
+        g_array_append_val(draft->open_sites, open);
+}
+
+static Value operate(Alu *alu, IsaOpcode opcode, Value a, Value b, int shift, Watch watch) {
+    Draft *draft = (Draft *)alu;
     /* Only b can be an immediate or lie in LRM. A constant in a register costs nothing in a loop.
      */
     if (opcode_commutes(opcode)) {
@@ -73,28 +77,15 @@ Value draft_shifted(Draft *draft, IsaOpcode opcode, Value a, Value b, int shift)
             b = first;
         }
     }
-    a = unary ? (Value){0} : in_register(draft, a);
-    return record(draft, STEP_PURE, operation(opcode, b, shift), new_word(draft), a, b);
+    a = opcode >= ISA_VMOV ? (Value){0} : in_register(draft, a);
+    Value result = record(draft, STEP_PURE, operation(opcode, b, shift), new_word(draft), a, b);
+    draft_watch_entries(draft, watch, NULL);
+    return result;
 }
 
-Value draft_binary(Draft *draft, IsaOpcode opcode, Value a, Value b) {
-    return draft_shifted(draft, opcode, a, b, 0);
-}
-
-Value draft_unary(Draft *draft, IsaOpcode opcode, Value b, int shift) {
-    return draft_shifted(draft, opcode, (Value){0}, b, shift);
-}
-
-Value draft_with(Draft *draft, IsaOpcode opcode, Value a, int32_t constant) {
-    return draft_shifted(draft, opcode, a, value_constant(constant), 0);
-}
-
-Value draft_select(Draft *draft, IsaOpcode test, Value left, Value right, Value if_true,
-                   Value if_false) {
-    if (!left.id && !right.id) {
-        bool holds = isa_operate(test, left.constant, right.constant, 0, false);
-        return holds ? if_true : if_false;
-    }
+static Value select_words(Alu *alu, IsaOpcode test, Value left, Value right, Value if_true,
+                          Value if_false) {
+    Draft *draft = (Draft *)alu;
     left = in_register(draft, left);
     if_true = in_register(draft, if_true);
     record(draft, STEP_PINNED, operation(test, right, 0), (Value){0}, left, right);
@@ -112,20 +103,86 @@ static bool claim_bounds(Draft *draft, int32_t low, int32_t high) {
     return draft->low == low && draft->high == high;
 }
 
-Value draft_requantise(Draft *draft, Value a, IsaRequantiser by, int32_t low, int32_t high) {
-    if (!a.id)
-        return value_constant(isa_requantise(a.constant, &by, (IsaRounding){low, high, false}));
+static Value requantise(Alu *alu, Value a, IsaRequantiser by, IsaRounding rounding, Watch watch) {
+    Draft *draft = (Draft *)alu;
     Value words = new_value(draft, (ValueKind){.width = REQUANTISER_WORDS});
     record(draft, STEP_REQUANTISER, (IsaInstruction){0}, words, (Value){0}, (Value){0});
-    g_array_index(draft->steps, DraftStep, draft->steps->len - 1).words = by;
+    latest_step(draft)->words = by;
 
-    bool unbounded = low == INT32_MIN && high == INT32_MAX;
-    bool clamps = !unbounded && claim_bounds(draft, low, high);
-    Value result = record(draft, STEP_PURE, operation(clamps ? ISA_VRQ : ISA_VRQ_WIDE, words, 0),
+    bool unbounded = rounding.low == INT32_MIN && rounding.high == INT32_MAX;
+    bool clamps = !unbounded && claim_bounds(draft, rounding.low, rounding.high);
+    static const IsaOpcode opcodes[2][2] = {{ISA_VRQ_WIDE, ISA_VRQ_WIDE_EVEN},
+                                            {ISA_VRQ, ISA_VRQ_EVEN}};
+    Value result = record(draft, STEP_PURE, operation(opcodes[clamps][rounding.to_even], words, 0),
                           new_word(draft), a, words);
+    draft_watch_entries(draft, watch, NULL);
     if (clamps || unbounded)
         return result;
-    return draft_with(draft, ISA_VMIN, draft_with(draft, ISA_VMAX, result, low), high);
+    return alu_with(alu, ISA_VMIN, alu_with(alu, ISA_VMAX, result, rounding.low), rounding.high);
+}
+
+static void look_up_on_bus(Draft *draft, Value piece, Value *terms) {
+    Value ahead = draft_variable(draft, piece);
+    for (int term = 0; term < CURVE_TERMS; term++)
+        terms[term] = draft_variable(draft, value_constant(0));
+    builder_seek(draft->builder, 0, draft->curve.address);
+    builder_loop(draft->builder, CURVE_PIECES);
+    Value is_own = alu_with(&draft->alu, ISA_VSEQ, ahead, -CURVE_PIECES / 2);
+    for (int term = 0; term < CURVE_TERMS; term++) {
+        Value coefficient = draft_read(draft, isa_bus(GPNPU_I32));
+        draft_update(draft, terms[term], ISA_VADD,
+                     alu_binary(&draft->alu, ISA_VMUL, is_own, coefficient));
+    }
+    draft_update(draft, ahead, ISA_VADD, value_constant(-1));
+    builder_end(draft->builder);
+}
+
+static void look_up(Alu *alu, const Curve *curve, Value piece, Value *terms) {
+    const int piece_bytes_bits = 4;
+    Draft *draft = (Draft *)alu;
+    if (!draft->curve.in_lrm) {
+        look_up_on_bus(draft, piece, terms);
+        return;
+    }
+    int32_t middle = (int32_t)(draft->curve.address + sizeof curve->coefficients / 2);
+    Value all = draft_look_up(draft, isa_lrm(GPNPU_I32, 0, middle),
+                              alu_with(alu, ISA_VSLL, piece, piece_bytes_bits), CURVE_TERMS);
+    for (int term = 0; term < CURVE_TERMS; term++)
+        terms[term] = value_part(all, term);
+}
+
+Draft *draft_new(Builder *builder) {
+    Draft *draft = g_new0(Draft, 1);
+    draft->alu = (Alu){operate, select_words, requantise, look_up, {0}};
+    draft->open_sites = g_array_new(FALSE, FALSE, sizeof(OpenSite));
+    draft->builder = builder;
+    draft->first_item = builder->items->len;
+    draft->steps = g_array_new(FALSE, FALSE, sizeof(DraftStep));
+    draft->values = g_array_new(FALSE, TRUE, sizeof(ValueKind));
+    g_array_set_size(draft->values, 1);
+    return draft;
+}
+
+Alu *draft_alu(Draft *draft) {
+    return &draft->alu;
+}
+
+void draft_expect_repeats(Draft *draft) {
+    draft->repeats = true;
+}
+
+CurvePlace curve_load(Builder *builder, const Curve *curve, bool in_lrm) {
+    const int64_t bytes = sizeof curve->coefficients;
+    int64_t address = builder_constant(builder, curve->coefficients, bytes);
+    if (!in_lrm)
+        return (CurvePlace){false, address};
+    int32_t offset = builder_lrm(builder, bytes, "function table");
+    broadcast_to_lrm(builder, offset, address, bytes);
+    return (CurvePlace){true, offset};
+}
+
+void draft_use_curve(Draft *draft, CurvePlace place) {
+    draft->curve = place;
 }
 
 Value draft_neighbour(Draft *draft, IsaOpcode direction, Value a) {
@@ -150,10 +207,26 @@ Value draft_look_up(Draft *draft, IsaOperand source, Value offset_bytes, int cou
                   new_value(draft, (ValueKind){.width = count}), offset_bytes, (Value){0});
 }
 
+/* Interleaved elements are computed, and then written, in order. So the watched values that belong
+ * to a result are those up to it that no earlier write has taken. */
+static void close_sites(Draft *draft, Value result) {
+    guint closed = 0;
+    for (; closed < draft->open_sites->len; closed++) {
+        const OpenSite *open = &g_array_index(draft->open_sites, OpenSite, closed);
+        if (open->value > result.id && !draft_value_kind(draft, result)->variable)
+            break;
+        Marks *marks = &latest_step(draft)->item.marks;
+        marks->result = marks->result ? marks->result : builder_mark(draft->builder);
+        g_array_index(draft->builder->sites, BuilderSite, open->site).marks.result = marks->result;
+    }
+    g_array_remove_range(draft->open_sites, 0, closed);
+}
+
 void draft_write(Draft *draft, IsaOperand target, Value value) {
     value = in_register(draft, value);
     record(draft, STEP_PINNED, (IsaInstruction){.opcode = ISA_VSTORE, .d = target, .count = 1},
            (Value){0}, value, (Value){0});
+    close_sites(draft, value);
 }
 
 static Value new_variable(Draft *draft) {

@@ -1,48 +1,36 @@
 /* Array code written with values instead of registers.
  *
  * Between draft_new and draft_finish a kernel mixes these calls with the builder's own for loops,
- * scalar code and DMA. Operations on constants are worked out on the spot, in the device's
- * arithmetic. Finishing moves what a loop does not change out of it, merges what is computed twice,
- * turns loads and stores into operands, and picks the registers.
- *
- * At most one argument of a call may itself write to the draft. C leaves their order open, and the
- * program would depend on which C compiler built this one. */
+ * scalar code and DMA. Finishing moves what a loop does not change out of it, merges what is
+ * computed twice, turns loads and stores into operands, and picks the registers. */
 #ifndef COMPILER_KERNELS_DRAFT_H
 #define COMPILER_KERNELS_DRAFT_H
 
+#include "compiler/arithmetic/curve.h"
 #include "compiler/code/builder.h"
 
 typedef struct Draft Draft;
-
-/* A 32-bit word in every PE. */
-typedef struct {
-    int id;   /* 0 for a constant */
-    int part; /* of a value that fills several registers */
-    int32_t constant;
-} Value;
-
-static inline Value value_constant(int32_t constant) {
-    return (Value){.constant = constant};
-}
-
-static inline Value value_part(Value value, int part) {
-    value.part = part;
-    return value;
-}
 
 Draft *draft_new(Builder *builder);
 /* Writes the code to the builder, and frees the draft. */
 void draft_finish(Draft *draft);
 
-/* Any operation from vadd to vcos but those with a predicate; `a` is ignored by unary ones. */
-Value draft_shifted(Draft *draft, IsaOpcode opcode, Value a, Value b, int shift);
-Value draft_binary(Draft *draft, IsaOpcode opcode, Value a, Value b);
-Value draft_unary(Draft *draft, IsaOpcode opcode, Value b, int shift);
-Value draft_with(Draft *draft, IsaOpcode opcode, Value a, int32_t constant);
-/* `test` is ISA_VPLT or ISA_VPEQ. */
-Value draft_select(Draft *draft, IsaOpcode test, Value left, Value right, Value if_true,
-                   Value if_false);
-Value draft_requantise(Draft *draft, Value a, IsaRequantiser by, int32_t low, int32_t high);
+/* The draft, as recipes write to it. A watched operation stays where it is written. */
+Alu *draft_alu(Draft *draft);
+/* Says that some items are computed twice, so each watch must know where its result is written. */
+void draft_expect_repeats(Draft *draft);
+
+/* Where a curve's coefficients lie. An LRM with no room for them has each lookup go through all of
+ * them on the bus, which is slow but gives the same words. */
+typedef struct {
+    bool in_lrm;
+    int64_t address;
+} CurvePlace;
+
+/* Makes them a constant and, if `in_lrm`, copies that to a new LRM buffer. */
+CurvePlace curve_load(Builder *builder, const Curve *curve, bool in_lrm);
+void draft_use_curve(Draft *draft, CurvePlace place);
+
 /* ISA_VNORTH to ISA_VWEST. */
 Value draft_neighbour(Draft *draft, IsaOpcode direction, Value a);
 
@@ -50,6 +38,8 @@ Value draft_neighbour(Draft *draft, IsaOpcode direction, Value a);
 Value draft_read(Draft *draft, IsaOperand source);
 /* `count` elements from `offset_bytes` behind `source`, which differs from PE to PE. */
 Value draft_look_up(Draft *draft, IsaOperand source, Value offset_bytes, int count);
+/* Watches the latest lookup, for the entries of its table that were clamped. */
+void draft_watch_entries(Draft *draft, Watch watch, GArray *entries);
 void draft_write(Draft *draft, IsaOperand target, Value value);
 
 /* A variable is a value that changes: each use sees what it holds at that point. */

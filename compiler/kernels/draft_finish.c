@@ -152,7 +152,9 @@ static void fold_write(Attempt *attempt, int index) {
         if (maker->d.id == write->a.id && maker->b.id &&
             maker->item.instruction.opcode != ISA_VSEL) {
             IsaOperand target = write->item.instruction.d;
+            int result_mark = write->item.marks.result;
             *write = *maker;
+            write->item.marks.result = result_mark;
             write->item.instruction.d = target;
             write->d = (Value){0};
             maker->kind = STEP_DROPPED;
@@ -297,5 +299,6 @@ void draft_finish(Draft *draft) {
                      ISA_REGISTERS);
     g_array_unref(draft->steps);
     g_array_unref(draft->values);
+    g_array_unref(draft->open_sites);
     g_free(draft);
 }

@@ -8,7 +8,7 @@ typedef enum {
     STEP_ITEM,        /* the builder's own, with no values */
     STEP_PURE,        /* its result depends on its operands alone, so it may move */
     STEP_REQUANTISER, /* pure too: puts `words` in four registers */
-    STEP_PINNED,      /* touches memory, a variable or the predicate */
+    STEP_PINNED,      /* touches memory, a variable or the predicate, or is watched */
     STEP_DROPPED,
 } StepKind;
 
@@ -26,13 +26,22 @@ typedef struct {
     bool variable, from_lrm;
 } ValueKind;
 
+/* A watch's site, and the value that it makes, until it is known which write takes that. */
+typedef struct {
+    int site, value;
+} OpenSite;
+
 struct Draft {
+    Alu alu;
     Builder *builder;
     guint first_item; /* the builder's items from here on become steps */
     GArray *steps;    /* DraftStep */
     GArray *values;   /* ValueKind, by id */
     bool has_bounds;
     int32_t low, high;
+    CurvePlace curve;
+    bool repeats;
+    GArray *open_sites; /* OpenSite */
 };
 
 /* Turns what the builder has been given since the last call into steps. */

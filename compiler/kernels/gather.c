@@ -4,8 +4,8 @@
  * turns the indices into byte offsets, and the control core goes through them: it copies a short
  * row itself, and sends a longer one through the LRMs by DMA. A large constant table, such as an
  * embedding, stays in external memory, and only the chosen rows are read. */
+#include "compiler/arithmetic/whole.h"
 #include "compiler/code/transfer.h"
-#include "compiler/kernels/fixed.h"
 #include "compiler/kernels/kernels.h"
 #include "compiler/kernels/tiles.h"
 
@@ -23,15 +23,15 @@ typedef struct {
     const Operand *table, *indices, *output;
     int element_bytes;
     int64_t row_length;
+    bool has_first_column;       /* so that a stray index counts once, however the rows are cut */
     int offsets, source, target; /* x registers */
 } Gather;
 
 /* The bytes from the start of the table to the row of a stored index. */
 static Value row_offset(Walk *walk, const Gather *gather, Value index) {
-    GpnpuFormat rows = {GPNPU_I32, 1, 0, 0, (int32_t)gather->table->shape.extents[0] - 1};
-    Fixed row =
-        fixed_in_format(walk->draft, fixed_stored(index, &gather->indices->node->format), &rows);
-    return draft_with(walk->draft, ISA_VMUL, row.value, (int32_t)gather->table->stride_bytes[0]);
+    Alu *alu = draft_alu(walk->draft);
+    Value row = gather_row(alu, gather->output->node, index, gather->has_first_column);
+    return alu_with(alu, ISA_VMUL, row, (int32_t)gather->table->stride_bytes[0]);
 }
 
 static Tiles tiles_over_indices(Gather *gather, WalkBody *body) {
@@ -284,14 +284,15 @@ static void gather_emit(Builder *builder, const Task *piece) {
                      .indices = &piece->inputs[INPUT_INDICES],
                      .output = &piece->output,
                      .element_bytes = gpnpu_type_bytes(table->node->format.type),
-                     .row_length = table->shape.extents[1]};
+                     .row_length = table->shape.extents[1],
+                     .has_first_column = piece->origin[piece->space.rank - 1] == 0};
     if (!gather_in_lrm(&gather))
         gather_by_offsets(&gather);
 }
 
-Task *gather_task(const Node *node) {
+Task *gather_task(const Arithmetic *arithmetic, const Node *node) {
     static const Kernel kernel = {"gather", gather_emit, NULL, NULL};
-    Task *task = task_new(&kernel, &node, 1);
+    Task *task = task_new(arithmetic, &kernel, &node, 1);
     Operand *table = task_add_input(task, node->inputs[0], 0);
     table->follows[1] = node->shape.rank - 1;
     int64_t row_bytes = table->shape.extents[1] * gpnpu_type_bytes(node->format.type);

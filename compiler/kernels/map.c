@@ -1,25 +1,23 @@
 /* The kernels that work element by element: fused maps, and plain copies.
  *
- * A function of one 8-bit tensor can be a lookup in a table of its 256 results. The table is made
- * by running the function's own code on constants, so the two agree bit for bit and the cost model
- * is free to choose. A curve over 16 bits rounds differently, so that is chosen by the graph alone.
- */
+ * A function of one 8-bit tensor can be a lookup in a table of its 256 results. The formula itself
+ * makes the table, so the two agree bit for bit and the cost model is free to choose. */
 #include "compiler/kernels/map.h"
 
 #include "isa/arithmetic.h"
 #include "isa/timing.h"
 
 enum {
-    TABLE_ENTRIES = 256,
-    LOOKUP_OPERATIONS = 4,       /* for an element, with its load and store */
-    CURVE_OPERATIONS = 13,       /* the same */
-    CURVE_LEAST_ELEMENTS = 2048, /* fewer do not repay loading the table */
+    LOOKUP_OPERATIONS = 4, /* for an element, with its load and store */
+    CURVE_OPERATIONS = 13, /* the same */
 };
 
 typedef struct {
     const MapDetails *details;
     LeafStreams leaves;
-    int32_t table; /* in LRM */
+    CurvePlace curve;
+    int32_t table;         /* in LRM */
+    GArray *table_watches; /* BuilderWatch; NULL until the table is made */
 } Mapping;
 
 /* Addresses alone do not tell: while a piece is measured, different buffers may overlap. */
@@ -46,7 +44,7 @@ LeafStreams map_add_leaves(Tiles *tiles, const Task *piece) {
 }
 
 void map_read_leaves(Walk *walk, const LeafStreams *leaves, Value *words) {
-    Value streams[MAP_TASK_MAX_LEAVES];
+    Value streams[TREE_MAX_LEAVES];
     for (int stream = 0; stream < leaves->stream_count; stream++)
         streams[stream] = walk_read(walk, stream);
     for (int leaf = 0; leaf < leaves->leaf_count; leaf++)
@@ -66,7 +64,7 @@ typedef Value ElementFunction(Draft *draft, const Mapping *mapping, const Value 
 static void map_lanes_with(Walk *walk, const Mapping *mapping, ElementFunction *function) {
     Value results[TILES_MAX_LANES];
     for (int lane = 0; lane < walk->lanes; lane++) {
-        Value leaves[MAP_TASK_MAX_LEAVES] = {0};
+        Value leaves[TREE_MAX_LEAVES] = {0};
         map_read_leaves(walk, &mapping->leaves, leaves);
         results[lane] = function(walk->draft, mapping, leaves);
     }
@@ -75,28 +73,29 @@ static void map_lanes_with(Walk *walk, const Mapping *mapping, ElementFunction *
 }
 
 static Value element_directly(Draft *draft, const Mapping *mapping, const Value *leaves) {
-    return mapping->details ? expression_word(draft, &mapping->details->expression, leaves)
-                            : leaves[0];
+    if (!mapping->details)
+        return leaves[0];
+    draft_use_curve(draft, mapping->curve);
+    return formula_word(draft_alu(draft), &mapping->details->formula, leaves);
 }
 
-static int32_t first_entry(const Expression *expression) {
-    return expression->leaves[0]->format.type == GPNPU_I8 ? INT8_MIN : 0;
+static int entry_bytes(const Formula *formula) {
+    return gpnpu_type_bytes(formula->expression.root->format.type);
 }
 
 static Value element_by_table(Draft *draft, const Mapping *mapping, const Value *leaves) {
-    const Expression *expression = &mapping->details->expression;
-    GpnpuType type = expression->root->format.type;
-    int bytes = gpnpu_type_bytes(type);
-    Value offset = bytes > 1 ? draft_binary(draft, ISA_VADD, leaves[0], leaves[0]) : leaves[0];
-    return draft_look_up(draft, isa_lrm(type, 0, mapping->table - first_entry(expression) * bytes),
-                         offset, 1);
-}
-
-static Value element_by_curve(Draft *draft, const Mapping *mapping, const Value *leaves) {
-    const Expression *expression = &mapping->details->expression;
-    Fixed x = fixed_stored(leaves[0], &expression->leaves[0]->format);
-    Fixed y = curve_evaluate(draft, mapping->details->curve, mapping->table, x);
-    return fixed_in_format(draft, y, &expression->root->format).value;
+    const Formula *formula = &mapping->details->formula;
+    int bytes = entry_bytes(formula);
+    Value offset =
+        bytes > 1 ? alu_binary(draft_alu(draft), ISA_VADD, leaves[0], leaves[0]) : leaves[0];
+    IsaOperand zero = isa_lrm(formula->expression.root->format.type, 0,
+                              mapping->table - formula_first_entry(formula) * bytes);
+    Value word = draft_look_up(draft, zero, offset, 1);
+    for (guint index = 0; mapping->table_watches && index < mapping->table_watches->len; index++) {
+        const BuilderWatch *known = &g_array_index(mapping->table_watches, BuilderWatch, index);
+        draft_watch_entries(draft, known->watch, known->entries);
+    }
+    return word;
 }
 
 static void map_directly(Walk *walk, void *mapping) {
@@ -107,41 +106,64 @@ static void map_by_table(Walk *walk, void *mapping) {
     map_lanes_with(walk, mapping, element_by_table);
 }
 
-static void map_by_curve(Walk *walk, void *mapping) {
-    map_lanes_with(walk, mapping, element_by_curve);
+/* The limits enclose the longest run of entries that were not clamped, in the lookup's offsets. */
+static BuilderWatch table_watch(const Formula *formula, const TableSaturation *saturation) {
+    BuilderWatch known = {saturation->watch, g_array_new(FALSE, FALSE, sizeof(GpnpuWatchEntry))};
+    GpnpuLimits *limits = &known.watch.limits;
+    *limits = (GpnpuLimits){.below = true, .above = true};
+    int32_t before = (formula_first_entry(formula) - 1) * entry_bytes(formula);
+    for (int entry = 0; entry <= TABLE_ENTRIES; entry++) {
+        int32_t index = (formula_first_entry(formula) + entry) * entry_bytes(formula);
+        if (entry < TABLE_ENTRIES && saturation->excesses[entry] == 0)
+            continue;
+        if (entry < TABLE_ENTRIES)
+            g_array_append_vals(known.entries,
+                                &(GpnpuWatchEntry){index, saturation->excesses[entry]}, 1);
+        if (index - before > limits->high - limits->low) {
+            limits->low = before;
+            limits->high = index;
+        }
+        before = index;
+    }
+    return known;
 }
 
-static int32_t load_table(Builder *builder, const Expression *expression) {
-    const GpnpuFormat *format = &expression->leaves[0]->format;
-    GpnpuType type = expression->root->format.type;
-    int64_t bytes = gpnpu_type_bytes(type);
+static void load_table(Builder *builder, Mapping *mapping) {
+    const Formula *formula = &mapping->details->formula;
+    int64_t bytes = entry_bytes(formula);
+    int32_t words[TABLE_ENTRIES];
     uint8_t table[TABLE_ENTRIES * sizeof(int16_t)];
-    g_autoptr(Builder) spare = builder_new(builder->machine, 0);
-    Draft *draft = draft_new(spare);
-    for (int entry = 0; entry < TABLE_ENTRIES; entry++) {
-        Value leaf =
-            value_constant(CLAMP(first_entry(expression) + entry, format->low, format->high));
-        isa_store_element(table + entry * bytes, type,
-                          expression_word(draft, expression, &leaf).constant);
-    }
-    draft_finish(draft);
-    int32_t offset = builder_lrm(builder, TABLE_ENTRIES * bytes, "lookup table");
-    broadcast_to_lrm(builder, offset, builder_constant(builder, table, TABLE_ENTRIES * bytes),
+    g_autoptr(GArray) saturations = formula_tabulate(formula, words);
+    for (int entry = 0; entry < TABLE_ENTRIES; entry++)
+        isa_store_element(table + entry * bytes, formula->expression.root->format.type,
+                          words[entry]);
+    mapping->table = builder_lrm(builder, TABLE_ENTRIES * bytes, "lookup table");
+    broadcast_to_lrm(builder, mapping->table,
+                     builder_constant(builder, table, TABLE_ENTRIES * bytes),
                      TABLE_ENTRIES * bytes);
-    return offset;
+    mapping->table_watches = builder_watches_new();
+    for (guint index = 0; index < saturations->len; index++) {
+        BuilderWatch watch =
+            table_watch(formula, &g_array_index(saturations, TableSaturation, index));
+        g_array_append_val(mapping->table_watches, watch);
+    }
+}
+
+static int64_t cycles_beside(const Builder *builder, int64_t table_bytes, const Tiles *tiles) {
+    Builder with_table = *builder;
+    with_table.lrm_bytes += table_bytes;
+    return tiles_cycles(&with_table, tiles);
 }
 
 static bool table_pays(const Builder *builder, const Tiles *direct, const Tiles *by_table) {
     const MapDetails *details = ((const Mapping *)direct->user)->details;
-    const Expression *expression = &details->expression;
-    int64_t bytes = (int64_t)TABLE_ENTRIES * gpnpu_type_bytes(expression->root->format.type);
-    if (expression->leaf_count != 1 || gpnpu_type_bytes(expression->leaves[0]->format.type) != 1 ||
-        expression->root->format.type == GPNPU_I32 || details->element_cycles <= LOOKUP_OPERATIONS)
+    const Formula *formula = &details->formula;
+    int64_t bytes = (int64_t)TABLE_ENTRIES * entry_bytes(formula);
+    if (!(builder->tuning & TUNE_TABLES) || !formula_suits_table(formula) ||
+        entry_bytes(formula) == WORD_BYTES || details->element_cycles <= LOOKUP_OPERATIONS)
         return false;
-    Builder with_table = *builder;
-    with_table.lrm_bytes += bytes;
     int64_t fetch_cycles = isa_external_link_cycles(builder->machine, ISA_ENGINE_READ, bytes, 1);
-    return tiles_cycles(&with_table, by_table) + bytes / WORD_BYTES + fetch_cycles <
+    return cycles_beside(builder, bytes, by_table) + bytes / WORD_BYTES + fetch_cycles <
            tiles_cycles(builder, direct);
 }
 
@@ -161,15 +183,24 @@ static void map_emit(Builder *builder, const Task *piece) {
     const MapDetails *details = piece->details;
     Mapping mapping = {.details = details};
     Tiles tiles = tiles_over_output(piece, &mapping);
+    const Curve *curve = details->formula.curve;
+    if (curve) {
+        const int64_t least_buffer_bytes = 4 * WORD_BYTES;
+        bool fits = builder->machine->lrm_size - builder->lrm_bytes - least_buffer_bytes >=
+                    (int64_t)sizeof curve->coefficients;
+        mapping.curve = curve_load(builder, curve, fits);
+        tiles.lanes = fits ? map_lanes(CURVE_OPERATIONS) : 1;
+    }
     Tiles by_table = tiles;
-    by_table.body = details->curve ? map_by_curve : map_by_table;
-    by_table.lanes = map_lanes(details->curve ? CURVE_OPERATIONS : LOOKUP_OPERATIONS);
-    bool looks_up =
-        builder->tuning & TUNE_TABLES && (details->curve || table_pays(builder, &tiles, &by_table));
-    if (looks_up)
-        mapping.table = details->curve ? curve_load(builder, details->curve)
-                                       : load_table(builder, &details->expression);
-    tiles_emit(builder, looks_up ? &by_table : &tiles);
+    by_table.body = map_by_table;
+    by_table.lanes = map_lanes(LOOKUP_OPERATIONS);
+    if (!details->formula.table && !table_pays(builder, &tiles, &by_table)) {
+        tiles_emit(builder, &tiles);
+        return;
+    }
+    load_table(builder, &mapping);
+    tiles_emit(builder, &by_table);
+    g_array_unref(mapping.table_watches);
 }
 
 /* Rows that are contiguous on both sides move as wider elements. */
@@ -200,7 +231,7 @@ static Work map_work(const Task *task) {
 }
 
 static void free_map_details(void *details) {
-    g_free(((MapDetails *)details)->curve);
+    formula_clear(&((MapDetails *)details)->formula);
     g_free(details);
 }
 
@@ -209,12 +240,12 @@ static void measure_expression(MapDetails *details) {
     GpnpuMachine machine = gpnpu_machine_default();
     g_autoptr(Builder) spare = builder_new(&machine, 0);
     Draft *draft = draft_new(spare);
-    Value leaves[MAP_TASK_MAX_LEAVES];
+    Value leaves[TREE_MAX_LEAVES];
     builder_loop(spare, 2);
-    for (int leaf = 0; leaf < details->expression.leaf_count; leaf++)
+    for (int leaf = 0; leaf < details->formula.expression.leaf_count; leaf++)
         leaves[leaf] = draft_read(draft, isa_lrm(GPNPU_I32, 0, 0));
     draft_write(draft, isa_lrm(GPNPU_I32, 0, 0),
-                expression_word(draft, &details->expression, leaves));
+                expression_word(draft_alu(draft), &details->formula.expression, leaves));
     builder_end(spare);
     draft_finish(draft);
     bool in_loop = false;
@@ -228,46 +259,26 @@ static void measure_expression(MapDetails *details) {
     }
 }
 
-static void fit_curve(MapDetails *details) {
-    const double tolerance_of_range = 1e-5;
-    const Expression *expression = &details->expression;
-    const Node *root = expression->root;
-    if (expression->leaf_count != 1 || gpnpu_type_bytes(expression->leaves[0]->format.type) != 2 ||
-        details->element_cycles < 2 * CURVE_OPERATIONS ||
-        node_elements(root) < CURVE_LEAST_ELEMENTS || !expression_is_continuous(expression))
-        return;
-    Fixed x = fixed_stored((Value){0}, &expression->leaves[0]->format);
-    Curve curve;
-    double error =
-        curve_fit(&curve, expression_real, expression, fixed_least(x), fixed_greatest(x));
-    double range = fmaxf(-root->range[0], root->range[1]);
-    if (error + curve.scale <= fmax(root->format.scale / 2, tolerance_of_range * range))
-        details->curve = g_memdup2(&curve, sizeof curve);
-}
-
-Task *map_task(Node *const *nodes, int count) {
+Task *map_task(const Arithmetic *arithmetic, Node *const *nodes, int count) {
     static const Kernel map_kernel = {"map", map_emit, map_work, free_map_details};
     static const Kernel reduce_kernel = {"reduce", reduce_emit, map_work, free_map_details};
     const Node *result = nodes[count - 1];
     bool reduces = result->operation == OP_REDUCE;
     MapDetails *details = g_new0(MapDetails, 1);
-    details->expression =
-        expression_of(nodes, count - reduces, reduces ? result->inputs[0] : result);
+    details->formula = formula_new(arithmetic, nodes, count);
     measure_expression(details);
-    if (!reduces)
-        fit_curve(details);
 
-    Task *task =
-        task_new(reduces ? &reduce_kernel : &map_kernel, (const Node *const *)nodes, count);
+    Task *task = task_new(arithmetic, reduces ? &reduce_kernel : &map_kernel,
+                          (const Node *const *)nodes, count);
     task->details = details;
-    for (int leaf = 0; leaf < details->expression.leaf_count; leaf++)
-        task_add_input(task, details->expression.leaves[leaf], result->shape.rank);
+    for (int leaf = 0; leaf < details->formula.expression.leaf_count; leaf++)
+        task_add_input(task, details->formula.expression.leaves[leaf], result->shape.rank);
     return task;
 }
 
 Task *copy_task(const Node *node) {
     static const Kernel copy_kernel = {"copy", copy_emit, NULL, NULL};
-    Task *task = task_new(&copy_kernel, &node, 1);
+    Task *task = task_new(NULL, &copy_kernel, &node, 1);
     task_add_input(task, node, node->shape.rank);
     return task;
 }

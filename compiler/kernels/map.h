@@ -2,21 +2,20 @@
 #ifndef COMPILER_KERNELS_MAP_H
 #define COMPILER_KERNELS_MAP_H
 
-#include "compiler/kernels/curve.h"
-#include "compiler/kernels/expression.h"
+#include "compiler/arithmetic/formula.h"
+#include "compiler/kernels/kernels.h"
 #include "compiler/kernels/tiles.h"
 
 typedef struct {
-    Expression expression;
+    Formula formula;
     int operations;     /* for one element */
     int element_cycles; /* on the default machine */
-    Curve *curve;       /* where one is accurate and the tensor great enough, or else NULL */
 } MapDetails;
 
 /* Which stream of some Tiles holds each leaf. The leaves' streams come first. */
 typedef struct {
     int leaf_count, stream_count;
-    int streams[MAP_TASK_MAX_LEAVES];
+    int streams[TREE_MAX_LEAVES];
 } LeafStreams;
 
 /* Adds the inputs of a piece as streams. Two that are the same elements share one. */

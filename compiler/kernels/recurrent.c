@@ -3,14 +3,21 @@
  *
  * A step multiplies the weights by the hidden state, which arrives over the bus, works out the
  * gates, and stores the new state to OCM twice: for the next step, and in the output's format. */
+#include "compiler/arithmetic/recurrent_layer.h"
 #include "compiler/code/reorder.h"
 #include "compiler/code/transfer.h"
 #include "compiler/kernels/kernels.h"
-#include "compiler/kernels/recurrent_layer.h"
 #include "compiler/kernels/tiles.h"
 
 enum { INPUT_GATES, INPUT_HIDDEN };
-enum { MAX_GATES = 4 };
+
+/* A unit's record is a word of scale for each gate, a word of bias in a GRU, and then its rows of
+ * weights. */
+typedef struct {
+    RecurrentLayer layer;
+    int64_t header_bytes, row_bytes, record_bytes;
+    uint8_t *records;
+} Packed;
 
 /* The pointers that loops move. Those in OCM are offsets from an operand or constant. */
 enum { AT_GATES, AT_OUTPUT, AT_HIDDEN, AT_CELL, AT_NEXT_HIDDEN, AT_RECORD, AT_STATE, AT_COUNT };
@@ -19,13 +26,15 @@ typedef struct {
     Builder *builder;
     Draft *draft;
     const Task *piece;
-    const RecurrentLayer *layer;
+    const Packed *packed;
+    const RecurrentLayer *layer; /* of that */
     int64_t pes, groups;
     bool resident;       /* whether the weights stay in LRM */
     int64_t chunk_bytes; /* of a row, where the weights are streamed */
 
-    int64_t records, scratch;                            /* in OCM */
-    int32_t table, gates, result, hidden, record, chunk; /* in LRM */
+    int64_t records, scratch;                     /* in OCM */
+    int32_t gates, result, hidden, record, chunk; /* in LRM */
+    bool curve_fits;
     Cursor at[AT_COUNT];
     int64_t group_bytes[AT_COUNT];
     int hidden_now; /* x register: what the bus reads, from `scratch` on */
@@ -64,7 +73,7 @@ static int64_t load_records(const Run *run, int32_t near, int64_t offset, int64_
                             int64_t count) {
     const Cursor *far = run->resident ? &(Cursor){0} : &run->at[AT_RECORD];
     Transfer transfer =
-        unit_transfer(run, ISA_ENGINE_LOAD, near, far, bytes, count, run->layer->record_bytes);
+        unit_transfer(run, ISA_ENGINE_LOAD, near, far, bytes, count, run->packed->record_bytes);
     transfer.far += run->records + offset;
     return start_transfer(run, transfer);
 }
@@ -106,10 +115,24 @@ static IsaOperand header_word(const Run *run, int word) {
     return cursor_at(cursor, GPNPU_I32, run->record + word * WORD_BYTES);
 }
 
-static void write_as(const Run *run, const GpnpuFormat *format, const Cursor *cursor,
-                     int64_t offset, Fixed value) {
-    draft_write(run->draft, cursor_at(cursor, format->type, offset),
-                fixed_in_format(run->draft, value, format).value);
+static void write_word(const Run *run, const GpnpuFormat *format, const Cursor *cursor,
+                       int64_t offset, Value word) {
+    draft_write(run->draft, cursor_at(cursor, format->type, offset), word);
+}
+
+static void write_hidden(const Run *run, Fixed hidden, bool first) {
+    write_word(run, &run->layer->hidden, &(Cursor){0}, run->hidden,
+               cell_hidden_word(draft_alu(run->draft), run->layer, hidden, first));
+}
+
+static void write_state(const Run *run, Fixed state, bool first) {
+    write_word(run, &run->layer->state, &run->at[AT_STATE], 0,
+               cell_state_word(draft_alu(run->draft), run->layer, state, first));
+}
+
+static void write_result(const Run *run, Fixed value) {
+    write_word(run, &run->layer->node->format, &(Cursor){0}, run->result,
+               cell_output_word(draft_alu(run->draft), run->layer, value));
 }
 
 static int64_t store_hidden(const Run *run, int64_t count) {
@@ -149,8 +172,8 @@ static int64_t begin_group(Run *run, int64_t count) {
     Fixed hidden = first_state(run, layer->node->inputs[2], AT_HIDDEN, count);
     bool has_cell = layer->node->recurrence.cell == CELL_LSTM;
     Fixed state = has_cell ? first_state(run, layer->node->inputs[3], AT_CELL, count) : hidden;
-    write_as(run, &layer->state, &run->at[AT_STATE], 0, state);
-    write_as(run, &layer->hidden, &(Cursor){0}, run->hidden, hidden);
+    write_state(run, state, true);
+    write_hidden(run, hidden, true);
     int64_t cycles = store_hidden(run, count);
     builder_wait(run->builder, ISA_ENGINE_STORE, 0);
     return cycles;
@@ -168,7 +191,7 @@ static int64_t multiply_chunk(Run *run, Value sum, int64_t offset, int64_t bytes
 /* Streaming is bound by the DMA, many times over, so one buffer will do. */
 static Value multiply_row(Run *run, int gate, int64_t count, int64_t *cycles) {
     const RecurrentLayer *layer = run->layer;
-    int64_t row = layer->header_bytes + gate * layer->row_bytes;
+    int64_t row = run->packed->header_bytes + gate * run->packed->row_bytes;
     builder_seek(run->builder, run->hidden_now, run->scratch);
     if (run->resident)
         return draft_dot(
@@ -177,13 +200,13 @@ static Value multiply_row(Run *run, int gate, int64_t count, int64_t *cycles) {
             layer->hidden.type, (int)layer->units);
     Value sum = draft_variable(run->draft, value_constant(0));
     Cursor *record = &run->at[AT_RECORD];
-    int64_t chunks = layer->row_bytes / run->chunk_bytes;
+    int64_t chunks = run->packed->row_bytes / run->chunk_bytes;
     builder_loop(run->builder, chunks);
     *cycles += chunks * multiply_chunk(run, sum, row, run->chunk_bytes, count);
     builder_add(run->builder, record->pointer, record->pointer, run->chunk_bytes);
     builder_end(run->builder);
-    if (layer->row_bytes % run->chunk_bytes)
-        *cycles += multiply_chunk(run, sum, row, layer->row_bytes % run->chunk_bytes, count);
+    if (run->packed->row_bytes % run->chunk_bytes)
+        *cycles += multiply_chunk(run, sum, row, run->packed->row_bytes % run->chunk_bytes, count);
     record->lag_bytes -= chunks * run->chunk_bytes;
     return sum;
 }
@@ -201,48 +224,42 @@ static int64_t load_gates(const Run *run, int64_t count) {
     return start_transfer(run, transfer);
 }
 
-/* From the gates' sums, the unit's next hidden state and the state that its PE keeps. */
-static Fixed next_hidden(const Run *run, const Value *sums, Fixed *state) {
+/* Fills in all but the sums. */
+static void read_cell_inputs(const Run *run, CellInputs *inputs) {
     const RecurrentLayer *layer = run->layer;
-    const GpnpuFormat *fed_format = &layer->node->inputs[0]->format;
-    double gate_magnitude = format_magnitude(&layer->sum) * format_magnitude(&layer->row_scale) +
-                            format_magnitude(fed_format) + 1;
-    Fixed fed[MAX_GATES] = {0}, recurred[MAX_GATES] = {0};
     for (int gate = 0; gate < layer->gates; gate++) {
-        fed[gate] = read_as(run, fed_format, &(Cursor){0}, run->gates + gate * WORD_BYTES);
-        Fixed scale =
-            fixed_stored(draft_read(run->draft, header_word(run, gate)), &layer->row_scale);
-        recurred[gate] = fixed_multiply_within(run->draft, fixed_stored(sums[gate], &layer->sum),
-                                               scale, gate_magnitude);
+        inputs->fed[gate] = read_as(run, &layer->node->inputs[0]->format, &(Cursor){0},
+                                    run->gates + gate * WORD_BYTES)
+                                .value;
+        inputs->row_scales[gate] = draft_read(run->draft, header_word(run, gate));
     }
-    *state = read_as(run, &layer->state, &run->at[AT_STATE], 0);
-    const CellCode cell = {run->draft, layer, run->table, header_word(run, layer->gates)};
-    return cell_advance(&cell, fed, recurred, state);
+    inputs->state = read_as(run, &layer->state, &run->at[AT_STATE], 0).value;
+    if (layer->biases)
+        inputs->bias = draft_read(run->draft, header_word(run, layer->gates));
 }
 
 /* The last result may still be on its way while the MACs run, and the gates' inputs have half of
  * the MACs' time to arrive. */
 static int64_t step_group(Run *run, int64_t count) {
     const RecurrentLayer *layer = run->layer;
-    const Cursor origin = {0};
     int64_t gates_cycles = load_gates(run, count);
     int64_t cycles =
-        run->resident ? 0 : load_records(run, run->record, 0, layer->header_bytes, count);
+        run->resident ? 0 : load_records(run, run->record, 0, run->packed->header_bytes, count);
     builder_wait(run->builder, ISA_ENGINE_STORE, 1);
-    Value sums[MAX_GATES];
+    CellInputs inputs = {0};
     for (int gate = 0; gate < layer->gates; gate++) {
-        sums[gate] = multiply_row(run, gate, count, &cycles);
+        inputs.sums[gate] = multiply_row(run, gate, count, &cycles);
         if (gate == layer->gates / 2) {
             builder_wait(run->builder, ISA_ENGINE_LOAD, 0);
             builder_wait(run->builder, ISA_ENGINE_STORE, 0);
         }
     }
-    Fixed state;
-    Fixed hidden = next_hidden(run, sums, &state);
-    write_as(run, &layer->hidden, &origin, run->hidden, hidden);
+    read_cell_inputs(run, &inputs);
+    CellState next = cell_advance(draft_alu(run->draft), layer, &inputs);
+    write_hidden(run, next.hidden, false);
     int64_t hidden_cycles = store_hidden(run, count);
-    write_as(run, &layer->state, &run->at[AT_STATE], 0, state);
-    write_as(run, &layer->node->format, &origin, run->result, hidden);
+    write_state(run, next.state, false);
+    write_result(run, next.hidden);
     store_result(run, count);
     return cycles + (run->resident ? hidden_cycles / 2 + MAX(gates_cycles - 2 * hidden_cycles, 0)
                                    : gates_cycles);
@@ -251,8 +268,7 @@ static int64_t step_group(Run *run, int64_t count) {
 static int64_t finish_group(Run *run, int64_t count) {
     const RecurrentLayer *layer = run->layer;
     builder_wait(run->builder, ISA_ENGINE_STORE, 0);
-    write_as(run, &layer->node->format, &(Cursor){0}, run->result,
-             read_as(run, &layer->state, &run->at[AT_STATE], 0));
+    write_result(run, read_as(run, &layer->state, &run->at[AT_STATE], 0));
     return store_result(run, count);
 }
 
@@ -297,38 +313,43 @@ static void run_sequence(Run *run) {
 static void allocate(Run *run) {
     Builder *builder = run->builder;
     const RecurrentLayer *layer = run->layer;
-    run->records = builder_constant(builder, layer->records, layer->units * layer->record_bytes);
+    run->records =
+        builder_constant(builder, run->packed->records, layer->units * run->packed->record_bytes);
     run->scratch =
         builder_scratch(builder, 2 * layer->units * gpnpu_type_bytes(layer->hidden.type));
     run->gates = builder_lrm(builder, (int64_t)layer->gates * WORD_BYTES, "gates");
     run->hidden = builder_lrm(builder, WORD_BYTES, "hidden state");
     run->result = builder_lrm(builder, WORD_BYTES, "result");
     run->at[AT_STATE].lag_bytes = builder_lrm(builder, run->groups * WORD_BYTES, "states");
-    int64_t spare_bytes =
-        builder->machine->lrm_size - builder->lrm_bytes -
-        (builder->tuning & TUNE_TABLES ? (int64_t)sizeof layer->tanh.coefficients : 0);
-    run->resident = run->groups * layer->record_bytes <= spare_bytes && layer->units <= ISA_MAX_RUN;
-    run->record = builder_lrm(
-        builder, run->resident ? run->groups * layer->record_bytes : layer->header_bytes,
-        "weights");
+    int64_t spare_bytes = builder->machine->lrm_size - builder->lrm_bytes;
+    int64_t curve_bytes = layer->uses_curve ? (int64_t)sizeof layer->tanh.coefficients : 0;
+    run->curve_fits = spare_bytes - curve_bytes >= run->packed->header_bytes + WORD_BYTES;
+    spare_bytes -= run->curve_fits ? curve_bytes : 0;
+    run->resident =
+        run->groups * run->packed->record_bytes <= spare_bytes && layer->units <= ISA_MAX_RUN;
+    run->record = builder_lrm(builder,
+                              run->resident ? run->groups * run->packed->record_bytes
+                                            : run->packed->header_bytes,
+                              "weights");
     if (!run->resident) {
         int64_t words =
-            CLAMP(spare_bytes - layer->header_bytes, WORD_BYTES, ISA_MAX_RUN) / WORD_BYTES;
-        run->chunk_bytes = MIN(words * WORD_BYTES, layer->row_bytes);
+            CLAMP(spare_bytes - run->packed->header_bytes, WORD_BYTES, ISA_MAX_RUN) / WORD_BYTES;
+        run->chunk_bytes = MIN(words * WORD_BYTES, run->packed->row_bytes);
         run->chunk = builder_lrm(builder, run->chunk_bytes, "streamed weights");
     }
 }
 
 /* Returns the cycles until the first step can run. */
-static int64_t load_weights_and_table(Run *run) {
+static int64_t load_weights_and_curve(Run *run, CurvePlace *curve) {
     const RecurrentLayer *layer = run->layer;
     int64_t cycles = 0;
     for (int64_t group = 0; run->resident && group < run->groups; group++)
-        cycles += load_records(run, (int32_t)(run->record + group * layer->record_bytes),
-                               group * run->pes * layer->record_bytes, layer->record_bytes,
-                               MIN(run->pes, layer->units - group * run->pes));
-    run->table =
-        run->builder->tuning & TUNE_TABLES ? curve_load(run->builder, &layer->tanh) : CELL_NO_TABLE;
+        cycles +=
+            load_records(run, (int32_t)(run->record + group * run->packed->record_bytes),
+                         group * run->pes * run->packed->record_bytes, run->packed->record_bytes,
+                         MIN(run->pes, layer->units - group * run->pes));
+    if (layer->uses_curve)
+        *curve = curve_load(run->builder, &layer->tanh, run->curve_fits);
     builder_wait(run->builder, ISA_ENGINE_LOAD, 0);
     return cycles;
 }
@@ -343,23 +364,26 @@ static void set_pointers(Run *run) {
         run->at[at].lag_bytes = 0;
     }
     run->group_bytes[AT_NEXT_HIDDEN] = run->pes * gpnpu_type_bytes(run->layer->hidden.type);
-    run->group_bytes[AT_RECORD] = run->layer->record_bytes * (run->resident ? 1 : run->pes);
+    run->group_bytes[AT_RECORD] = run->packed->record_bytes * (run->resident ? 1 : run->pes);
     run->group_bytes[AT_STATE] = WORD_BYTES;
     run->hidden_now = builder_take_x(run->builder);
 }
 
 static void recurrent_emit(Builder *builder, const Task *piece) {
-    const RecurrentLayer *layer = piece->details;
+    const Packed *packed = piece->details;
+    const RecurrentLayer *layer = &packed->layer;
     int64_t batch = piece->output.shape.extents[1];
     int64_t predicted_cycles = builder->predicted_cycles;
-    Run run = {.builder = builder, .piece = piece, .layer = layer};
+    Run run = {.builder = builder, .piece = piece, .packed = packed, .layer = layer};
     run.groups = divide_up(layer->units, gpnpu_machine_pes(builder->machine));
     run.pes = divide_up(layer->units, run.groups);
     allocate(&run);
-    predicted_cycles += load_weights_and_table(&run);
+    CurvePlace curve = {0};
+    predicted_cycles += load_weights_and_curve(&run, &curve);
     set_pointers(&run);
 
     run.draft = draft_new(builder);
+    draft_use_curve(run.draft, curve);
     builder_loop(builder, batch);
     run_sequence(&run);
     for (int at = 0; at < AT_COUNT; at++) {
@@ -379,7 +403,7 @@ static void recurrent_emit(Builder *builder, const Task *piece) {
 }
 
 static Work recurrent_work(const Task *task) {
-    const RecurrentLayer *layer = task->details;
+    const RecurrentLayer *layer = &((const Packed *)task->details)->layer;
     int64_t gates = gpnpu_shape_elements(&task->inputs[INPUT_GATES].shape);
     int64_t macs = gates * layer->units;
     return (Work){macs,
@@ -388,17 +412,46 @@ static Work recurrent_work(const Task *task) {
                   gates};
 }
 
+static Packed *pack(RecurrentLayer layer) {
+    const QuantisedWeights *weights = &layer.node->weights;
+    int weight_bytes = gpnpu_type_bytes(weights->type);
+    Packed packed = {layer, .header_bytes = (layer.gates + (layer.biases != NULL)) * WORD_BYTES,
+                     .row_bytes = layer.units * weight_bytes};
+    packed.record_bytes = packed.header_bytes + layer.gates * packed.row_bytes;
+    packed.records = g_malloc((size_t)(layer.units * packed.record_bytes));
+    for (int64_t unit = 0; unit < layer.units; unit++) {
+        uint8_t *header = packed.records + unit * packed.record_bytes;
+        uint8_t *weight = header + packed.header_bytes;
+        for (int gate = 0; gate < layer.gates; gate++, header += WORD_BYTES) {
+            int64_t row = gate * layer.units + unit;
+            isa_store_element(header, GPNPU_I32, layer.row_scales[row]);
+            for (int64_t column = 0; column < layer.units; column++, weight += weight_bytes)
+                isa_store_element(weight, weights->type,
+                                  weights->values[row * layer.units + column]);
+        }
+        if (layer.biases)
+            isa_store_element(header, GPNPU_I32, layer.biases[unit]);
+    }
+    return g_memdup2(&packed, sizeof packed);
+}
+
+static void free_packed(void *details) {
+    Packed *packed = details;
+    recurrent_layer_clear(&packed->layer);
+    g_free(packed->records);
+    g_free(packed);
+}
+
 /* Only the batch, the last axis but one of every operand, can be cut. */
 static void follow_batch(Operand *operand) {
     for (int axis = 0; axis < operand->shape.rank; axis++)
         operand->follows[axis] = axis == operand->shape.rank - 2 ? 0 : OPERAND_WHOLE;
 }
 
-Task *recurrent_task(const Node *node) {
-    static const Kernel kernel = {"recurrent", recurrent_emit, recurrent_work,
-                                  recurrent_layer_free};
-    Task *task = task_new(&kernel, &node, 1);
-    task->details = recurrent_layer_new(node);
+Task *recurrent_task(const Arithmetic *arithmetic, const Node *node) {
+    static const Kernel kernel = {"recurrent", recurrent_emit, recurrent_work, free_packed};
+    Task *task = task_new(arithmetic, &kernel, &node, 1);
+    task->details = pack(recurrent_layer_new(arithmetic, node));
     task->space = (GpnpuShape){1, {node->shape.extents[1]}};
     follow_batch(&task->output);
     follow_batch(task_add_input(task, node->inputs[0], 0));

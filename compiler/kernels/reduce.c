@@ -3,8 +3,8 @@
  * Where a box is too great for that, or there are too few to keep the array busy, the box is cut
  * into parts. The parts become items of their own, their totals go to OCM, and a further stage
  * reduces those in the same way. */
+#include "compiler/arithmetic/reducer.h"
 #include "compiler/kernels/map.h"
-#include "compiler/kernels/reducer.h"
 
 enum {
     STAGE_CYCLES = 120, /* the least that a further stage costs, fetching its code included */
@@ -35,19 +35,28 @@ static void start_totals(Draft *draft, Stage *stage, const Value *words) {
         stage->totals[word] = draft_variable(draft, words[word]);
 }
 
+static void combine(Draft *draft, const Reducer *reducer, const Value *totals, const Value *words) {
+    for (int word = reducer->word_count - 1; word >= 0; word--) {
+        if (reducer->combine[word] == ISA_VSEL)
+            draft_assign(draft, totals[word],
+                         alu_select(draft_alu(draft), ISA_VPLT, totals[0], words[0], words[word],
+                                    totals[word]));
+        else
+            draft_update(draft, totals[word], reducer->combine[word], words[word]);
+    }
+}
+
 static void take_elements(Walk *walk, void *user) {
     Stage *stage = user;
     for (int lane = 0; lane < walk->lanes; lane++) {
-        Value words[MAP_TASK_MAX_LEAVES] = {0};
+        Value words[TREE_MAX_LEAVES] = {0};
         map_read_leaves(walk, &stage->leaves, words);
         if (stage->details)
-            reducer_words(walk->draft, stage->reducer,
-                          expression_evaluate(walk->draft, &stage->details->expression, words),
-                          words);
+            reducer_words(draft_alu(walk->draft), stage->reducer, words, words);
         if (counts_elements(stage))
             words[1] = stage->index;
         if (stage->totals[0].id)
-            reducer_combine(walk->draft, stage->reducer, stage->totals, words);
+            combine(walk->draft, stage->reducer, stage->totals, words);
         else
             start_totals(walk->draft, stage, words);
         if (counts_elements(stage))
@@ -70,7 +79,7 @@ static void reduce_box(Walk *walk, void *user) {
     walk_inner_axes(walk, lanes, take_elements, &stage);
     int output = walk->tiles->stream_count - 1;
     if (stage.last)
-        walk_write(walk, output, reducer_result(walk->draft, reducer, stage.totals));
+        walk_write(walk, output, reducer_result(draft_alu(walk->draft), reducer, stage.totals));
     else
         for (int word = 0; word < reducer->word_count; word++)
             walk_write(walk, output - word, stage.totals[word]);
@@ -247,20 +256,11 @@ static void emit_stages(Builder *builder, const Tiles *whole) {
     emit_stages(builder, &tiles);
 }
 
-static Reducer reducer_for(const Builder *builder, const Node *node, const Expression *expression) {
-    g_autoptr(Builder) spare = builder_new(builder->machine, 0);
-    Draft *draft = draft_new(spare);
-    const Value leaves[MAP_TASK_MAX_LEAVES] = {0};
-    Reducer reducer = reducer_new(draft, node, expression_evaluate(draft, expression, leaves));
-    draft_finish(draft);
-    return reducer;
-}
-
 void reduce_emit(Builder *builder, const Task *piece) {
     const MapDetails *details = piece->details;
     const Node *node = piece->output.node;
     const GpnpuShape *shape = &node->inputs[0]->shape;
-    Reducer reducer = reducer_for(builder, node, &details->expression);
+    Reducer reducer = reducer_new(node, &details->formula.expression);
     Stage stage = {&reducer, details, .last = true};
     Tiles tiles = {
         .rank = shape->rank, .item_rank = node->shape.rank, .body = reduce_box, .user = &stage};

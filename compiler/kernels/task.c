@@ -10,10 +10,12 @@ static Operand operand_of(const Node *node, int following) {
     return operand;
 }
 
-Task *task_new(const Kernel *kernel, const Node *const *nodes, int count) {
+Task *task_new(const Arithmetic *arithmetic, const Kernel *kernel, const Node *const *nodes,
+               int count) {
     const Node *result = nodes[count - 1];
     Task *task = g_new0(Task, 1);
     task->kernel = kernel;
+    task->arithmetic = arithmetic;
     task->nodes = g_ptr_array_new();
     for (int index = 0; index < count; index++)
         g_ptr_array_add(task->nodes, (Node *)nodes[index]);

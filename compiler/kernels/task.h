@@ -7,7 +7,7 @@
 #ifndef COMPILER_KERNELS_TASK_H
 #define COMPILER_KERNELS_TASK_H
 
-#include "compiler/graph/graph.h"
+#include "compiler/arithmetic/arithmetic.h"
 
 typedef struct Builder Builder;
 typedef struct Buffer Buffer;
@@ -56,6 +56,7 @@ typedef struct {
 
 struct Task {
     const Kernel *kernel;
+    const Arithmetic *arithmetic;   /* NULL in a copy */
     void *details;                  /* the kernel's own; the pieces of a task share them */
     GPtrArray *nodes;               /* Node: all that it computes, the result last */
     GpnpuShape space;               /* rank 0 where the task cannot be cut */
@@ -67,7 +68,8 @@ struct Task {
 };
 
 /* A task that computes `nodes`, over the space of the last one's shape, which is its output. */
-Task *task_new(const Kernel *kernel, const Node *const *nodes, int count);
+Task *task_new(const Arithmetic *arithmetic, const Kernel *kernel, const Node *const *nodes,
+               int count);
 /* Adds `node` as an input whose first `following` axes follow those of the space one for one, and
  * whose others are whole. */
 Operand *task_add_input(Task *task, const Node *node, int following);

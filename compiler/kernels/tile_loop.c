@@ -202,6 +202,7 @@ void tiles_emit(Builder *builder, const Tiles *tiles) {
 
     load_before_loop(&loop);
     Draft *draft = draft_new(builder);
+    draft_expect_repeats(draft);
     if (loop.tiling.tile_count > 1) {
         loop_over_tiles(&loop, draft);
     } else {

@@ -1,4 +1,4 @@
-/* What the program file says of itself: its regions, its inputs and outputs, and its tensors. */
+/* What the program file says of itself: its regions, its ports, its tensors and its watches. */
 #include "compiler/schedule/plan.h"
 
 static const Node *job_node(const Job *job, guint index) {
@@ -131,16 +131,17 @@ void describe_regions(Schedule *schedule) {
         g_array_append_vals(regions, &(GpnpuRegion){.name = g_strdup("exit")}, 1);
 }
 
-static void add_port(const Schedule *schedule, GArray *ports, const char *name, const Node *node,
+static GpnpuPart *copy_parts(const GpnpuPart *parts, int count) {
+    return g_memdup2(parts, (size_t)count * sizeof *parts);
+}
+
+static void add_port(const Schedule *schedule, GArray *ports, GpnpuPort port,
                      const Buffer *buffer) {
-    bool each_core = schedule->options.input_per_core;
-    GpnpuPort port = {.name = g_strdup(name),
-                      .shape = node->shape,
-                      .format = node->format,
-                      .range_low = node->range[0],
-                      .range_high = node->range[1],
-                      .address = (uint32_t)buffer->address,
-                      .core_stride_bytes = each_core ? (uint32_t)schedule->core_stride_bytes : 0};
+    port.name = g_strdup(port.name);
+    port.parts = copy_parts(port.parts, port.part_count);
+    port.address = (uint32_t)buffer->address;
+    if (schedule->options.input_per_core)
+        port.core_stride_bytes = (uint32_t)schedule->core_stride_bytes;
     g_array_append_val(ports, port);
 }
 
@@ -151,7 +152,10 @@ static void add_tensor(const Schedule *schedule, const Job *job, const Node *nod
                                  .format = node->format,
                                  .range_low = node->range[0],
                                  .range_high = node->range[1],
-                                 .region = job->region};
+                                 .region = job->region,
+                                 .part_axis = node->part_axis,
+                                 .part_count = node->part_count,
+                                 .parts = copy_parts(node->parts, node->part_count)};
     if (node == output->node && job->split_axis == NOT_SPLIT) {
         tensor.address = (uint32_t)(output->buffer->address + output->address);
         memcpy(tensor.stride_bytes, output->stride_bytes, sizeof tensor.stride_bytes);
@@ -163,17 +167,44 @@ void describe_tensors(Schedule *schedule) {
     const Graph *graph = schedule->graph;
     for (guint index = 0; index < graph->inputs->len; index++) {
         const Node *node = g_ptr_array_index(graph->inputs, index);
-        add_port(schedule, schedule->program->inputs, node->name, node,
-                 schedule->input_buffers[index]);
+        add_port(schedule, schedule->program->inputs,
+                 arithmetic_input_port(schedule->arithmetic, node), schedule->input_buffers[index]);
     }
     for (guint index = 0; index < graph->outputs->len; index++) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, index);
-        add_port(schedule, schedule->program->outputs, output->name, output->node,
+        add_port(schedule, schedule->program->outputs, arithmetic_output_port(output),
                  schedule->output_buffers[index]);
     }
     for (int index = 0; index < (int)schedule->jobs->len; index++) {
         const Job *job = schedule_job(schedule, index);
         for (guint node = 0; !job->is_copy && node < job->task->nodes->len; node++)
             add_tensor(schedule, job, job_node(job, node));
+    }
+}
+
+void describe_watches(Schedule *schedule, const Builder *builder) {
+    for (guint index = 0; index < builder->watches->len; index++) {
+        const BuilderWatch *known = &g_array_index(builder->watches, BuilderWatch, index);
+        GpnpuWatch watch = {.tensor = g_strdup(known->watch.node->name),
+                            .region = builder->region,
+                            .limits = known->watch.limits,
+                            .step = known->watch.step,
+                            .sensitivity = saturation_sensitivity(known->watch.node),
+                            .coherence = known->watch.node->coherence,
+                            .sites = builder_watch_sites(builder, (int)index),
+                            .entries = known->entries ? g_array_ref(known->entries) : NULL};
+        g_array_append_val(schedule->program->watches, watch);
+    }
+}
+
+/* No result is written by the first instruction of all, so an offset of 0 still means none. */
+void describe_watches_placed(GpnpuProgram *program) {
+    for (guint index = 0; index < program->watches->len; index++) {
+        GArray *sites = g_array_index(program->watches, GpnpuWatch, index).sites;
+        for (guint which = 0; which < sites->len; which++) {
+            GpnpuWatchSite *site = &g_array_index(sites, GpnpuWatchSite, which);
+            site->address += program->code_address;
+            site->result_address += site->result_address ? program->code_address : 0;
+        }
     }
 }

@@ -38,7 +38,7 @@ static Layout constant_layout(Planner *planner, const Node *node) {
     uint8_t *bytes = g_malloc((size_t)layout.buffer->bytes);
     for (int64_t index = 0; index < node_elements(node); index++)
         isa_store_element(bytes + index * element_bytes, node->format.type,
-                          gpnpu_format_encode(&node->format, node->data[index]));
+                          gpnpu_format_encode(&node->format, node_value(node, index)));
     layout.buffer->contents = g_bytes_new_take(bytes, (size_t)layout.buffer->bytes);
     return layout;
 }
@@ -249,20 +249,20 @@ static bool suits(const Operand *operand, const Layout *layout) {
     return true;
 }
 
-static Task *task_for(const GPtrArray *group) {
+static Task *task_for(const Arithmetic *arithmetic, const GPtrArray *group) {
     Node *const *nodes = (Node *const *)group->pdata;
     switch (nodes[0]->operation) {
     case OP_CONV:
-    case OP_MATMUL: return product_task(nodes, (int)group->len);
-    case OP_GATHER: return gather_task(nodes[0]);
-    case OP_RECURRENT: return recurrent_task(nodes[0]);
-    case OP_CUSTOM: return custom_task(nodes[0]);
-    default: return map_task(nodes, (int)group->len);
+    case OP_MATMUL: return product_task(arithmetic, nodes, (int)group->len);
+    case OP_GATHER: return gather_task(arithmetic, nodes[0]);
+    case OP_RECURRENT: return recurrent_task(arithmetic, nodes[0]);
+    case OP_CUSTOM: return custom_task(arithmetic, nodes[0]);
+    default: return map_task(arithmetic, nodes, (int)group->len);
     }
 }
 
 static void compute(Planner *planner, const Node *node, const GPtrArray *group) {
-    Task *task = task_for(group);
+    Task *task = task_for(planner->schedule->arithmetic, group);
     Layout inputs[TASK_MAX_OPERANDS];
     for (int input = 0; input < task->input_count; input++) {
         const Operand *operand = &task->inputs[input];

@@ -6,7 +6,7 @@
  *   cores.c    each core's share of a job, and what the cores must send one another
  *   cut.c      each share as steps, small enough for what is left of OCM
  *   stream.c   each core's code: the steps, with external DMA running ahead of them
- *   describe.c the regions, ports and tensors of the program file
+ *   describe.c the regions, ports, tensors and watches of the program file
  *
  * piece.c narrows a task to a part of its space, and step.c stages such a piece in OCM. */
 #ifndef COMPILER_SCHEDULE_PLAN_H
@@ -93,6 +93,7 @@ typedef struct {
 
 typedef struct {
     const Graph *graph;
+    const Arithmetic *arithmetic;
     const GpnpuMachine *machine;
     ScheduleOptions options;
     int cores;   /* that share one inference; any others only attend the barriers */
@@ -120,8 +121,6 @@ static inline int operand_element_bytes(const Operand *operand) {
 
 /* fuse.c */
 
-/* Whether it only renames or rearranges its input's elements. */
-bool node_is_alias(const Node *node);
 /* By node index: the nodes of the task that ends in that node, or NULL. */
 GPtrArray *fuse_nodes(const Schedule *schedule);
 
@@ -192,5 +191,9 @@ char *job_name(const Job *job);
 bool job_blame(const Job *job, GError **error);
 void describe_regions(Schedule *schedule);
 void describe_tensors(Schedule *schedule);
+/* Lists the watches of a finished builder, at their offsets in the code. */
+void describe_watches(Schedule *schedule, const Builder *builder);
+/* Once the code has its address, moves them there. */
+void describe_watches_placed(GpnpuProgram *program);
 
 #endif

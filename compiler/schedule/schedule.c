@@ -18,6 +18,10 @@ const ScheduleSwitch schedule_switches[] = {
     {NULL, NULL, 0},
 };
 
+ArithmeticOptions schedule_arithmetic(unsigned tuning) {
+    return (ArithmeticOptions){tuning & TUNE_FUSE_MAPS, tuning & TUNE_TABLES};
+}
+
 static void job_clear(Job *job) {
     task_free(job->task);
     g_array_unref(job->parcels);
@@ -170,6 +174,7 @@ static bool write_code(Schedule *schedule, const GPtrArray *cores, GError **erro
     int64_t code_offset = round_up(schedule->external_bytes + program->data->len,
                                    schedule->machine->icache_line_size);
     program->entry = program->code_address = (uint32_t)(ISA_EXTERNAL_BASE + code_offset);
+    describe_watches_placed(program);
     if (gpnpu_machine_cores(schedule->machine) > 1) {
         for (int core = 0; core < schedule->cores; core++)
             starts[core] += program->code_address;
@@ -184,8 +189,10 @@ static bool write_code(Schedule *schedule, const GPtrArray *cores, GError **erro
 static GpnpuProgram *schedule_on(const Graph *graph, const GpnpuMachine *machine,
                                  const ScheduleOptions *options, int working_cores,
                                  int64_t *predicted_cycles, GError **error) {
+    g_autoptr(Arithmetic) arithmetic = arithmetic_new(graph, schedule_arithmetic(options->tuning));
     g_auto(Schedule) schedule = {
         .graph = graph,
+        .arithmetic = arithmetic,
         .machine = machine,
         .options = *options,
         .cores = working_cores,

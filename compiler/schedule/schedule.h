@@ -2,8 +2,8 @@
 #ifndef COMPILER_SCHEDULE_SCHEDULE_H
 #define COMPILER_SCHEDULE_SCHEDULE_H
 
+#include "compiler/arithmetic/options.h"
 #include "compiler/code/builder.h"
-#include "compiler/graph/graph.h"
 
 #include <gpnpu/program.h>
 
@@ -19,6 +19,8 @@ typedef struct {
     Tuning tuning;
 } ScheduleSwitch;
 extern const ScheduleSwitch schedule_switches[];
+
+ArithmeticOptions schedule_arithmetic(unsigned tuning);
 
 /* Leaves the graph as it is, so several threads may schedule one graph at once. */
 GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,

@@ -330,8 +330,12 @@ static bool write_steps(Stream *stream, GByteArray *code, GError **error) {
         g_autoptr(Builder) builder = builder_new(schedule->machine, schedule->options.tuning);
         stream->builder = builder;
         write_step(stream, index);
+        const Job *job = schedule_job(schedule, step_at(stream, index)->job);
         if (!builder_finish(builder, &fields, code, error))
-            return job_blame(schedule_job(schedule, step_at(stream, index)->job), error);
+            return job_blame(job, error);
+        /* What every core computes alike is counted once. */
+        if (stream->core == 0 || job->split_axis != NOT_SPLIT)
+            describe_watches(stream->schedule, builder);
     }
     g_autoptr(Builder) builder = builder_new(schedule->machine, schedule->options.tuning);
     stream->builder = builder;

@@ -71,6 +71,8 @@ typedef struct {
     void (*requantise)(Row *d, const Row *a, const IsaRequantiser *by, IsaRounding rounding);
     /* The same, by four rows that hold each lane's own IsaRequantiser. */
     void (*requantise_each)(Row *d, const Row *a, const Row *by, IsaRounding rounding);
+    /* A bit for each lane that is below `low` or above `high`. */
+    uint64_t (*outside)(const Row *a, int32_t low, int32_t high);
     /* d = start + the dot product. `start` may be NULL for 0. */
     void (*dot)(Row *d, const Row *start, const Dot *dot);
     /* One run of `bytes` for each active lane, to and from `offset` in its memory. */

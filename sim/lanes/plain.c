@@ -85,6 +85,13 @@ static void requantise_each(Row *d, const Row *a, const Row *by, IsaRounding rou
     }
 }
 
+static uint64_t outside(const Row *a, int32_t low, int32_t high) {
+    uint64_t lanes = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        lanes |= (uint64_t)(a->lane[lane] < low || a->lane[lane] > high) << lane;
+    return lanes;
+}
+
 static void dot_product(Row *d, const Row *start, const Dot *dot) {
     Row sum = start ? *start : (Row){{0}};
     for (int i = 0; i < dot->count; i++) {
@@ -122,6 +129,7 @@ const Backend lanes_plain = {
     .select = select_rows,
     .requantise = requantise,
     .requantise_each = requantise_each,
+    .outside = outside,
     .dot = dot_product,
     .scatter = scatter,
     .gather = gather,

@@ -99,28 +99,7 @@ INLINE Vector halves(Vector a, Vector b, Vector shift) {
     return interleave((Vector)(even == half), (Vector)(odd == half));
 }
 
-/* Only halves tell the two roundings apart. They are rare, and left to the plain back end. */
-static TARGET bool has_halves(const Row *a, const IsaRequantiser *by) {
-    Vector any = broadcast(0);
-    EACH_VECTOR (i)
-        any |= halves(add(AT(a, i), broadcast(by->bias)), broadcast(by->multiplier),
-                      broadcast(by->shift));
-    return nonzero_words(any);
-}
-
-static TARGET bool each_has_halves(const Row *a, const Row *by) {
-    Vector any = broadcast(0);
-    EACH_VECTOR (i)
-        any |= halves(add(AT(a, i), AT(by, i)), AT(by + 1, i), AT(by + 2, i));
-    return nonzero_words(any);
-}
-
-static TARGET void requantise(Row *d, const Row *a, const IsaRequantiser *by,
-                              IsaRounding rounding) {
-    if (rounding.to_even && has_halves(a, by)) {
-        lanes_plain.requantise(d, a, by, rounding);
-        return;
-    }
+INLINE void requantise_up(Row *d, const Row *a, const IsaRequantiser *by, IsaRounding rounding) {
     Vector bias = broadcast(by->bias);
     Vector multiplier = broadcast(by->multiplier);
     int shift = by->shift & 63;
@@ -141,11 +120,7 @@ static TARGET void requantise(Row *d, const Row *a, const IsaRequantiser *by,
     }
 }
 
-static TARGET void requantise_each(Row *d, const Row *a, const Row *by, IsaRounding rounding) {
-    if (rounding.to_even && each_has_halves(a, by)) {
-        lanes_plain.requantise_each(d, a, by, rounding);
-        return;
-    }
+INLINE void requantise_each_up(Row *d, const Row *a, const Row *by, IsaRounding rounding) {
     for (int i = 0; i < ROW_VECTORS; i++) {
         Vector biased = add(AT(a, i), AT(by, i));
         Vector shift = AT(by + 2, i) & 63;
@@ -155,6 +130,58 @@ static TARGET void requantise_each(Row *d, const Row *a, const Row *by, IsaRound
         else
             AT(d, i) = clamp(scale_far_down(biased, AT(by + 1, i), shift, offset), rounding);
     }
+}
+
+/* Rounding halves up is right but where a half went to an odd number. False, with nothing written,
+ * if a word that has saturated hides which it was. `by` is four rows, or else `common`. */
+static TARGET bool mend_halves(Row *d, const Row *a, const Row *by, const IsaRequantiser *common,
+                               Row *up, IsaRounding rounding) {
+    Vector hidden = broadcast(0);
+    EACH_VECTOR (i) {
+        Vector is_half = halves(add(AT(a, i), by ? AT(by, i) : broadcast(common->bias)),
+                                by ? AT(by + 1, i) : broadcast(common->multiplier),
+                                by ? AT(by + 2, i) : broadcast(common->shift));
+        Vector odd = (AT(up, i) ^ (by ? AT(by + 3, i) : broadcast(common->offset))) & 1;
+        hidden |= is_half & ((AT(up, i) == INT32_MAX) | (AT(up, i) == INT32_MIN));
+        AT(up, i) = subtract(AT(up, i), is_half & odd);
+    }
+    if (nonzero_words(hidden))
+        return false;
+    EACH_VECTOR (i)
+        AT(d, i) = clamp(AT(up, i), rounding);
+    return true;
+}
+
+#define WIDE ((IsaRounding){INT32_MIN, INT32_MAX, false})
+
+static TARGET void requantise(Row *d, const Row *a, const IsaRequantiser *by,
+                              IsaRounding rounding) {
+    Row up;
+    requantise_up(rounding.to_even ? &up : d, a, by, rounding.to_even ? WIDE : rounding);
+    if (rounding.to_even && !mend_halves(d, a, NULL, by, &up, rounding))
+        lanes_plain.requantise(d, a, by, rounding);
+}
+
+static TARGET void requantise_each(Row *d, const Row *a, const Row *by, IsaRounding rounding) {
+    Row up;
+    requantise_each_up(rounding.to_even ? &up : d, a, by, rounding.to_even ? WIDE : rounding);
+    if (rounding.to_even && !mend_halves(d, a, by, NULL, &up, rounding))
+        lanes_plain.requantise_each(d, a, by, rounding);
+}
+
+/* Mostly there is none, which the least and the greatest show. */
+static TARGET uint64_t outside(const Row *a, int32_t low, int32_t high) {
+    Vector least = AT(a, 0), greatest = least;
+    EACH_VECTOR (i) {
+        least = minimum(least, AT(a, i));
+        greatest = maximum(greatest, AT(a, i));
+    }
+    uint64_t lanes = 0;
+    if (nonzero_words((least < low) | (greatest > high))) {
+        EACH_VECTOR (i)
+            lanes |= nonzero_words((AT(a, i) < low) | (AT(a, i) > high)) << i * VECTOR_WORDS;
+    }
+    return lanes;
 }
 
 /* Kept out of `operate`, whose other cases would pay for its stack frame. */

@@ -13,6 +13,7 @@ const Backend BACKEND = {
     .select = select_rows,
     .requantise = requantise,
     .requantise_each = requantise_each,
+    .outside = outside,
     .dot = dot_product,
     .scatter = lanes_avx2_scatter,
     .gather = lanes_avx2_gather,

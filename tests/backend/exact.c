@@ -3,6 +3,7 @@
 
 #include "compiler/graph/reference.h"
 #include "compiler/graph/text.h"
+#include "tests/support/bits.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -101,6 +102,7 @@ Outcome exact_check(Graph *graph, Node *result, const GpnpuMachine *machine, uns
     outcome.run = gpnpu_simulator_run(simulator, tensors, (int)inputs->len,
                                       &(GpnpuRunOptions){.check_unwritten = true}, &error);
     ck_assert_msg(!error, "%s\n%.2000s", error ? error->message : "", text);
+    support_check_bits(graph, tuning, tensors, outcome.run);
     g_autoptr(GPtrArray) expected = reference_run(graph, tensors, NULL, NULL);
     const float *wanted = ((GpnpuTensor *)expected->pdata[0])->data;
     const float *got = outcome.run->outputs[0]->data;

@@ -4,6 +4,7 @@
 #include "compiler/graph/reference.h"
 #include "compiler/graph/text.h"
 #include "compiler/kernels/custom.h"
+#include "tests/support/bits.h"
 
 #include <gpnpu/kernel.h>
 #include <inttypes.h>
@@ -131,9 +132,10 @@ GpnpuRun *trial_run(Trial *trial, const GpnpuMachine *machine, GError **error) {
     for (guint index = 0; index < program->regions->len; index++)
         trial->predicted_cycles +=
             g_array_index(program->regions, GpnpuRegion, index).predicted_cycles;
-    if (run)
-        trial->kernel_cycles =
-            run->total_cycles - run->counters.cycles[GPNPU_CATEGORY_DATA_EXTERNAL];
+    if (!run)
+        return NULL;
+    trial->kernel_cycles = run->total_cycles - run->counters.cycles[GPNPU_CATEGORY_DATA_EXTERNAL];
+    support_check_bits(trial->graph, trial->tuning, inputs_of(trial), run);
     return run;
 }
 

@@ -75,6 +75,8 @@ static void requantise(const Backend *backend, Data *data, GRand *random) {
         by.multiplier = 1 << CLAMP((by.shift & 63) - below(random, 9), 0, 30);
     Row *a = some_row(data, random);
     backend->requantise(&data->d, a, &by, rounding);
+    uint64_t outside = backend->outside(&data->d, words[4] / 2, words[5]);
+    memcpy(&data->d, &(uint64_t){outside ^ (uint32_t)data->d.lane[0]}, sizeof outside);
     backend->requantise_each(a, a, some_row(data, random), rounding);
 }
 

@@ -22,7 +22,7 @@ typedef struct {
 } Operands;
 
 static IsaInstruction mac_of(Writer *writer, const Run *run, const Operands *operands) {
-    GpnpuType weight_type = writer->layer->weight_type;
+    GpnpuType weight_type = writer->layer->epilogue.weight_type;
     int64_t input = operands->input + run->input_offset;
     int64_t weights = operands->weights + run->weight_offset;
     IsaInstruction mac = {.a = isa_lrm(operands->input_type, writer->input, (int32_t)input),
@@ -43,7 +43,7 @@ static IsaInstruction mac_of(Writer *writer, const Run *run, const Operands *ope
 static void emit_variable_dot(Writer *writer, int sum, const Dot *dot, const Operands *operands) {
     const Layer *layer = writer->layer;
     const Block *block = writer->block;
-    int bytes = gpnpu_type_bytes(layer->weight_type);
+    int bytes = gpnpu_type_bytes(layer->epilogue.weight_type);
     for (guint index = 0; index < dot->runs->len; index++) {
         Run run = g_array_index(dot->runs, Run, index);
         while (run.length > 0) {
@@ -87,12 +87,12 @@ static void emit_dots(Writer *writer, const Batch *batch, int first, int64_t pix
         int64_t weights = writer->spread == SPREAD_PIXELS
                               ? output * writer->problem->weights.channel
                               : layer_record_count(layer) * (int64_t)sizeof(IsaRequantiser);
-        for (int member = 0; member < layer->members; member++) {
+        for (int member = 0; member < layer->epilogue.members; member++) {
             const Dot *dot = &batch->dots->members[member];
-            for (int digit = 0; digit < layer->digits; digit++) {
+            for (int digit = 0; digit < layer->epilogue.digits; digit++) {
                 Operands operands = {pixel_offset + output / batch->channels * group_pitch +
-                                         digit * layer->input_bytes / layer->digits,
-                                     weights, layer_input_type(layer, digit)};
+                                         digit * layer->input_bytes / layer->epilogue.digits,
+                                     weights, epilogue_digit_type(&layer->epilogue, digit)};
                 emit_dot(writer, first++, dot, &operands);
             }
             weights += dot->bytes;
@@ -119,19 +119,18 @@ static void combine(Writer *writer, IsaOpcode opcode, int target, int source) {
 
 /* Joins the sums of an input's digits in the first of them, less DIGITS_DROPPED_BITS. */
 static void join_digits(Writer *writer, int sum) {
-    int digits = writer->layer->digits, bits = 32 / digits;
-    for (int digit = 1; digit < digits; digit++) {
-        int excess_bits = digit * bits - DIGITS_DROPPED_BITS;
-        int shifted = excess_bits > 0 ? sum + digit : sum;
-        builder_operate(writer->builder, excess_bits > 0 ? ISA_VSLL : ISA_VSRA, isa_v(shifted),
-                        isa_v(shifted), isa_immediate(excess_bits > 0 ? excess_bits : bits));
+    const Epilogue *epilogue = &writer->layer->epilogue;
+    for (int digit = 1; digit < epilogue->digits; digit++) {
+        int shift = epilogue_digit_shift(epilogue, digit), shifted = shift > 0 ? sum + digit : sum;
+        builder_operate(writer->builder, shift > 0 ? ISA_VSLL : ISA_VSRA, isa_v(shifted),
+                        isa_v(shifted), isa_immediate(ABS(shift)));
         combine(writer, ISA_VADD, sum, sum + digit);
     }
 }
 
 /* Leaves each member's whole sum in the first of its registers, and the greatest so far in best. */
 static void keep_greatest(Writer *writer, int first, int count) {
-    for (int sum = first; sum < first + count; sum += writer->layer->digits) {
+    for (int sum = first; sum < first + count; sum += writer->layer->epilogue.digits) {
         join_digits(writer, sum);
         if (first != writer->best)
             combine(writer, ISA_VMAX, writer->best + sum - first, sum);
@@ -167,30 +166,53 @@ static IsaOperand record_operand(const Writer *writer, int record) {
     return isa_v(writer->held + record * REQUANTISER_WORDS);
 }
 
+static void requantise(Writer *writer, IsaOpcode opcode, IsaOperand target, int sum, int record,
+                       Watch watch) {
+    builder_emit_watched(
+        writer->builder,
+        (IsaInstruction){
+            .opcode = opcode, .d = target, .a = isa_v(sum), .b = record_operand(writer, record)},
+        watch);
+}
+
+/* Leaves each output's members as one, in the first of its registers, which end at `end`. */
+static void combine_members(Writer *writer, int end) {
+    const Epilogue *epilogue = &writer->layer->epilogue;
+    const int pitch = layer_sums(writer->layer);
+    for (int member = epilogue->first_prepared; member < epilogue->members; member++) {
+        for (int sum = writer->best + member * epilogue->digits; sum < end; sum += pitch)
+            requantise(writer, ISA_VRQ_WIDE, isa_v(sum), sum, member - epilogue->first_prepared,
+                       epilogue->member_watch);
+    }
+    for (int sum = writer->best; epilogue->squares && sum < end; sum += epilogue->digits)
+        builder_emit(writer->builder, (IsaInstruction){.opcode = ISA_VFMUL,
+                                                       .d = isa_v(sum),
+                                                       .a = isa_v(sum),
+                                                       .b = isa_v(sum),
+                                                       .shift = (uint8_t)epilogue->square_shift});
+    for (int member = 1; member < epilogue->members; member++) {
+        for (int sum = writer->best; sum < end; sum += pitch)
+            combine(writer, epilogue->squares ? ISA_VADD : ISA_VMAX, sum,
+                    sum + member * epilogue->digits);
+    }
+}
+
+/* Among constant weights a batch's records go kind by kind, and otherwise channel by channel. */
 void batch_emit_outputs(Writer *writer, const Batch *batch) {
     const Layer *layer = writer->layer;
+    const Epilogue *epilogue = &layer->epilogue;
     const int pitch = layer_sums(layer), last = layer_record_count(layer) - 1;
     const int end = writer->best + (int)(batch->groups * batch->channels) * pitch;
-    for (int record = 0; record < last; record++) {
-        int member = layer->squares ? record : record + 1;
-        for (int sum = writer->best + member * layer->digits; sum < end; sum += pitch)
-            builder_operate(writer->builder, ISA_VRQ_WIDE, isa_v(sum), isa_v(sum),
-                            record_operand(writer, record));
-    }
-    for (int sum = writer->best; layer->squares && sum < end; sum += layer->digits)
-        builder_emit(writer->builder,
-                     (IsaInstruction){.opcode = ISA_VFMUL,
-                                      .d = isa_v(sum),
-                                      .a = isa_v(sum),
-                                      .b = isa_v(sum),
-                                      .shift = (uint8_t)layer_square_shift(layer)});
-    for (int member = 1; member < layer->members; member++) {
-        for (int sum = writer->best; sum < end; sum += pitch)
-            combine(writer, layer->squares ? ISA_VADD : ISA_VMAX, sum,
-                    sum + member * layer->digits);
-    }
+    combine_members(writer, end);
+    for (int sum = writer->best; epilogue->settles_ties && layer->constant && sum < end;
+         sum += pitch)
+        requantise(writer, ISA_VRQ_WIDE, isa_v(sum), sum, last - 1, UNWATCHED);
     IsaOperand output =
         isa_lrm_advancing(layer->node->format.type, writer->output, writer->output_step);
-    for (int sum = writer->best; sum < end; sum += pitch)
-        builder_operate(writer->builder, ISA_VRQ, output, isa_v(sum), record_operand(writer, last));
+    for (int sum = writer->best; sum < end; sum += pitch) {
+        if (epilogue->settles_ties && !layer->constant)
+            requantise(writer, ISA_VRQ_WIDE, isa_v(sum), sum, last - 1, UNWATCHED);
+        requantise(writer, epilogue->rounding.to_even ? ISA_VRQ_EVEN : ISA_VRQ, output, sum, last,
+                   epilogue->watch);
+    }
 }

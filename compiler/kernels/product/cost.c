@@ -112,10 +112,10 @@ static double fetch_cycles(const Problem *problem, double bytes) {
 /* The ALU instructions of one output. */
 static int64_t alu_count(const Layer *layer, int64_t chunks) {
     int64_t pool = layer_positions(layer);
-    int64_t count = pool * layer->members * (layer->digits - 1) * 2 + pool * layer->members - 1 +
-                    layer_record_count(layer);
-    if (layer->squares)
-        count += layer->members;
+    int64_t count = pool * layer->epilogue.members * (layer->epilogue.digits - 1) * 2 +
+                    pool * layer->epilogue.members - 1 + layer_record_count(layer);
+    if (layer->epilogue.squares)
+        count += layer->epilogue.members;
     return count + (chunks - 1) * 2 * pool * layer_sums(layer);
 }
 
@@ -123,8 +123,8 @@ static int64_t alu_count(const Layer *layer, int64_t chunks) {
 static int64_t result_waits(const Problem *problem, const Layer *layer, int64_t batch) {
     const GpnpuMachine *machine = problem->machine;
     int64_t multiplies = layer_record_count(layer) > 1;
-    multiplies += layer->squares;
-    return MAX(machine->mac_latency - batch * layer->members, 0) +
+    multiplies += layer->epilogue.squares;
+    return MAX(machine->mac_latency - batch * layer->epilogue.members, 0) +
            multiplies * MAX(machine->multiply_latency - batch, 0);
 }
 
@@ -137,7 +137,8 @@ static int64_t seek_cycles(const Problem *problem, const Layer *layer, int64_t b
                                        ? 0
                                        : batch * dots->instructions - 1));
     int64_t again = layer_positions(layer) - 1;
-    return again ? 1 + restart + (again - 1) * MAX(restart - batch * layer->members, 1) : 0;
+    return again ? 1 + restart + (again - 1) * MAX(restart - batch * layer->epilogue.members, 1)
+                 : 0;
 }
 
 static Effort streamed_effort(const Problem *problem, const Layer *layer, const Block *block,
@@ -176,7 +177,7 @@ static bool may_be_banded(const Problem *problem, const Layer *layer, const Bloc
     return (problem->tuning & TUNE_SKIP_ZEROS) && layer->constant && layer->groups == 1 &&
            counts->chunks == 1 && block->channels == layer->channels &&
            layer->channels <= MAX_BANDED_CHANNELS &&
-           layer->banded_depth * 2 < layer->channels * layer->members * layer->depth;
+           layer->banded_depth * 2 < layer->channels * layer->epilogue.members * layer->depth;
 }
 
 static Effort choose_unrolling(const Problem *problem, int index, Plan *plan,
@@ -198,8 +199,8 @@ static Effort choose_unrolling(const Problem *problem, int index, Plan *plan,
     if (!may_be_banded(problem, layer, &block, counts))
         return best;
     /* The average row stands for all. */
-    double share =
-        (double)layer->banded_depth / (double)(layer->channels * layer->members * layer->depth);
+    double share = (double)layer->banded_depth /
+                   (double)(layer->channels * layer->epilogue.members * layer->depth);
     dots.cycles = (int64_t)((double)dots.cycles * share) + layer_sums(layer);
     dots.bytes = (int64_t)((double)dots.bytes * share);
     const Unrolling banded = {.batch = 1, .banded = true};
@@ -222,9 +223,10 @@ static bool resident_effort(const Problem *problem, const Plan *plan, Effort *ef
                         MAX(result_waits(problem, layer, 1), 1) + (pool - 1) * 2;
     if (plan->spread == SPREAD_CHANNELS) {
         /* Runs that follow one another in OCM need no restart between them. */
-        const Dot *last = &dots.members[layer->members - 1];
-        bool follow = layer->members > 1 && last->band.first == dots.members[0].band.end;
-        int64_t seeks = pool * (follow ? dots.instructions / layer->members : dots.instructions);
+        const Dot *last = &dots.members[layer->epilogue.members - 1];
+        bool follow = layer->epilogue.members > 1 && last->band.first == dots.members[0].band.end;
+        int64_t seeks =
+            pool * (follow ? dots.instructions / layer->epilogue.members : dots.instructions);
         per_pixel += seeks * problem->machine->bus_restart_cycles - 1;
     }
     int64_t per_channel = divide_up(held, REQUANTISER_WORDS) + CHANNEL_CYCLES +

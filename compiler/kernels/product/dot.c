@@ -32,14 +32,6 @@ int64_t patch_distance(const Problem *problem, const Layer *layer, Spread spread
            patch_pitches(layer, block).pixel[axis];
 }
 
-GpnpuType layer_input_type(const Layer *layer, int digit) {
-    if (layer->digits == 1)
-        return layer->node->inputs[0]->format.type;
-    if (digit + 1 == layer->digits)
-        return layer->weight_type;
-    return layer->weight_type == GPNPU_I8 ? GPNPU_U8 : GPNPU_U16;
-}
-
 typedef struct {
     const Problem *problem;
     const Layer *layer;
@@ -49,7 +41,8 @@ typedef struct {
 } Context;
 
 static int64_t mac_cycles(const Context *context, int64_t length) {
-    GpnpuType input = layer_input_type(context->layer, 0), weight = context->layer->weight_type;
+    GpnpuType input = epilogue_digit_type(&context->layer->epilogue, 0),
+              weight = context->layer->epilogue.weight_type;
     bool input_in_lrm = context->spread != SPREAD_CHANNELS;
     IsaInstruction mac = {.opcode = ISA_VMAC,
                           .a = isa_lrm(input_in_lrm ? input : weight, 0, 0),
@@ -67,8 +60,8 @@ static int64_t joint_length(const Context *context, const Run *first, const Run 
 
 static bool is_contiguous(const Context *context, const Run *first, const Run *second) {
     /* An i32 run ends with the lowest digit of its last element. */
-    int64_t end =
-        first->input_offset + (first->length + context->layer->digits - 1) * context->element_bytes;
+    int64_t end = first->input_offset +
+                  (first->length + context->layer->epilogue.digits - 1) * context->element_bytes;
     return second->input_offset == end;
 }
 
@@ -101,7 +94,7 @@ static GArray *runs_by_tap(const Context *context, Band band) {
         for (int64_t column = 0; column < context->block->taps[COLUMNS]; column++) {
             Run run = {.input_offset = row * distances[ROWS] + column * distances[COLUMNS] +
                                        band.first * layer->input_bytes,
-                       .length = (band.end - band.first - 1) * layer->digits + 1};
+                       .length = (band.end - band.first - 1) * layer->epilogue.digits + 1};
             g_array_append_val(runs, run);
         }
     }
@@ -111,7 +104,7 @@ static GArray *runs_by_tap(const Context *context, Band band) {
 /* Gives every run its weights, and every tap its place among those. */
 static void place_weights(const Context *context, Dot *dot, const GArray *taps,
                           const GArray *runs) {
-    int weight_bytes = gpnpu_type_bytes(context->layer->weight_type);
+    int weight_bytes = gpnpu_type_bytes(context->layer->epilogue.weight_type);
     guint tap = 0;
     for (guint index = 0; index < runs->len; index++) {
         Run run = g_array_index(runs, Run, index);
@@ -152,9 +145,9 @@ static Dot dot_new(const Context *context, Band band) {
 
 Dots dots_new(const Problem *problem, const Layer *layer, Spread spread, const Block *block,
               int64_t channel) {
-    Context context = {problem, layer, spread, block, layer->input_bytes / layer->digits};
-    Dots dots = {.count = layer->members};
-    for (int member = 0; member < layer->members; member++) {
+    Context context = {problem, layer, spread, block, layer->input_bytes / layer->epilogue.digits};
+    Dots dots = {.count = layer->epilogue.members};
+    for (int member = 0; member < layer->epilogue.members; member++) {
         Band band = layer->bands[member];
         if (block->depth < layer->depth)
             band = (Band){0, block->depth};
@@ -163,8 +156,8 @@ Dots dots_new(const Problem *problem, const Layer *layer, Spread spread, const B
         Dot dot = dot_new(&context, band);
         dots.members[member] = dot;
         dots.bytes += dot.bytes;
-        dots.cycles += dot.cycles * layer->digits;
-        dots.instructions += (int64_t)dot.runs->len * layer->digits;
+        dots.cycles += dot.cycles * layer->epilogue.digits;
+        dots.instructions += (int64_t)dot.runs->len * layer->epilogue.digits;
     }
     return dots;
 }

@@ -117,9 +117,11 @@ static void aim_bus(Pipeline *pipeline, Turn *turn, const Round *round) {
         move_to(pipeline, turn, BUS,
                 problem->weights.address + round->group * problem->weights.group +
                     round->channel * problem->weights.channel +
-                    (tap * layer->depth + round->depth) * gpnpu_type_bytes(layer->weight_type));
+                    (tap * layer->depth + round->depth) *
+                        gpnpu_type_bytes(layer->epilogue.weight_type));
         move_to(pipeline, turn, RECORDS,
                 pipeline->packed_address + (round->group * layer->channels + round->channel) *
+                                               layer_record_count(layer) *
                                                (int64_t)sizeof(IsaRequantiser));
     } else if (pipeline->plan->spread == SPREAD_PIXELS) {
         move_to(pipeline, turn, BUS, pipeline->packed_address + stream_offset(pipeline, round));

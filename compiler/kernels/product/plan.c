@@ -187,7 +187,7 @@ static void try_over_both(Search *search) {
     const Problem *problem = search->problem;
     const Layer *layer = &problem->layers[0];
     int64_t row_length = layer->taps[ROWS] * layer->taps[COLUMNS] * layer->depth;
-    if (row_length * layer->members > (int64_t)ISA_REGISTERS * WORD_BYTES)
+    if (row_length * layer->epilogue.members > (int64_t)ISA_REGISTERS * WORD_BYTES)
         return;
     Plan plan = whole_rows(problem, SPREAD_BOTH);
     bool by_groups = units_are_groups(problem, SPREAD_BOTH);

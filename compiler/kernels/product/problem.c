@@ -1,19 +1,12 @@
 /* Reads a piece of a conv or matmul task into the one form that the rest of the kernel works on. */
 #include "compiler/kernels/product/product.h"
 
+int64_t layer_result_row(const Layer *layer, int64_t group, int64_t channel) {
+    return (layer->first_group + group) * layer->all_channels + layer->first_channel + channel;
+}
+
 int64_t layer_row(const Layer *layer, int64_t group, int64_t channel, int member) {
-    int64_t row =
-        (layer->first_group + group) * layer->all_channels + layer->first_channel + channel;
-    g_assert(layer->members > 0);
-    int coarsest = 0;
-    if (layer->members > 1 && !layer->squares) {
-        const double *scales = &layer->node->weights.scales[row];
-        for (int other = 1; other < layer->members; other++) {
-            if (scales[other * layer->all_channels] > scales[coarsest * layer->all_channels])
-                coarsest = other;
-        }
-    }
-    return row + (member + coarsest) % layer->members * layer->all_channels;
+    return epilogue_member_row(&layer->epilogue, layer_result_row(layer, group, channel), member);
 }
 
 static bool has_bands(const Layer *layer) {
@@ -39,7 +32,7 @@ Band layer_band(const Layer *layer, int64_t first_channel, int64_t count, int me
 }
 
 static void find_bands(Layer *layer, unsigned tuning) {
-    for (int member = 0; member < layer->members; member++) {
+    for (int member = 0; member < layer->epilogue.members; member++) {
         layer->bands[member] = tuning & TUNE_SKIP_ZEROS
                                    ? layer_band(layer, 0, layer->channels, member)
                                    : (Band){0, layer->depth};
@@ -50,7 +43,7 @@ static void find_bands(Layer *layer, unsigned tuning) {
     }
 }
 
-static Layer whole_layer(const Node *node) {
+static Layer whole_layer(const Arithmetic *arithmetic, const Node *node) {
     const Product *product = &node->product;
     const GpnpuShape *weights = &node->inputs[1]->shape;
     bool conv = node->operation == OP_CONV;
@@ -59,17 +52,12 @@ static Layer whole_layer(const Node *node) {
         .depth = weights->extents[weights->rank - 1],
         .groups = conv ? product->groups : weights->extents[0],
         .channels = node->shape.extents[node->shape.rank - 1] / product->groups,
-        .members = (int)product->members,
-        .squares = product->combination == COMBINE_SQUARES,
+        .epilogue = epilogue_of(arithmetic, node),
         .input_bytes = gpnpu_type_bytes(node->inputs[0]->format.type),
         .output_bytes = gpnpu_type_bytes(node->format.type),
         .constant = node->weights.values != NULL,
     };
-    g_assert(layer.members <= PRODUCT_MAX_MEMBERS);
     layer.all_channels = layer.channels;
-    layer.weight_type = layer.constant ? node->weights.type : node->inputs[1]->format.type;
-    layer.digits =
-        layer.input_bytes == WORD_BYTES ? WORD_BYTES / gpnpu_type_bytes(layer.weight_type) : 1;
     for (int axis = 0; axis < IMAGE_AXES; axis++) {
         layer.taps[axis] = conv ? weights->extents[1 + axis] : 1;
         layer.stride[axis] = product->stride[axis];
@@ -123,7 +111,8 @@ static void read_conv(Problem *problem, const Task *piece) {
         return;
     /* A piece is given all the weights, whichever channels it makes. */
     const Operand *weights = &piece->inputs[1];
-    int64_t row_bytes = node_weight_columns(layer->node) * gpnpu_type_bytes(layer->weight_type);
+    int64_t row_bytes =
+        node_weight_columns(layer->node) * gpnpu_type_bytes(layer->epilogue.weight_type);
     problem->weights =
         (Pitches){.address = weights->address + layer_row(layer, 0, 0, 0) * row_bytes,
                   .group = layer->all_channels * row_bytes,
@@ -178,7 +167,8 @@ static void merge_pixel_axes(Problem *problem) {
 Problem problem_of(const GpnpuMachine *machine, unsigned tuning, const Task *piece) {
     Problem problem = {.machine = machine, .tuning = tuning, .layer_count = (int)piece->nodes->len};
     for (int index = 0; index < problem.layer_count; index++)
-        problem.layers[index] = whole_layer(g_ptr_array_index(piece->nodes, index));
+        problem.layers[index] =
+            whole_layer(piece->arithmetic, g_ptr_array_index(piece->nodes, index));
     const Node *first = g_ptr_array_index(piece->nodes, 0);
     if (first->operation == OP_CONV)
         read_conv(&problem, piece);
@@ -206,7 +196,7 @@ int64_t layer_positions(const Layer *layer) {
 }
 
 int layer_sums(const Layer *layer) {
-    return layer->members * layer->digits;
+    return layer->epilogue.members * layer->epilogue.digits;
 }
 
 int64_t block_outputs(const Block *block) {

@@ -9,13 +9,12 @@
 #ifndef COMPILER_KERNELS_PRODUCT_PRODUCT_H
 #define COMPILER_KERNELS_PRODUCT_PRODUCT_H
 
+#include "compiler/arithmetic/requantisers.h"
 #include "compiler/code/transfer.h"
 #include "compiler/kernels/kernels.h"
 
 /* The axes along which PEs take different blocks. A unit is a group or a channel. */
 enum { ROWS, COLUMNS, UNITS, IMAGE_AXES = UNITS, PE_AXES };
-/* The sum of an i32 input's products would not fit a word, so it loses its lowest bits. */
-enum { DIGITS_DROPPED_BITS = 16 };
 
 /* The input channels outside of which some rows of weights are all zero. */
 typedef struct {
@@ -30,11 +29,8 @@ typedef struct {
     int64_t groups, channels;           /* output channels of a group, members combined */
     int64_t first_group, first_channel; /* of the piece, within the node's */
     int64_t all_channels;               /* of one of the node's groups */
-    int members;
-    bool squares; /* whether members combine by the sum of their squares, or else their maximum */
-    int digits;   /* the parts, each as wide as a weight, in which an i32 input is read; else 1 */
+    Epilogue epilogue;
     int input_bytes, output_bytes;
-    GpnpuType weight_type;
     bool constant; /* whether the weights are */
     Band bands[PRODUCT_MAX_MEMBERS];
     int64_t banded_depth; /* the sum, over all rows, of each one's own band */
@@ -111,7 +107,8 @@ typedef struct {
 /* problem.c */
 
 Problem problem_of(const GpnpuMachine *machine, unsigned tuning, const Task *piece);
-/* The row of the node's weights. The member with the coarsest scale comes first. */
+/* The row of the node's weights for a result, and for one of its members. */
+int64_t layer_result_row(const Layer *layer, int64_t group, int64_t channel);
 int64_t layer_row(const Layer *layer, int64_t group, int64_t channel, int member);
 Band layer_band(const Layer *layer, int64_t first_channel, int64_t count, int member);
 /* The block that layer `index` computes in a round whose first layer computes `block`. */
@@ -163,23 +160,21 @@ Dots dots_new(const Problem *problem, const Layer *layer, Spread spread, const B
               int64_t channel);
 void dots_clear(Dots *dots);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Dots, dots_clear)
-/* How a MAC reads one digit of the input, counted from the lowest. */
-GpnpuType layer_input_type(const Layer *layer, int digit);
 
 /* pack.c */
 
-/* A *record* is a requantiser among the constants. One output has those that prepare members to be
- * combined, and then the last. */
-int layer_record_count(const Layer *layer);
-/* Of the products that the squares of members are. */
-int layer_square_shift(const Layer *layer);
+/* A *record* is a requantiser among the constants. */
+static inline int layer_record_count(const Layer *layer) {
+    return layer->epilogue.requantiser_count;
+}
+
 /* A batch's extent in groups, which is 1 unless a group has fewer channels than a batch. */
 int64_t batch_groups(const Block *block, const Unrolling *unrolling);
 /* Appends all that the bus brings in `round`, in the order that its routine reads it. */
 void pack_stream(GByteArray *packed, const Problem *problem, const Plan *plan, const Round *round);
 /* Appends, channel after channel, what a PE holds for each: its records and then its weights. */
 void pack_resident(GByteArray *packed, const Problem *problem, const Plan *plan);
-/* Appends the record of each channel, for weights that are not constant. */
+/* Appends the records of each channel, for weights that are not constant. */
 void pack_records(GByteArray *packed, const Layer *layer);
 /* Where the weights are in LRM: what one channel takes there, and of the registers. */
 int64_t resident_channel_bytes(const Layer *layer, const Dots *dots);

@@ -7,7 +7,8 @@ static int64_t stream_bytes(const Writer *writer, const Batch *batch) {
     const Layer *layer = writer->layer;
     int64_t records = writer->block->suspends ? 0 : layer_record_count(layer);
     return batch->groups * batch->channels *
-           (batch->dots->bytes * layer->digits + records * (int64_t)sizeof(IsaRequantiser));
+           (batch->dots->bytes * layer->epilogue.digits +
+            records * (int64_t)sizeof(IsaRequantiser));
 }
 
 /* Returns how far it reads the stream of constants. */
@@ -19,7 +20,7 @@ static int64_t emit_streamed_batch(Writer *writer, const Batch *batch) {
     if (!layer->constant) {
         builder_seek(builder, writer->records, 0);
         builder_add(builder, writer->records, writer->records,
-                    batch->channels * (int64_t)sizeof(IsaRequantiser));
+                    batch->channels * layer_record_count(layer) * (int64_t)sizeof(IsaRequantiser));
         builder_add(builder, writer->weights, writer->weights,
                     batch->channels * writer->problem->weights.channel);
     } else if (layer_positions(layer) > 1) {
@@ -177,9 +178,7 @@ static void begin_layer(Writer *writer, int index, int64_t batch, const Argument
 }
 
 void emit_bounds(Builder *builder, const Layer *layer) {
-    const Node *node = layer->node;
-    builder_bounds(builder, gpnpu_format_encode(&node->format, node->product.low),
-                   gpnpu_format_encode(&node->format, node->product.high));
+    builder_bounds(builder, layer->epilogue.rounding.low, layer->epilogue.rounding.high);
 }
 
 void emit_block(Builder *builder, const Problem *problem, const Plan *plan, const Block *block,

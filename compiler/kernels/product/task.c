@@ -24,9 +24,10 @@ static Work product_work(const Task *task) {
         int64_t macs =
             pixels * pool * layer->taps[ROWS] * layer->taps[COLUMNS] * layer->banded_depth;
         work.useful_macs += macs;
-        work.products += macs * layer->input_bytes * gpnpu_type_bytes(layer->weight_type);
+        work.products += macs * layer->input_bytes * gpnpu_type_bytes(layer->epilogue.weight_type);
         /* Each sum but one is combined with another, and the last is requantised. */
-        work.alu_operations += pixels * layer->groups * layer->channels * pool * layer->members;
+        work.alu_operations +=
+            pixels * layer->groups * layer->channels * pool * layer->epilogue.members;
     }
     return work;
 }
@@ -63,9 +64,9 @@ static void add_matmul_inputs(Task *task, const Node *node) {
     weights->contiguous_rows = true;
 }
 
-Task *product_task(Node *const *nodes, int count) {
+Task *product_task(const Arithmetic *arithmetic, Node *const *nodes, int count) {
     const Node *first = nodes[0];
-    Task *task = task_new(first->operation == OP_CONV ? &conv_kernel : &matmul_kernel,
+    Task *task = task_new(arithmetic, first->operation == OP_CONV ? &conv_kernel : &matmul_kernel,
                           (const Node *const *)nodes, count);
     if (first->operation == OP_MATMUL) {
         add_matmul_inputs(task, first);
@@ -101,8 +102,9 @@ static void lay_densely(Operand *operand) {
     memcpy(operand->stride_bytes, dense.strides, sizeof dense.strides);
 }
 
-static double cost_of(const GpnpuMachine *machine, unsigned tuning, Node *const *nodes, int count) {
-    Task *task = product_task(nodes, count);
+static double cost_of(const Arithmetic *arithmetic, const GpnpuMachine *machine, unsigned tuning,
+                      Node *const *nodes, int count) {
+    Task *task = product_task(arithmetic, nodes, count);
     lay_densely(&task->inputs[0]);
     lay_densely(&task->output);
     Problem problem = problem_of(machine, tuning, task);
@@ -111,7 +113,8 @@ static double cost_of(const GpnpuMachine *machine, unsigned tuning, Node *const 
     return plan_best(&problem, &plan) ? plan.cost : G_MAXDOUBLE;
 }
 
-bool product_chains(const GpnpuMachine *machine, unsigned tuning, Node *const *nodes, int count) {
+bool product_chains(const Arithmetic *arithmetic, const GpnpuMachine *machine, unsigned tuning,
+                    Node *const *nodes, int count) {
     const Node *last = nodes[count - 1];
     if (last->operation != nodes[0]->operation || !is_pointwise(last))
         return false;
@@ -125,7 +128,7 @@ bool product_chains(const GpnpuMachine *machine, unsigned tuning, Node *const *n
     /* A chain cannot be cut by channels, so all its weights must be in OCM at once. */
     if (weight_bytes > machine->ocm_size / 8)
         return false;
-    return cost_of(machine, tuning, nodes, count) <
-           cost_of(machine, tuning, nodes, count - 1) +
-               cost_of(machine, tuning, &nodes[count - 1], 1);
+    return cost_of(arithmetic, machine, tuning, nodes, count) <
+           cost_of(arithmetic, machine, tuning, nodes, count - 1) +
+               cost_of(arithmetic, machine, tuning, &nodes[count - 1], 1);
 }

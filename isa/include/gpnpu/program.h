@@ -37,6 +37,12 @@ typedef struct {
     /* The noise that one element causes by an error of 1, in the units of `format`'s real values.
      * Noise is the power of the outputs' error over that of the outputs. 0 where it is unknown. */
     double sensitivity;
+    double coherence; /* n errors cause 1 + n * coherence times as much, as they may pile up */
+    double mask; /* unless 0, what an output means at the format's low end if negative, else high */
+    /* Of an input: the model cannot tell a value beyond that end of `format` from the end. */
+    bool harmless_below, harmless_above;
+    /* The model quantises it, so value / scale is rounded to a float first, as ONNX's is. */
+    bool float_quotient;
 } GpnpuPort;
 
 /* Values as the `frozen` of a program's input has them: equal tensors give equal text. The caller
@@ -68,7 +74,41 @@ typedef struct {
     int64_t stride_bytes[GPNPU_MAX_RANK];
     int region;
     int core; /* whose OCM */
+    int part_axis, part_count;
+    GpnpuPart *parts; /* as a port's */
 } GpnpuProgramTensor;
+
+/* The words that a result should lie between, and beyond which of them it counts as saturated. */
+typedef struct {
+    int32_t low, high;
+    bool below, above;
+} GpnpuLimits;
+
+typedef struct {
+    uint32_t address;
+    /* Of the instruction that puts the element's result in LRM, where a kernel may compute some
+     * elements twice; otherwise 0. */
+    uint32_t result_address;
+} GpnpuWatchSite;
+
+typedef struct {
+    int32_t index; /* in the lookup's per-PE register */
+    double excess; /* in steps */
+} GpnpuWatchEntry;
+
+/* Instructions whose results saturate `tensor` where they would lie beyond the limits. The
+ * simulator counts those; what the program computes does not depend on them. */
+typedef struct {
+    char *tensor;
+    int region;
+    GpnpuLimits limits;
+    double step;                   /* the real size of one step of a result */
+    double sensitivity, coherence; /* as a port's; with 0 it is counted, and gives no noise */
+    GArray *sites;                 /* GpnpuWatchSite */
+    /* Of a table lookup, and otherwise NULL: a GpnpuWatchEntry for each entry that was clamped when
+     * the table was made. No index strictly between the limits has one. */
+    GArray *entries;
+} GpnpuWatch;
 
 /* A label. Regions need none: saving puts a symbol at each `region` instruction. */
 typedef struct {
@@ -119,6 +159,7 @@ typedef struct {
     GArray *inputs, *outputs; /* GpnpuPort */
     GArray *regions;          /* GpnpuRegion; a loaded or assembled program has at least one */
     GArray *tensors;          /* GpnpuProgramTensor */
+    GArray *watches;          /* GpnpuWatch */
     GArray *symbols;          /* GpnpuSymbol */
 
     GpnpuPixels pixels;

@@ -1,12 +1,11 @@
 /* Each piece interpolates the function at Chebyshev's points, which is close to the best fit. On
  * the device the argument is scaled to fill a word, whose top bits then choose the piece. */
-#include "compiler/kernels/curve.h"
+#include "compiler/arithmetic/curve.h"
 
 #include <math.h>
 
 enum {
     FRACTION_BITS = 27, /* the rest of a word choose one of CURVE_PIECES */
-    PIECE_BYTES_BITS = 4,
     CHECKS_PER_PIECE = 64,
 };
 
@@ -58,25 +57,17 @@ double curve_fit(Curve *curve, CurveFunction *function, const void *user, double
     return worst_error;
 }
 
-int32_t curve_load(Builder *builder, const Curve *curve) {
-    const int64_t bytes = sizeof curve->coefficients;
-    int32_t offset = builder_lrm(builder, bytes, "function table");
-    broadcast_to_lrm(builder, offset, builder_constant(builder, curve->coefficients, bytes), bytes);
-    return offset;
-}
-
-Fixed curve_evaluate(Draft *draft, const Curve *curve, int32_t lrm_offset, Fixed x) {
+Fixed curve_evaluate(Alu *alu, const Curve *curve, Fixed x) {
     Fixed centred = fixed_affine(x, 1, -curve->centre);
-    Value position = fixed_at_scale(draft, centred, ldexp(curve->reach, -31)).value;
-    Value piece = draft_with(draft, ISA_VSRA, position, FRACTION_BITS);
-    Value fraction = draft_with(draft, ISA_VAND, position, (1 << FRACTION_BITS) - 1);
-    IsaOperand middle = isa_lrm(GPNPU_I32, 0, lrm_offset + (int32_t)sizeof curve->coefficients / 2);
-    Value terms = draft_look_up(draft, middle, draft_with(draft, ISA_VSLL, piece, PIECE_BYTES_BITS),
-                                CURVE_TERMS);
-    Value sum = value_part(terms, CURVE_TERMS - 1);
+    Value position = fixed_at_scale(alu, centred, ldexp(curve->reach, -31)).value;
+    Value piece = alu_with(alu, ISA_VSRA, position, FRACTION_BITS);
+    Value fraction = alu_with(alu, ISA_VAND, position, (1 << FRACTION_BITS) - 1);
+    Value terms[CURVE_TERMS];
+    alu->look_up(alu, curve, piece, terms);
+    Value sum = terms[CURVE_TERMS - 1];
     for (int index = CURVE_TERMS - 2; index >= 0; index--) {
-        sum = draft_shifted(draft, ISA_VFMUL, sum, fraction, FRACTION_BITS);
-        sum = draft_binary(draft, ISA_VADD, sum, value_part(terms, index));
+        sum = alu_shifted(alu, ISA_VFMUL, sum, fraction, FRACTION_BITS);
+        sum = alu_binary(alu, ISA_VADD, sum, terms[index]);
     }
     return (Fixed){sum, curve->scale, 0, -curve->bound, curve->bound};
 }

@@ -1,6 +1,6 @@
-/* Picks the formats that a recurrent layer works in, and packs its weights unit by unit. The hidden
+/* Picks the formats that a recurrent layer works in. The hidden
  * state has a scale of its own, since the output's may also have to hold the cell state. */
-#include "compiler/kernels/recurrent_layer.h"
+#include "compiler/arithmetic/recurrent_layer.h"
 
 #include "isa/arithmetic.h"
 
@@ -55,44 +55,33 @@ static void choose_formats(RecurrentLayer *layer) {
     layer->bias = symmetric_format(GPNPU_I32, greatest_bias, roomy);
 }
 
-static void make_records(RecurrentLayer *layer) {
+static void encode_constants(RecurrentLayer *layer) {
     const Node *node = layer->node;
-    int weight_bytes = gpnpu_type_bytes(node->weights.type);
-    g_autofree float *bias =
-        node->recurrence.cell == CELL_GRU ? node_values(node->inputs[3]) : NULL;
-    layer->header_bytes = (int64_t)(layer->gates + (bias != NULL)) * WORD_BYTES;
-    layer->row_bytes = layer->units * weight_bytes;
-    layer->record_bytes = layer->header_bytes + layer->gates * layer->row_bytes;
-    layer->records = g_malloc((size_t)(layer->units * layer->record_bytes));
-    for (int64_t unit = 0; unit < layer->units; unit++) {
-        uint8_t *header = layer->records + unit * layer->record_bytes;
-        uint8_t *weight = header + layer->header_bytes;
-        for (int gate = 0; gate < layer->gates; gate++, header += WORD_BYTES) {
-            int64_t row = gate * layer->units + unit;
-            isa_store_element(header, GPNPU_I32,
-                              gpnpu_format_encode(&layer->row_scale, node->weights.scales[row]));
-            for (int64_t column = 0; column < layer->units; column++, weight += weight_bytes)
-                isa_store_element(weight, node->weights.type,
-                                  node->weights.values[row * layer->units + column]);
-        }
-        if (bias)
-            isa_store_element(header, GPNPU_I32, gpnpu_format_encode(&layer->bias, bias[unit]));
-    }
+    layer->row_scales = g_new(int32_t, layer->gates * layer->units);
+    for (int64_t row = 0; row < layer->gates * layer->units; row++)
+        layer->row_scales[row] = gpnpu_format_encode(&layer->row_scale, node->weights.scales[row]);
+    if (node->recurrence.cell != CELL_GRU)
+        return;
+    g_autofree float *bias = node_values(node->inputs[3]);
+    layer->biases = g_new(int32_t, layer->units);
+    for (int64_t unit = 0; unit < layer->units; unit++)
+        layer->biases[unit] = gpnpu_format_encode(&layer->bias, bias[unit]);
 }
 
-RecurrentLayer *recurrent_layer_new(const Node *node) {
-    RecurrentLayer *layer = g_new0(RecurrentLayer, 1);
-    layer->node = node;
-    layer->gates = cell_gates(node->recurrence.cell);
-    layer->steps = node->inputs[0]->shape.extents[0];
-    layer->units = node->shape.extents[2];
-    choose_formats(layer);
-    make_records(layer);
-    curve_fit(&layer->tanh, tanh_of, NULL, -TANH_REACH, TANH_REACH);
+RecurrentLayer recurrent_layer_new(const Arithmetic *arithmetic, const Node *node) {
+    RecurrentLayer layer = {.node = node,
+                            .gates = cell_gates(node->recurrence.cell),
+                            .steps = node->inputs[0]->shape.extents[0],
+                            .units = node->shape.extents[2],
+                            .uses_curve = arithmetic->options.uses_curves,
+                            .subject = arithmetic_subject(arithmetic, node)};
+    choose_formats(&layer);
+    encode_constants(&layer);
+    curve_fit(&layer.tanh, tanh_of, NULL, -TANH_REACH, TANH_REACH);
     return layer;
 }
 
-void recurrent_layer_free(void *layer) {
-    g_free(((RecurrentLayer *)layer)->records);
-    g_free(layer);
+void recurrent_layer_clear(RecurrentLayer *layer) {
+    g_free(layer->row_scales);
+    g_free(layer->biases);
 }

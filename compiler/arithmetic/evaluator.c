@@ -1,0 +1,118 @@
+/* Each operation is a loop over the definitions in isa/arithmetic.h. */
+#include "compiler/arithmetic/evaluator.h"
+
+#include "compiler/arithmetic/curve.h"
+#include "isa/excess.h"
+
+static int32_t *new_row(Evaluator *evaluator, Value *value) {
+    if (evaluator->used_rows == evaluator->rows->len)
+        g_ptr_array_add(evaluator->rows, g_new(int32_t, EVALUATOR_RUN));
+    *value = (Value){.id = (int)++evaluator->used_rows};
+    return evaluator->rows->pdata[value->id - 1];
+}
+
+Value evaluator_read(Evaluator *evaluator, const int32_t *words, int64_t stride) {
+    Value value;
+    int32_t *row = new_row(evaluator, &value);
+    for (int i = 0, count = evaluator->count; i < count; i++)
+        row[i] = words[i * stride];
+    return value;
+}
+
+const int32_t *evaluator_words(Evaluator *evaluator, Value value) {
+    int id = value.id ? value.id : evaluator_read(evaluator, &value.constant, 0).id;
+    return evaluator->rows->pdata[id - 1];
+}
+
+void evaluator_write(Evaluator *evaluator, int32_t *words, Value value) {
+    memcpy(words, evaluator_words(evaluator, value), (size_t)evaluator->count * sizeof *words);
+}
+
+/* Turns what the results would have been into their excesses. */
+static void report(const Evaluator *evaluator, const Watch *watch, double *unclamped) {
+    bool any = false;
+    for (int i = 0; i < evaluator->count; i++) {
+        unclamped[i] = isa_excess(&watch->limits, unclamped[i]);
+        any |= unclamped[i] > 0;
+    }
+    if (any)
+        evaluator->saturated(evaluator->user, watch, unclamped, evaluator->count);
+}
+
+static Value operate(Alu *alu, IsaOpcode opcode, Value a, Value b, int shift, Watch watch) {
+    Evaluator *evaluator = (Evaluator *)alu;
+    const int32_t *first = evaluator_words(evaluator, a), *second = evaluator_words(evaluator, b);
+    Value result;
+    int32_t *row = new_row(evaluator, &result);
+    for (int i = 0, count = evaluator->count; i < count; i++)
+        row[i] = isa_operate(opcode, first[i], second[i], shift, false);
+    evaluator->operations++;
+    evaluator->slow_operations += opcode == ISA_VDIV || opcode >= ISA_VSQRT;
+    if (watch.node && evaluator->saturated) {
+        double unclamped[EVALUATOR_RUN];
+        for (int i = 0; i < evaluator->count; i++)
+            unclamped[i] = isa_unclamped(opcode, first[i], second[i], shift);
+        report(evaluator, &watch, unclamped);
+    }
+    return result;
+}
+
+static Value select_words(Alu *alu, IsaOpcode test, Value left, Value right, Value if_true,
+                          Value if_false) {
+    Evaluator *evaluator = (Evaluator *)alu;
+    const int32_t *holds = evaluator_words(evaluator, alu_binary(alu, test, left, right));
+    const int32_t *first = evaluator_words(evaluator, if_true);
+    const int32_t *second = evaluator_words(evaluator, if_false);
+    Value result;
+    int32_t *row = new_row(evaluator, &result);
+    for (int i = 0, count = evaluator->count; i < count; i++)
+        row[i] = holds[i] ? first[i] : second[i];
+    evaluator->operations++;
+    return result;
+}
+
+static Value requantise(Alu *alu, Value a, IsaRequantiser by, IsaRounding rounding, Watch watch) {
+    Evaluator *evaluator = (Evaluator *)alu;
+    const int32_t *words = evaluator_words(evaluator, a);
+    double unclamped[EVALUATOR_RUN];
+    Value result;
+    int32_t *row = new_row(evaluator, &result);
+    for (int i = 0, count = evaluator->count; i < count; i++) {
+        int64_t word = isa_requantise_unclamped(words[i], &by, rounding.to_even);
+        row[i] = isa_clamp(word, rounding.low, rounding.high);
+        unclamped[i] = (double)word;
+    }
+    evaluator->operations++;
+    if (watch.node && evaluator->saturated)
+        report(evaluator, &watch, unclamped);
+    return result;
+}
+
+static void look_up(Alu *alu, const Curve *curve, Value piece, Value *terms) {
+    Evaluator *evaluator = (Evaluator *)alu;
+    const int32_t *pieces = evaluator_words(evaluator, piece);
+    for (int term = 0; term < CURVE_TERMS; term++) {
+        int32_t *row = new_row(evaluator, &terms[term]);
+        for (int i = 0, count = evaluator->count; i < count; i++)
+            row[i] = curve->coefficients[pieces[i] + CURVE_PIECES / 2][term];
+    }
+    evaluator->operations += 2;
+}
+
+Evaluator evaluator_new(SaturationHook *saturated, void *user) {
+    return (Evaluator){{operate, select_words, requantise, look_up, {0}},
+                       saturated,
+                       user,
+                       .rows = g_ptr_array_new_with_free_func(g_free)};
+}
+
+void evaluator_clear(Evaluator *evaluator) {
+    g_ptr_array_unref(evaluator->rows);
+}
+
+void evaluator_begin(Evaluator *evaluator, int count) {
+    g_assert(count <= EVALUATOR_RUN);
+    evaluator->count = count;
+    evaluator->used_rows = 0;
+    evaluator->operations = evaluator->slow_operations = 0;
+}
