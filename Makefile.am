@@ -325,7 +325,8 @@ tests_jobs_check_SOURCES = tests/jobs/compose.c tests/jobs/job.c tests/jobs/main
 
 tests_kernels_check_SOURCES = tests/kernels/custom.c tests/kernels/examples.c \
     tests/kernels/gather.c tests/kernels/main.c tests/kernels/map.c tests/kernels/recurrent.c \
-    tests/kernels/reduce.c tests/kernels/trial.c tests/kernels/trial.h
+    tests/kernels/reduce.c tests/kernels/saturation.c tests/kernels/ties.c tests/kernels/trial.c \
+    tests/kernels/trial.h tests/kernels/whole.c
 
 tests_lowering_check_SOURCES = tests/lowering/cases.c tests/lowering/main.c \
     tests/lowering/random.c tests/lowering/random_graph.c tests/lowering/random_graph.h \

@@ -1,6 +1,8 @@
 /* The gather kernel: its rows against the float reference, and how little it reads. */
 #include "tests/kernels/trial.h"
 
+#include "tests/support/bits.h"
+
 static const struct {
     int rows, length;
     GpnpuShape indices;
@@ -24,7 +26,13 @@ START_TEST(rows_of_any_length) {
     Node *indices =
         trial_integers(trial, &CASES[_i / 2].indices, transposed ? GPNPU_I16 : GPNPU_I32,
                        -rows / 8 - 1, rows + rows / 8);
-    trial_check(trial, graph_gather(trial->graph, table, indices), 0);
+    Node *gather = graph_gather(trial->graph, table, indices);
+    trial_check(trial, gather, 0);
+    int64_t strays = 0;
+    for (int64_t i = 0; i < node_elements(indices); i++)
+        strays += trial_values(trial)[i] < 0 || trial_values(trial)[i] >= (float)rows;
+    ck_assert_int_eq(support_saturated(trial->run, gather->name), strays);
+    ck_assert_int_eq(trial->run->saturated, strays > 0);
 }
 END_TEST
 

@@ -15,22 +15,6 @@ static const Case CASES[] = {
     {2, 1, 301, GPNPU_I16, false, true}, {40, 5, 1, GPNPU_I8, false, true},
 };
 
-/* The float weights are rounded to the integers, so that both sides multiply by the same. */
-static void quantise_weights(Node *node, GpnpuType type) {
-    int64_t rows = node_weight_rows(node), columns = node_weight_columns(node);
-    float *values = node->inputs[1]->data;
-    node->weights = (QuantisedWeights){type, g_new(int16_t, rows * columns), g_new(double, rows)};
-    for (int64_t row = 0; row < rows; row++) {
-        double scale =
-            (double)(3 + row % 3) / sqrt((double)columns) / (type == GPNPU_I8 ? 250 : 800);
-        node->weights.scales[row] = scale;
-        for (int64_t index = row * columns; index < (row + 1) * columns; index++) {
-            node->weights.values[index] = (int16_t)lround(values[index] / scale);
-            values[index] = (float)(node->weights.values[index] * scale);
-        }
-    }
-}
-
 static Node *layer_of(Trial *trial, Cell cell, const Case *test) {
     Graph *graph = trial->graph;
     int64_t width = (int64_t)cell_gates(cell) * test->units;
@@ -48,7 +32,7 @@ static Node *layer_of(Trial *trial, Cell cell, const Case *test) {
                                       : graph_fill(graph, state, 0.5F);
     Recurrence recurrence = {cell, test->reverse, cell == CELL_LSTM && test->has_first_state};
     Node *node = graph_recurrent(graph, &recurrence, gates, weights, hidden, extra);
-    quantise_weights(node, test->weight_type);
+    trial_quantise_weights(node, test->weight_type);
     return node;
 }
 

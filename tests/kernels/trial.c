@@ -1,6 +1,7 @@
 /* Random inputs, formats from the reference, and runs on several machines: see trial.h. */
 #include "tests/kernels/trial.h"
 
+#include "compiler/arithmetic/reference.h"
 #include "compiler/graph/reference.h"
 #include "compiler/graph/text.h"
 #include "compiler/kernels/custom.h"
@@ -70,6 +71,21 @@ Node *trial_type(Node *node, GpnpuType type) {
     if (node->operation != OP_INPUT)
         node->format = gpnpu_format_plain(type, 0);
     return node;
+}
+
+void trial_quantise_weights(Node *node, GpnpuType type) {
+    int64_t rows = node_weight_rows(node), columns = node_weight_columns(node);
+    float *values = node->inputs[1]->data;
+    node->weights = (QuantisedWeights){type, g_new(int16_t, rows * columns), g_new(double, rows)};
+    for (int64_t row = 0; row < rows; row++) {
+        double scale =
+            (double)(3 + row % 3) / sqrt((double)columns) / (type == GPNPU_I8 ? 250 : 800);
+        node->weights.scales[row] = scale;
+        for (int64_t index = row * columns; index < (row + 1) * columns; index++) {
+            node->weights.values[index] = (int16_t)lround(values[index] / scale);
+            values[index] = (float)(node->weights.values[index] * scale);
+        }
+    }
 }
 
 float *trial_values(const Trial *trial) {
@@ -147,11 +163,9 @@ static GpnpuRun *run_or_fail(Trial *trial, const GpnpuMachine *machine, const ch
     return run;
 }
 
-void trial_check_on(Trial *trial, const GpnpuMachine *machine, double tolerance) {
+static void compare_with_floats(const Trial *trial, double tolerance) {
     const Node *result = g_array_index(trial->graph->outputs, GraphOutput, 0).node;
     g_autofree char *text = graph_print(trial->graph, PRINT_BRIEF);
-    gpnpu_run_free(trial->run);
-    trial->run = run_or_fail(trial, machine, text);
     g_autoptr(GPtrArray) expected = reference_run(trial->graph, inputs_of(trial), NULL, NULL);
     const float *wanted = ((GpnpuTensor *)expected->pdata[0])->data;
     const float *got = trial->run->outputs[0]->data;
@@ -163,6 +177,13 @@ void trial_check_on(Trial *trial, const GpnpuMachine *machine, double tolerance)
                          wanted[index], text);
 }
 
+void trial_check_on(Trial *trial, const GpnpuMachine *machine, double tolerance) {
+    g_autofree char *text = graph_print(trial->graph, PRINT_BRIEF);
+    gpnpu_run_free(trial->run);
+    trial->run = run_or_fail(trial, machine, text);
+    compare_with_floats(trial, tolerance);
+}
+
 GpnpuMachine machine_of(int rows, int columns, int lrm_bytes) {
     GpnpuMachine machine = gpnpu_machine_default();
     machine.pe_rows = rows;
@@ -171,23 +192,26 @@ GpnpuMachine machine_of(int rows, int columns, int lrm_bytes) {
     return machine;
 }
 
+void trial_run_everywhere(Trial *trial) {
+    g_autofree char *text = graph_print(trial->graph, PRINT_BRIEF);
+    GpnpuMachine machines[] = {machine_of(4, 4, 512), machine_of(5, 7, 2048),
+                               machine_of(32, 32, 1024), gpnpu_machine_default()};
+    machines[1].num_cores = 3;
+    const Node *result = g_array_index(trial->graph->outputs, GraphOutput, 0).node;
+    for (size_t which = 0; which < G_N_ELEMENTS(machines); which++) {
+        if (!integer_run_is_exact(trial->graph)) /* a custom kernel may need more */
+            machines[which].lrm_size = MAX(machines[which].lrm_size, 1024);
+        g_autoptr(GpnpuRun) before = trial->run;
+        trial->run = run_or_fail(trial, &machines[which], text);
+        if (which)
+            ck_assert_mem_eq(trial->run->outputs[0]->data, before->outputs[0]->data,
+                             (size_t)node_elements(result) * sizeof(float));
+    }
+}
+
 int64_t trial_check(Trial *trial, Node *result, double tolerance) {
     trial_prepare(trial, result);
-    GpnpuMachine standard = gpnpu_machine_default();
-    trial_check_on(trial, &standard, tolerance);
-    const Trial measured = *trial;
-    g_autofree char *text = graph_print(trial->graph, PRINT_BRIEF);
-    GpnpuMachine others[] = {machine_of(4, 4, 1024), machine_of(5, 7, 2048),
-                             machine_of(32, 32, 1024)};
-    others[1].num_cores = 3;
-    for (size_t which = 0; which < G_N_ELEMENTS(others); which++) {
-        g_autoptr(GpnpuRun) run = run_or_fail(trial, &others[which], text);
-        for (int64_t index = 0; index < node_elements(result); index++)
-            if (run->outputs[0]->data[index] != trial->run->outputs[0]->data[index])
-                ck_abort_msg("element %" PRId64 " is %.9g on machine %zu, not %.9g\n%.2000s", index,
-                             run->outputs[0]->data[index], which,
-                             trial->run->outputs[0]->data[index], text);
-    }
-    *trial = measured;
+    trial_run_everywhere(trial);
+    compare_with_floats(trial, tolerance);
     return trial->kernel_cycles;
 }

@@ -1,4 +1,4 @@
-/* Runs a small graph on several machines, and holds the results to the float reference. */
+/* Runs a small graph on several machines, and holds the results to both references. */
 #ifndef TESTS_KERNELS_TRIAL_H
 #define TESTS_KERNELS_TRIAL_H
 
@@ -12,6 +12,9 @@ Suite *map_suite(void);
 Suite *reduce_suite(void);
 Suite *recurrent_suite(void);
 Suite *gather_suite(void);
+Suite *whole_suite(void);
+Suite *ties_suite(void);
+Suite *saturation_suite(void);
 Suite *custom_suite(void);
 Suite *example_suite(void);
 
@@ -38,17 +41,23 @@ Node *trial_input(Trial *trial, const GpnpuShape *shape, GpnpuType type, double 
 Node *trial_integers(Trial *trial, const GpnpuShape *shape, GpnpuType type, int low, int high);
 Node *trial_constant(Trial *trial, const GpnpuShape *shape, double magnitude);
 Node *trial_type(Node *node, GpnpuType type);
+/* The float weights are rounded to the integers, so that both sides multiply by the same. */
+void trial_quantise_weights(Node *node, GpnpuType type);
 /* The latest input's values, to change. */
 float *trial_values(const Trial *trial);
 
 /* Makes `result` the output and gives every node a format. */
 void trial_prepare(Trial *trial, Node *result);
+/* Fails unless a run has the integer reference's bits and counts. */
 GpnpuRun *trial_run(Trial *trial, const GpnpuMachine *machine, GError **error);
 /* Fails unless every machine gives the same bits, within `tolerance` of the output's range and half
  * a step of its format. Returns the cycles on the default machine, less those of external memory.
  */
 int64_t trial_check(Trial *trial, Node *result, double tolerance);
-/* The same on one machine. */
+/* Runs a prepared trial on those machines, with no regard to floats, and keeps the default's run.
+ */
+void trial_run_everywhere(Trial *trial);
+/* trial_check on one machine. */
 void trial_check_on(Trial *trial, const GpnpuMachine *machine, double tolerance);
 
 GpnpuMachine machine_of(int rows, int columns, int lrm_bytes);
