@@ -50,11 +50,12 @@ bool runner_check_calibrated(const GpnpuJob *job, GError **error) {
 
 char *gpnpu_saturation_advice(const GpnpuRun *run) {
     const GpnpuSaturation *worst = run->saturations;
-    return g_strdup_printf(
-        "%s '%s' saturated in %" PRId64 " value%s, so the outputs cannot be trusted; %s"
-        "compile again with inputs like this one in --calibrate",
-        worst->region < 0 ? "input" : "tensor", worst->tensor, worst->count,
-        worst->count == 1 ? "" : "s", worst->region < 0 ? "check its scale, or " : "");
+    return g_strdup_printf("%s '%s' saturated in %" PRId64
+                           " value%s, so the outputs cannot be trusted; "
+                           "if this input is one that the model is meant for, compile again with "
+                           "others like it in --calibrate",
+                           worst->region < 0 ? "input" : "tensor", worst->tensor, worst->count,
+                           worst->count == 1 ? "" : "s");
 }
 
 GpnpuRunRecord runner_record(const GpnpuJob *job) {

@@ -115,6 +115,31 @@ class SaturationTest(CommandTest):
     def compile(self, *options):
         self.gpnpu("compile", "model.onnx", "--calibrate", "clips", "-o", "p.elf", *options)
 
+    def test_a_clipped_input_is_named_marked_and_kept(self):
+        self.compile()
+        words = "p.elf", "fine.npy", "loud.npy"
+        naming = ["loud.npy: input 'waveform' saturated", "--calibrate"]
+        result = self.refused("run", *words, "--db=runs.db", "--outputs=out", naming=naming)
+        self.assertRegex(
+            result.stdout, r"^fine.npy: \S+ cycles; score .*\nloud.npy: .*; SATURATED; score"
+        )
+        self.assertEqual(self.count_runs("runs.db"), 2)
+        self.assertEqual(
+            list(self.folder.glob("out/*/*.txt")), [self.folder / "out/0001-loud/SATURATED.txt"]
+        )
+        self.assertTrue((self.folder / "out/0001-loud/logit.npy").exists())
+        fine, loud = self.run_json(*words, status=1)
+        self.assertNotIn("saturated", fine)
+        self.assertEqual((loud["saturated"], loud["saturations"][0]["tensor"]), (True, "waveform"))
+        self.assertEqual(list(loud["outputs"]), ["score", "logit"])
+        result = self.refused("validate", "model.onnx", *words, naming=naming)
+        self.assertRegex(result.stdout, r"(?s)loud.npy +logit [^\n]* SATURATED.*SNR")
+
+    def test_only_the_core_that_saturated_is_blamed(self):
+        self.compile("--set=num_cores=4", "--cores=throughput")
+        runs = self.run_json("p.elf", "fine.npy", "loud.npy", "fine.npy", status=1)
+        self.assertEqual(["saturated" in run for run in runs], [False, True, False])
+
     def test_clipping_that_does_not_matter_is_quiet(self):
         self.assemble(copy_source(4000))
         np.save(self.folder / "x.npy", np.where(np.arange(4000) < 9, 1.01, noise(4000)))

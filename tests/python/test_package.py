@@ -182,6 +182,24 @@ class ProgramTest(PackageTest):
         self.assertEqual(result.cycles, expected["cycles"])
         assert_allclose(result["output_1"][0], expected["outputs"]["output_1"])
 
+    def test_bad_inputs_raise_and_doubtful_ones_warn(self):
+        for inputs, cause in [
+            ((noise(2, 64),), "2x64"),
+            ((), "0 arrays"),
+            ([[np.nan] * 64], "NaN"),
+        ]:
+            with self.assertRaisesRegex(gpnpu.Error, cause):
+                self.program.run(*inputs)
+        with self.assertWarnsRegex(UserWarning, "input 1: input '.*' saturated.*--calibrate"):
+            result = self.program.run_many([noise(64), noise(64) * 1000])
+        self.assertEqual(result.saturated.tolist(), [False, True])
+        np.save(self.folder / "x.npy", [noise(64), noise(64) * 1000])
+        with self.assertWarnsRegex(UserWarning, r"x.npy\[1\]: input '.*' saturated"):
+            result = self.program.run_files(self.folder / "x.npy")
+        self.assertEqual(result.saturated.tolist(), [False, True])
+        with self.assertRaisesRegex(gpnpu.Error, "model.onnx"):
+            gpnpu.load(self.folder / "model.onnx")
+
     def test_the_profile_as_sql_text_and_html(self):
         names = ["<script>", "b\x1b", "c"]
         result = self.program.run_many(noise(3, 64), names=names, db=self.folder / "runs.db")
