@@ -128,12 +128,13 @@ library_sources = \
     isa/parser.h isa/port.c isa/port.h isa/program.c isa/program.h isa/program_check.c \
     isa/settings.c isa/settings.h isa/table.c isa/table.h isa/technology.c isa/technology.h \
     isa/technology_file.c isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
-    sim/array.c sim/banks.h sim/code.c sim/code.h sim/commit.c sim/commit.h sim/conflicts.c \
-    sim/conflicts.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h sim/engine.h sim/fast.c \
-    sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h sim/link.c sim/link.h \
-    sim/lrm_results.h sim/memory.c sim/memory.h sim/mover.c sim/mover.h sim/ports.c sim/ports.h \
-    sim/profile.c sim/profile.h sim/routes.c sim/routes.h sim/saturation.c sim/saturation.h \
-    sim/scalar.c sim/sharing.c sim/sharing.h sim/simulator.c sim/state.h sim/stepping.c \
+    sim/array.c sim/banks.h sim/bookings.c sim/bookings.h sim/code.c sim/code.h sim/commit.c \
+    sim/commit.h sim/conflicts.c sim/conflicts.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h \
+    sim/engine.h sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h \
+    sim/link.c sim/link.h sim/lrm_results.h sim/memory.c sim/memory.h sim/mover.c sim/mover.h \
+    sim/ports.c sim/ports.h sim/profile.c sim/profile.h sim/routes.c sim/routes.h sim/saturation.c \
+    sim/saturation.h sim/scalar.c sim/sharing.c sim/sharing.h sim/simulator.c sim/state.h \
+    sim/stepping.c \
     sim/cosim/cosim.c sim/cosim/cosim.h sim/cosim/loader.c sim/cosim/loader.h sim/cosim/lockstep.c \
     sim/cosim/lockstep.h sim/cosim/module.h \
     sim/gdb/commands.c sim/gdb/debugger.c sim/gdb/debugger.h sim/gdb/monitor.c sim/gdb/packets.c \
