@@ -133,6 +133,17 @@ class LabelsTest(CommandTest):
         self.assertIn("4 of 4 inputs are done", result.stderr)
         self.assertEqual(result.stdout, whole)
 
+    def test_an_input_that_saturates_is_counted_listed_and_marked(self):
+        nodes = [("Relu", ["x"], "y")]
+        self.write("model.onnx", onnx_model({"x": [1, 8]}, nodes, {"y": [1, 8]}, {}))
+        self.gpnpu("compile", "model.onnx", "--calibrate", "inputs", "-o", "program.elf")
+        self.save("inputs/d.npy", FALLING * 1e7)
+        report = self.gpnpu(*EVAL, "--db", "e.db").stdout
+        self.assertRegex(report, r"(?s)4 of 4 inputs done.*Saturated.*: 1\. .*\n  d.npy: x\n")
+        marked = self.sql("e.db", "SELECT input FROM classified_inputs WHERE saturated")
+        self.assertEqual(marked, [("d.npy",)])
+        self.assertRegex(self.gpnpu("query", "e.db", "saturation").stdout, r"\nx +8 ")
+
     def test_float_stands_beside_the_device_with_the_inputs_that_flipped(self):
         nodes = [("Relu", ["x"], "y")]
         self.write("model.onnx", onnx_model({"x": [1, 8]}, nodes, {"y": [1, 8]}, {}))
