@@ -307,7 +307,7 @@ dist_doc_DATA = README docs/architecture.md docs/assembly.md docs/back-end.md do
 
 check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/isa/check \
     tests/jobs/check tests/kernels/check tests/lowering/check tests/onnx/check \
-    tests/quantise/check tests/sim/check tests/traces/check
+    tests/quantise/check tests/rtl/check tests/sim/check tests/traces/check
 
 tests_backend_check_SOURCES = tests/backend/code.c tests/backend/exact.c tests/backend/exact.h \
     tests/backend/main.c tests/backend/product.c tests/backend/reorder.c tests/backend/schedule.c
@@ -341,6 +341,9 @@ tests_quantise_check_SOURCES = tests/quantise/bench.c tests/quantise/bench.h \
     tests/quantise/exponent.c tests/quantise/formats.c tests/quantise/gradient.c \
     tests/quantise/main.c tests/quantise/pipeline.c tests/quantise/ranges.c \
     tests/quantise/weights.c
+
+tests_rtl_check_SOURCES = tests/rtl/engine.c tests/rtl/harness.c tests/rtl/harness.h \
+    tests/rtl/main.c tests/rtl/random.c tests/rtl/rules.c
 
 tests_sim_check_SOURCES = tests/sim/array.c tests/sim/backends.c tests/sim/cores.c \
     tests/sim/debugger.c tests/sim/emulated_vnni.c tests/sim/faults.c tests/sim/footprint.c \
