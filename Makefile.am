@@ -89,6 +89,7 @@ figures: gpnpu$(EXEEXT)
 	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/models.py ./gpnpu "$$SHARED/models"
 
 include sim/rtl/rtl.am
+include sim/rtl/synthesis/synthesis.am
 
 AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror CC='$(CC)' \
     CAPSTONE_CFLAGS='$(CAPSTONE_CFLAGS)' CAPSTONE_LIBS='$(CAPSTONE_LIBS)'
@@ -108,7 +109,7 @@ EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.i
     tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
     tests/lowering/recurrent tests/lowering/reductions tests/import/onnx_cases.py \
     tests/import/tflite_cases.py tests/import/tflite_writer.py \
-    tests/python/installed.py tests/support/count tests/support/environment.sh \
+    tests/python/installed.py tests/rtl/agreement.py tests/support/count tests/support/environment.sh \
     tests/traces/fixtures tests/traces/sample.s
 
 ## The files.
@@ -363,4 +364,4 @@ python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/te
     tests/cli/test_results.py tests/cli/test_run.py tests/cli/test_scaling.py \
     tests/cli/test_score.py tests/cli/test_sharing.py tests/cli/test_slurm.py \
     tests/cli/test_streaming.py tests/cli/test_sweep.py tests/cli/test_windows.py \
-    tests/python/test_detector.py tests/python/test_package.py
+    tests/python/test_detector.py tests/python/test_package.py tests/rtl/test_command.py

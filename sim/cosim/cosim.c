@@ -14,9 +14,7 @@
 
 typedef struct {
     Core *core;
-    const RtlModule *module;
-    Rtl *rtl;
-    uint8_t *external;
+    Hardware hardware;
     Lockstep *lockstep; /* or NULL */
 
     RtlCycle cycle;       /* the one that the simulator is about to follow */
@@ -28,14 +26,14 @@ typedef struct {
 static void cosim_free(void *state) {
     Cosim *cosim = state;
     g_clear_pointer(&cosim->lockstep, lockstep_free);
-    if (cosim->rtl)
-        cosim->module->destroy(cosim->rtl);
-    g_free(cosim->external);
+    if (cosim->hardware.rtl)
+        cosim->hardware.module->destroy(cosim->hardware.rtl);
+    g_free(cosim->hardware.external);
     g_free(cosim);
 }
 
 static void step_rtl(Cosim *cosim) {
-    if (!cosim->module->step(cosim->rtl, &cosim->cycle))
+    if (!cosim->hardware.module->step(cosim->hardware.rtl, &cosim->cycle))
         lockstep_fail(cosim->core, cosim->core->pc, cosim->core->now, "it broke a rule of AXI");
 }
 
@@ -48,15 +46,16 @@ static void start(Cosim *cosim, Simulator *simulator) {
     const GpnpuMachine *machine = &simulator->machine;
     size_t external_bytes = (size_t)simulator->external.size;
     cosim->core = simulator->cores;
-    cosim->module = cosim_load(machine, &simulator->error);
-    if (cosim->module)
-        cosim->external = simulator_allocate(simulator, external_bytes, "the RTL's memory");
-    if (!cosim->external)
+    cosim->hardware.module = cosim_load(machine, &simulator->error);
+    if (cosim->hardware.module)
+        cosim->hardware.external =
+            simulator_allocate(simulator, external_bytes, "the RTL's memory");
+    if (!cosim->hardware.external)
         return;
-    memcpy(cosim->external, simulator->external.bytes, external_bytes);
+    memcpy(cosim->hardware.external, simulator->external.bytes, external_bytes);
     RtlSetup setup = {
         .entry = simulator->program->entry,
-        .external = cosim->external,
+        .external = cosim->hardware.external,
         .external_base = ISA_EXTERNAL_BASE,
         .external_bytes = (uint32_t)external_bytes,
         .clock_hz = llround(machine->clock_freq_ghz * 1e9),
@@ -68,13 +67,13 @@ static void start(Cosim *cosim, Simulator *simulator) {
         .barrier_cycles = machine->barrier_cycles,
         .logs_writes = wants_lockstep(&simulator->options),
     };
-    cosim->rtl = cosim->module->create(&setup);
-    if (!cosim->rtl) {
+    cosim->hardware.rtl = cosim->hardware.module->create(&setup);
+    if (!cosim->hardware.rtl) {
         gpnpu_fail(&simulator->error, GPNPU_ERROR_CAPACITY, "the host has no memory for the RTL");
         return;
     }
     if (setup.logs_writes)
-        cosim->lockstep = lockstep_new(cosim->core, cosim->module, cosim->rtl);
+        cosim->lockstep = lockstep_new(cosim->core);
     step_rtl(cosim);
 }
 
@@ -94,8 +93,8 @@ static void follow_engine(Cosim *cosim, IsaEngine engine) {
     dma_deliver(core, transfer);
     transfer->job.end_cycle = core->now + 1;
     core->engines[engine].ended++;
-    if (cosim->lockstep)
-        lockstep_check_transfer(cosim->lockstep, transfer, cosim->external);
+    if (cosim->lockstep || lockstep_lanes_may_race(transfer))
+        lockstep_check_transfer(core, &cosim->hardware, transfer);
 }
 
 /* Retires what the instruction has waited for, and returns what it still does, or NULL. */
@@ -160,7 +159,8 @@ static Outcome call_host(Cosim *cosim) {
     if (outcome == OUTCOME_NEXT && print && length) {
         g_autofree uint8_t *bytes = g_malloc(length);
         for (uint32_t i = 0; i < length; i++)
-            bytes[i] = cosim->module->peek(cosim->rtl, -1, core->x[ISA_A1] - ISA_OCM_BASE + i);
+            bytes[i] = cosim->hardware.module->peek(cosim->hardware.rtl, -1,
+                                                    core->x[ISA_A1] - ISA_OCM_BASE + i);
         print(options->user, (const char *)bytes, length);
     }
     return outcome;
@@ -206,7 +206,7 @@ static void finish(Cosim *cosim) {
         step_rtl(cosim);
     }
     Memory *external = &cosim->core->simulator->external;
-    memcpy(memory_to_write(external, external->base, external->size), cosim->external,
+    memcpy(memory_to_write(external, external->base, external->size), cosim->hardware.external,
            (size_t)external->size);
 }
 

@@ -16,16 +16,14 @@ typedef struct {
 
 struct Lockstep {
     Core *core;
-    const RtlModule *module;
-    const Rtl *rtl;
     int64_t cycle, issued, judged;
     Entry entries[ENTRIES];
     Entry *holders[ENTRIES]; /* of the pipeline, by cycle; NULL in a stall */
 };
 
-Lockstep *lockstep_new(Core *core, const RtlModule *module, const Rtl *rtl) {
+Lockstep *lockstep_new(Core *core) {
     Lockstep *lockstep = g_new(Lockstep, 1);
-    *lockstep = (Lockstep){.core = core, .module = module, .rtl = rtl};
+    *lockstep = (Lockstep){.core = core};
     for (Entry *entry = lockstep->entries; entry < lockstep->entries + ENTRIES; entry++) {
         entry->expected = g_array_new(FALSE, FALSE, sizeof(GpnpuWrite));
         entry->found = g_array_new(FALSE, FALSE, sizeof(GpnpuWrite));
@@ -139,22 +137,26 @@ void lockstep_observe(Lockstep *lockstep, const RtlCycle *cycle) {
 
 /* Transfers. */
 
-static bool check_byte(const Lockstep *lockstep, const Transfer *transfer, const uint8_t *external,
+bool lockstep_lanes_may_race(const Transfer *transfer) {
+    return transfer->engine == ISA_ENGINE_STORE && transfer->bytes &&
+           !footprint_is_nested(&transfer->target);
+}
+
+static bool check_byte(Core *core, const Hardware *hardware, const Transfer *transfer,
                        uint32_t address) {
-    Core *core = lockstep->core;
     Space space = dma_target_space(transfer->engine);
     int pe = (int)(address / ISA_LRM_PE_STRIDE);
     uint32_t offset = address % ISA_LRM_PE_STRIDE;
     uint8_t found = 0;
     uint8_t expected = 0;
     if (space == SPACE_LRM) {
-        found = lockstep->module->peek(lockstep->rtl, pe, offset);
+        found = hardware->module->peek(hardware->rtl, pe, offset);
         lane_read(core_tile(core, pe)->lrm, pe % LANES, (int)offset, &expected, 1);
     } else if (space == SPACE_OCM) {
-        found = lockstep->module->peek(lockstep->rtl, -1, address - ISA_OCM_BASE);
+        found = hardware->module->peek(hardware->rtl, -1, address - ISA_OCM_BASE);
         expected = *memory_at(&core->ocm, address);
     } else {
-        found = external[address - ISA_EXTERNAL_BASE];
+        found = hardware->external[address - ISA_EXTERNAL_BASE];
         expected = *memory_at(&core->simulator->external, address);
     }
     if (found == expected)
@@ -162,17 +164,19 @@ static bool check_byte(const Lockstep *lockstep, const Transfer *transfer, const
     g_autofree char *place = space == SPACE_LRM ? g_strdup_printf("LRM %u of PE %d", offset, pe)
                                                 : g_strdup_printf("0x%08x", address);
     lockstep_fail(core, transfer->address, transfer->issue_cycle,
-                  "the RTL's transfer left 0x%02x in %s, and the simulator's 0x%02x", found, place,
-                  expected);
+                  "the RTL's transfer left 0x%02x in %s, and the simulator's 0x%02x%s", found,
+                  place, expected,
+                  lockstep_lanes_may_race(transfer)
+                      ? "; where two rows store to one byte, the RTL does not keep their order"
+                      : "");
     return false;
 }
 
-void lockstep_check_transfer(const Lockstep *lockstep, const Transfer *transfer,
-                             const uint8_t *external) {
+void lockstep_check_transfer(Core *core, const Hardware *hardware, const Transfer *transfer) {
     const Footprint *target = &transfer->target;
     EACH_RUN (target->counts, i, j, k)
         for (int64_t byte = 0; byte < target->bytes; byte++)
-            if (!check_byte(lockstep, transfer, external,
+            if (!check_byte(core, hardware, transfer,
                             (uint32_t)(footprint_run(target, i, j, k) + byte)))
                 return;
 }

@@ -33,6 +33,11 @@ static const struct {
     {"ext_rd_bw=32GBps", EXIT, "carries 16 bytes a cycle"},
     {"ext_start_cycles=2", EXIT, "at least 8"},
     {"", "vload v0, i32[4094]" EXIT, "vload"},
+    {"",
+     "vid v0; vstore i8[0], v0; li x5, OCM; li x6, 8 * PE; dma.set store, bytes, 1;"
+     "dma.set store, count1, 2; dma.set store, source_stride1, -8 * PE; dma.start store, x6, "
+     "x5" EXIT,
+     "where two rows store to one byte"},
     {"", "ebreak", "stopped itself"},
     {"", ".Lagain: j .Lagain", "cycle limit"},
 };

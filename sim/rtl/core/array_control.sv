@@ -67,7 +67,7 @@ module array_control
         .reads(op.lrm.read),
         .per_pe(op.lrm.per_pe),
         .bytes(15'(op.count) << size_of(op.lrm_type)),
-        .latency(op.unit == ARRAY_MULTIPLY ? 2'd3 : op.unit == ARRAY_MOVE ? 2'd2 : 2'd1),
+        .latency(latency_of(op.unit)),
         .results({third.destination, second.destination, first.destination}),
         .pending(lrm_pending),
         .*
@@ -89,7 +89,8 @@ module array_control
         if (op.unit == ARRAY_MULTIPLY) begin
             once.enable = 1;
             once.shift = op.shift;
-            if (requantises(op.opcode)) {once.x, once.y, once.scale} = {X_BIASED, Y_RECORD, SCALE_RECORD};
+            if (requantises(op.opcode))
+                {once.x, once.y, once.scale} = {X_BIASED, Y_RECORD, SCALE_RECORD};
             if (op.opcode inside {OP_VRQ_EVEN, OP_VRQ_WIDE_EVEN}) once.rounding = HALF_TO_EVEN;
         end
         return op.unit == ARRAY_FUNCTION ? series_term(op.opcode, beat, op.shift) : once;

@@ -23,8 +23,8 @@ module array_planner
     // One cycle parts the strides, and three go to each of the two inner dimensions.
     localparam int SMEAR_CYCLES = 3;
     localparam int LAUNCH_CYCLE = 1 + 2 * SMEAR_CYCLES;
-    // Two cycles for each dimension, one to cut a run, and one in which a memory answers. Only after
-    // them does it show that the lanes had nothing to do.
+    // Two cycles for each dimension, one to cut a run, and one in which a memory answers. Only
+    // after them does it show that the lanes had nothing to do.
     localparam int SETTLED_CYCLE = LAUNCH_CYCLE + 8;
     localparam int DOUBLINGS = ($clog2(PES) + SMEAR_CYCLES - 1) / SMEAR_CYCLES;
 

@@ -1,6 +1,7 @@
-// The broadcast bus. It keeps four lines of its stream: two that the next 16 bytes may straddle, one
-// that is leaving its bank, and one that is being asked for. It goes first at the banks, so after a
-// restart it never falls behind. It watches writes to its lines, so DMA cannot make them stale.
+// The broadcast bus. It keeps four lines of its stream: two that the next 16 bytes may straddle,
+// one that is leaving its bank, and one that is being asked for. It goes first at the banks, so
+// after a restart it never falls behind. It watches writes to its lines, so DMA cannot make them
+// stale.
 module bus
     import core_pkg::*;
 #(

@@ -59,7 +59,7 @@ module decoder
         endcase
     end
 
-    assign scalar = {opcode, scalar_unit, rd, rs1, rs2, form != FORM_R, immediate};
+    assign scalar = {opcode, scalar_unit, rd, rs1, rs2, !(form inside {FORM_R, FORM_B}), immediate};
     assign array = {opcode, array_unit, d, a, b, b_source, lrm_type, b_type, lrm, count,
                     form inside {FORM_SHORT_V, FORM_SHORT_X, FORM_SHORT_BUS, FORM_SHORT_IMMEDIATE}
                         ? 6'b0 : bits[31:26],
@@ -86,9 +86,10 @@ module decoder
 
     logic is_mac, has_a, has_d;
     assign is_mac = array_unit == ARRAY_MAC;
-    assign has_a = array_unit != ARRAY_NONE && !(is_mac && lrm.read) &&
-        !(opcode inside {OP_VMOV, OP_VCLZ, OP_VSQRT, OP_VID, OP_VLOAD}) && array_unit != ARRAY_FUNCTION;
-    assign has_d = array_unit != ARRAY_NONE && !lrm.write && !(opcode inside {OP_VPLT, OP_VPEQ, OP_VREAD});
+    assign has_a = !(array_unit inside {ARRAY_NONE, ARRAY_FUNCTION}) && !(is_mac && lrm.read) &&
+        !(opcode inside {OP_VMOV, OP_VCLZ, OP_VSQRT, OP_VID, OP_VLOAD});
+    assign has_d = array_unit != ARRAY_NONE && !lrm.write &&
+        !(opcode inside {OP_VPLT, OP_VPEQ, OP_VREAD});
 
     // The predicate is set and used in the same stage, so nothing ever waits for it.
     always_comb begin
@@ -101,7 +102,7 @@ module decoder
         if (lrm.per_pe) used.index = run_of(lrm.index, 1);
         if (opcode == OP_VMAC) used.accumulator = used.writes;
         used.is_mac = is_mac;
-        used.latency = is_mac || array_unit == ARRAY_MULTIPLY ? 3 : array_unit == ARRAY_MOVE ? 2 : 1;
+        used.latency = latency_of(array_unit);
     end
 
     always_comb

@@ -34,7 +34,7 @@ module divider
             DIVIDER_CAPTURE: {dividend, divisor} <= {a, b};
             DIVIDER_NORMALISE: {divisor, exponent} <= {normalised >> 1, 5'(6'd31 - zeros)};
             DIVIDER_MAGNITUDES:
-            if (opcode == OP_VLOG) begin  // (m - 1) / (m + 1), with m or m / 2, whichever is nearer 1
+            if (opcode == OP_VLOG) begin  // (m - 1) / (m + 1), with m halved if that is nearer 1
                 negative <= divisor > ROOT_TWO;
                 exponent <= exponent + 5'(divisor > ROOT_TWO);
                 dividend <= divisor > ROOT_TWO ? 2 ** 31 - divisor : divisor - 2 ** 30;

@@ -34,8 +34,9 @@ module dma_control
 
         assign named = op.engine == engine;
         assign busy[engine] = unfinished != 0;
-        assign awaited[engine] = exits ? busy[engine] :
-            named && (op.starts && int'(unfinished) == QUEUE_DEPTH || op.waits && 8'(unfinished) > op.number);
+        assign awaited[engine] = exits && busy[engine] ||
+            named && op.starts && int'(unfinished) == QUEUE_DEPTH ||
+            named && op.waits && 8'(unfinished) > op.number;
     end
 
     assign stall = awaited[LOAD] || awaited[STORE] ? STALL_ARRAY_DMA :

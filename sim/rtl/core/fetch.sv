@@ -60,6 +60,7 @@ module fetch
 
     always_ff @(posedge clock)
         if (reset) {valid, jumped, pc, started} <= {2'b00, entry, loops_t'(0)};
-        else if (restart) {valid, jumped, pc, started} <= {1'b0, restart_is_jump, target, restart_loops};
+        else if (restart)
+            {valid, jumped, pc, started} <= {1'b0, restart_is_jump, target, restart_loops};
         else if (read) {valid, pc, started} <= {1'b1, next};
 endmodule

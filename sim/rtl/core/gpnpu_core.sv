@@ -81,7 +81,11 @@ module gpnpu_core
         .*
     );
 
-    issue issue (.array_result_pending(registers_pending || lrm_pending), .exits(exits || traps), .*);
+    issue issue (
+        .array_result_pending(registers_pending || lrm_pending),
+        .exits(exits || traps),
+        .*
+    );
     scoreboard scoreboard (.finishes(active && is_last), .pending(registers_pending), .*);
 
     opcode_e opcode;

@@ -77,7 +77,8 @@ module lane_dimension
         if (block_valid && block_ready) begin
             automatic pe_t pe = pe_t'(block.pe);
             {start, is_first, repeats} <= {block, 1'b1, stride.count};
-            distances <= steps & (stride.descends ? mirrored(reaches) >> pe_t'(PES - 1) - pe : reaches >> pe);
+            distances <= steps &
+                (stride.descends ? mirrored(reaches) >> pe_t'(PES - 1) - pe : reaches >> pe);
         end
         if (reset) {distances, inner_valid} <= '0;
     end

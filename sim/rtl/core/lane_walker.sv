@@ -61,7 +61,8 @@ module lane_walker
 
     always_ff @(posedge clock) begin
         if (needs_run) begin
-            {valid, run, left, run_offset} <= {block_valid[0], blocks[0], run_bytes, blocks[0].ocm[1:0]};
+            {valid, run, left} <= {block_valid[0], blocks[0], run_bytes};
+            run_offset <= blocks[0].ocm[1:0];
         end else if (taken) begin
             run.lrm <= run.lrm + lrm_address_t'(segment.bytes);
             run.ocm <= run.ocm + ocm_address_t'(segment.bytes);

@@ -34,10 +34,18 @@ module load_lane
 
     assign left = oldest.bytes - moved;
     assign frees = landed != 0 && left <= 4;
-    assign piece = {oldest.lrm + lrm_address_t'(moved), landed == 0 ? 3'd0 : left < 4 ? 3'(left) : 3'd4, oldest.column};
+    assign piece.column = oldest.column;
+    assign piece.piece = '{
+        address: oldest.lrm + lrm_address_t'(moved),
+        bytes: landed == 0 ? 0 : left < 4 ? 3'(left) : 4
+    };
 
     word_t rest;
-    rotator #(.BYTES(4)) rotator (.line(oldest_line), .first(4'(oldest.ocm) + 4'(moved)), .rotated(rest));
+    rotator #(.BYTES(4)) rotator (
+        .line(oldest_line),
+        .first(4'(oldest.ocm) + 4'(moved)),
+        .rotated(rest)
+    );
     assign data = fill ? pattern : rest;
 
     assign wants = segment_valid && (held < 2 || frees);

@@ -80,7 +80,8 @@ module lrm
         if (reads)
             for (int lane = 0; lane < 16; lane++)
                 read_lanes[lane] = forwarded_lanes[lane] ? forwarded[lane] :
-                    span.lanes[1][lane] ? pipeline_words[4+lane/4][lane%4] : pipeline_words[lane/4][lane%4];
+                    span.lanes[1][lane] ? pipeline_words[4+lane/4][lane%4] :
+                    pipeline_words[lane/4][lane%4];
     end
     rotator rotator (.line(read_lanes), .first(offset), .rotated(read_data));
 
@@ -104,6 +105,7 @@ module lrm
     always_ff @(posedge clock) begin
         {reads, writes, stores} <= reset ? '0 : {access.read, access.write, store.bytes != 0};
         {span, offset, slot} <= {wanted, access.address[3:0], access.slot};
-        {store_bank, store_offset, newer_lanes, newer} <= {store.address[4:0], dma_lanes, dma_forwarded};
+        {store_bank, store_offset} <= store.address[4:0];
+        {newer_lanes, newer} <= {dma_lanes, dma_forwarded};
     end
 endmodule

@@ -68,7 +68,8 @@ module operand_fields
     always_comb begin
         lrm.write = to_lrm || short_store || form == FORM_STORE;
         lrm.read = !lrm.write && (long_lrm || short_load || form == FORM_SHORT_MAC);
-        lrm.steps = long_lrm ? bits[53] : short_access ? bits[15] : form == FORM_SHORT_MAC && bits[9];
+        lrm.steps =
+            long_lrm ? bits[53] : short_access ? bits[15] : form == FORM_SHORT_MAC && bits[9];
         lrm.per_pe = form inside {FORM_LOAD, FORM_STORE} && bits[57];
         lrm.index = bits[25:21];
         case (form)

@@ -98,7 +98,12 @@ module pe
 
     word_t sum, product;
     pe_mac mac (.control(second.mac), .a(staged_a), .b(staged_b), .*);
-    pe_multiplier multiplier (.control(first.multiply), .bounds(third.bounds), .result(product), .*);
+    pe_multiplier multiplier (
+        .control(first.multiply),
+        .bounds(third.bounds),
+        .result(product),
+        .*
+    );
 
     word_t loaded;
     widener load_widener (.bits(staged_a[3:0]), .element(second.load_type), .value(loaded));

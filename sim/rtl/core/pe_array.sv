@@ -1,5 +1,5 @@
-// The grid of PEs, with its neighbour links, a DMA lane each way for every row, and the tree through
-// which the control core reads a register or the predicates.
+// The grid of PEs, with its neighbour links, a DMA lane each way for every row, and the tree
+// through which the control core reads a register or the predicates.
 module pe_array
     import core_pkg::*, array_pkg::*;
 #(
@@ -14,7 +14,8 @@ module pe_array
     input second_stage_t second,
     input third_stage_t third,
 
-    // In the cycle of issue, which PE vread wants, or that it is vany. Three cycles later, the answer.
+    // In the cycle of issue, which PE vread wants, or that it is vany. Three cycles later, the
+    // answer.
     input logic [9:0] wanted_pe,
     input logic wants_any,
     output word_t answer,
@@ -62,7 +63,8 @@ module pe_array
                 row_answer |= asked_pe == 10'(row * COLUMNS + column) ? links[row][column] : 0;
             end
         end
-        always_ff @(posedge clock) row_answers[row] <= asked_any ? word_t'(predicates != 0) : row_answer;
+        always_ff @(posedge clock)
+            row_answers[row] <= asked_any ? word_t'(predicates != 0) : row_answer;
     end
 
     always_ff @(posedge clock) begin

@@ -20,8 +20,8 @@ module pe_mac
     for (genvar group = 0; group < 4; group++) begin : g_group
         logic a_is_signed, b_is_signed;
         assign a_is_signed = control.a_type == I8 || control.a_type == I16 && group % 2 == 1;
-        assign b_is_signed =
-            control.b_type == I8 || control.b_type == I16 && (a_is_wide ? group / 2 : group % 2) == 1;
+        assign b_is_signed = control.b_type == I8 ||
+            control.b_type == I16 && (a_is_wide ? group / 2 : group % 2) == 1;
 
         always_ff @(posedge clock)
             if (control.enable) begin
@@ -45,7 +45,8 @@ module pe_mac
     assign weighted[1] = word_t'(partials[1]) << (wide_operands == 0 ? 0 : 8);
     assign weighted[2] = word_t'(partials[2]) << (wide_operands == 2 ? 8 : 0);
     assign weighted[3] = word_t'(partials[3]) << 8 * wide_operands;
-    assign sum = (continues ? total : addend) + word_t'(partials[0]) + weighted[1] + weighted[2] + weighted[3];
+    assign sum = (continues ? total : addend) +
+        word_t'(partials[0]) + weighted[1] + weighted[2] + weighted[3];
 
     always_ff @(posedge clock) begin
         accumulates <= control.enable;

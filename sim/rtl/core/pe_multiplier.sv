@@ -39,7 +39,8 @@ module pe_multiplier
     logic signed [9:0] down;
 
     assign angle = {b[31:30] + 2'(control.x == X_COSINE_ANGLE), b[29:0]};
-    assign is_negative = control.x == X_RESULT ? negative : control.x == X_FRACTION ? b[23] : angle[31];
+    assign is_negative =
+        control.x == X_RESULT ? negative : control.x == X_FRACTION ? b[23] : angle[31];
     assign down = 10'd32 - 10'(control.shift) - whole;
 
     always_comb begin

@@ -86,7 +86,7 @@ package pipeline_pkg;
         word_t index;  // read a stage early
         word_t accumulator;
         logic is_mac;
-        logic [1:0] latency;  // from its last cycle
+        logic [1:0] latency;
     } registers_used_t;
 
     // An instruction holds the pipeline for one beat or more.
@@ -99,6 +99,11 @@ package pipeline_pkg;
         registers_used_t used;
         beat_t last_beat;
     } instruction_t;
+
+    // From an instruction's last beat.
+    function automatic logic [1:0] latency_of(array_unit_e unit);
+        return unit inside {ARRAY_MAC, ARRAY_MULTIPLY} ? 3 : unit == ARRAY_MOVE ? 2 : 1;
+    endfunction
 
     function automatic logic requantises(opcode_e opcode);
         return opcode inside {OP_VRQ, OP_VRQ_WIDE, OP_VRQ_EVEN, OP_VRQ_WIDE_EVEN};

@@ -1,5 +1,5 @@
-// The DMA engine from external memory to OCM. A fill goes the same way as a copy: it reads the first
-// bytes of external memory for each run, and the pattern takes their place.
+// The DMA engine from external memory to OCM. A fill goes the same way as a copy: it reads the
+// first bytes of external memory for each run, and the pattern takes their place.
 module read_engine
     import core_pkg::*, dma_pkg::*;
 (
@@ -32,7 +32,13 @@ module read_engine
         if (transfer.fill) {source.start, source.strides} = {EXTERNAL_BASE, 96'b0};
     end
 
-    burst_maker bursts (.side(source), .valid(burst_valid), .taken(burst_ready), .busy(requesting), .*);
+    burst_maker bursts (
+        .side(source),
+        .valid(burst_valid),
+        .taken(burst_ready),
+        .busy(requesting),
+        .*
+    );
 
     logic line_valid, has_room, unused_ends_run;
     word_t address;

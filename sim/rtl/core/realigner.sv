@@ -25,8 +25,20 @@ module realigner
     logic needs_run;
     word_t run_source, run_target;
 
-    run_walker sources (.side(source), .valid(run_valid[0]), .taken(needs_run), .address(run_source), .*);
-    run_walker targets (.side(target), .valid(run_valid[1]), .taken(needs_run), .address(run_target), .*);
+    run_walker sources (
+        .side(source),
+        .valid(run_valid[0]),
+        .taken(needs_run),
+        .address(run_source),
+        .*
+    );
+    run_walker targets (
+        .side(target),
+        .valid(run_valid[1]),
+        .taken(needs_run),
+        .address(run_target),
+        .*
+    );
 
     logic active;
     word_t left;
@@ -60,7 +72,8 @@ module realigner
 
     always_ff @(posedge clock) begin
         if (needs_run) begin
-            {active, address, left, run_offset} <= {run_valid[0], run_target, run_bytes, run_target[1:0]};
+            {active, address, left} <= {run_valid[0], run_target, run_bytes};
+            run_offset <= run_target[1:0];
             rotation <= 4'(run_source - run_target);
             arriving <= 16 - length_t'(run_source % 16);
             carried <= 0;

@@ -1,5 +1,5 @@
-// Walks one side of an external transfer, and cuts its runs at every multiple of BOUNDARY: the lines
-// of OCM, or the pages that no AXI burst may cross.
+// Walks one side of an external transfer, and cuts its runs at every multiple of BOUNDARY: the
+// lines of OCM, or the pages that no AXI burst may cross.
 module run_cutter
     import core_pkg::*, dma_pkg::*;
 #(

@@ -25,8 +25,10 @@ module run_walker
             automatic word_t next = starts_of[stepping] + side.strides[stepping];
             valid <= is_last != '1;
             for (int i = 0; i < 3; i++)
-                if (2'(i) <= stepping)
-                    {starts_of[i], left[i]} <= {next, 2'(i) == stepping ? left[i] - 32'd1 : side.counts[i]};
+                if (2'(i) <= stepping) begin
+                    starts_of[i] <= next;
+                    left[i] <= 2'(i) == stepping ? left[i] - 1 : side.counts[i];
+                end
         end
         if (reset) valid <= 0;
     end

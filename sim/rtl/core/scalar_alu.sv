@@ -14,7 +14,7 @@ module scalar_alu
     word_t operand, relative;
     logic less, below;
 
-    assign operand = b_is_immediate && !(opcode inside {OP_BLT, OP_BGE, OP_BLTU, OP_BGEU}) ? immediate : b;
+    assign operand = b_is_immediate ? immediate : b;
     assign sum = a + immediate;
     assign relative = pc + immediate;
     assign less = $signed(a) < $signed(operand);

@@ -128,7 +128,7 @@ module scalar_core
         x[0] <= 0;
         if (reset) begin
             x <= '{default: 0};
-            late <= '{default: 0};
+            late <= '{default: late_t'(0)};
         end
     end
 endmodule

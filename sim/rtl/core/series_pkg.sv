@@ -38,8 +38,8 @@ package series_pkg;
         return term;
     endfunction
 
-    // The next two divide by a reciprocal that is rounded up. Their shifts make that exact for every
-    // result that can arise.
+    // The next two divide by a reciprocal that is rounded up. Their shifts make that exact for
+    // every result that can arise.
     function automatic multiply_t by_reciprocal(int divisor, int shift);
         multiply_t term = scaled(word_t'(((64'd1 << shift) - 1) / 64'(divisor) + 1), 0);
         term.shift = 6'(shift);

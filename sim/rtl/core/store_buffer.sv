@@ -63,11 +63,12 @@ module store_buffer
         end
     end
 
-    assign drained_span = {spans[drain_slot].row, spans[drain_slot].lanes & ~dma_written[drain_slot]};
+    assign drained_span =
+        {spans[drain_slot].row, spans[drain_slot].lanes & ~dma_written[drain_slot]};
     assign drained = data[drain_slot];
 
-    // A single element goes to all the lanes that it could be meant for. The divider's comes through
-    // the first stage too, long after its slot was claimed.
+    // A single element goes to all the lanes that it could be meant for. The divider's comes
+    // through the first stage too, long after its slot was claimed.
     logic [1:0] first_offset, third_offset;
     line_t second_lanes;
     assign first_offset = 2'(claims ? offset : offsets[fill_slots[0]]);
@@ -75,8 +76,10 @@ module store_buffer
     rotator rotator (.line(second_values), .first(-offsets[fill_slots[1]]), .rotated(second_lanes));
 
     always_ff @(posedge clock) begin
-        if (fills[0]) data[fill_slots[0]] <= {4{word_t'({2{first_value}} << 8 * first_offset >> 32)}};
+        if (fills[0])
+            data[fill_slots[0]] <= {4{word_t'({2{first_value}} << 8 * first_offset >> 32)}};
         if (fills[1]) data[fill_slots[1]] <= second_lanes;
-        if (fills[2]) data[fill_slots[2]] <= {4{word_t'({2{third_value}} << 8 * third_offset >> 32)}};
+        if (fills[2])
+            data[fill_slots[2]] <= {4{word_t'({2{third_value}} << 8 * third_offset >> 32)}};
     end
 endmodule

@@ -1,5 +1,5 @@
-// Carries one row's segments from LRM to OCM. It holds two: a piece arrives in the cycle after it is
-// read, and from the cycle after the last piece, the line asks for its bank.
+// Carries one row's segments from LRM to OCM. It holds two: a piece arrives in the cycle after it
+// is read, and from the cycle after the last piece, the line asks for its bank.
 module store_lane
     import core_pkg::*, array_pkg::*, dma_pkg::*;
 (
@@ -34,7 +34,8 @@ module store_lane
     assign held = opened - written;
     assign left = segment.bytes - moved;
     assign wanted = {segment.lrm + lrm_address_t'(moved), left < 4 ? 3'(left) : 3'd4};
-    assign collides = !fill && load.column == segment.column && (banks_of(load.piece) & banks_of(wanted)) != 0;
+    assign collides = !fill && load.column == segment.column &&
+        (banks_of(load.piece) & banks_of(wanted)) != 0;
     assign reads = segment_valid && !collides && (moved != 0 || held != 2 || granted);
     assign takes = reads && left <= 4;
     assign piece = {wanted.address, reads && !fill ? wanted.bytes : 3'd0, segment.column};
@@ -55,7 +56,8 @@ module store_lane
             written <= written + 1;
         end
         if (arriving) begin
-            slots[slot].data <= overlay(slots[slot].data, word_to_lanes(fill ? pattern : data, offset), lanes);
+            slots[slot].data <=
+                overlay(slots[slot].data, word_to_lanes(fill ? pattern : data, offset), lanes);
             slots[slot].valid <= is_last;
         end
         if (reads) begin

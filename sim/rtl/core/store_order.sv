@@ -1,5 +1,5 @@
-// Runs the store buffers of all PEs. A read uses LRM's port in its cycle of issue, while a result is
-// ready only later, when other reads may have the port. So results wait in the buffer, and leave
+// Runs the store buffers of all PEs. A read uses LRM's port in its cycle of issue, while a result
+// is ready only later, when other reads may have the port. So results wait in the buffer, and leave
 // it in cycles with no read. Each write's own cycle of issue is one, so it never overflows.
 module store_order
     import core_pkg::*, array_pkg::*;
@@ -34,7 +34,8 @@ module store_order
             automatic logic [15:0] distance = 16'(recent[i].start) - 16'(start);
             automatic logic overlaps =
                 distance[15] ? distance > -16'(recent[i].bytes) : distance < 16'(bytes);
-            pending |= reads && recent[i].cycles_left > 2'(i) && (per_pe || recent[i].anywhere || overlaps);
+            pending |= reads && recent[i].cycles_left > 2'(i) &&
+                (per_pe || recent[i].anywhere || overlaps);
         end
     end
 

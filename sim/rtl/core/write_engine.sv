@@ -59,7 +59,11 @@ module write_engine
         .*
     );
     assign wants = segment_valid && int'(buffered) + int'(arriving) < EXTERNAL_LINES;
-    assign request = '{valid: wants && !transfer.fill, line: ocm_line_t'(segment_address >> 4), default: '0};
+    assign request = '{
+        valid: wants && !transfer.fill,
+        line: ocm_line_t'(segment_address >> 4),
+        default: '0
+    };
     assign fetches = transfer.fill ? wants : granted;
 
     // From the buffer to memory.
@@ -70,7 +74,13 @@ module write_engine
 
     assign may_ask = unanswered != 8'(MOST_BURSTS);
     assign burst_valid = has_burst && may_ask;
-    burst_maker bursts (.side(target), .valid(has_burst), .taken(burst_ready && may_ask), .busy(requesting), .*);
+    burst_maker bursts (
+        .side(target),
+        .valid(has_burst),
+        .taken(burst_ready && may_ask),
+        .busy(requesting),
+        .*
+    );
 
     realigner realigner (
         .fill(transfer.fill),

@@ -29,7 +29,7 @@ module probe
     output line_t wdata,
     output logic [15:0] wstrb,
 
-    output logic has_turn, issues, active, refilled,
+    output logic has_turn, issues, refilled,
     output word_t pc,
     output logic [3:0] transfers_end,
 
@@ -56,18 +56,24 @@ module probe
     line_t rdata;
 
     always_ff @(posedge clock) begin
-        {logs, barrier_release, wready, bvalid} <= {next_logs, next_barrier_release, next_wready, next_bvalid};
+        {logs, barrier_release} <= {next_logs, next_barrier_release};
+        {wready, bvalid} <= {next_wready, next_bvalid};
         {rvalid, rid, rdata} <= {next_rvalid, next_rid, next_rdata};
     end
 
-    gpnpu_core #(.ROWS(ROWS), .COLUMNS(COLUMNS), .LRM_BYTES(LRM_BYTES), .OCM_BYTES(OCM_BYTES)) core (
+    gpnpu_core #(
+        .ROWS(ROWS),
+        .COLUMNS(COLUMNS),
+        .LRM_BYTES(LRM_BYTES),
+        .OCM_BYTES(OCM_BYTES)
+    ) core (
         .core_number(0),
         .arready(1'b1),
         .awready(1'b1),
         .*
     );
 
-    assign {has_turn, issues, active, refilled} = {core.valid, core.issues, core.active, core.refilled};
+    assign {has_turn, issues, refilled} = {core.valid, core.issues, core.refilled};
     assign pc = core.place.lookup.pc;
     assign transfers_end = core.dma_ends;
 
@@ -77,19 +83,24 @@ module probe
         core.scalar_core.late[2].unit == SCALAR_MULTIPLY ? core.scalar_core.late[2].rd : 0,
         core.scalar_core.late[3].rd
     };
-    assign x_values = '{core.scalar_core.value_now, 0, core.scalar_core.product_word, core.scalar_core.fetched};
+    assign x_values =
+        '{core.scalar_core.value_now, 0, core.scalar_core.product_word, core.scalar_core.fetched};
 
     for (genvar i = 0; i < 2; i++) begin : g_line
-        assign stored_lanes[16*i+:16] = core.scalar_requests[i].valid ? core.scalar_requests[i].write : 0;
+        assign stored_lanes[16*i+:16] =
+            core.scalar_requests[i].valid ? core.scalar_requests[i].write : 0;
     end
-    assign {stored_line, stored_data} = {core.scalar_requests[0].line, core.scalar_requests[0].data};
+    assign stored_line = core.scalar_requests[0].line;
+    assign stored_data = core.scalar_requests[0].data;
 
     assign claims_slot = core.issue_stage.access.write;
-    assign {claimed_slot, claimed_bytes} = {core.issue_stage.access.slot, core.issue_stage.access.bytes};
+    assign claimed_slot = core.issue_stage.access.slot;
+    assign claimed_bytes = core.issue_stage.access.bytes;
     assign sets_predicate = core.first.sets_predicate;
     for (genvar stage = 0; stage < 3; stage++) begin : g_stage
         assign {register_counts[stage], register_numbers[stage], to_lrm[stage], slots[stage]} =
-            stage == 0 ? core.first.destination : stage == 1 ? core.second.destination : core.third.destination;
+            stage == 0 ? core.first.destination :
+            stage == 1 ? core.second.destination : core.third.destination;
     end
 
     for (genvar row = 0; row < ROWS; row++) begin : g_row
@@ -99,7 +110,8 @@ module probe
             always_latch
                 if (logs) begin
                     pe_addresses[PE] = `PE.access.address;
-                    pe_flags[PE] = {`PE.predicate, `PE.third_enabled, `PE.second_enabled, `PE.first_enabled};
+                    pe_flags[PE] =
+                        {`PE.predicate, `PE.third_enabled, `PE.second_enabled, `PE.first_enabled};
                     pe_values[PE][0][0] = `PE.first_value;
                     for (int i = 0; i < 4; i++) pe_values[PE][1][i] = `PE.second_values[i];
                     pe_values[PE][2][0] = `PE.third_value;
