@@ -105,7 +105,7 @@ def map_for_speed(tools: Tools, top: str, has_array: bool) -> dict[str, float]:
         "flatten",
         f"""read_rtlil gates.il; read_liberty -lib cells.lib
         setattr -mod -unset keep_hierarchy; setattr -mod -set keep_hierarchy 1 pe array
-        flatten; opt -fast; hierarchy -top {top}; rename -wire -suffix _reg t:$_*DFF*
+        flatten; opt_expr; opt_clean; hierarchy -top {top}; rename -wire -suffix _reg t:$_*DFF*
         dfflibmap -liberty cells.lib; write_rtlil flat.il; json -o array.json array""",
     )
     buffered = spare = ""

@@ -8,12 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-# ABC first restructures for depth, then maps, and then buffers and sizes for the loads.
-FOR_SPEED = (
-    "&get -n; &st; &dch; &nf; &st; &syn2; &if -g -K 6; &synch2; &if -g -K 6; &synch2; &nf; &put;"
-    " topo; buffer -p -N 6; upsize; dnsize"
-)
-FOR_AREA = "strash; dc2; amap -m"
+# Restructuring for depth would shorten a PE's path by a twentieth, and take eight times as long.
+FOR_SPEED = "strash; &get -n; &nf; &put; topo; buffer -p -N 6; upsize; dnsize"
+FOR_AREA = "strash; amap -m"
 
 YARDSTICKS = """\
 module inverter (input a, output y); assign y = ~a; endmodule
