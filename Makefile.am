@@ -115,11 +115,12 @@ EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.i
 ## The files.
 
 pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/compose.h \
-    compiler/include/gpnpu/kernel.h compiler/include/gpnpu/model.h isa/include/gpnpu/assembly.h \
-    isa/include/gpnpu/base.h isa/include/gpnpu/machine.h isa/include/gpnpu/program.h \
-    isa/include/gpnpu/technology.h programs/jobs/include/gpnpu/jobs.h \
-    programs/jobs/include/gpnpu/lowering.h programs/jobs/include/gpnpu/studies.h \
-    sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h traces/include/gpnpu/text.h
+    compiler/include/gpnpu/kernel.h compiler/include/gpnpu/model.h \
+    compiler/include/gpnpu/reference.h isa/include/gpnpu/assembly.h isa/include/gpnpu/base.h \
+    isa/include/gpnpu/machine.h isa/include/gpnpu/program.h isa/include/gpnpu/technology.h \
+    programs/jobs/include/gpnpu/jobs.h programs/jobs/include/gpnpu/lowering.h \
+    programs/jobs/include/gpnpu/studies.h sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h \
+    traces/include/gpnpu/text.h
 
 library_sources = \
     isa/allocate.c isa/allocate.h isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c \
@@ -143,8 +144,8 @@ library_sources = \
     sim/lanes/avx2.c sim/lanes/avx512_vnni.c sim/lanes/choose.c sim/lanes/lanes.h \
     sim/lanes/plain.c sim/lanes/transpose_avx2.c sim/lanes/vector.h sim/lanes/vector_alu.h \
     sim/lanes/vector_backend.h sim/lanes/vector_dot.h \
-    compiler/compile.c compiler/compose.c compiler/model.c compiler/model.h compiler/quantised.c \
-    compiler/quantised.h compiler/switches.c compiler/switches.h \
+    compiler/compile.c compiler/compose.c compiler/integer_run.c compiler/model.c compiler/model.h \
+    compiler/quantised.c compiler/quantised.h compiler/switches.c compiler/switches.h \
     compiler/arithmetic/alu.c compiler/arithmetic/alu.h compiler/arithmetic/arithmetic.c \
     compiler/arithmetic/arithmetic.h compiler/arithmetic/curve.c compiler/arithmetic/curve.h \
     compiler/arithmetic/evaluator.c compiler/arithmetic/evaluator.h \
@@ -331,8 +332,8 @@ tests_kernels_check_SOURCES = tests/kernels/custom.c tests/kernels/examples.c \
     tests/kernels/trial.h tests/kernels/whole.c
 
 tests_lowering_check_SOURCES = tests/lowering/cases.c tests/lowering/main.c \
-    tests/lowering/random.c tests/lowering/random_graph.c tests/lowering/random_graph.h \
-    tests/lowering/runner.c tests/lowering/suites.h
+    tests/lowering/models.c tests/lowering/random.c tests/lowering/random_graph.c \
+    tests/lowering/random_graph.h tests/lowering/runner.c tests/lowering/suites.h
 
 tests_onnx_check_SOURCES = tests/onnx/main.c tests/onnx/sketch.c tests/onnx/sketch.h \
     tests/onnx/suites.h tests/onnx/test_conformance.c tests/onnx/test_import.c \

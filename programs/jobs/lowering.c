@@ -1,23 +1,29 @@
 /* Runs a lowering case: compiles it on seeded inputs, looks at the listings that it asks for, runs
- * it on the simulator, and compares the outputs with the float reference's. */
+ * it on the simulator, on inputs that calibration did not see, and compares the outputs with both
+ * references'. */
 #include <gpnpu/lowering.h>
 
 #include "programs/jobs/lowering_case.h"
 #include "programs/jobs/tensors.h"
 
 #include <gpnpu/jobs.h>
+#include <gpnpu/reference.h>
 #include <gpnpu/text.h>
 
 #include <inttypes.h>
 #include <math.h>
 
-enum { CALIBRATION_RUNS = 4, CYCLE_LIMIT = 200000000 };
+enum { CALIBRATION_RUNS = 16, CYCLE_LIMIT = 200000000 };
 
 typedef struct {
     Case *lowering;
     const GpnpuCaseOptions *options;
-    GHashTable *listings;   /* by pass: its lines */
-    GPtrArray *calibration; /* the first of its runs is the one that is simulated */
+    GHashTable *listings; /* by pass: its lines */
+    GPtrArray *calibration;
+    GPtrArray *inputs; /* that are simulated */
+    /* The integer reference's, for those: NULL where the model has a custom kernel. */
+    GPtrArray *exact_outputs;
+    GHashTable *exact_saturations;
     GpnpuModel *model;
     GpnpuQuantised *quantised;
     GpnpuProgram *program;
@@ -33,6 +39,9 @@ static void trial_clear(Trial *trial) {
     gpnpu_quantised_free(trial->quantised);
     gpnpu_model_free(trial->model);
     g_ptr_array_unref(trial->calibration);
+    g_clear_pointer(&trial->inputs, g_ptr_array_unref);
+    g_clear_pointer(&trial->exact_outputs, g_ptr_array_unref);
+    g_clear_pointer(&trial->exact_saturations, g_hash_table_unref);
     g_hash_table_unref(trial->listings);
     g_string_free(trial->failure, TRUE);
 }
@@ -48,23 +57,29 @@ static void keep_listing(void *listings, const char *pass, const char *text) {
     g_hash_table_insert(listings, g_strdup(pass), g_strv_builder_end(kept));
 }
 
-static void invent_inputs(Trial *trial) {
+static GPtrArray *random_inputs(const Trial *trial, GRand *generator) {
     const GArray *ports = gpnpu_model_inputs(trial->model);
-    g_autoptr(GRand) generator = g_rand_new_with_seed(1);
-    for (int run = 0; run < CALIBRATION_RUNS; run++) {
-        GPtrArray *inputs = tensor_array_new();
-        for (guint port = 0; port < ports->len; port++) {
-            const GpnpuNamedShape *input = &g_array_index(ports, GpnpuNamedShape, port);
-            InputRange range = case_input_range(trial->lowering, input->name);
-            GpnpuTensor *tensor = gpnpu_tensor_new(&input->shape);
-            for (int64_t i = gpnpu_shape_elements(&input->shape) - 1; i >= 0; i--) {
-                double value = range.low + g_rand_double(generator) * (range.high - range.low);
-                tensor->data[i] = (float)(range.whole ? rint(value) : value);
-            }
-            g_ptr_array_add(inputs, tensor);
+    GPtrArray *inputs = tensor_array_new();
+    for (guint port = 0; port < ports->len; port++) {
+        const GpnpuNamedShape *input = &g_array_index(ports, GpnpuNamedShape, port);
+        InputRange range = case_input_range(trial->lowering, input->name);
+        GpnpuTensor *tensor = range.whole ? gpnpu_tensor_new_integers(&input->shape)
+                                          : gpnpu_tensor_new(&input->shape);
+        for (int64_t i = gpnpu_shape_elements(&input->shape) - 1; i >= 0; i--) {
+            double value = range.low + g_rand_double(generator) * (range.high - range.low);
+            gpnpu_tensor_set(tensor, i,
+                             range.whole ? rint(CLAMP(value, INT32_MIN, INT32_MAX)) : value);
         }
-        g_ptr_array_add(trial->calibration, inputs);
+        g_ptr_array_add(inputs, tensor);
     }
+    return inputs;
+}
+
+static void invent_inputs(Trial *trial) {
+    g_autoptr(GRand) generator = g_rand_new_with_seed(1);
+    for (int run = 0; run < CALIBRATION_RUNS; run++)
+        g_ptr_array_add(trial->calibration, random_inputs(trial, generator));
+    trial->inputs = random_inputs(trial, generator);
 }
 
 static bool compile(Trial *trial, GError **error) {
@@ -89,7 +104,7 @@ static bool compile(Trial *trial, GError **error) {
 }
 
 static GpnpuRun *simulate(const Trial *trial, const GpnpuProgram *program, GError **error) {
-    const GPtrArray *inputs = trial->calibration->pdata[0];
+    const GPtrArray *inputs = trial->inputs;
     g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, error);
     if (!simulator)
         return NULL;
@@ -142,19 +157,81 @@ static double compare_output(Trial *trial, int index, const GpnpuTensor *expecte
     return decibels;
 }
 
+static char *first_inexact_output(const Trial *trial, const GpnpuRun *run,
+                                  GpnpuTensor *const *wanted, const char *whose) {
+    for (int index = 0; index < trial->run->output_count; index++) {
+        const GpnpuTensor *got = run->outputs[index];
+        for (int64_t i = 0; i < gpnpu_shape_elements(&got->shape); i++)
+            if (gpnpu_tensor_get(got, i) != gpnpu_tensor_get(wanted[index], i))
+                return g_strdup_printf("element %" PRId64 " of output %s is %.10g, and %.10g %s", i,
+                                       gpnpu_program_output(trial->program, (size_t)index)->name,
+                                       gpnpu_tensor_get(got, i), gpnpu_tensor_get(wanted[index], i),
+                                       whose);
+    }
+    return NULL;
+}
+
+static int64_t saturated_in(const GpnpuRun *run, const char *tensor) {
+    int64_t count = 0;
+    for (int index = 0; index < run->saturation_count; index++)
+        if (g_str_equal(run->saturations[index].tensor, tensor))
+            count += run->saturations[index].count;
+    return count;
+}
+
+static char *miscount(const GpnpuRun *run, GHashTable *counts, const char *tensor) {
+    const int64_t *wanted = g_hash_table_lookup(counts, tensor);
+    if (saturated_in(run, tensor) == (wanted ? *wanted : 0))
+        return NULL;
+    return g_strdup_printf("%" PRId64 " values of %s saturated, and %" PRId64
+                           " in the integer reference",
+                           saturated_in(run, tensor), tensor, wanted ? *wanted : 0);
+}
+
+/* How a run differs from the integer reference, or NULL. A custom kernel has no bits but its own,
+ * so with one the case's own machine stands in for the reference. */
+static char *first_difference(const Trial *trial, const GpnpuRun *run) {
+    if (!trial->exact_outputs)
+        return first_inexact_output(trial, run, trial->run->outputs, "on the case's own machine");
+    char *difference = first_inexact_output(trial, run, (GpnpuTensor **)trial->exact_outputs->pdata,
+                                            "in the integer reference");
+    for (int index = 0; !difference && index < run->saturation_count; index++)
+        difference = miscount(run, trial->exact_saturations, run->saturations[index].tensor);
+    g_autofree void **tensors = g_hash_table_get_keys_as_array(trial->exact_saturations, NULL);
+    for (void **tensor = tensors; !difference && *tensor; tensor++)
+        difference = miscount(run, trial->exact_saturations, *tensor);
+    return difference;
+}
+
+static bool run_integer_reference(Trial *trial, GError **error) {
+    if (!gpnpu_quantised_run_is_exact(trial->quantised))
+        return true;
+    trial->exact_outputs = gpnpu_quantised_run(trial->quantised, &trial->lowering->options,
+                                               (const GpnpuTensor *const *)trial->inputs->pdata,
+                                               &trial->exact_saturations, error);
+    return trial->exact_outputs != NULL;
+}
+
 static bool execute(Trial *trial, GpnpuCaseResult *result, GError **error) {
-    const GPtrArray *inputs = trial->calibration->pdata[0];
+    const GPtrArray *inputs = trial->inputs;
     g_autoptr(GPtrArray) expected =
         gpnpu_model_run(trial->model, (GpnpuTensor *const *)inputs->pdata, error);
     trial->run = expected ? simulate(trial, trial->program, error) : NULL;
-    if (!trial->run)
+    if (!trial->run || !run_integer_reference(trial, error))
         return false;
+    g_autofree char *difference = first_difference(trial, trial->run);
+    if (difference)
+        g_string_append_printf(trial->failure, "%s: %s\n", trial->lowering->path, difference);
     trial->regions = region_cycles(trial->program, trial->run);
     result->ran = true;
     result->cycles = trial->run->total_cycles;
     result->decibels = INFINITY;
     for (int i = 0; i < trial->run->output_count; i++)
         result->decibels = fmin(result->decibels, compare_output(trial, i, expected->pdata[i]));
+    if (trial->failure->len > 0 && trial->run->saturation_count > 0)
+        g_string_append_printf(trial->failure, "%s: %" PRId64 " values of %s saturated\n",
+                               trial->lowering->path, trial->run->saturations[0].count,
+                               trial->run->saturations[0].tensor);
     return true;
 }
 
@@ -164,7 +241,7 @@ static char *randomise_machine(GpnpuMachine *machine, GRand *generator) {
         {"pe_rows", "4", "4", "6", "8", "16", "32"},
         {"pe_cols", "4", "5", "8", "8", "16", "32"},
         {"macs_per_pe", "8", "8", "16", "16", "32", "32"},
-        {"lrm_size", "1kB", "1kB", "2kB", "4kB", "8kB", "16kB"},
+        {"lrm_size", "512", "1kB", "2kB", "4kB", "8kB", "16kB"},
         {"ocm_size", "256kB", "256kB", "512kB", "1MB", "4MB", "32MB"},
         {"num_cores", "1", "1", "1", "2", "3", "4"},
         {"num_clusters", "1", "1", "1", "1", "1", "2"},
@@ -180,14 +257,6 @@ static char *randomise_machine(GpnpuMachine *machine, GRand *generator) {
     return g_string_free(settings, FALSE);
 }
 
-static bool same_outputs(const GpnpuRun *first, const GpnpuRun *second) {
-    for (int i = 0; i < first->output_count; i++)
-        if (memcmp(first->outputs[i]->data, second->outputs[i]->data,
-                   (size_t)gpnpu_shape_elements(&first->outputs[i]->shape) * sizeof(float)) != 0)
-            return false;
-    return true;
-}
-
 static void try_other_machines(Trial *trial) {
     g_autofree char *name = g_path_get_basename(trial->lowering->path);
     g_autoptr(GRand) generator = g_rand_new_with_seed(trial->options->seed + g_str_hash(name));
@@ -198,9 +267,10 @@ static void try_other_machines(Trial *trial) {
         g_autoptr(GpnpuProgram) program =
             gpnpu_generate(trial->quantised, &machine, &trial->lowering->options, &error);
         g_autoptr(GpnpuRun) run = program ? simulate(trial, program, &error) : NULL;
-        if (!run || !same_outputs(run, trial->run))
+        g_autofree char *difference = run ? first_difference(trial, run) : NULL;
+        if (!run || difference)
             g_string_append_printf(trial->failure, "%s: with%s:\n  %s\n", trial->lowering->path,
-                                   settings, run ? "the outputs differ" : error->message);
+                                   settings, run ? difference : error->message);
     }
 }
 
@@ -215,23 +285,20 @@ static void judge_error(Trial *trial, const GError *error) {
 }
 
 /* A wrong result is never recorded. */
-static bool refresh(const Trial *trial, GBytes *old, GpnpuCaseResult *result, GError **error) {
+static bool refresh(const Trial *trial, const char *old, GpnpuCaseResult *result, GError **error) {
     if (trial->failure->len > 0)
         return true;
     g_autofree char *text =
         case_refreshed(trial->lowering, trial->listings, result->cycles, trial->regions);
-    g_autoptr(GBytes) new = g_bytes_new_static(text, strlen(text));
-    result->refreshed = !g_bytes_equal(old, new);
+    result->refreshed = !g_str_equal(old, text);
     return !result->refreshed || gpnpu_file_save(trial->lowering->path, text, strlen(text), error);
 }
 
 GpnpuCaseResult *gpnpu_case_run(const char *path, const GpnpuCaseOptions *options, GError **error) {
     static const GpnpuCaseOptions defaults = {0};
     options = options ? options : &defaults;
-    g_autoptr(GBytes) bytes = gpnpu_file_load(path, CASE_MOST_BYTES, error);
-    g_autoptr(Case) lowering =
-        bytes ? case_parse(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), path, error)
-              : NULL;
+    g_autofree char *text = gpnpu_text_load(path, CASE_MOST_BYTES, error);
+    g_autoptr(Case) lowering = text ? case_parse(text, path, error) : NULL;
     if (!lowering)
         return NULL;
     g_auto(Trial)
@@ -247,7 +314,7 @@ GpnpuCaseResult *gpnpu_case_run(const char *path, const GpnpuCaseOptions *option
         try_other_machines(&trial);
     judge_error(&trial, problem);
     case_match_patterns(lowering, trial.listings, trial.failure);
-    if (options->refresh && !refresh(&trial, bytes, result, error))
+    if (options->refresh && !refresh(&trial, text, result, error))
         return NULL;
     if (!options->refresh)
         case_match_listings(lowering, trial.listings, trial.failure);

@@ -164,16 +164,11 @@ static bool read_lines(Case *lowering, GError **error) {
     return true;
 }
 
-Case *case_parse(const char *bytes, size_t size, const char *path, GError **error) {
-    if (size == 0 || size > CASE_MOST_BYTES || !g_utf8_validate_len(bytes, size, NULL)) {
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: a case is UTF-8 text, of 1 byte to %d MB", path,
-                   CASE_MOST_BYTES >> 20);
-        return NULL;
-    }
-    g_autofree char *text = g_strchomp(g_strndup(bytes, size));
+Case *case_parse(const char *text, const char *path, GError **error) {
+    g_autofree char *trimmed = g_strchomp(g_strdup(text));
     g_autoptr(Case) lowering = g_new0(Case, 1);
     lowering->path = g_strdup(path);
-    lowering->texts = g_strsplit(text + (g_str_has_prefix(text, "\xEF\xBB\xBF") ? 3 : 0), "\n", -1);
+    lowering->texts = g_strsplit(trimmed, "\n", -1);
     lowering->line_count = (int)g_strv_length(lowering->texts);
     lowering->lines = g_new0(CaseLine, lowering->line_count + 1);
     lowering->passes = g_ptr_array_new();

@@ -44,7 +44,7 @@ typedef struct {
     int64_t cycle_budget; /* 0 where there is none */
 } Case;
 
-Case *case_parse(const char *bytes, size_t size, const char *path, GError **error);
+Case *case_parse(const char *text, const char *path, GError **error);
 void case_free(Case *lowering);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Case, case_free)
 

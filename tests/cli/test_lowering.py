@@ -35,5 +35,12 @@ class LoweringTest(CommandTest):
         self.assertIn("1 of 3 passed", report)
         self.assertNotIn("\x1b", report)
 
+    def test_line_ends_of_any_kind_read_alike(self):
+        lines = ["x: 3 = input", "# A comment.", "y = neg x", "output y", "# CHECK: = abs", ""]
+        for end in ["\n", "\r", "\r\n"]:
+            self.write("a.case", "\ufeff" + end.join(lines))
+            report = self.gpnpu("test", "a.case", status=1).stdout
+            self.assertIn("a.case:5: not found, after quantise: = abs", report)
+
     def test_a_folder_without_cases(self):
         self.refused("test", ".", naming="holds no .case files")

@@ -2,5 +2,5 @@
 #include "suites.h"
 
 int main(void) {
-    return SUPPORT_RUN(cases_suite, random_suite, runner_suite);
+    return SUPPORT_RUN(cases_suite, random_suite, runner_suite, models_suite);
 }

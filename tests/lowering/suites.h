@@ -7,5 +7,6 @@
 Suite *cases_suite(void);
 Suite *random_suite(void);
 Suite *runner_suite(void);
+Suite *models_suite(void);
 
 #endif

@@ -8,7 +8,8 @@
 /* May be NULL or zeroed for the defaults. */
 typedef struct {
     bool refresh;        /* rewrite the listings and cycles that the file records */
-    int random_machines; /* further machines, on which the outputs must be the same bytes */
+    int random_machines; /* further machines, on which it must give the integer reference's bits too
+                          */
     uint32_t seed;       /* chooses those machines */
     const char *const *kernel_files; /* custom kernels to load; ends with NULL */
 } GpnpuCaseOptions;
