@@ -182,17 +182,21 @@ library_sources = \
     compiler/import/reduce.c compiler/import/reduce.h compiler/import/resample.c \
     compiler/import/resample.h compiler/import/scaling.c compiler/import/scaling.h \
     compiler/import/value.c compiler/import/value.h compiler/import/value_math.c \
-    compiler/import/value_move.c compiler/import/walk.c compiler/import/walk.h \
-    compiler/import/window.c compiler/import/window.h \
-    compiler/import/onnx/onnx.h compiler/import/onnx/operators.c compiler/import/onnx/read.h \
-    compiler/import/onnx/read_model.c compiler/import/onnx/read_tensor.c \
-    compiler/import/onnx/rewrite.h compiler/import/onnx/rewrite_einsum.c \
-    compiler/import/onnx/rewrite_elementwise.c compiler/import/onnx/rewrite_index.c \
-    compiler/import/onnx/rewrite_pool.c compiler/import/onnx/rewrite_product.c \
-    compiler/import/onnx/rewrite_quantised.c compiler/import/onnx/rewrite_recurrent.c \
-    compiler/import/onnx/rewrite_reduce.c compiler/import/onnx/rewrite_resize.c \
-    compiler/import/onnx/rewrite_shape.c compiler/import/onnx/rewrite_signal.c \
-    compiler/import/onnx/window.c compiler/import/onnx/wire.c compiler/import/onnx/wire.h \
+    compiler/import/value_move.c compiler/import/value_product.c compiler/import/walk.c \
+    compiler/import/walk.h compiler/import/window.c compiler/import/window.h \
+    compiler/import/onnx/attention.h compiler/import/onnx/onnx.h compiler/import/onnx/operators.c \
+    compiler/import/onnx/read.h compiler/import/onnx/read_model.c \
+    compiler/import/onnx/read_tensor.c compiler/import/onnx/rewrite.h \
+    compiler/import/onnx/rewrite_attention.c compiler/import/onnx/rewrite_control.c \
+    compiler/import/onnx/rewrite_einsum.c compiler/import/onnx/rewrite_elementwise.c \
+    compiler/import/onnx/rewrite_function.c compiler/import/onnx/rewrite_fused.c \
+    compiler/import/onnx/rewrite_index.c compiler/import/onnx/rewrite_pool.c \
+    compiler/import/onnx/rewrite_product.c compiler/import/onnx/rewrite_quantised.c \
+    compiler/import/onnx/rewrite_recurrent.c compiler/import/onnx/rewrite_reduce.c \
+    compiler/import/onnx/rewrite_resize.c compiler/import/onnx/rewrite_runtime_attention.c \
+    compiler/import/onnx/rewrite_sample.c compiler/import/onnx/rewrite_shape.c \
+    compiler/import/onnx/rewrite_signal.c compiler/import/onnx/window.c \
+    compiler/import/onnx/wire.c compiler/import/onnx/wire.h \
     compiler/import/tflite/conversion.c compiler/import/tflite/flatbuffer.c \
     compiler/import/tflite/flatbuffer.h compiler/import/tflite/operators.c \
     compiler/import/tflite/read.h compiler/import/tflite/read_model.c \
@@ -305,11 +309,11 @@ dist_doc_DATA = README docs/architecture.md docs/assembly.md docs/back-end.md do
     docs/ir.md docs/isa.md docs/kernels.md docs/library.md docs/lowering-tests.md docs/machine.md \
     docs/models.md docs/onnx.md docs/operators.md docs/performance.md docs/profile.md \
     docs/program-file.md docs/python.md docs/quantisation.md docs/reports.md docs/simulator.md \
-    docs/sweeps.md docs/technology.md
+    docs/sweeps.md docs/technology.md docs/tflite.md
 
-check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/isa/check \
-    tests/jobs/check tests/kernels/check tests/lowering/check tests/onnx/check \
-    tests/quantise/check tests/rtl/check tests/sim/check tests/traces/check
+check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/import/check \
+    tests/isa/check tests/jobs/check tests/kernels/check tests/lowering/check tests/quantise/check \
+    tests/rtl/check tests/sim/check tests/traces/check
 
 tests_backend_check_SOURCES = tests/backend/code.c tests/backend/exact.c tests/backend/exact.h \
     tests/backend/main.c tests/backend/product.c tests/backend/reorder.c tests/backend/schedule.c
@@ -318,6 +322,10 @@ tests_device_check_SOURCES = tests/device/main.c
 
 tests_graph_check_SOURCES = tests/graph/build.c tests/graph/main.c tests/graph/passes.c \
     tests/graph/reference.c tests/graph/suites.h tests/graph/text.c tests/graph/view.c
+
+tests_import_check_SOURCES = tests/import/main.c tests/import/sketch.c tests/import/sketch.h \
+    tests/import/suites.h tests/import/test_conformance.c tests/import/test_import.c \
+    tests/import/test_reading.c tests/import/test_tflite.c
 
 tests_isa_check_SOURCES = tests/isa/arithmetic.c tests/isa/assembly.c tests/isa/encoding.c \
     tests/isa/file.c tests/isa/machine.c tests/isa/main.c tests/isa/manual.c tests/isa/program.c \
@@ -334,10 +342,6 @@ tests_kernels_check_SOURCES = tests/kernels/custom.c tests/kernels/examples.c \
 tests_lowering_check_SOURCES = tests/lowering/cases.c tests/lowering/main.c \
     tests/lowering/models.c tests/lowering/random.c tests/lowering/random_graph.c \
     tests/lowering/random_graph.h tests/lowering/runner.c tests/lowering/suites.h
-
-tests_onnx_check_SOURCES = tests/onnx/main.c tests/onnx/sketch.c tests/onnx/sketch.h \
-    tests/onnx/suites.h tests/onnx/test_conformance.c tests/onnx/test_import.c \
-    tests/onnx/test_reading.c
 
 tests_quantise_check_SOURCES = tests/quantise/bench.c tests/quantise/bench.h \
     tests/quantise/exponent.c tests/quantise/formats.c tests/quantise/gradient.c \
@@ -364,5 +368,6 @@ python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/te
     tests/cli/test_onnx_import.py tests/cli/test_pictures.py tests/cli/test_profile.py \
     tests/cli/test_results.py tests/cli/test_run.py tests/cli/test_scaling.py \
     tests/cli/test_score.py tests/cli/test_sharing.py tests/cli/test_slurm.py \
-    tests/cli/test_streaming.py tests/cli/test_sweep.py tests/cli/test_windows.py \
-    tests/python/test_detector.py tests/python/test_package.py tests/rtl/test_command.py
+    tests/cli/test_streaming.py tests/cli/test_sweep.py tests/cli/test_tflite.py \
+    tests/cli/test_windows.py tests/python/test_detector.py tests/python/test_package.py \
+    tests/rtl/test_command.py

@@ -13,7 +13,9 @@ typedef struct {
 typedef struct {
     const char *domain, *type, *name;
     int input_count, output_count, attribute_count;
-    Node *const *inputs; /* NULL for one left out */
+    /* NULL for one left out. The list is itself NULL behind a node that was refused, where all that
+     * is asked is whether there is a kernel. */
+    Node *const *inputs;
     const CustomAttribute *attributes;
 } CustomNode;
 

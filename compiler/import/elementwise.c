@@ -65,11 +65,11 @@ Value *value_modulo(const Value *x, const Value *y, bool floors) {
 static Value *wrap_negative(const Value *x) {
     Value *negative = value_cast(value_with(MAP_LESS, x, 0), x->type);
     Value *half = value_with(MAP_MUL, negative, INT32_MAX);
-    return value_add(value_add(value_add(x, half), half), value_with(MAP_MUL, negative, 2));
+    Value *nearly = value_add(value_add(x, half), half);
+    return value_add(nearly, value_with(MAP_MUL, negative, 2));
 }
 
-/* Integers wrap around, as they do in C. `may_be_negative` is false where an unsigned one is not.
- */
+/* Integers wrap around, as they do in C. */
 static Value *wrap(Value *x, bool may_be_negative) {
     const ElementInfo *info = element_info(x->type);
     if (!info->integral || x->type == ELEMENT_BOOL)
@@ -179,9 +179,7 @@ static Value *whole_power(const Value *base, int exponent) {
     return exponent % 2 ? value_multiply(square, base) : square;
 }
 
-Value *rewrite_pow(Call *call) {
-    Value *base = call_input(call, 0);
-    Value *exponent = call_input(call, 1);
+Value *value_power(const Value *base, const Value *exponent) {
     float number = 0;
     float size = value_is_uniform(exponent, &number) ? fabsf(number) : 0;
     bool whole = size >= 1 && size <= MAX_MULTIPLIED_POWER && size == floorf(size);
@@ -190,6 +188,10 @@ Value *rewrite_pow(Call *call) {
     Value *power = whole ? whole_power(base, (int)size) : value_unary(MAP_SQRT, base);
     return spread_like(value_cast(number < 0 ? value_reciprocal(power) : power, base->type),
                        exponent);
+}
+
+Value *rewrite_pow(Call *call) {
+    return value_power(call_input(call, 0), call_input(call, 1));
 }
 
 Value *rewrite_identity(Call *call) {
@@ -266,4 +268,8 @@ Value *value_gelu(const Value *x, bool by_tanh) {
                                                                        gain * 0.044715, gain)))
                 : value_unary(MAP_ERF, value_with(MAP_MUL, x, 1 / G_SQRT2));
     return value_multiply(x, value_affine(step, 0.5, 0.5));
+}
+
+Value *value_swish(const Value *x, double gain) {
+    return value_multiply(x, value_unary(MAP_SIGMOID, value_with(MAP_MUL, x, gain)));
 }

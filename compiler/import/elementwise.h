@@ -25,11 +25,14 @@ Value *value_activate(const Value *x, Activation activation);
 Value *value_leak(const Value *x, const Value *slope);
 Value *value_elu(const Value *x, double alpha);
 Value *value_gelu(const Value *x, bool by_tanh);
+Value *value_swish(const Value *x, double gain);
 
 Value *value_affine(const Value *x, double gain, double offset);
 /* MAP_MIN or MAP_MAX with a bound that may be infinite. */
 Value *value_limit(MapFunction function, const Value *x, const Value *bound);
 Value *value_clamp(const Value *x, double low, double high);
+/* Of the base's type. A small whole power is multiplied out. */
+Value *value_power(const Value *base, const Value *exponent);
 Value *value_floor_divide(const Value *x, const Value *y);
 /* The remainder has the divisor's sign where the division `floors`, and else the dividend's. */
 Value *value_modulo(const Value *x, const Value *y, bool floors);

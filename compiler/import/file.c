@@ -52,7 +52,7 @@ static gboolean function_equal(const void *left, const void *right) {
 typedef struct {
     ModelFile *model;
     GBytes *bytes;
-    const char *folder;
+    const char *path;
 } Loading;
 
 /* The name counts too, so that a damaged file is described as what it was meant to be. */
@@ -61,10 +61,10 @@ static void read_model(void *argument) {
     if (tflite_is_model(loading->bytes) || g_str_has_suffix(loading->model->name, ".tflite"))
         tflite_read_model(loading->model, loading->bytes);
     else
-        onnx_read_model(loading->model, loading->bytes, loading->folder);
+        onnx_read_model(loading->model, loading->bytes, loading->path);
 }
 
-ModelFile *model_file_parse(GBytes *bytes, const char *name, const char *folder, GError **error) {
+ModelFile *model_file_parse(GBytes *bytes, const char *name, const char *path, GError **error) {
     Arena *arena = arena_new();
     ModelFile *model = ARENA_NEW(arena, ModelFile, 1);
     model->arena = arena;
@@ -72,7 +72,7 @@ ModelFile *model_file_parse(GBytes *bytes, const char *name, const char *folder,
     model->functions = arena_table(arena, function_hash, function_equal);
     model->external_files = arena_table(arena, g_str_hash, g_str_equal);
     arena_keep(arena, g_bytes_ref(bytes), (GDestroyNotify)g_bytes_unref);
-    if (arena_attempt(arena, read_model, &(Loading){model, bytes, folder}, error))
+    if (arena_attempt(arena, read_model, &(Loading){model, bytes, path}, error))
         return model;
     g_prefix_error(error, "%s: ", name);
     arena_free(arena);
@@ -81,8 +81,7 @@ ModelFile *model_file_parse(GBytes *bytes, const char *name, const char *folder,
 
 ModelFile *model_file_load(const char *path, GError **error) {
     g_autoptr(GBytes) bytes = file_read_bytes(path, error);
-    g_autofree char *folder = g_path_get_dirname(path);
-    return bytes ? model_file_parse(bytes, path, folder, error) : NULL;
+    return bytes ? model_file_parse(bytes, path, path, error) : NULL;
 }
 
 void model_file_free(ModelFile *model) {

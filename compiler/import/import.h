@@ -11,9 +11,9 @@
 typedef struct ModelFile ModelFile;
 
 ModelFile *model_file_load(const char *path, GError **error);
-/* `name` stands for the file in messages. External weights are looked for inside `folder`, and
+/* `name` stands for the file in messages. External weights are looked for beside `path`, and
  * refused where that is NULL. */
-ModelFile *model_file_parse(GBytes *bytes, const char *name, const char *folder, GError **error);
+ModelFile *model_file_parse(GBytes *bytes, const char *name, const char *path, GError **error);
 void model_file_free(ModelFile *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ModelFile, model_file_free)
 

@@ -88,6 +88,10 @@ Value *value_unit_length(int norm, const Value *x, int axis, double least_length
     return value_binary(MAP_DIV, x, value_with(MAP_MAX, length, least_length));
 }
 
+Value *value_root_mean_square(const Value *x, unsigned axes, double epsilon) {
+    return value_unary(MAP_SQRT, value_with(MAP_ADD, value_mean(value_square(x), axes), epsilon));
+}
+
 Statistics value_standardise(const Value *x, unsigned axes, double epsilon) {
     Statistics statistics = {.mean = value_mean(x, axes)};
     Value *centred = value_binary(MAP_SUB, x, statistics.mean);

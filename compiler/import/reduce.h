@@ -26,6 +26,8 @@ typedef struct {
 
 Statistics value_standardise(const Value *x, unsigned axes, double epsilon);
 
+Value *value_root_mean_square(const Value *x, unsigned axes, double epsilon);
+
 /* Local response normalisation divides by (offset + gain * sum of nearby squares) ^ power. */
 typedef struct {
     int64_t before, after;

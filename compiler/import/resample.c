@@ -98,6 +98,28 @@ static Taps find_taps(const Resampling *resampling) {
     return taps;
 }
 
+int64_t resampling_least_gain(const Resampling *resampling, int64_t most) {
+    Taps taps = find_taps(resampling);
+    for (int64_t gain = 1; gain <= most; gain++) {
+        int64_t at = 0;
+        while (at < taps.count * resampling->output &&
+               fabsf(remainderf(taps.weights[at] * (float)gain, 1)) < 1e-4F)
+            at++;
+        if (at == taps.count * resampling->output)
+            return gain;
+    }
+    return 0;
+}
+
+static Value *weights_of(const Resampling *resampling, const GpnpuShape *shape,
+                         const float *reals) {
+    Value *weights = value_from_reals(resampling->call->importer, shape, reals);
+    if (!resampling->gain)
+        return weights;
+    weights = value_unary(MAP_ROUND, value_with(MAP_MUL, weights, (double)resampling->gain));
+    return value_cast(weights, ELEMENT_INT32);
+}
+
 static Value *interpolate(const Value *x, const Resampling *resampling) {
     Importer *importer = x->importer;
     Taps taps = find_taps(resampling);
@@ -108,13 +130,13 @@ static Value *interpolate(const Value *x, const Resampling *resampling) {
         float *matrix = importer_scratch(importer, output * resampling->input, sizeof(float));
         for (int64_t at = 0; at < taps.count * output; at++)
             matrix[at % output * resampling->input + taps.sources[at]] += taps.weights[at];
-        Value *weights = value_from_reals(importer, SHAPE(output, resampling->input), matrix);
+        Value *weights = weights_of(resampling, SHAPE(output, resampling->input), matrix);
         return value_move_axis(value_linear(value_move_axis(x, axis, rank - 1), weights, NULL),
                                rank - 1, axis);
     }
     Value *sum = NULL;
     for (int64_t tap = 0; tap < taps.count; tap++) {
-        Value *weights = value_from_reals(importer, SHAPE(output), taps.weights + tap * output);
+        Value *weights = weights_of(resampling, SHAPE(output), taps.weights + tap * output);
         Value *share = value_multiply(value_take(x, axis, taps.sources + tap * output, output),
                                       value_align(weights, axis, rank));
         sum = sum ? value_add(sum, share) : share;
@@ -138,7 +160,9 @@ Value *value_resample(Value *x, const Resampling *resampling) {
     bool crops = resampling->crop_start != 0 || resampling->crop_end != 1;
     if (resampling->scale == 1 && !crops)
         return x;
-    x = resampling->mode == NEAREST ? take_nearest(x, resampling)
-                                    : interpolate(value_cast(x, ELEMENT_FLOAT), resampling);
+    x = resampling->mode == NEAREST
+            ? take_nearest(x, resampling)
+            : interpolate(value_cast(x, resampling->gain ? ELEMENT_INT32 : ELEMENT_FLOAT),
+                          resampling);
     return crops ? extrapolate(x, resampling) : x;
 }

@@ -18,8 +18,11 @@ typedef struct {
     int axis;
     int64_t input, output;
     float scale, crop_start, crop_end;
+    int64_t gain; /* unless 0, multiplies the weights and makes them whole */
 } Resampling;
 
+/* The least gain, up to `most`, that makes the weights whole, or 0 where there is none. */
+int64_t resampling_least_gain(const Resampling *resampling, int64_t most);
 Value *value_resample(Value *x, const Resampling *resampling);
 
 #endif

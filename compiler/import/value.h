@@ -131,6 +131,9 @@ unsigned axis_range(int first, int end);
 /* Bit a of `axes` stands for axis a, which stays with extent 1. */
 Value *value_reduce(Reduction reduction, const Value *value, unsigned axes);
 Value *value_mean(const Value *value, unsigned axes);
+
+/* value_product.c */
+
 /* left [..., K] and weights [N, K] make [..., N]. `bias`, [N], may be NULL. */
 Value *value_linear(const Value *left, const Value *weights, const Value *bias);
 /* As NumPy's matmul. */

@@ -5,9 +5,6 @@
 
 #include <math.h>
 
-/* A product of two constants is computed at once, so this bounds the time that one can take. */
-static const double MAX_FOLDED_PRODUCTS = 2e9;
-
 /* A long double holds every int64, on x86-64 and on AArch64. */
 static int64_t exact_map(MapFunction function, long double x, long double y, long double z) {
     switch (function) {
@@ -49,17 +46,6 @@ static Value *fold_exactly(MapFunction function, const Value *const *inputs,
 /* The device raises approximately, and a result just short of a whole number must not be cut down
  * to the one below. So a power is rounded. */
 static Node *integer_map(Graph *graph, MapFunction function, Node *const *nodes) {
-    if (function == MAP_QUOTIENT || function == MAP_REMAINDER) {
-        Node *sign = graph_with_scalar(graph, MAP_MIN,
-                                       graph_with_scalar(graph, MAP_MAX, nodes[0], -0.5F), 0.5F);
-        Node *dividend = graph_binary(graph, MAP_ADD, nodes[0], sign);
-        Node *times =
-            graph_unary(graph, MAP_TRUNCATE, graph_binary(graph, MAP_DIV, dividend, nodes[1]));
-        return function == MAP_QUOTIENT
-                   ? times
-                   : graph_binary(graph, MAP_SUB, nodes[0],
-                                  graph_binary(graph, MAP_MUL, times, nodes[1]));
-    }
     Node *node = graph_map(graph, function, nodes[0], nodes[1], nodes[2]);
     if (node->integral)
         return node;
@@ -79,9 +65,14 @@ static Value *nearest_int32(const Value *value) {
     return value_new(value->importer, value->planes[PLANE_VALUE], value->type);
 }
 
-/* A constant beyond int32 may still bound, or be compared with, integers at run time. `side` is its
- * place among the two operands. NULL where the result would itself be beyond int32. */
-static Value *map_with_excess(MapFunction function, const Value *const *inputs, int side) {
+/* A constant beyond int32 may still bound, or be compared with, integers at run time. NULL where
+ * this is no such map, or its result would itself be beyond int32. */
+static Value *map_with_excess(MapFunction function, const Value *const *inputs) {
+    int side = inputs[1]->planes[PLANE_EXCESS_LOW] != NULL;
+    bool compares = function == MAP_LESS || function == MAP_EQUAL;
+    if (!inputs[side]->planes[PLANE_EXCESS_LOW] ||
+        !(compares || function == MAP_MIN || function == MAP_MAX))
+        return NULL;
     const Value *operands[] = {inputs[0], inputs[1]};
     operands[side] = nearest_int32(inputs[side]);
     Value *signs = value_excess(inputs[side]);
@@ -90,7 +81,7 @@ static Value *map_with_excess(MapFunction function, const Value *const *inputs, 
     signs_alone[1 - side] = value_scalar(signs->importer, signs->type, 0);
     Value *outcome = value_binary(function, signs_alone[0], signs_alone[1]);
     Value *result = value_binary(function, operands[0], operands[1]);
-    if (function == MAP_LESS || function == MAP_EQUAL)
+    if (compares)
         return value_select(signs, outcome, result);
     float number;
     return value_is_uniform(outcome, &number) && number == 0 ? result : NULL;
@@ -122,14 +113,9 @@ static Value *map(MapFunction function, const Value *x, const Value *y, const Va
         result->type = type;
         return result;
     }
-    bool orders =
-        function == MAP_MIN || function == MAP_MAX || function == MAP_LESS || function == MAP_EQUAL;
-    for (int side = 0; side < 2 && integral && orders && y && !z; side++) {
-        Value *result =
-            inputs[side]->planes[PLANE_EXCESS_LOW] ? map_with_excess(function, inputs, side) : NULL;
-        if (result)
-            return result;
-    }
+    Value *ordered = integral && y && !z ? map_with_excess(function, inputs) : NULL;
+    if (ordered)
+        return ordered;
     Node *nodes[MAP_MAX_ARITY] = {value_node(x), y ? value_node(y) : NULL,
                                   z ? value_node(z) : NULL};
     Node *node = integral ? integer_map(importer->graph, function, nodes)
@@ -251,137 +237,4 @@ Value *value_mean(const Value *value, unsigned axes) {
     double count = (double)value_elements(value) / (double)MAX(value_elements(sum), 1);
     return value_is_integral(value) ? value_with(MAP_DIV, sum, count)
                                     : value_with(MAP_MUL, sum, 1 / count);
-}
-
-/* Hands the model's own integers to the node, if every row of the weights has one scale. */
-static void keep_quantised_weights(Node *node, const Value *weights) {
-    int64_t count = value_elements(weights);
-    if (!weights->planes[PLANE_STEP] || node->input_count != 2 || count <= 0)
-        return;
-    const float *reals = value_reals(weights);
-    const float *steps =
-        value_reals(value_new(weights->importer, weights->planes[PLANE_STEP], ELEMENT_FLOAT));
-    int64_t rows = node_weight_rows(node);
-    int64_t columns = node_weight_columns(node);
-    bool narrow = true;
-    for (int64_t index = 0; index < count; index++) {
-        float whole = rintf(reals[index] / steps[index]);
-        if (steps[index] != steps[index - index % columns] || !(steps[index] > 0) ||
-            !(fabsf(whole) <= INT16_MAX))
-            return;
-        narrow &= whole >= INT8_MIN && whole <= INT8_MAX;
-    }
-    node->weights = (QuantisedWeights){narrow ? GPNPU_I8 : GPNPU_I16, g_new(int16_t, (size_t)count),
-                                       g_new(double, (size_t)rows)};
-    for (int64_t index = 0; index < count; index++)
-        node->weights.values[index] = (int16_t)rintf(reals[index] / steps[index]);
-    for (int64_t row = 0; row < rows; row++)
-        node->weights.scales[row] = steps[row * columns];
-}
-
-/* A conv, or a matmul of [B, M, K] and [B, N, K], whose result has `shape`. */
-static Value *product_of(const Value *left, const Value *weights, const Value *bias,
-                         Product product, const GpnpuShape *shape) {
-    Importer *importer = left->importer;
-    bool is_conv = shape->rank == 4;
-    bool constant = value_is_constant(left) && value_is_constant(weights);
-    importer_reserve(importer, shape, constant);
-    importer_reserve(importer, &left->shape, constant);
-    importer_reserve(importer, &weights->shape, value_is_constant(weights));
-    int64_t depth = value_span(weights, is_conv ? 1 : 2, weights->shape.rank);
-    if (constant && (double)gpnpu_shape_elements(shape) * (double)depth > MAX_FOLDED_PRODUCTS)
-        IMPORT_INVALID(importer, "it multiplies constants more often than the limit of %.0f",
-                       MAX_FOLDED_PRODUCTS);
-    if (bias)
-        bias = value_broadcast(bias, SHAPE(shape->extents[shape->rank - 1]));
-    Value *result = value_fill(importer, shape, left->type, 0);
-    if (gpnpu_shape_elements(shape) > 0 && depth > 0) {
-        if (bias && value_is_constant(bias) && !value_is_integral(bias))
-            product.bias = value_reals(g_steal_pointer(&bias));
-        Node *node = (is_conv ? graph_conv : graph_matmul)(importer->graph, value_node(left),
-                                                           value_node(weights), &product);
-        keep_quantised_weights(node, weights);
-        result = value_new(importer, node, left->type);
-    }
-    return bias ? value_add(result, bias) : result;
-}
-
-Value *value_conv(const Value *image, const Value *weights, const Value *bias, Product product) {
-    GpnpuShape shape =
-        product_shape(image->planes[PLANE_VALUE], weights->planes[PLANE_VALUE], &product);
-    return product_of(image, weights, bias, product, &shape);
-}
-
-G_NORETURN static void refuse_product(const Value *left, const Value *right) {
-    Importer *importer = left->importer;
-    IMPORT_INVALID(importer, "tensors of %s and %s cannot be multiplied",
-                   importer_shape_text(importer, &left->shape),
-                   importer_shape_text(importer, &right->shape));
-}
-
-Value *value_linear(const Value *left, const Value *weights, const Value *bias) {
-    int last = left->shape.rank - 1;
-    if (last < 0 || weights->shape.rank != 2 ||
-        weights->shape.extents[1] != left->shape.extents[last])
-        refuse_product(left, weights);
-    int64_t rows = value_span(left, 0, last);
-    GpnpuShape shape = left->shape;
-    shape.extents[last] = weights->shape.extents[0];
-    weights = value_unsqueeze(weights, 0);
-    Value *result = product_of(value_reshape(left, SHAPE(1, rows, left->shape.extents[last])),
-                               weights, bias, product_plain(), SHAPE(1, rows, shape.extents[last]));
-    return value_reshape(result, &shape);
-}
-
-static Value *swap_last_axes(const Value *value) {
-    return value_move_axis(value, value->shape.rank - 1, value->shape.rank - 2);
-}
-
-/* The matrices of `value`, one for each index of `batch`, as [B, rows, columns]. */
-static Value *stack_of_matrices(const Value *value, const GpnpuShape *batch) {
-    int rank = value->shape.rank;
-    GpnpuShape shape = *batch;
-    importer_append_axes(value->importer, &shape, &value->shape, rank - 2, rank);
-    const Value *repeated = value_broadcast(value, &shape);
-    return value_reshape(repeated,
-                         SHAPE(gpnpu_shape_elements(batch), value->shape.extents[rank - 2],
-                               value->shape.extents[rank - 1]));
-}
-
-/* [..., M, K] and [..., N, K] make [..., M, N]. */
-static Value *multiply_batches(const Value *left, const Value *weights) {
-    GpnpuShape batch = left->shape;
-    GpnpuShape weights_batch = weights->shape;
-    batch.rank -= 2;
-    weights_batch.rank -= 2;
-    int64_t rows = left->shape.extents[batch.rank];
-    int64_t columns = weights->shape.extents[weights_batch.rank];
-    int64_t depth = weights->shape.extents[weights_batch.rank + 1];
-    if (left->shape.extents[batch.rank + 1] != depth ||
-        !shape_broadcast(&batch, &weights_batch, &batch))
-        refuse_product(left, swap_last_axes(weights));
-    GpnpuShape shape = batch;
-    importer_append_axes(left->importer, &shape, SHAPE(rows, columns), 0, 2);
-    if (gpnpu_shape_elements(&weights_batch) == 1)
-        return value_reshape(
-            value_linear(left, value_reshape(weights, SHAPE(columns, depth)), NULL), &shape);
-    left = stack_of_matrices(left, &batch);
-    return value_reshape(product_of(left, stack_of_matrices(weights, &batch), NULL, product_plain(),
-                                    SHAPE(left->shape.extents[0], rows, columns)),
-                         &shape);
-}
-
-Value *value_matmul(const Value *left, const Value *right) {
-    if (left->shape.rank == 0 || right->shape.rank == 0)
-        refuse_product(left, right);
-    const Value *rows = left->shape.rank == 1 ? value_unsqueeze(left, 0) : left;
-    const Value *columns =
-        right->shape.rank == 1 ? value_unsqueeze(right, 0) : swap_last_axes(right);
-    /* The device wants a constant as the weights, whichever side it is on. */
-    Value *result = value_is_constant(left) && !value_is_constant(right)
-                        ? swap_last_axes(multiply_batches(columns, rows))
-                        : multiply_batches(rows, columns);
-    if (left->shape.rank == 1)
-        result = value_pick(result, result->shape.rank - 2, 0);
-    return right->shape.rank == 1 ? value_pick(result, result->shape.rank - 1, 0) : result;
 }

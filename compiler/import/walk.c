@@ -245,8 +245,8 @@ static void rewrite_node(void *argument) {
         CALL_UNSUPPORTED(call, "the operator is not supported");
     else if (!walk->options->bind_custom)
         CALL_UNSUPPORTED(call, "the operator, of the domain '%s', needs a kernel", node->domain);
-    else if (visit->inputs_known)
-        walk_bind_custom(walk->options, node, call);
+    else
+        walk_bind_custom(walk->options, node, call, visit->inputs_known);
 }
 
 /* An input with the shape that the model declares for a result, or NULL if it leaves any open. */

@@ -27,7 +27,9 @@ bool walk_freeze_inputs_of(Walk *walk, Node *node);
 /* Whether `node` depends on the result of a refused node. */
 bool walk_follows_refusal(Walk *walk, Node *node);
 
-/* Lets the options' hook make the call's outputs. */
-void walk_bind_custom(const ImportOptions *options, const FileNode *node, Call *call);
+/* Lets the options' hook make the call's outputs or, without `inputs_known`, only check the node.
+ */
+void walk_bind_custom(const ImportOptions *options, const FileNode *node, Call *call,
+                      bool inputs_known);
 
 #endif

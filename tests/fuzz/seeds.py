@@ -1,13 +1,15 @@
 """seeds.py GPNPU FOLDER: makes the fuzzers' seeds, a folder for each harness.
 
-Models are built here, one small node each. Programs, IR text and ranges are what the command makes
-of those and of the tree's own assembly files. Nothing comes from outside the project.
+Models are built here, one small node each, and by the import's tests. Programs, IR text and ranges
+are what the command makes of the former and of the tree's own assembly files.
+Nothing comes from outside the project.
 """
 
 import shutil
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -143,6 +145,12 @@ def main(gpnpu: str, folder: Path) -> None:
         for index, dump in enumerate(dumps[:1] + dumps[-1:]):
             place("ir", f"{name}-{index}").write_text("# " + dump.replace("...", "random"))
     shutil.copytree(folder / "onnx", folder / "compiler")
+    for harness in "onnx", "tflite":
+        with tempfile.TemporaryDirectory() as cases:
+            writer = ROOT / "tests" / "import" / f"{harness}_cases.py"
+            subprocess.run([sys.executable, "-B", writer, cases, "1"], check=True)
+            for model in Path(cases).glob("*/model.*"):
+                shutil.copy(model, place(harness, model.parent.name))
     for source in [*ROOT.glob("tests/**/*.s"), *ROOT.glob("programs/examples/*.s")]:
         shutil.copy(source, place("assembly", source.name))
         command("asm", source, "-o", place("program", source.stem))

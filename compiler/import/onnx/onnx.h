@@ -4,10 +4,10 @@
 
 #include "compiler/import/file.h"
 
-enum { ONNX_NEWEST_OPSET = 23 };
+enum { ONNX_NEWEST_OPSET = 27 };
 
-/* Fills in `model`, or gives up through its arena. `folder` is as in model_file_parse. */
-void onnx_read_model(ModelFile *model, GBytes *bytes, const char *folder);
+/* Fills in `model`, or gives up through its arena. `path` is as in model_file_parse. */
+void onnx_read_model(ModelFile *model, GBytes *bytes, const char *path);
 
 /* NULL where there is none. */
 const Operator *onnx_find_operator(const char *domain, const char *type);

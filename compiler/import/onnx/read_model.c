@@ -102,12 +102,16 @@ static void read_numbers(OnnxReader *reader, WireField *field, WireKind kind, GA
 static Attribute *read_attribute(OnnxReader *reader, Wire message) {
     Attribute *attribute = ARENA_NEW(reader->arena, Attribute, 1);
     attribute->name = "";
+    Wire inner;
+    if (onnx_find_message(reader, message, ATTRIBUTE_GRAPH, &inner))
+        attribute->graph = read_graph(reader, inner);
+    if (onnx_find_message(reader, message, ATTRIBUTE_TENSOR, &inner))
+        attribute->tensor = onnx_read_tensor(reader, inner);
     for (WireField field; wire_next_field(&message, &field);) {
         switch (field.number) {
         case ATTRIBUTE_NAME: attribute->name = onnx_read_text(&field); break;
         case ATTRIBUTE_REFERENCE: attribute->reference = onnx_read_text(&field); break;
         case ATTRIBUTE_TEXT: attribute->text = onnx_read_text(&field); break;
-        case ATTRIBUTE_GRAPH: attribute->graph = read_graph(reader, wire_span(&field)); break;
         case ATTRIBUTE_REALS: read_numbers(reader, &field, WIRE_FIXED32, &attribute->reals); break;
         case ATTRIBUTE_INTEGERS:
             read_numbers(reader, &field, WIRE_VARINT, &attribute->integers);
@@ -119,9 +123,6 @@ static Attribute *read_attribute(OnnxReader *reader, Wire message) {
         case ATTRIBUTE_REAL:
             for (uint64_t bits; wire_next_number(&field, WIRE_FIXED32, &bits);)
                 attribute->real = real_from_bits(bits);
-            break;
-        case ATTRIBUTE_TENSOR:
-            attribute->tensor = onnx_read_tensor(reader, wire_span(&field));
             break;
         case ATTRIBUTE_TEXTS:
             if (!attribute->texts)
@@ -275,14 +276,15 @@ static GPtrArray *true_inputs(Arena *arena, const FileGraph *graph) {
     return inputs;
 }
 
-void onnx_read_model(ModelFile *model, GBytes *bytes, const char *folder) {
+void onnx_read_model(ModelFile *model, GBytes *bytes, const char *path) {
     Arena *arena = model->arena;
-    OnnxReader reader = {.arena = arena, .folder = folder, .external_files = model->external_files};
+    OnnxReader reader = {.arena = arena, .path = path, .external_files = model->external_files};
     Wire message = wire_open(arena, bytes);
+    Wire graph;
+    if (onnx_find_message(&reader, message, MODEL_GRAPH, &graph))
+        model->graph = read_graph(&reader, graph);
     for (WireField field; wire_next_field(&message, &field);) {
-        if (field.number == MODEL_GRAPH)
-            model->graph = read_graph(&reader, wire_span(&field));
-        else if (field.number == MODEL_OPSET)
+        if (field.number == MODEL_OPSET)
             read_opset(wire_span(&field), &model->opset);
         else if (field.number == MODEL_FUNCTION)
             g_hash_table_add(model->functions, read_function(&reader, wire_span(&field)));

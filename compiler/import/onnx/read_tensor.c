@@ -41,6 +41,29 @@ static void count_loaded(OnnxReader *reader, size_t bytes) {
                       IMPORT_MAX_FILE_BYTES >> 20);
 }
 
+bool onnx_find_message(OnnxReader *reader, Wire outer, uint64_t number, Wire *inner) {
+    int64_t parts = 0;
+    size_t bytes = 0;
+    Wire rest = outer;
+    for (WireField field; wire_next_field(&rest, &field);) {
+        if (field.number == number) {
+            *inner = wire_span(&field);
+            bytes += (size_t)(inner->end - inner->next);
+            parts++;
+        }
+    }
+    if (parts < 2)
+        return parts;
+    count_loaded(reader, bytes);
+    uint8_t *joined = arena_allocate(reader->arena, bytes);
+    *inner = (Wire){reader->arena, joined, joined + bytes};
+    for (WireField field; wire_next_field(&outer, &field);)
+        if (field.number == number)
+            joined = mempcpy(joined, field.content.next,
+                             (size_t)(field.content.end - field.content.next));
+    return true;
+}
+
 static void read_external_entry(Wire message, External *external) {
     const char *key = "";
     const char *value = "";
@@ -58,16 +81,36 @@ static void read_external_entry(Wire message, External *external) {
         external->length = value;
 }
 
-/* Real paths are compared, so that neither ".." nor a symbolic link leads out of the folder. */
+/* These two give "" for a path that leads nowhere. */
+static char *real_path(Arena *arena, const char *path) {
+    char *real = arena_keep(arena, realpath(path, NULL), free);
+    return real ? real : "";
+}
+
+static char *real_folder(Arena *arena, const char *path) {
+    return *path ? real_path(arena, arena_keep(arena, g_path_get_dirname(path), g_free)) : "";
+}
+
+static bool is_within(const char *path, const char *folder) {
+    size_t length = strlen(folder);
+    return *folder && g_str_has_prefix(path, folder) &&
+           (!folder[1] || !path[length] || path[length] == '/');
+}
+
+/* Real paths are compared, so that neither ".." nor a symbolic link leads out of the folder. In a
+ * cache such as Hugging Face's, though, the model is itself a link. A link beside it may then lead
+ * into the very folder of the model's real file, which the model could read from there anyway. */
 static char *external_path(OnnxReader *reader, const StoredTensor *tensor, const char *location) {
     Arena *arena = reader->arena;
-    if (!reader->folder)
+    if (!reader->path)
         reject(reader, tensor, "lies in another file, which only a model on disk may use");
-    char *folder = arena_keep(arena, realpath(reader->folder, NULL), free);
-    char *path = arena_keep(
-        arena, realpath(arena_printf(arena, "%s/%s", reader->folder, location), NULL), free);
-    if (!folder || !path || g_path_is_absolute(location) ||
-        !g_str_has_prefix(path, arena_printf(arena, "%s/", folder[1] ? folder : "")))
+    const char *folder = real_folder(arena, reader->path);
+    const char *named = arena_printf(arena, "%s/%s", folder, location);
+    char *path = real_path(arena, named);
+    bool is_beside =
+        is_within(real_folder(arena, named), folder) &&
+        g_str_equal(real_folder(arena, path), real_folder(arena, real_path(arena, reader->path)));
+    if (!*path || g_path_is_absolute(location) || !(is_within(path, folder) || is_beside))
         reject(reader, tensor,
                arena_printf(arena, "lies in '%s', which is not a file inside the model's folder",
                             location));

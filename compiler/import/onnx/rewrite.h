@@ -14,7 +14,9 @@
 extern const Operator onnx_elementwise_operators[], onnx_shape_operators[], onnx_index_operators[],
     onnx_reduction_operators[], onnx_product_operators[], onnx_pool_operators[],
     onnx_quantised_operators[], onnx_microsoft_operators[], onnx_fused_operators[],
-    onnx_recurrent_operators[], onnx_signal_operators[], onnx_resize_operators[];
+    onnx_recurrent_operators[], onnx_signal_operators[], onnx_resize_operators[],
+    onnx_function_operators[], onnx_control_operators[], onnx_sample_operators[],
+    onnx_attention_operators[], onnx_runtime_attention_operators[];
 
 ActivationKind rewrite_activation_named(const Call *call, const char *name);
 
@@ -22,7 +24,7 @@ ActivationKind rewrite_activation_named(const Call *call, const char *name);
 Value *rewrite_conv_of(const Call *call, const Value *image, const Value *weights,
                        const Value *bias);
 Value *rewrite_gemm_of(const Call *call, const Value *left, const Value *right, const Value *bias);
-Value *rewrite_einsum(Call *call);
+Rewrite rewrite_conv, rewrite_gemm, rewrite_einsum, rewrite_recurrent;
 
 /* `image` is [N, C, spatial...]. `weights` give the kernel's size, or are NULL for a pool. */
 Window window_of(const Call *call, const Value *image, const Value *weights);

@@ -77,8 +77,8 @@ static const char *read_labels(const Call *call, const char *text, int unnamed) 
                             ELLIPSIS_LABELS + GPNPU_MAX_RANK - MAX(unnamed, 0), dots + 3)
              : text;
     for (const char *label = labels; *label; label++)
-        if (!g_ascii_isalnum(*label) || strchr(label + 1, *label))
-            CALL_UNSUPPORTED(call, "the term '%s' is not one different letter for each axis", text);
+        if (!g_ascii_isalnum(*label))
+            CALL_UNSUPPORTED(call, "the term '%s' is not one letter for each axis", text);
     return labels;
 }
 
@@ -98,6 +98,25 @@ static char **split(Arena *arena, const char *text, const char *separator, int m
     return arena_keep(arena, g_strsplit(text, separator, most), (GDestroyNotify)g_strfreev);
 }
 
+/* Axes with the same label become one, which steps along them all. */
+static Term take_diagonals(const Call *call, Term term) {
+    const GpnpuShape *whole = &term.value->shape;
+    char *labels = arena_allocate(call->importer->arena, (size_t)whole->rank + 1);
+    GpnpuShape shape = {0};
+    View view = {0};
+    for (int axis = 0; axis < whole->rank; axis++) {
+        if (!strchr(labels, term.labels[axis])) {
+            labels[shape.rank] = term.labels[axis];
+            shape.extents[shape.rank++] = whole->extents[axis];
+        }
+        ptrdiff_t place = strchr(labels, term.labels[axis]) - labels;
+        if (shape.extents[place] != whole->extents[axis])
+            CALL_INVALID(call, "the axes called '%c' differ in extent", term.labels[axis]);
+        view.strides[place] += value_span(term.value, axis + 1, whole->rank);
+    }
+    return (Term){value_view(term.value, &shape, &view), labels};
+}
+
 /* Fills in a term for each input, and returns the labels of the result. */
 static const char *read_equation(const Call *call, Term *terms) {
     Arena *arena = call->importer->arena;
@@ -105,8 +124,9 @@ static const char *read_equation(const Call *call, Term *terms) {
     if (!equation || !equation->text)
         CALL_INVALID(call, "its equation is missing");
     char **sides = split(arena, sift(arena, equation->text, " ", false), "->", 2);
-    char **texts = sides[0] ? split(arena, sides[0], ",", 0) : sides;
-    if ((int)g_strv_length(texts) != call->input_count || call->input_count < 1)
+    /* The term of a scalar is empty, and splitting an empty text would give no term. */
+    char **texts = split(arena, arena_printf(arena, "%s,", sides[0] ? sides[0] : ""), ",", 0);
+    if ((int)g_strv_length(texts) - 1 != call->input_count || call->input_count < 1)
         CALL_INVALID(call, "its equation needs a term for each input");
     const char *all = "";
     int most_unnamed = 0;
@@ -119,11 +139,15 @@ static const char *read_equation(const Call *call, Term *terms) {
                          importer_shape_text(call->importer, &x->shape));
         most_unnamed = MAX(most_unnamed, unnamed);
         all = arena_printf(arena, "%s%s", all, terms[index].labels);
+        terms[index] = take_diagonals(call, terms[index]);
     }
-    const char *result =
-        sides[1] ? read_labels(call, sides[1], most_unnamed) : implied_result(arena, all);
+    const char *result = sides[0] && sides[1] ? read_labels(call, sides[1], most_unnamed)
+                                              : implied_result(arena, all);
     if (*sift(arena, result, all, false))
         CALL_INVALID(call, "its result has an axis that no input has");
+    for (const char *label = result; *label; label++)
+        if (strchr(label + 1, *label))
+            CALL_INVALID(call, "its result has an axis twice");
     return result;
 }
 

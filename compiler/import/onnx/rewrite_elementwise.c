@@ -92,6 +92,18 @@ static Value *rewrite_gelu(Call *call) {
                       call_choice(call, "approximate", CHOICES("none", "tanh")));
 }
 
+static Value *rewrite_celu(Call *call) {
+    float alpha = call_real(call, "alpha", 1);
+    Value *x = call_input(call, 0);
+    Value *decay = value_unary(MAP_EXP, value_with(MAP_DIV, value_with(MAP_MIN, x, 0), alpha));
+    Value *below = value_affine(decay, alpha, -alpha);
+    return value_add(value_with(MAP_MAX, x, 0), below);
+}
+
+static Value *rewrite_swish(Call *call) {
+    return value_swish(call_input(call, 0), call_real(call, "alpha", 1));
+}
+
 const Operator onnx_elementwise_operators[] = {
     {"Abs", rewrite_unary, MAP_ABS, "", ""},
     {"Add", rewrite_arithmetic, MAP_ADD, "", ""},
@@ -100,6 +112,7 @@ const Operator onnx_elementwise_operators[] = {
      "Not to strings, bfloat16 or 8-bit floats."},
     {"CastLike", rewrite_cast_like, 0, "round_mode saturate", ""},
     {"Ceil", rewrite_unary, MAP_CEIL, "", ""},
+    {"Celu", rewrite_celu, 0, "alpha", ""},
     {"Clip", rewrite_clip, 0, "max min", ""},
     {"Cos", rewrite_unary, MAP_COS, "", ""},
     {"Div", rewrite_arithmetic, MAP_DIV, "", ""},
@@ -143,6 +156,7 @@ const Operator onnx_elementwise_operators[] = {
     {"Sqrt", rewrite_unary, MAP_SQRT, "", ""},
     {"Sub", rewrite_arithmetic, MAP_SUB, "", ""},
     {"Sum", rewrite_variadic, MAP_ADD, "", ""},
+    {"Swish", rewrite_swish, 0, "alpha", ""},
     {"Tanh", rewrite_activation, ACTIVATION_TANH, "", ""},
     {"ThresholdedRelu", rewrite_activation, ACTIVATION_THRESHOLDED_RELU, "alpha", ""},
     {"Where", rewrite_where, 0, "", ""},

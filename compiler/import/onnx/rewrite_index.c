@@ -12,14 +12,22 @@ static bool repeats_along(const Value *value, int axis) {
     return node->operation == OP_VIEW && node->view.strides[axis] == 0;
 }
 
+/* The second input, which has an index along `axis` for some of the first one's elements. */
+static Value *element_indices(const Call *call, int *axis) {
+    const GpnpuShape *shape = &call_input(call, 0)->shape;
+    *axis = call_axis(call, call_integer(call, "axis", 0), shape->rank);
+    Value *indices = call_input_of_rank(call, 1, shape->rank, shape->rank);
+    for (int other = 0; other < shape->rank; other++)
+        if (other != *axis && indices->shape.extents[other] > shape->extents[other])
+            CALL_INVALID(call, "its indices are larger than its data along axis %d", other);
+    return indices;
+}
+
 static Value *rewrite_gather_elements(Call *call) {
     Value *x = call_input(call, 0);
     int rank = x->shape.rank;
-    int axis = call_axis(call, call_integer(call, "axis", 0), rank);
-    Value *indices = call_input_of_rank(call, 1, rank, rank);
-    for (int other = 0; other < rank; other++)
-        if (other != axis && indices->shape.extents[other] > x->shape.extents[other])
-            CALL_INVALID(call, "its indices are larger than its data along axis %d", other);
+    int axis;
+    Value *indices = element_indices(call, &axis);
     for (int last = rank - 1; last > axis && repeats_along(indices, last) &&
                               indices->shape.extents[last] == x->shape.extents[last];
          last--)
@@ -36,6 +44,15 @@ static Reduction scatter_reduction(const Call *call) {
 static Value *rewrite_scatter_nd(Call *call) {
     return call_scatter(call, call_input(call, 0), call_input_of_rank(call, 1, 1, GPNPU_MAX_RANK),
                         call_input(call, 2), scatter_reduction(call));
+}
+
+static Value *rewrite_scatter_elements(Call *call) {
+    Value *x = call_input(call, 0);
+    int axis;
+    Value *indices = element_indices(call, &axis);
+    Value *positions =
+        value_element_positions(x, axis, call_indices(call, indices, x->shape.extents[axis]));
+    return value_scatter(x, x->shape.rank, positions, call_input(call, 2), scatter_reduction(call));
 }
 
 static Value *rewrite_one_hot(Call *call) {
@@ -59,10 +76,12 @@ static Value *rewrite_trilu(Call *call) {
 }
 
 const Operator onnx_index_operators[] = {
-    {"Gather", rewrite_gather, 0, "axis", "An index that is out of range at run time is clamped."},
+    {"Gather", rewrite_gather, 0, "axis", "An index that is out of range fails the run."},
     {"GatherElements", rewrite_gather_elements, 0, "axis", ""},
     {"GatherND", rewrite_gather_nd, 0, "batch_dims", ""},
     {"OneHot", rewrite_one_hot, 0, "axis", "Known depth."},
+    {"Scatter", rewrite_scatter_elements, 0, "axis", ""},
+    {"ScatterElements", rewrite_scatter_elements, 0, "axis reduction", ""},
     {"ScatterND", rewrite_scatter_nd, 0, "reduction", ""},
     {"TopK", rewrite_top_k, 0, "axis k largest sorted", "Known K. Always sorted."},
     {"Trilu", rewrite_trilu, 0, "upper", "Known diagonal."},

@@ -55,12 +55,43 @@ static Value *rewrite_global_pool(Call *call) {
                                             : value_mean(x, axes);
 }
 
+static Value *rewrite_norm_pool(Call *call) {
+    bool is_global = call->row->variant;
+    Value *x = call_input_of_rank(call, 0, 2, GPNPU_MAX_RANK);
+    double order = (double)call_bounded(call, "p", call_integer(call, "p", 2), 1);
+    Value *powers =
+        value_power(value_unary(MAP_ABS, x), value_scalar(call->importer, ELEMENT_FLOAT, order));
+    Window window = is_global ? (Window){0} : window_of(call, x, NULL);
+    Value *sums = is_global ? value_reduce(REDUCE_SUM, powers, axis_range(2, x->shape.rank))
+                            : pool(REDUCE_SUM, powers, &window);
+    return value_power(sums, value_scalar(call->importer, ELEMENT_FLOAT, 1 / order));
+}
+
+static Value *rewrite_unpool(Call *call) {
+    Value *x = call_input(call, 0);
+    Window window = window_of_transposed(call, x, NULL);
+    GpnpuShape shape = x->shape;
+    memcpy(shape.extents + 2, window.output, (size_t)window.rank * sizeof(int64_t));
+    GpnpuShape wanted = call_optional(call, 2) ? call_input_shape(call, 2) : shape;
+    if (!gpnpu_shape_equal(&wanted, &shape))
+        call_warn(call,
+                  "its indices are taken to count through output_shape, as those of MaxPool "
+                  "and ONNX Runtime do, and not through the smaller shape of ONNX's own test");
+    Value *zeros = value_fill(call->importer, &wanted, x->type, 0);
+    Value *positions = call_indices(call, call_input(call, 1), value_elements(zeros));
+    return value_scatter(zeros, wanted.rank, positions, x, SCATTER_REPLACES);
+}
+
 const Operator onnx_pool_operators[] = {
     {"AveragePool", rewrite_average_pool, 0, WINDOW_ATTRIBUTES " ceil_mode count_include_pad",
      "Up to four spatial axes."},
     {"GlobalAveragePool", rewrite_global_pool, REDUCE_SUM, "", ""},
+    {"GlobalLpPool", rewrite_norm_pool, true, "p", ""},
     {"GlobalMaxPool", rewrite_global_pool, REDUCE_MAX, "", ""},
+    {"LpPool", rewrite_norm_pool, false, WINDOW_ATTRIBUTES " ceil_mode p",
+     "Up to four spatial axes."},
     {"MaxPool", rewrite_max_pool, 0, WINDOW_ATTRIBUTES " ceil_mode storage_order",
      "Up to four spatial axes."},
+    {"MaxUnpool", rewrite_unpool, 0, "kernel_shape pads strides", "Known output shape."},
     {0},
 };

@@ -3,7 +3,6 @@
 #include "compiler/import/onnx/rewrite.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 static Value *channels_last(const Value *image) {
     return value_move_axis(image, 1, image->shape.rank - 1);
@@ -33,7 +32,7 @@ Value *rewrite_conv_of(const Call *call, const Value *image, const Value *weight
     return channels_first(window_convolve(&window, channels_last(image), weights, bias, groups));
 }
 
-static Value *rewrite_conv(Call *call) {
+Value *rewrite_conv(Call *call) {
     return rewrite_conv_of(call, call_input(call, 0), call_input(call, 1), call_optional(call, 2));
 }
 
@@ -79,7 +78,7 @@ Value *rewrite_gemm_of(const Call *call, const Value *left, const Value *right, 
     return bias ? value_add(product, value_broadcast(bias, &product->shape)) : product;
 }
 
-static Value *rewrite_gemm(Call *call) {
+Value *rewrite_gemm(Call *call) {
     return rewrite_gemm_of(call, call_input(call, 0), call_input(call, 1), call_optional(call, 2));
 }
 
@@ -91,40 +90,8 @@ const Operator onnx_product_operators[] = {
     {"Conv", rewrite_conv, 0, WINDOW_ATTRIBUTES " group", ""},
     {"ConvTranspose", rewrite_conv_transpose, 0,
      WINDOW_ATTRIBUTES " group output_padding output_shape", ""},
-    {"Einsum", rewrite_einsum, 0, "equation", "Up to eight inputs, and no diagonals."},
+    {"Einsum", rewrite_einsum, 0, "equation", "Up to eight inputs."},
     {"Gemm", rewrite_gemm, 0, "alpha beta broadcast transA transB", ""},
     {"MatMul", rewrite_matmul, 0, "", ""},
-    {0},
-};
-
-/* ONNX Runtime's optimiser joins an activation to the product before it. */
-static Value *activate_fused(const Call *call, Value *x) {
-    const Attribute *name = call_attribute(call, "activation");
-    if (!name || !name->text)
-        return x;
-    const Attribute *list = call_attribute(call, "activation_params");
-    const GArray *numbers = list ? list->reals : NULL;
-    float alpha = numbers && numbers->len > 0 ? g_array_index(numbers, float, 0) : NAN;
-    float beta = numbers && numbers->len > 1 ? g_array_index(numbers, float, 1) : NAN;
-    Activation activation = activation_default(rewrite_activation_named(call, name->text));
-    activation.alpha = call_real(call, "activation_alpha", isnan(alpha) ? activation.alpha : alpha);
-    activation.beta = call_real(call, "activation_beta", isnan(beta) ? activation.beta : beta);
-    return value_activate(x, activation);
-}
-
-static Value *rewrite_fused_conv(Call *call) {
-    Value *y = rewrite_conv(call);
-    return activate_fused(call, call_optional(call, 3) ? value_add(y, call_input(call, 3)) : y);
-}
-
-static Value *rewrite_fused_gemm(Call *call) {
-    return activate_fused(call, rewrite_gemm(call));
-}
-
-const Operator onnx_fused_operators[] = {
-    {"FusedConv", rewrite_fused_conv, 0, WINDOW_ATTRIBUTES " activation activation_params group",
-     ""},
-    {"FusedGemm", rewrite_fused_gemm, 0,
-     "activation activation_alpha activation_beta alpha beta transA transB", ""},
     {0},
 };

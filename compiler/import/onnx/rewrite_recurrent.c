@@ -101,7 +101,7 @@ static void read_start(Direction *direction) {
         direction->layer.lengths = value_reshape(lengths, SHAPE(direction->batch, 1));
 }
 
-static Value *rewrite_recurrent(Call *call) {
+Value *rewrite_recurrent(Call *call) {
     int course = call_choice(call, "direction", CHOICES("forward", "reverse", "bidirectional"));
     bool batch_first = call_integer(call, "layout", 0);
     Value *x = value_move_axis(call_input_of_rank(call, INPUT_X, 3, 3), batch_first, 0);

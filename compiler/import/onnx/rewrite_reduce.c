@@ -21,14 +21,36 @@ static Value *rewrite_arg(Call *call) {
     return drop_unless_kept(call, found, 1U << axis);
 }
 
-static Value *rewrite_softmax(Call *call) {
-    Value *x = call_input(call, 0);
-    bool logarithmic = call->row->variant;
-    /* Before opset 13, all the axes from `axis` on were taken as one. */
+/* Before opset 13, all the axes from `axis` on were taken as one. */
+static unsigned softmax_axes(const Call *call) {
+    int rank = call_input(call, 0)->shape.rank;
     bool flattens = call->opset < 13;
-    int axis = call_axis(call, call_integer(call, "axis", flattens ? 1 : -1), x->shape.rank);
-    unsigned axes = axis_range(axis, flattens ? x->shape.rank : axis + 1);
-    return value_softmax(x, axes, logarithmic);
+    int axis = call_axis(call, call_integer(call, "axis", flattens ? 1 : -1), rank);
+    return axis_range(axis, flattens ? rank : axis + 1);
+}
+
+static Value *rewrite_softmax(Call *call) {
+    return value_softmax(call_input(call, 0), softmax_axes(call), call->row->variant);
+}
+
+static Value *rewrite_hardmax(Call *call) {
+    Value *x = call_input(call, 0);
+    unsigned axes = softmax_axes(call);
+    GpnpuShape reduced = x->shape;
+    for (int axis = 0; axis < reduced.rank; axis++)
+        reduced.extents[axis] = axes >> axis & 1 ? reduced.extents[axis] : 1;
+    Value *places =
+        value_reshape(value_count_up(call->importer, gpnpu_shape_elements(&reduced)), &reduced);
+    return value_cast(value_binary(MAP_EQUAL, places, value_reduce(REDUCE_ARGMAX, x, axes)),
+                      x->type);
+}
+
+static Value *rewrite_response_norm(Call *call) {
+    int64_t size = call_bounded(call, "size", call_integer(call, "size", 0), 1);
+    Response response = {(size - 1) / 2, size / 2, call_real(call, "bias", 1),
+                         call_real(call, "alpha", 1e-4F) / (double)size,
+                         call_real(call, "beta", 0.75F)};
+    return value_normalise_response(call_input_of_rank(call, 0, 2, GPNPU_MAX_RANK), 1, response);
 }
 
 static Value *deviation_of(const Call *call, const Value *variance) {
@@ -117,7 +139,8 @@ static Value *rewrite_layer_norm(Call *call) {
 
 static Value *rewrite_rms_norm(Call *call) {
     Value *x = call_input(call, 0);
-    Value *size = deviation_of(call, value_mean(value_square(x), layer_axes(call)));
+    Value *size = value_root_mean_square(x, layer_axes(call), call_real(call, "epsilon", 1e-5F));
+    call_set_output(call, 1, value_reciprocal(size));
     return scale_and_shift(value_binary(MAP_DIV, x, size), call_input(call, 1), NULL);
 }
 
@@ -131,10 +154,12 @@ const Operator onnx_reduction_operators[] = {
      ""},
     {"CumSum", rewrite_running_sum, 0, "exclusive reverse", "Known axis."},
     {"GroupNormalization", rewrite_group_norm, 0, "epsilon num_groups stash_type", ""},
+    {"Hardmax", rewrite_hardmax, 0, "axis", ""},
     {"InstanceNormalization", rewrite_instance_norm, 0, "epsilon", ""},
     {"LayerNormalization", rewrite_layer_norm, 0, "axis epsilon stash_type", ""},
     {"LogSoftmax", rewrite_softmax, true, "axis", ""},
     {"LpNormalization", rewrite_lp_norm, 0, "axis p", ""},
+    {"LRN", rewrite_response_norm, 0, "alpha beta bias size", ""},
     REDUCE("ReduceL1", L1),
     REDUCE("ReduceL2", L2),
     REDUCE("ReduceLogSum", LOG_SUM),
@@ -146,6 +171,8 @@ const Operator onnx_reduction_operators[] = {
     REDUCE("ReduceSum", REDUCE_SUM),
     REDUCE("ReduceSumSquare", SUM_SQUARE),
     {"RMSNormalization", rewrite_rms_norm, 0, "axis epsilon stash_type", ""},
+    {"SimplifiedLayerNormalization", rewrite_rms_norm, 0, "axis epsilon stash_type",
+     "ONNX Runtime's name for RMSNormalization."},
     {"Softmax", rewrite_softmax, false, "axis",
      "An attention mask before it may be minus infinity."},
     {0},

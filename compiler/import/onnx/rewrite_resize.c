@@ -85,11 +85,33 @@ static bool aligns_to_a_fraction(const Resampling *resampling) {
            fabs(length - (double)resampling->output) > 1e-4 * length;
 }
 
+/* Integers are cut towards 0, so a sum that is just short of whole would be one too small. Where
+ * it can, this makes the weights whole instead, and returns what the result is to be divided by. */
+static int64_t make_weights_whole(const Value *x, Resampling *axes, int count) {
+    enum { MAX_AXIS_GAIN = 256 };
+    const ElementInfo *info = element_info(x->type);
+    if (!info->integral || info->bits > 16 || count == 0 || axes->mode == NEAREST ||
+        axes->coordinates == TF_CROP)
+        return 1;
+    int64_t gains[GPNPU_MAX_RANK];
+    int64_t total = 1;
+    for (int index = 0; index < count; index++) {
+        int64_t most = MIN(MAX_AXIS_GAIN, (INT64_C(1) << (29 - info->bits)) / total);
+        gains[index] = resampling_least_gain(&axes[index], most);
+        total *= gains[index];
+        if (total == 0)
+            return 1;
+    }
+    for (int index = 0; index < count; index++)
+        axes[index].gain = gains[index];
+    return total;
+}
+
 static Value *rewrite_resize(Call *call) {
     Value *x = call_input(call, 0);
     if (value_elements(x) == 0)
         CALL_UNSUPPORTED(call, "its input has no elements");
-    Resampling axes[GPNPU_MAX_RANK];
+    Resampling axes[GPNPU_MAX_RANK] = {0};
     int count = read_axes(call, x, axes);
     GpnpuShape shape = x->shape;
     bool disputed = false;
@@ -105,9 +127,15 @@ static Value *rewrite_resize(Call *call) {
         call_warn(call, "its scales give a length that is not whole, which align_corners uses as "
                         "ONNX defines; ONNX Runtime and PyTorch round it, so give sizes to agree "
                         "with them");
+    int64_t divisor = make_weights_whole(x, axes, count);
     Value *y = x;
     for (int index = 0; index < count; index++)
         y = value_resample(y, &axes[index]);
+    if (divisor > 1)
+        y = value_with(MAP_DIV, y, (double)divisor);
+    const ElementInfo *info = element_info(x->type);
+    if (info->integral && count > 0 && axes->mode == CUBIC)
+        y = value_clamp(y, (double)info->low, (double)info->high);
     return value_cast(y, x->type);
 }
 

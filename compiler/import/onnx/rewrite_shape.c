@@ -144,9 +144,6 @@ const Operator onnx_shape_operators[] = {
     {"DepthToSpace", rewrite_depth_to_space, 0, "blocksize mode", ""},
     {"Expand", rewrite_expand, 0, "", "Known shape."},
     {"Flatten", rewrite_flatten, 0, "axis", ""},
-    /* It has no rewrite, since the walk itself has to enter the branches. */
-    {"If", NULL, 0, "else_branch then_branch",
-     "A known condition, or else branches of the same shapes, which then both run."},
     {"Pad", rewrite_pad, 0, "mode pads value", "Known pads and axes."},
     {"Range", rewrite_range, 0, "stash_type", "Known inputs."},
     {"Reshape", rewrite_reshape, 0, "allowzero", "Known shape."},

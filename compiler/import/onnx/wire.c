@@ -38,9 +38,7 @@ Wire wire_open(Arena *arena, GBytes *bytes) {
     return (Wire){arena, data, size ? data + size : data};
 }
 
-bool wire_next_field(Wire *message, WireField *field) {
-    if (message->next == message->end)
-        return false;
+static void take_field(Wire *message, WireField *field) {
     uint64_t key = take_number(message, WIRE_VARINT);
     *field = (WireField){key >> 3, (WireKind)(key & 7), *message};
     if (field->number == 0)
@@ -52,11 +50,22 @@ bool wire_next_field(Wire *message, WireField *field) {
     } else if (field->kind == WIRE_VARINT || field->kind == WIRE_FIXED32 ||
                field->kind == WIRE_FIXED64) {
         take_number(message, field->kind);
-    } else {
+    } else if (field->kind > WIRE_FIXED32) {
         malformed(message);
     }
     field->content.end = message->next;
-    return true;
+}
+
+bool wire_next_field(Wire *message, WireField *field) {
+    for (int64_t depth = 0; depth > 0 || message->next != message->end;) {
+        take_field(message, field);
+        depth += (field->kind == WIRE_GROUP) - (field->kind == WIRE_GROUP_END);
+        if (depth < 0)
+            malformed(message);
+        if (depth == 0 && field->kind != WIRE_GROUP_END)
+            return true;
+    }
+    return false;
 }
 
 bool wire_next_number(WireField *field, WireKind kind, uint64_t *number) {

@@ -8,7 +8,14 @@
 
 #include "compiler/import/arena.h"
 
-typedef enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_SPAN = 2, WIRE_FIXED32 = 5 } WireKind;
+typedef enum {
+    WIRE_VARINT,
+    WIRE_FIXED64,
+    WIRE_SPAN,
+    WIRE_GROUP,
+    WIRE_GROUP_END,
+    WIRE_FIXED32
+} WireKind;
 
 typedef struct {
     Arena *arena;
@@ -22,7 +29,7 @@ typedef struct {
 } WireField;
 
 Wire wire_open(Arena *arena, GBytes *bytes);
-/* False at the end of the message. */
+/* False at the end of the message. Groups, which ONNX has none of, are passed over. */
 bool wire_next_field(Wire *message, WireField *field);
 /* Takes the next number of a repeated field, packed or not. False after the last. */
 bool wire_next_number(WireField *field, WireKind kind, uint64_t *number);

@@ -118,10 +118,27 @@ static void check_results(const Call *call) {
     }
 }
 
+static bool same_numbers(const StoredTensor *first, const StoredTensor *second) {
+    return first && second && stored_size(first) == stored_size(second) &&
+           memcmp(first->bytes, second->bytes, stored_size(first)) == 0;
+}
+
+/* Integers of one scale compare exactly, which their real numbers need not on the device. */
+static bool compares_alike(const Call *call) {
+    if (call->declared_outputs[0]->type != ELEMENT_BOOL || !call_optional(call, 0) ||
+        !call_optional(call, 1))
+        return false;
+    const Quantisation *left = &call->declared_inputs[0]->quantisation;
+    const Quantisation *right = &call->declared_inputs[1]->quantisation;
+    return same_numbers(left->scales, right->scales) &&
+           same_numbers(left->zero_points, right->zero_points);
+}
+
 /* TFLite's kernels ignore the scale of a wider integer, unless it is a bias. */
 Value *tflite_apply(Call *call) {
     check_results(call);
-    for (int index = 0; tflite_computes_reals(call->row) && index < call->input_count; index++)
+    bool takes_reals = tflite_computes_reals(call->row) && !compares_alike(call);
+    for (int index = 0; takes_reals && index < call->input_count; index++)
         if (call->inputs[index] && element_info(call->inputs[index]->type)->bits <= 16)
             call->inputs[index] = tflite_real_input(call, index);
     Value *y = call->row->rewrite(call);

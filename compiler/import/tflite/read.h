@@ -10,6 +10,7 @@ typedef struct {
     FlatTables codes, subgraphs, buffers;
     int nesting, node_count;
     int64_t entry_count, loaded_bytes;
+    const char *carried_variable; /* one that an invocation leaves for the next, or NULL */
 } TfliteReader;
 
 /* Any number of tables may refer to one vector, so the file's size bounds neither memory nor time.

@@ -22,12 +22,19 @@ enum {
 enum { HANDLE_CONTAINER, HANDLE_NAME };
 enum { SCHEMA_VERSION = 3, IDENTIFIER_POSITION = 4 };
 
+typedef struct {
+    const char *name;
+    const char *latest; /* the name of its value, or "" while it has none */
+    bool is_fresh;      /* that value is the run's own, not an initial one */
+    bool was_inherited; /* the run has read one that it did not make */
+} Variable;
+
 /* What a subgraph shares with those that initialise its variables. */
 typedef struct {
     TfliteReader *reader;
     FileGraph *graph;
     GHashTable *names;     /* those in use */
-    GHashTable *variables; /* the name of each one's latest value, by its own */
+    GHashTable *variables; /* Variable, by name; NULL in a branch or a loop */
 } Scope;
 
 typedef struct {
@@ -35,7 +42,7 @@ typedef struct {
     FlatTable table;
     FlatTables tensors;
     Declaration **latest; /* for each tensor, once it is mentioned */
-    const char **handles; /* for each tensor, the variable that it stands for, or NULL */
+    Variable **handles;   /* for each tensor, the variable that it stands for, or NULL */
 } Subgraph;
 
 static FileGraph *read_graph(TfliteReader *reader, int64_t index);
@@ -167,23 +174,53 @@ static Subgraph enter(Scope *scope, int64_t index) {
     FlatTables tensors = flat_tables(table, SUBGRAPH_TENSORS);
     tflite_count(reader, tensors.count + 1, 0);
     return (Subgraph){scope, table, tensors, ARENA_NEW(reader->arena, Declaration *, tensors.count),
-                      ARENA_NEW(reader->arena, const char *, tensors.count)};
+                      ARENA_NEW(reader->arena, Variable *, tensors.count)};
 }
 
 /* Where the handle that is an operator's first input or output is kept. */
-static const char **handle_of(Subgraph *subgraph, FlatTable step, int field) {
+static Variable **handle_of(Subgraph *subgraph, FlatTable step, int field) {
     StoredTensor indices = flat_numbers(step, field, ELEMENT_INT32);
     int64_t index = indices.shape.extents[0] ? stored_integer(&indices, 0) : -1;
     flat_at(subgraph->tensors, index, "tensor");
     return &subgraph->handles[index];
 }
 
-static const char *variable_of(Subgraph *subgraph, FlatTable step) {
-    const char *variable = *handle_of(subgraph, step, OPERATOR_INPUTS);
-    if (!variable || !subgraph->scope->variables)
-        arena_give_up(subgraph->scope->reader->arena, GPNPU_ERROR_UNSUPPORTED,
-                      "variables are supported only in the main subgraph, by their VAR_HANDLE");
+G_NORETURN static void refuse_variable(const Scope *scope) {
+    arena_give_up(scope->reader->arena, GPNPU_ERROR_UNSUPPORTED,
+                  "variables are supported only in the main subgraph, by their VAR_HANDLE");
+}
+
+static Variable *variable_of(Subgraph *subgraph, FlatTable step) {
+    Variable *variable = *handle_of(subgraph, step, OPERATOR_INPUTS);
+    if (!variable)
+        refuse_variable(subgraph->scope);
     return variable;
+}
+
+static Variable *find_variable(Scope *scope, FlatTable options) {
+    TfliteReader *reader = scope->reader;
+    if (!scope->variables)
+        refuse_variable(scope);
+    const char *container = tflite_read_text(reader, options, HANDLE_CONTAINER);
+    char *name = arena_printf(reader->arena, "%s%s%s", container, *container ? "/" : "",
+                              tflite_read_text(reader, options, HANDLE_NAME));
+    Variable *variable = g_hash_table_lookup(scope->variables, name);
+    if (!variable) {
+        variable = ARENA_NEW(reader->arena, Variable, 1);
+        *variable = (Variable){.name = name, .latest = ""};
+        g_hash_table_insert(scope->variables, name, variable);
+    }
+    return variable;
+}
+
+static void assign_variable(Subgraph *subgraph, FlatTable step) {
+    TfliteReader *reader = subgraph->scope->reader;
+    Variable *variable = variable_of(subgraph, step);
+    GPtrArray *inputs = operand_names(subgraph, step, OPERATOR_INPUTS);
+    variable->latest = inputs->pdata[inputs->len - 1];
+    variable->is_fresh = reader->nesting == 1;
+    if (variable->is_fresh && variable->was_inherited)
+        reader->carried_variable = variable->name;
 }
 
 /* A recurrent operator updates its variable inputs. Their new values become further outputs. */
@@ -205,8 +242,9 @@ static void read_node(Subgraph *subgraph, FlatTable step, const char *type, Flat
     node->outputs = outputs;
     read_options(scope->reader, options, node);
     if (g_str_equal(type, "READ_VARIABLE")) {
-        char *latest = g_hash_table_lookup(scope->variables, variable_of(subgraph, step));
-        inputs->pdata[0] = latest ? latest : "";
+        Variable *variable = variable_of(subgraph, step);
+        inputs->pdata[0] = (char *)variable->latest;
+        variable->was_inherited |= !variable->is_fresh;
     } else if (tflite_keeps_state(type)) {
         add_state_outputs(subgraph, step, node);
     }
@@ -220,14 +258,9 @@ static void read_operator(Subgraph *subgraph, FlatTable step) {
     if (!options.position)
         options = flat_table(step, OPERATOR_NEWER_OPTIONS);
     if (g_str_equal(type, "VAR_HANDLE")) {
-        const char *container = tflite_read_text(reader, options, HANDLE_CONTAINER);
-        *handle_of(subgraph, step, OPERATOR_OUTPUTS) =
-            arena_printf(reader->arena, "%s%s%s", container, *container ? "/" : "",
-                         tflite_read_text(reader, options, HANDLE_NAME));
+        *handle_of(subgraph, step, OPERATOR_OUTPUTS) = find_variable(scope, options);
     } else if (g_str_equal(type, "ASSIGN_VARIABLE")) {
-        const char *variable = variable_of(subgraph, step);
-        GPtrArray *inputs = operand_names(subgraph, step, OPERATOR_INPUTS);
-        g_hash_table_insert(scope->variables, (char *)variable, inputs->pdata[inputs->len - 1]);
+        assign_variable(subgraph, step);
     } else if (g_str_equal(type, "CALL_ONCE")) {
         Subgraph initialiser = enter(scope, flat_integer(options, 0, ELEMENT_INT32, 0));
         read_operators(&initialiser);
@@ -283,4 +316,9 @@ void tflite_read_model(ModelFile *model, GBytes *bytes) {
     model->inputs = model->graph->inputs;
     model->find_operator = tflite_find_operator;
     model->apply = tflite_apply;
+    if (reader.carried_variable)
+        model->warning = arena_printf(arena,
+                                      "it keeps state in variables such as '%s', but every run "
+                                      "starts from their initial values",
+                                      reader.carried_variable);
 }

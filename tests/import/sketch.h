@@ -5,8 +5,8 @@
  *
  * A node is named after its first output, and "_" is an input left out. The nodes between
  * "function NAME INPUT OUTPUT" and "end" make a function of the domain "local". */
-#ifndef TESTS_ONNX_SKETCH_H
-#define TESTS_ONNX_SKETCH_H
+#ifndef TESTS_IMPORT_SKETCH_H
+#define TESTS_IMPORT_SKETCH_H
 
 #include <glib.h>
 #include <stdint.h>

@@ -2,8 +2,8 @@
 #include "compiler/graph/build.h"
 #include "compiler/graph/reference.h"
 #include "compiler/import/onnx/onnx.h"
-#include "tests/onnx/sketch.h"
-#include "tests/onnx/suites.h"
+#include "tests/import/sketch.h"
+#include "tests/import/suites.h"
 
 static Graph *try_import(const char *text, const ImportOptions *options, GError **error) {
     g_autoptr(GBytes) bytes = sketch_model(text);
@@ -160,6 +160,9 @@ static bool bind_scaling(void *user, Graph *graph, const CustomNode *node, Node 
                          GError **error) {
     if (!g_str_equal(node->type, user))
         return gpnpu_fail(error, GPNPU_ERROR_UNSUPPORTED, "no kernel for %s", node->domain);
+    if (!node->inputs)
+        return true;
+    ck_assert_int_eq(node->input_count, 1);
     outputs[0] =
         graph_with_scalar(graph, MAP_MUL, node->inputs[0], node->attributes[0].tensor.data[0]);
     return true;
@@ -167,11 +170,16 @@ static bool bind_scaling(void *user, Graph *graph, const CustomNode *node, Node 
 
 START_TEST(a_custom_node_goes_to_the_hook) {
     ImportOptions options = {.bind_custom = bind_scaling, .custom_user = "Scale"};
-    g_autoptr(Graph) graph = import("input x float 4; y = lab:Scale x by=3; output y", &options);
+    g_autoptr(Graph) graph = import("input x float 4; y = lab:Scale x _ by=3; output y", &options);
     float factor;
     ck_assert(node_is_uniform(first_output(graph)->inputs[1], &factor) && factor == 3);
     assert_refused("input x float 4; y = lab:Other x; output y", &options,
                    "node 'y' (Other): no kernel for lab");
+    g_autoptr(GError) error = NULL;
+    try_import("input x float 4; a = lab:One x _ x; b = lab:Scale a; y = lab:Two b; output y",
+               &options, &error);
+    ck_assert_str_eq(error->message, "m.onnx: node 'a' (One): no kernel for lab\n"
+                                     "m.onnx: node 'y' (Two): no kernel for lab");
 }
 END_TEST
 
@@ -232,6 +240,12 @@ static const char *const wrong[][2] = {
     {"weight i int64 1 = 0; y = Slice x i i i i", "a step is 0"},
     {"weight i int64 1 = 0; y = Slice x i i", "output 'y' has no elements"},
     {"weight i int64 1 = 0; y = Div i i", "by zero"},
+    {"weight k int64 = 5000000000; i = Cast x to=7; y = Add i k",
+     "5000000000 is needed at run time"},
+    {"weight k int64 = 5000000000; i = Cast x to=7; y = Max i k",
+     "5000000000 is needed at run time"},
+    {"weight k int64 2 = 1 -5000000000; i = Cast x to=7; y = Gather k i", "-5000000000 is needed"},
+    {"weight k int64 = 5000000000; y = Identity k", "5000000000 is needed at run time"},
     {"weight k int64 1 = 5; y i = TopK x k", "cannot take 5 of 4"},
     {"weight t string 1 = 0; y = Add x t", "type string"},
     {"y = MaxPool x kernel_shape=5,", "kernel is larger"},
@@ -239,7 +253,7 @@ static const char *const wrong[][2] = {
     {"y = Transpose x perm=0,1,1", "axis 1 is named twice"},
     {"y = Softmax x axis=3", "no axis 3 among 3"},
     {"y = Einsum x equation=ij", "the term 'ij' does not suit a tensor of 1x2x4"},
-    {"y = Einsum x equation=ijj", "not one different letter for each axis"},
+    {"y = Einsum x equation=ijj", "the axes called 'j' differ in extent"},
     {"y = Einsum x equation=ijk->l", "an axis that no input has"},
     {"y = Einsum x x equation=ijk", "a term for each input"},
     {"y = Add x", "input 2 is missing"},

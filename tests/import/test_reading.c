@@ -1,7 +1,7 @@
 /* The reader: element types, external weights, damaged files and the limits. */
 #include "compiler/import/onnx/onnx.h"
-#include "tests/onnx/sketch.h"
-#include "tests/onnx/suites.h"
+#include "tests/import/sketch.h"
+#include "tests/import/suites.h"
 
 #include <glib/gstdio.h>
 #include <math.h>
@@ -146,7 +146,8 @@ START_TEST(external_weights_come_only_from_the_models_folder) {
     g_autofree char *text = g_strconcat("output w; weight w float 2 @ ", external[_i][0], NULL);
     g_autoptr(GBytes) bytes = sketch_model(text);
     g_autoptr(GError) error = NULL;
-    g_autoptr(ModelFile) model = model_file_parse(bytes, "m.onnx", folder, &error);
+    g_autofree char *path = g_build_filename(folder, "m.onnx", NULL);
+    g_autoptr(ModelFile) model = model_file_parse(bytes, "m.onnx", path, &error);
     if (external[_i][1]) {
         ck_assert_ptr_null(model);
         ck_assert_contains(error->message, external[_i][1]);
@@ -158,6 +159,94 @@ START_TEST(external_weights_come_only_from_the_models_folder) {
     ck_assert(weights[0] == 2 && weights[1] == 3);
     g_autoptr(GPtrArray) files = model_file_external_files(model);
     ck_assert(files->len == 1 && g_str_has_suffix(files->pdata[0], "/model/w.bin"));
+}
+END_TEST
+
+/* Where the links of a snapshot lead: that of the model, that of its weights, and the location that
+ * the model names. Only the first is a cache's own way. */
+static const char *const linked[][3] = {
+    {"../blobs/model", "../blobs/weights", "w.bin"},
+    {"../blobs/model", "../secret", "w.bin"},
+    {"../blobs/model", "../blobs/weights", "../blobs/weights"},
+    {"model", "../blobs/weights", "w.bin"},
+};
+
+START_TEST(a_linked_model_may_have_weights_linked_into_the_same_folder) {
+    g_autofree char *root = support_scratch_folder();
+    g_autofree char *start = g_get_current_dir();
+    g_autofree char *text =
+        g_strconcat("output w; weight w float 1 @ location ", linked[_i][2], NULL);
+    g_autoptr(GBytes) bytes = sketch_model(text);
+    ck_assert(chdir(root) == 0 && g_mkdir("blobs", 0700) == 0 && g_mkdir("snapshot", 0700) == 0);
+    ck_assert(g_file_set_contents("blobs/weights", "four", 4, NULL) &&
+              g_file_set_contents("secret", "four", 4, NULL) && chdir("snapshot") == 0);
+    ck_assert(g_file_set_contents(linked[_i][0], g_bytes_get_data(bytes, NULL),
+                                  (gssize)g_bytes_get_size(bytes), NULL));
+    ck_assert(symlink(linked[_i][0], "m.onnx") == 0 && symlink(linked[_i][1], "w.bin") == 0);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(ModelFile) model = model_file_load("m.onnx", &error);
+    ck_assert_int_eq(chdir(start), 0);
+    if (_i == 0)
+        ck_assert_no_error(error);
+    else
+        ck_assert(error && strstr(error->message, "not a file inside the model's folder"));
+}
+END_TEST
+
+static char *digest_of(GBytes *bytes) {
+    g_autoptr(GError) error = NULL;
+    g_autoptr(ModelFile) model = model_file_parse(bytes, "m.onnx", NULL, &error);
+    ck_assert_no_error(error);
+    g_bytes_unref(bytes);
+    return model_file_digest(model);
+}
+
+START_TEST(the_digest_follows_what_a_model_computes) {
+    static const char *const texts[] = {
+        "input x float 2; weight w float 2 = 1 2; y = Add x w; output y",
+        "input x float n; inner y float n; weight w float 2 = 1 2; y = Add x w; output y",
+        "input x float 2; weight w float 2 = 1 2.0001; y = Add x w; output y",
+        "input x float 2; weight w float 2 = 1 2; y = Sub x w; output y",
+        "input x float 2; weight w float 2 = 1 2; y = Add x x; output y",
+        "input x float 2; weight w float 2 = 1 2; y = Add x w axis=1; output y",
+        "input x float 2; weight w float 2 = 1 2; y = Add x w; output y; function F p q; end",
+    };
+    g_autofree char *first = digest_of(sketch_model(texts[0]));
+    for (size_t index = 1; index < G_N_ELEMENTS(texts); index++) {
+        g_autofree char *other = digest_of(sketch_model(texts[index]));
+        ck_assert_msg(g_str_equal(first, other) == (index == 1), "%s", texts[index]);
+    }
+}
+END_TEST
+
+START_TEST(a_message_may_come_in_parts_and_hold_unknown_groups) {
+    g_autoptr(GBytes) nodes = sketch_model("input x float 2; y = Add x w; output y");
+    g_autoptr(GBytes) weights = sketch_model("weight w float 2 = 1 2");
+    GString *joined =
+        g_string_new_len(g_bytes_get_data(nodes, NULL), (gssize)g_bytes_get_size(nodes));
+    g_string_append(joined,
+                    "\xfb\x07\x0b\x38\x01\x0c\xfc\x07"); /* with a field 7 two groups deep */
+    g_string_append_len(joined, g_bytes_get_data(weights, NULL), (gssize)g_bytes_get_size(weights));
+    g_autofree char *in_parts = digest_of(g_string_free_to_bytes(joined));
+    g_autofree char *whole =
+        digest_of(sketch_model("input x float 2; y = Add x w; output y; weight w float 2 = 1 2"));
+    ck_assert_str_eq(in_parts, whole);
+    assert_unreadable(g_bytes_new_static("\x0b\x08\x01", 3), "cut short");
+    assert_unreadable(g_bytes_new_static("\x0c", 1), "not in ONNX's format");
+}
+END_TEST
+
+START_TEST(a_tensor_holds_all_of_int32_and_no_more) {
+    GString *message = g_string_new("");
+    put_integer(message, 2, ELEMENT_INT64);
+    put_integer(message, 7, (int64_t)INT32_MAX + _i);
+    g_autoptr(GBytes) bytes = g_string_free_to_bytes(message);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GpnpuTensor) tensor = onnx_tensor_parse(bytes, "t.pb", NULL, &error);
+    if (_i == 0)
+        ck_assert_int_eq(tensor->integers[0], INT32_MAX);
+    else
+        ck_assert_contains(error->message, "t.pb: element 0 is beyond int32");
 }
 END_TEST
 
@@ -195,6 +284,11 @@ Suite *reading_suite(void) {
     tcase_add_test(tests, only_a_regular_file_within_the_limit_is_read);
     tcase_add_loop_test(tests, external_weights_come_only_from_the_models_folder, 0,
                         G_N_ELEMENTS(external));
+    tcase_add_loop_test(tests, a_linked_model_may_have_weights_linked_into_the_same_folder, 0,
+                        G_N_ELEMENTS(linked));
+    tcase_add_test(tests, the_digest_follows_what_a_model_computes);
+    tcase_add_test(tests, a_message_may_come_in_parts_and_hold_unknown_groups);
+    tcase_add_loop_test(tests, a_tensor_holds_all_of_int32_and_no_more, 0, 2);
     tcase_add_test(tests, a_damaged_model_gives_an_error_or_a_sound_graph);
     return suite;
 }

@@ -1,7 +1,8 @@
 """Writes seeded models, with ONNX Runtime's outputs, into FOLDER laid out like ONNX's node tests.
 
 They cover what those tests lack: newer opsets, odd mixes of attributes, known indices, functions,
-branches and quantised networks. Usage: peer_cases.py FOLDER [ROUNDS]
+branches and quantised networks. A model's doc string is its slack: how far off it may be besides.
+ Usage: onnx_cases.py FOLDER [ROUNDS]
 """
 
 import sys
@@ -13,6 +14,7 @@ import onnxruntime
 from onnx import helper, numpy_helper, parser
 
 random = np.random.default_rng(1)
+RUNTIME = "com.microsoft:"
 
 
 class Fed:
@@ -55,22 +57,23 @@ def single(operator, *operands, opset=21, outputs=1, **attributes):
     names = ["" if operand is None else f"x{index}" for index, operand in enumerate(operands)]
     named = list(zip(names, operands, strict=True))
     feeds = {name: operand.array for name, operand in named if isinstance(operand, Fed)}
-    results = [f"y{index}" for index in range(outputs)]
+    results = [f"y{index}" for index in range(outputs)] if isinstance(outputs, int) else outputs
+    domain, _, operator = operator.rpartition(":")
     graph = helper.make_graph(
-        [helper.make_node(operator, names, results, **attributes)],
+        [helper.make_node(operator, names, results, domain=domain, **attributes)],
         operator,
         [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in feeds.items()
         ],
-        [helper.make_empty_tensor_value_info(name) for name in results],
+        [helper.make_empty_tensor_value_info(name) for name in results if name],
         [
             numpy_helper.from_array(np.asarray(operand), name)
             for name, operand in named
             if name and name not in feeds
         ],
     )
-    opsets = [helper.make_opsetid("", opset)]
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 
@@ -241,6 +244,194 @@ def elements():
     yield single("QuantizeLinear", x, steps() / 200, whole(np.int16) // 4)
 
 
+def functions():
+    x = data(4, 6)
+    for operator in "Tan", "Asin", "Acos", "Atanh":
+        yield single(operator, Fed(x.array * np.float32(0.49)))
+    yield from (single(name, Fed(x.array * 3)) for name in ("Atan", "Sinh", "Cosh", "Asinh"))
+    yield single("Acosh", Fed(abs(x.array) * 4 + 1))
+    yield single("Celu", x, alpha=pick(0.5, 2.0))
+    yield single("Swish", x, alpha=0.7, opset=24)
+    yield single("Hardmax", data(2, 3, 4), axis=between(0, 2), opset=pick(11, 13))
+    kind = pick(np.int8, np.uint8, np.int16, np.uint16)
+    bits = Fed(whole(kind, 3, 5)), pick(Fed, np.array)(whole(kind, 5))
+    yield single(pick("BitwiseAnd", "BitwiseOr", "BitwiseXor"), *bits)
+    yield single("BitwiseNot", bits[0])
+    distances = Fed(np.uint8(between(0, 7, 9)))
+    yield single("BitShift", Fed(whole(np.uint8, 9)), distances, direction=pick("LEFT", "RIGHT"))
+    wide = Fed(whole(np.uint32, 9) // 2**18), Fed(np.uint32(between(0, 31, 9)))
+    yield single("BitShift", *wide, direction="RIGHT")
+
+
+def samplings():
+    image = data(2, 3, 5, 6)
+    yield single("LRN", image, size=pick(1, 3, 5), alpha=0.4, beta=0.6, bias=1.5)
+    window = {"kernel_shape": [2, 3], "strides": between(1, 2, 2), "pads": between(0, 1, 4)}
+    yield single("LpPool", image, p=between(1, 3), **window)
+    yield single("GlobalLpPool", image, p=between(1, 3))
+    places = Fed(ints(random.permutation(48)[:12]).reshape(1, 3, 2, 2))
+    yield single("MaxUnpool", data(1, 3, 2, 2), places, kernel_shape=[2, 2], strides=[2, 2])
+    reduction = pick("none", "add", "mul", "max")
+    rows = ints([random.permutation(5)[:2] - pick(0, 5) for _ in range(3)])
+    operands = data(4, 5), pick(Fed, ints)(rows), data(3, 2)
+    yield single("ScatterElements", *operands, axis=1, reduction=reduction)
+    for mode in "linear", "nearest", "cubic":
+        settings = {"mode": mode, "align_corners": between(0, 1)}
+        settings["padding_mode"] = pick("zeros", "border", "reflection")
+        yield single("GridSample", image, data(2, 3, 2, 2), **settings)
+    yield single("GridSample", data(1, 2, 3, 4, 3), data(1, 2, 2, 2, 3), padding_mode="border")
+    corners = np.sort(random.uniform(-6, 18, (3, 2, 2)), 1).reshape(3, 4).astype(np.float32)
+    settings = {"mode": pick("avg", "max"), "sampling_ratio": between(0, 2), "spatial_scale": 0.5}
+    settings["coordinate_transformation_mode"] = pick("half_pixel", "output_half_pixel")
+    operands = image, pick(Fed, np.array)(corners), Fed(ints([1, 0, 1]))
+    yield single("RoiAlign", *operands, output_height=2, output_width=3, **settings)
+
+
+def attentions():
+    past = pick(0, 2)
+    caches = [data(2, 2, past, 4), data(2, 2, past, 4)] if past else [None, None]
+    shown = Fed(np.array([[True, *(pick(True, False) for _ in range(2 + past))] for _ in range(3)]))
+    operands = data(2, 3, 16), data(2, 3, 8), data(2, 3, 8), pick(None, shown, data(3, 3 + past))
+    settings = {"is_causal": between(0, 1), "opset": 23}
+    settings |= {"q_num_heads": 4, "kv_num_heads": 2, "outputs": 3 if past else 1}
+    yield single("Attention", *operands, *caches, **settings)
+    # ONNX Runtime caps the scores after it has masked them, against the standard.
+    yield single("Attention", *(data(1, 2, 3, 4) for _ in "qkv"), softcap=1.5, opset=23)
+    angles, positions = (reals(9, 2), reals(9, 2)), Fed(ints(between(0, 8, (2, 3))))
+    settings = {"interleaved": between(0, 1), "rotary_embedding_dim": 4, "num_heads": 2}
+    x = pick(data(2, 3, 12), data(2, 2, 3, 6))
+    yield single("RotaryEmbedding", x, *angles, positions, opset=23, **settings)
+    yield single(
+        RUNTIME + "RotaryEmbedding", x, pick(positions, Fed(ints([4]))), *angles, **settings
+    )
+    operands = data(2, 2, 5, 3), data(2, 2, 2, 3), Fed(ints(between(0, 3, 2)))
+    yield single("TensorScatter", *operands, mode=pick("linear", "circular"), opset=24)
+
+    padding = pick(
+        None, Fed(np.int32([2, 3 + past])), Fed(np.int32([shown.array[0], shown.array[1]]))
+    )
+    operands = data(2, 3, 8), data(2, 3, 8), data(2, 3, 8), pick(None, reals(24)), padding
+    operands += pick(None, data(1, 2, 3, 3 + past)), *caches
+    settings = {"num_heads": 2, "scale": 0.1, "unidirectional": 0, "outputs": 3 if past else 1}
+    yield single(RUNTIME + "MultiHeadAttention", *operands, **settings)
+    operands = data(2, 3, 8), data(2, 2, 5, 4), data(2, 2, 5, 4)
+    yield single(RUNTIME + "MultiHeadAttention", *operands, num_heads=2, scale=0.3)
+
+    count, room, lasts = pick(
+        (3, 0, [2, 2]), (3, 5, [2, 2]), (1, 4, [4, 4]), (1, 6, [4, 2]), (2, 3, [4])
+    )
+    batch, total = len(lasts), max(lasts) + 1
+    packed = data(batch, count, 128), None, None
+    operands = pick(
+        packed, (data(batch, count, 64), data(batch, count, 32), data(batch, count, 32))
+    )
+    operands += (data(batch, 2, room, 16), data(batch, 2, room, 16)) if room else (None, None)
+    operands += Fed(np.int32(lasts)), np.int32(total), reals(8, 8) / 2, reals(8, 8) / 2, None
+    operands += pick(None, data(batch, 1, count, total)), pick(None, reals(4))
+    settings = {
+        "num_heads": 4,
+        "kv_num_heads": 2,
+        "do_rotary": 1,
+        "rotary_interleaved": between(0, 1),
+    }
+    settings |= {"local_window_size": pick(-1, 2), "softcap": pick(0.0, 3.0), "scale": 0.1}
+    yield single(RUNTIME + "GroupQueryAttention", *operands, outputs=3, **settings)
+
+
+def fusions():
+    x, gain = data(2, 3, 8), reals(8)
+    yield from (single(RUNTIME + name, x, gain) for name in ("BiasGelu", "FastGelu"))
+    yield from (single(RUNTIME + name, x) for name in ("Gelu", "QuickGelu"))
+    yield single("SimplifiedLayerNormalization", x, gain, epsilon=0.01)
+    both = {"outputs": ["y", "", "", "sum"], "epsilon": 1e-5}
+    yield single(
+        RUNTIME + "SkipLayerNormalization", x, data(3, 8), gain, reals(8), reals(8), **both
+    )
+    yield single(
+        RUNTIME + "SkipSimplifiedLayerNormalization", x, data(2, 3, 8), gain, reals(8), **both
+    )
+    ids = [Fed(np.int32(between(0, top, (2, 3)))) for top in (6, 1)]
+    operands = (
+        *ids,
+        reals(7, 8),
+        reals(5, 8),
+        reals(2, 8),
+        gain,
+        reals(8),
+        Fed(np.int32([[1, 1, 0], [1, 0, 0]])),
+    )
+    yield single(RUNTIME + "EmbedLayerNormalization", *operands, outputs=3)
+
+    bits, depth = pick(2, 4, 8), pick(48, 40)
+    zero_points = pick(
+        None, whole(np.uint8, 5 * -(-3 * bits // 8)), steps(15) * 99 if bits == 4 else None
+    )
+    operands = (
+        data(2, depth),
+        whole(np.uint8, 5, 3, 2 * bits),
+        steps(15),
+        zero_points,
+        None,
+        reals(5),
+    )
+    yield single(RUNTIME + "MatMulNBits", *operands, K=depth, N=5, bits=bits, block_size=16)
+    rows, bits = Fed(ints([[3, -1], [0, 2]])), pick(4, 8)
+    operands = (
+        whole(np.uint8, 4, 4 * bits),
+        rows,
+        steps(4, 2),
+        pick(None, whole(np.uint8, 4, bits // 4)),
+    )
+    yield single(RUNTIME + "GatherBlockQuantized", *operands, bits=bits, block_size=16)
+    nibbles = np.array(
+        between(-8, 7, (4, 32)), helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
+    )
+    yield single(RUNTIME + "GatherBlockQuantized", nibbles, rows, steps(4, 2), block_size=16)
+    columns = pick([], [16])
+    scalings = [x for _ in "WR" for x in (steps(1, *columns) / 5, np.zeros([1, *columns], np.int8))]
+    operands = (
+        data(5, 2, 3),
+        whole(np.int8, 1, 3, 16) // 2,
+        whole(np.int8, 1, 4, 16) // 2,
+        reals(1, 32),
+    )
+    model, feeds = single(
+        RUNTIME + "DynamicQuantizeLSTM", *operands, *[None] * 4, *scalings, hidden_size=4
+    )
+    model.doc_string = "0.01"  # ONNX Runtime rounds the activations to 8 bits on the way
+    yield model, feeds
+
+
+def loops():
+    for count, condition, trail in ("n", "", ", all"), ("n", "go", ""), ("", "go", ", all"):
+        ending = "Less (total, top)" if count else "Less (i, two)"
+        yield written(
+            f"""looped (float[3] x) => (float[] y {trail and ", float[] all"})
+                <int64 n = {{4}}, int64 two = {{2}}, bool go = {{1}}, float top = {{9}}> {{
+                y {trail} = Loop ({count or '""'}, {condition or '""'}, x) <body = step (int64 i, bool c,
+                        float[3] h) => (bool d, float[3] next {trail and ", float[3] seen"}) {{
+                    seen = Abs (h)
+                    next = Add (seen, seen)
+                    total = ReduceSum <keepdims = 0> (next)
+                    d = {ending if condition else "Identity (c)"}
+                }}>
+            }}""",
+            reals(3),
+        )
+    yield written(
+        """scanned (float[2] start, float[2, 5] x) => (float[] last, float[] all) {
+            last, all = Scan (start, x) <num_scan_inputs = 1, scan_input_axes = [1],
+                    scan_input_directions = [1], scan_output_axes = [-1], scan_output_directions = [1],
+                    body = step (float[2] h, float[2] column) => (float[2] next, float[2] seen) {
+                next = Add (h, column)
+                seen = Tanh (next)
+            }>
+        }""",
+        reals(2),
+        reals(2, 5),
+    )
+
+
 def einsums():
     for equation, *shapes in (
         ("abc,cde->abde", [2, 3, 4], [4, 2, 5]),
@@ -250,6 +441,10 @@ def einsums():
         ("bn,anm,bm->ba", [2, 3], [4, 3, 5], [2, 5]),
         ("cba", [2, 3, 4]),
         ("i,i", [6], [6]),
+        ("->", []),
+        (",i", [], [3]),
+        ("ii", [4, 4]),
+        ("iji,jk->ik", [3, 2, 3], [2, 4]),
     ):
         rest = [pick(data, reals)(*shape) for shape in shapes[1:]]
         yield single("Einsum", data(*shapes[0]), *rest, equation=equation)
@@ -368,10 +563,11 @@ def save(folder, model, feeds):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
     outputs = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
     (folder / "test_data_set_0").mkdir(parents=True)
     onnx.save(model, folder / "model.onnx")
+    if model.doc_string:
+        (folder / "slack").write_text(model.doc_string)
     for kind, arrays in (("input", feeds.values()), ("output", outputs)):
         for index, array in enumerate(arrays):
             path = folder / "test_data_set_0" / f"{kind}_{index}.pb"
@@ -379,9 +575,13 @@ def save(folder, model, feeds):
 
 
 def main(folder, rounds="8"):
+    onnxruntime.set_default_logger_severity(3)
     families = convolutions, pools, products, recurrences, resizings, indexing, signals, elements
+    families += functions, samplings, attentions, fusions
     cases = [case for _ in range(int(rounds)) for family in families for case in family()]
-    for number, (model, feeds) in enumerate([*cases, *structures(), *einsums(), *normalisations()]):
+    for number, (model, feeds) in enumerate(
+        [*cases, *structures(), *loops(), *einsums(), *normalisations()]
+    ):
         save(Path(folder) / f"{model.graph.name}_{number}", model, feeds)
 
 

@@ -1,5 +1,5 @@
 /* The field numbers are those of onnx.proto. */
-#include "tests/onnx/sketch.h"
+#include "tests/import/sketch.h"
 
 #include "compiler/import/onnx/onnx.h"
 
