@@ -236,6 +236,8 @@ def layers():
     for operator, forms in ("AVERAGE", ALL), ("MAX", ALL), ("L2", FLOAT):
         options = {**sliding(), **fused(), "filterWidth": columns + 1, "filterHeight": rows}
         yield Case(f"{operator}_POOL_2D", forms, image, moves=True, **options)
+    halving = {"filterWidth": 2, "filterHeight": 2, "strideW": 2, "strideH": 2}
+    yield Case("AVERAGE_POOL_2D", "int8 uint8", image, moves=True, steps=0, **halving)  # many ties
     for operator in "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR":
         for options in {}, {"alignCorners": True}, {"halfPixelCenters": True}:
             operands = data(1, *between(1, 7, 2), 2), between(1, 14, 2)

@@ -95,11 +95,25 @@ static Value *rewrite_matmul(Call *call) {
     return value_matmul(left, matrices(call, 1, "right_transposed"));
 }
 
+/* The mean of a few integers often ends in a half, which TFLite rounds away from the integer 0.
+ * Stretching the means about that, by less than they can be from a half, gives the same. */
+static Value *break_ties(const Call *call, Value *means, int64_t count) {
+    const Declaration *result = call->declared_outputs[0];
+    Scaling scaling = tflite_scaling(call, result, means);
+    if (!scaling.scale || element_info(result->type)->bits != 8)
+        return means;
+    double stretch = 1 / (600.0 * (double)count);
+    Value *offset = value_with(MAP_MUL, value_multiply(scaling.scale, scaling.zero_point), stretch);
+    return value_add(value_with(MAP_MUL, means, 1 + stretch), offset);
+}
+
 static Value *rewrite_pool(Call *call) {
     Value *image = filled_input(call, 0, 4);
     Window window = read_window(call, &image->shape, NULL);
     switch (call->row->variant) {
-    case MEAN: return window_average(&window, image, false);
+    case MEAN:
+        return break_ties(call, window_average(&window, image, false),
+                          window.kernel[0] * window.kernel[1]);
     case L2: return value_unary(MAP_SQRT, window_average(&window, value_square(image), false));
     default: return window_pool(&window, REDUCE_MAX, image);
     }
