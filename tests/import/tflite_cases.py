@@ -438,7 +438,7 @@ def lstm(form, operator="UNIDIRECTIONAL_SEQUENCE_LSTM", features="", **options):
         return Written(name, graph.output(result), [fed], share=0.03 * (form == "dynamic"))
     inner = [graph.tensor((0,), np.int16, (2**-12, 0)) for _ in range(4)]
     graph.table.operators[0].intermediates = [*inner, graph.tensor((0,), np.int8, hidden)]
-    return Written(name, graph.output(result), [], [quantise(fed.draw(), (step, 3), byte)], 2)
+    return Written(name, graph.output(result), [], [quantise(fed.draw(), (step, 3), byte)], 4)
 
 
 def svdf(is_integer):
