@@ -393,7 +393,8 @@ def indexing():
 
 def lstm(form, operator="UNIDIRECTIONAL_SEQUENCE_LSTM", features="", **options):
     """`features` are words among coupled, peepholes, projection and norm."""
-    graph, size, batch, steps = Graph(), 6, 2, pick(3, 12)
+    # Normalising a few gates enlarges each step's rounding errors, so those layers are short.
+    graph, size, batch, steps = Graph(), 6, 2, pick(3, 3 if "norm" in features else 12)
     width, is_integer = 4 if "projection" in features else size, form == "int8"
     shape = (steps, batch, 5) if options.get("timeMajor") else (batch, steps, 5)
     fed = data(*((batch, 5) if operator == "LSTM" else shape))
