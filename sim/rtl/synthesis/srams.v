@@ -12,8 +12,13 @@ module sram_1p (clock, enable, address, write, write_data, read_data);
 
     wire [PINS-1:0] pins = {enable, address, write, write_data};
     wire [PINS-1:0] held;
-    (* keep *) \$_DFF_P_ inputs[PINS-1:0] (.C(clock), .D(pins), .Q(held));
-    (* keep *) \$_DFF_P_ outputs[8*BYTES-1:0] (.C(clock), .D(held[8*BYTES-1:0]), .Q(read_data));
+    genvar i;
+    for (i = 0; i < PINS; i = i + 1) begin : inputs
+        (* keep *) \$_DFF_P_ register (.C(clock), .D(pins[i]), .Q(held[i]));
+    end
+    for (i = 0; i < 8 * BYTES; i = i + 1) begin : outputs
+        (* keep *) \$_DFF_P_ register (.C(clock), .D(held[i]), .Q(read_data[i]));
+    end
 endmodule
 
 module sram_2p (clock, a_enable, b_enable, a_address, b_address, a_write, b_write,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 # Restructuring for depth would shorten a PE's path by a twentieth, and take eight times as long.
-FOR_SPEED = "strash; &get -n; &nf; &put; topo; buffer -p -N 6; upsize; dnsize"
+FOR_SPEED = "strash; &get -n; &b; &nf; &put; topo; buffer -p -N 6; upsize; dnsize"
 FOR_AREA = "strash; amap -m"
 
 YARDSTICKS = """\
@@ -20,7 +20,7 @@ module nand2 (input a, b, output y); assign y = ~(a & b); endmodule
 # Any period does, since a path is the period less its slack.
 PERIOD = 1000
 LIST_PATHS = """\
-foreach path [find_timing_paths -path_delay max -group_count 100000 -sort_by_slack] {
+foreach path [find_timing_paths -path_delay max -group_count 20000 -sort_by_slack] {
     puts "path [get_property $path slack] [get_full_name [get_property $path startpoint]]\
  [get_full_name [[$path vertex] pin]]"
 }
@@ -75,7 +75,8 @@ class Tools:
             command = [str(Path(program).absolute()), *arguments]
             done = subprocess.run(command, cwd=self.folder, stdout=file, stderr=file, check=False)
         text = log.read_text(errors="replace")
-        cause = re.search(r"^.*\berror:.*", text, re.IGNORECASE | re.MULTILINE)
+        # OpenSTA goes on past a cell that it lacks, and would leave out the paths through it.
+        cause = re.search(r"^.*(\berror:|black box|does not match).*", text, re.IGNORECASE | re.MULTILINE)
         if done.returncode or (cause and tool == "sta"):
             raise ToolError(f"{tool} failed; see {log}\n{cause[0] if cause else ''}")
         return text
