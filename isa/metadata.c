@@ -82,7 +82,7 @@ static const Member watch_members[] = {
     MEMBER(GpnpuWatch, tensor, TEXT), MEMBER(GpnpuWatch, region, INT32),
     LIMIT(low, INT32), LIMIT(high, INT32), LIMIT(below, FLAG), LIMIT(above, FLAG),
     MEMBER(GpnpuWatch, step, REAL), MEMBER(GpnpuWatch, sensitivity, REAL),
-    MEMBER(GpnpuWatch, coherence, REAL),
+    MEMBER(GpnpuWatch, coherence, REAL), MEMBER(GpnpuWatch, pes, TEXT),
     MEMBER(GpnpuWatch, sites, SITES), MEMBER(GpnpuWatch, entries, ENTRIES), {0}};
 /* clang-format on */
 
@@ -136,8 +136,7 @@ static json_t *parts_to_json(const GpnpuPart *parts, int count) {
     json_t *list = count ? json_array() : NULL;
     for (int i = 0; i < count; i++) {
         const GpnpuPart *part = &parts[i];
-        json_array_append_new(
-            list, json_pack("[Iff]", (json_int_t)part->count, part->gain, part->offset));
+        json_array_append_new(list, json_pack("[If]", (json_int_t)part->count, part->gain));
     }
     return list;
 }
@@ -249,8 +248,7 @@ static bool read_parts(const json_t *list, GpnpuPart **parts, int *part_count) {
     for (int i = 0; i < *part_count; i++) {
         GpnpuPart *part = &(*parts)[i];
         json_int_t count = 0;
-        if (json_unpack(json_array_get(list, (size_t)i), "[IFF!]", &count, &part->gain,
-                        &part->offset) != 0)
+        if (json_unpack(json_array_get(list, (size_t)i), "[IF!]", &count, &part->gain) != 0)
             return false;
         part->count = count;
     }

@@ -29,15 +29,15 @@ static PartCursor first_part(const GpnpuPort *port) {
     return parts_start(&port->shape, port->part_axis, port->part_count, port->parts);
 }
 
-GpnpuPart parts_next(PartCursor *cursor) {
+double parts_next_gain(PartCursor *cursor) {
     if (!cursor->count)
-        return (GpnpuPart){.gain = 1};
+        return 1;
     while (!cursor->left) {
         cursor->part = (cursor->part + 1) % cursor->count;
         cursor->left = cursor->parts[cursor->part].count * cursor->index_elements;
     }
     cursor->left--;
-    return cursor->parts[cursor->part];
+    return cursor->parts[cursor->part].gain;
 }
 
 static bool check_input(const GpnpuPort *port, const GpnpuTensor *tensor, GError **error) {
@@ -96,8 +96,7 @@ bool port_encode(const GpnpuPort *port, const GpnpuTensor *tensor, uint8_t *byte
         if (isnan(value) || (port->whole && (value < INT32_MIN || value > INT32_MAX)))
             return gpnpu_fail(error, GPNPU_ERROR_INPUT, "element %" PRId64 " of input '%s' is %s",
                               i, port->name, isnan(value) ? "not a number" : "beyond int32");
-        GpnpuPart part = parts_next(&cursor);
-        value = (value - part.offset) / part.gain;
+        value /= parts_next_gain(&cursor);
         if (value < lowest || value > highest) {
             double excess = isa_excess(&limits, value / format->scale + format->zero_point);
             clipping->outside++;
@@ -120,8 +119,7 @@ GpnpuTensor *port_decode(const GpnpuPort *port, const uint8_t *bytes, GError **e
     PartCursor cursor = first_part(port);
     for (int64_t i = 0, count = gpnpu_shape_elements(&port->shape); tensor && i < count; i++) {
         int32_t word = isa_load_element(bytes + i * gpnpu_type_bytes(format->type), format->type);
-        GpnpuPart part = parts_next(&cursor);
-        double value = part.gain * gpnpu_format_decode(format, word) + part.offset;
+        double value = parts_next_gain(&cursor) * gpnpu_format_decode(format, word);
         if (port->mask != 0 && word == (port->mask < 0 ? format->low : format->high))
             value = port->mask;
         gpnpu_tensor_set(tensor, i, port->whole ? rint(CLAMP(value, INT32_MIN, INT32_MAX)) : value);

@@ -28,7 +28,7 @@ typedef struct {
 } PartCursor;
 
 PartCursor parts_start(const GpnpuShape *shape, int axis, int count, const GpnpuPart *parts);
-GpnpuPart parts_next(PartCursor *cursor);
+double parts_next_gain(PartCursor *cursor);
 
 /* gpnpu_tensor_new, for a shape that a program file chose. */
 GpnpuTensor *port_tensor_new(const char *name, const GpnpuShape *shape, bool whole, GError **error);

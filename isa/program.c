@@ -27,6 +27,7 @@ static void clear_tensor(void *tensor) {
 static void clear_watch(void *pointer) {
     GpnpuWatch *watch = pointer;
     g_free(watch->tensor);
+    g_free(watch->pes);
     g_clear_pointer(&watch->sites, g_array_unref);
     g_clear_pointer(&watch->entries, g_array_unref);
 }

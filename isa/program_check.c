@@ -76,8 +76,8 @@ static const char *parts_problem(const GpnpuShape *shape, int axis, int count,
         return "has parts on an axis that it lacks";
     int64_t left = shape->extents[axis];
     for (const GpnpuPart *part = parts; part < parts + count; part++) {
-        if (!isfinite(part->gain) || part->gain == 0 || !isfinite(part->offset))
-            return "has a part with no valid gain and offset";
+        if (!isfinite(part->gain) || part->gain == 0)
+            return "has a part with no valid gain";
         left = part->count >= 0 && part->count <= left ? left - part->count : -1;
     }
     return left ? "has parts that do not add up to their axis" : NULL;
@@ -131,6 +131,8 @@ static const char *watch_problem(const GpnpuProgram *program, const GpnpuWatch *
         return "names a region that does not exist";
     if (!watch->sites)
         return "has no sites";
+    if (watch->pes && watch->pes[strspn(watch->pes, "0123456789abcdef")])
+        return "names its PEs in other than hexadecimal digits";
     return watch->sensitivity < 0 || watch->coherence < 0 ? "has a negative sensitivity" : NULL;
 }
 

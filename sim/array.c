@@ -334,12 +334,15 @@ static Outcome any_predicate(Core *core, const Operation *operation) {
     return OUTCOME_NEXT;
 }
 
-/* The lanes in which a watched instruction may have saturated: those at a limit. */
+/* The lanes in which a watched instruction may have saturated are those at a limit, unless it
+ * wraps. */
 static inline void watch(const Core *core, const Watched *watched, const Operands *operands,
                          const Row *telling) {
     for (const Site *site = watched->sites; site; site = site->next) {
-        uint64_t lanes = core->backend->outside(telling, site->quiet_low, site->quiet_high);
-        if (G_UNLIKELY(lanes || isa_wraps(operands->instruction->opcode)))
+        uint64_t lanes = site->lanes[operands->tile];
+        if (!isa_wraps(operands->instruction->opcode))
+            lanes &= core->backend->outside(telling, site->quiet_low, site->quiet_high);
+        if (G_UNLIKELY(lanes))
             saturation_examine(core, site, operands, lanes);
     }
 }

@@ -56,7 +56,7 @@ static void read_listed(const Memory *memory, const GpnpuProgramTensor *listed,
     PartCursor cursor = parts_start(shape, listed->part_axis, listed->part_count, listed->parts);
     for (int64_t i = 0; i < count; i++) {
         tensor->data[i] =
-            (float)(read_element(memory, address, &listed->format) * parts_next(&cursor).gain);
+            (float)(read_element(memory, address, &listed->format) * parts_next_gain(&cursor));
         for (int axis = shape->rank - 1; axis >= 0; axis--) {
             if (++index[axis] < shape->extents[axis]) {
                 address += listed->stride_bytes[axis];

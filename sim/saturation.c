@@ -63,6 +63,9 @@ static void add_site(Saturation *saturation, const GpnpuWatch *watch, GpnpuWatch
                  .quiet_low = limits->below ? isa_saturate(limits->low + INT64_C(1)) : INT32_MIN,
                  .quiet_high = limits->above ? isa_saturate(limits->high - INT64_C(1)) : INT32_MAX,
                  .next = watched->sites};
+    memset(site.lanes, watch->pes ? 0 : 0xFF, sizeof site.lanes);
+    for (int pe = 0; watch->pes && pe < MAX_PES && watch->pes[pe / 4]; pe += 4)
+        site.lanes[pe / LANES] |= (uint64_t)g_ascii_xdigit_value(watch->pes[pe / 4]) << pe % LANES;
     watched->sites = g_memdup2(&site, sizeof site);
     if (listed.result_address)
         watched_at(saturation, listed.result_address)->writes_result = true;
@@ -179,8 +182,6 @@ void saturation_examine(const Core *core, const Site *site, const Operands *oper
     const Simulator *simulator = core->simulator;
     if (simulator->program->core_mode == GPNPU_CORES_BATCH && core->number >= simulator->input_sets)
         return;
-    if (isa_wraps(operands->instruction->opcode))
-        lanes = UINT64_MAX;
     Pending *pending = NULL;
     for (; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctzll(lanes);

@@ -14,7 +14,8 @@
 typedef struct Site {
     const GpnpuWatch *watch;
     uint32_t result_address;
-    int32_t quiet_low, quiet_high; /* no result from the one to the other has been clamped */
+    int32_t quiet_low, quiet_high;   /* no result from the one to the other has been clamped */
+    uint64_t lanes[MAX_PES / LANES]; /* by tile: those that may be at work */
     struct Site *next;
 } Site;
 
@@ -47,7 +48,7 @@ Watched *saturation_watched(const Simulator *simulator, uint32_t address);
 /* In array.c: has a newly decoded operation tell of itself, if `watched` is not NULL. */
 void array_watch(Operation *operation, Watched *watched);
 
-/* Works out exactly what happened in `lanes`, or in all where the instruction wraps. */
+/* Works out exactly what happened in `lanes`. */
 void saturation_examine(const Core *core, const Site *site, const Operands *operands,
                         uint64_t lanes);
 /* The instruction at `address` has put a result at `offset` in LRM. */

@@ -14,6 +14,7 @@
 
 enum {
     WORD_BYTES = 4,
+    BUILDER_MAX_PES = 1024,
     REQUANTISER_WORDS = sizeof(IsaRequantiser) / WORD_BYTES,
 };
 
@@ -86,6 +87,8 @@ typedef struct Builder {
 
     GArray *watches, *sites; /* BuilderWatch and BuilderSite */
     GArray *mark_offsets;    /* uint32_t, by mark: in the code, once it is finished; 0 for none */
+    uint64_t
+        stored_pes[BUILDER_MAX_PES / 64]; /* a bit for each PE that some transfer stores from */
 } Builder;
 
 /* Scalar registers that builder_take_x never gives out. */
@@ -159,5 +162,7 @@ int builder_mark(Builder *builder);
 int builder_watch(Builder *builder, int mark, Watch watch, GArray *entries);
 /* Of a finished builder: a new array of GpnpuWatchSite, with offsets in the code. */
 GArray *builder_watch_sites(const Builder *builder, int watch);
+/* As a GpnpuWatch names them. The caller frees the text. */
+char *builder_busy_pes(const Builder *builder);
 
 #endif

@@ -222,10 +222,24 @@ static void start_in_loops(Builder *builder, const Transfer *transfer) {
     }
 }
 
+/* The axes over PEs come first. A base register only ever moves within an LRM. */
+static void note_stored_pes(Builder *builder, const Transfer *transfer, int axis, int64_t near) {
+    if (axis == transfer->rank || !crosses_pes(transfer, &transfer->axes[axis])) {
+        uint64_t pe = (uint64_t)near / ISA_LRM_PE_STRIDE % BUILDER_MAX_PES;
+        builder->stored_pes[pe / 64] |= UINT64_C(1) << pe % 64;
+        return;
+    }
+    for (int64_t index = 0; index < transfer->axes[axis].count; index++)
+        note_stored_pes(builder, transfer, axis + 1,
+                        near + index * transfer->axes[axis].near_stride);
+}
+
 int64_t builder_transfer(Builder *builder, const Transfer *transfer) {
     if (is_empty(transfer))
         return 0;
     Transfer simple = simplified(transfer);
+    if (simple.engine == ISA_ENGINE_STORE && !simple.fill)
+        note_stored_pes(builder, &simple, 0, simple.near);
     set_fields(builder, &simple);
     if (simple.rank <= ISA_DMA_OUTER_DIMENSIONS)
         start(builder, &simple, simple.near_base, simple.far_base);

@@ -47,3 +47,10 @@ GArray *builder_watch_sites(const Builder *builder, int watch) {
     }
     return sites;
 }
+
+char *builder_busy_pes(const Builder *builder) {
+    GString *digits = g_string_new(NULL);
+    for (int pe = 0; pe < gpnpu_machine_pes(builder->machine); pe += 4)
+        g_string_append_c(digits, "0123456789abcdef"[builder->stored_pes[pe / 64] >> pe % 64 & 15]);
+    return g_string_free(digits, FALSE);
+}

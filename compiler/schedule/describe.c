@@ -191,6 +191,7 @@ void describe_watches(Schedule *schedule, const Builder *builder) {
                             .step = known->watch.step,
                             .sensitivity = saturation_sensitivity(known->watch.node),
                             .coherence = known->watch.node->coherence,
+                            .pes = builder_busy_pes(builder),
                             .sites = builder_watch_sites(builder, (int)index),
                             .entries = known->entries ? g_array_ref(known->entries) : NULL};
         g_array_append_val(schedule->program->watches, watch);

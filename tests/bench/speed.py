@@ -36,6 +36,15 @@ class Commands:
         self.peak_megabytes = max(self.peak_megabytes, *(each.megabytes for each in used))
         return time.perf_counter() - start
 
+    def without_watches(self, program):
+        """A copy of the program in which the simulator counts no saturation."""
+        listing = subprocess.check_output([self.gpnpu, "disasm", program], text=True)
+        kept = [line for line in listing.splitlines() if not line.startswith(".watch ")]
+        source, copy = program.with_suffix(".blind.s"), program.with_suffix(".blind.elf")
+        source.write_text("\n".join(kept) + "\n")
+        subprocess.run([self.gpnpu, "asm", source, "-o", copy], capture_output=True, check=True)
+        return copy
+
     def has_backend(self, name, program, clip):
         command = [self.gpnpu, "run", program, clip, "--backend", name]
         return subprocess.run(command, capture_output=True, check=False).returncode == 0
@@ -83,9 +92,11 @@ def measure_running(commands, data, folder, rounds):
     program = folder / "lcnn_conv.elf"
     run = ["run", program, data / "clips", "--json"]
     backends = [b for b in ("avx512-vnni", "avx2") if commands.has_backend(b, program, clips[0])]
+    blind = commands.without_watches(program)
     timers = {
         "peer": peer_timer(data / "lcnn_conv.onnx", len(clips)),
         "one": lambda: commands.seconds([*run, "-j", 1]),
+        "blind": lambda: commands.seconds(["run", blind, *run[2:], "-j", 1]),
         "profiled": lambda: commands.seconds([*run, "-j", 1, "--db", folder / "runs.db"]),
         "threads": lambda: commands.seconds([*run, data / "clips", "-j", 2]),
         "processes": lambda: commands.seconds([*run, "-j", 1], [*run, "-j", 1]),
@@ -102,6 +113,7 @@ def measure_running(commands, data, folder, rounds):
         show(
             f"gpnpu run -j 1, {backend}, with decoding", f"{each:.1f} ms a clip, {ratio:.2f} times"
         )
+    show("of which counting saturation adds", f"{best['one'] / best['blind'] - 1:+.1%}")
     show("the same with --db", f"{best['profiled'] / best['one'] - 1:+.1%}")
     show(
         "throughput of two threads over two processes", f"{best['processes'] / best['threads']:.2f}"

@@ -48,23 +48,53 @@ START_TEST(a_version_1_file_still_means_the_same) {
 }
 END_TEST
 
+START_TEST(a_version_2_file_still_means_the_same) {
+    g_autofree char *path = support_source_path("tests/isa/fixtures/version-2.elf");
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GpnpuProgram) program = gpnpu_program_load(path, &error);
+    ck_assert_no_error(error);
+    const GpnpuPort *input = gpnpu_program_input(program, 0);
+    const GpnpuWatch *watch = &g_array_index(program->watches, GpnpuWatch, 0);
+    ck_assert_str_eq(program->model_digest, "00ff");
+    ck_assert(program->pixels.mean[1] == 2 && program->pixels.std[2] == 6);
+    ck_assert(input->part_axis == 1 && input->parts[1].count == 3 && input->parts[1].gain == 0.25);
+    ck_assert(input->sensitivity == 0.5 && input->coherence == 0.125);
+    ck_assert(input->harmless_below && !input->harmless_above && input->float_quotient);
+    ck_assert(gpnpu_program_output(program, 0)->whole);
+    ck_assert_double_eq(gpnpu_program_output(program, 1)->mask, -1e9);
+    ck_assert_double_eq(gpnpu_program_tensor(program, 0)->parts[0].gain, 8);
+    ck_assert(watch->limits.high == 127 && watch->limits.above && !watch->limits.below);
+    ck_assert_str_eq(watch->pes, "f3");
+    ck_assert_uint_eq(g_array_index(watch->sites, GpnpuWatchSite, 0).result_address, 0x40000008);
+    ck_assert_double_eq(g_array_index(watch->entries, GpnpuWatchEntry, 0).excess, 2.5);
+    assert_round_trip(program);
+}
+END_TEST
+
 #define INPUT_WITH(members)                                                                        \
     ".input {\"name\": \"x\", \"shape\": [2, 3], \"address\": \"EXTERNAL + 64\", " members "}\nno" \
     "p"
 
-static const char *const bad_parts[][2] = {
-    {INPUT_WITH("\"parts\": [[1, 1, 0]]"), "do not add up"},
-    {INPUT_WITH("\"parts\": [[3, 1, 0], [-1, 1, 0]]"), "do not add up"},
-    {INPUT_WITH("\"parts\": [[2, 0, 0]]"), "no valid gain"},
-    {INPUT_WITH("\"parts\": [[2, 1]]"), "a wrong value for 'parts'"},
-    {INPUT_WITH("\"parts\": [[2, 1, 0]], \"part_axis\": 2"), "an axis that it lacks"},
+#define WATCH_WITH(members) ".watch {\"tensor\": \"t\", " members "}\nnop"
+
+static const char *const bad_records[][2] = {
+    {INPUT_WITH("\"parts\": [[1, 1]]"), "do not add up"},
+    {INPUT_WITH("\"parts\": [[3, 1], [-1, 1]]"), "do not add up"},
+    {INPUT_WITH("\"parts\": [[2, 0]]"), "no valid gain"},
+    {INPUT_WITH("\"parts\": [[2]]"), "a wrong value for 'parts'"},
+    {INPUT_WITH("\"parts\": [[2, 1]], \"part_axis\": 2"), "an axis that it lacks"},
     {INPUT_WITH("\"sensitivity\": -1"), "negative sensitivity"},
+    {WATCH_WITH("\"sites\": [], \"region\": 1"), "names a region that does not exist"},
+    {WATCH_WITH("\"step\": 1"), "has no sites"},
+    {WATCH_WITH("\"sites\": [[4]]"), "a wrong value for 'sites'"},
+    {WATCH_WITH("\"sites\": [], \"entries\": [1]"), "a wrong value for 'entries'"},
+    {WATCH_WITH("\"sites\": [], \"pes\": \"fg\""), "hexadecimal"},
 };
 
-START_TEST(parts_must_cover_their_axis) {
+START_TEST(parts_and_watches_must_make_sense) {
     g_autoptr(GError) error = NULL;
-    ck_assert(!gpnpu_assemble(bad_parts[_i][0], strlen(bad_parts[_i][0]), "p.s", NULL, &error));
-    ck_assert_contains(error->message, bad_parts[_i][1]);
+    ck_assert(!gpnpu_assemble(bad_records[_i][0], strlen(bad_records[_i][0]), "p.s", NULL, &error));
+    ck_assert_contains(error->message, bad_records[_i][1]);
 }
 END_TEST
 
@@ -174,7 +204,8 @@ Suite *program_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("program", &tests);
     tcase_add_test(tests, a_version_1_file_still_means_the_same);
-    tcase_add_loop_test(tests, parts_must_cover_their_axis, 0, G_N_ELEMENTS(bad_parts));
+    tcase_add_test(tests, a_version_2_file_still_means_the_same);
+    tcase_add_loop_test(tests, parts_and_watches_must_make_sense, 0, G_N_ELEMENTS(bad_records));
     tcase_add_test(tests, frozen_text_tells_large_integers_apart);
     tcase_add_test(tests, stock_tools_read_it_and_the_hash_is_the_files);
     tcase_add_test(tests, foreign_and_newer_files_are_refused);

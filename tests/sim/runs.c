@@ -41,17 +41,17 @@ START_TEST(tensors_go_in_and_come_out) {
     ck_assert_int_eq(trial->run->clipped_inputs, 1);
 }
 
-START_TEST(each_part_has_its_own_gain_and_offset) {
+START_TEST(each_part_has_its_own_gain) {
     GpnpuProgram *program = assemble("", ADD_TEN);
-    static const GpnpuPart in[] = {{1, 1000, 100000}, {0, 1, 0}, {3, 0.25, 0}};
-    static const GpnpuPart out[] = {{1, 2, 0}, {1, 1, -5}};
+    static const GpnpuPart in[] = {{1, 1000}, {0, 1}, {3, 0.25}};
+    static const GpnpuPart out[] = {{1, 2}, {1, 1}};
     GpnpuPort *input = gpnpu_program_input(program, 0), *output = gpnpu_program_output(program, 0);
     input->parts = g_memdup2(in, sizeof in), input->part_count = 3;
     output->parts = g_memdup2(out, sizeof out), output->part_count = 2, output->part_axis = 1;
-    g_autoptr(GpnpuTensor) values = four(101500, 0.25F, -0.125F, 100);
+    g_autoptr(GpnpuTensor) values = four(1500, 0.25F, -0.125F, 100);
     g_autoptr(Trial) trial = trial_of_program(program, (const GpnpuTensor *[]){values}, 1, NULL);
     /* Stored as 3, 2, -1 and 127, and the last wraps round to -119. */
-    assert_values(trial->run->outputs[0], 13, 1, 9, -64.5F);
+    assert_values(trial->run->outputs[0], 13, 6, 9, -59.5F);
     ck_assert_int_eq(trial->run->clipped_inputs, 1);
 }
 
@@ -298,7 +298,7 @@ Suite *runs_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("runs", &tests);
     tcase_add_test(tests, tensors_go_in_and_come_out);
-    tcase_add_test(tests, each_part_has_its_own_gain_and_offset);
+    tcase_add_test(tests, each_part_has_its_own_gain);
     tcase_add_test(tests, whole_ports_are_exact_throughout_int32);
     tcase_add_test(tests, each_core_of_a_batch_takes_its_own_input);
     tcase_add_test(tests, bad_requests_are_refused);

@@ -15,11 +15,11 @@ enum {
 };
 
 /* Neighbouring indices of one axis that mean something of their own: an operand of a concat, a
- * feature or a channel. A value is `gain` times what the port's format makes of the stored integer,
- * plus `offset`. So each part has its own precision, and accuracy is judged part by part. */
+ * feature or a channel. A value is `gain` times what the port's format makes of the stored integer.
+ * So each part has its own precision, and accuracy is judged part by part. */
 typedef struct {
     int64_t count; /* of indices */
-    double gain, offset;
+    double gain;
 } GpnpuPart;
 
 /* An input or output: dense and row-major in external memory. */
@@ -104,7 +104,10 @@ typedef struct {
     GpnpuLimits limits;
     double step;                   /* the real size of one step of a result */
     double sensitivity, coherence; /* as a port's; with 0 it is counted, and gives no noise */
-    GArray *sites;                 /* GpnpuWatchSite */
+    /* The PEs that may be at work, a hexadecimal digit for each four from PE 0 on, with the first
+     * in its lowest bit; NULL for all. It only spares the simulator a look at the others. */
+    char *pes;
+    GArray *sites; /* GpnpuWatchSite */
     /* Of a table lookup, and otherwise NULL: a GpnpuWatchEntry for each entry that was clamped when
      * the table was made. No index strictly between the limits has one. */
     GArray *entries;
