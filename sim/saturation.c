@@ -145,6 +145,15 @@ static double entry_excess(const GArray *entries, int32_t index) {
     return 0;
 }
 
+static IsaRequantiser requantiser_of(const Operands *operands, int lane) {
+    const Row *b = operands->b;
+    if (!operands->stream)
+        return (IsaRequantiser){b[0].lane[lane], b[1].lane[lane], b[2].lane[lane], b[3].lane[lane]};
+    IsaRequantiser by;
+    memcpy(&by, operands->stream, sizeof by);
+    return by;
+}
+
 static double excess_in(const GpnpuWatch *watch, const Operands *operands, int lane) {
     const IsaInstruction *instruction = operands->instruction;
     const Row *b = operands->b;
@@ -154,13 +163,31 @@ static double excess_in(const GpnpuWatch *watch, const Operands *operands, int l
     if (!isa_is_requantise(instruction->opcode))
         return isa_excess(&watch->limits,
                           isa_unclamped(instruction->opcode, a, b->lane[lane], instruction->shift));
-    IsaRequantiser by;
-    if (operands->stream)
-        memcpy(&by, operands->stream, sizeof by);
-    else
-        by = (IsaRequantiser){b[0].lane[lane], b[1].lane[lane], b[2].lane[lane], b[3].lane[lane]};
+    IsaRequantiser by = requantiser_of(operands, lane);
     return isa_excess(&watch->limits, (double)isa_requantise_unclamped(
                                           a, &by, isa_rounds_to_even(instruction->opcode)));
+}
+
+/* Many results lie at a limit by right, as zeros do at that of a softmax. Where the back end can
+ * undo the clamp, it rules those out much sooner than a look at each. */
+static uint64_t lanes_beyond(const Backend *backend, const GpnpuLimits *limits,
+                             const Operands *operands) {
+    IsaOpcode opcode = operands->instruction->opcode;
+    IsaRounding wide = {INT32_MIN, INT32_MAX, isa_rounds_to_even(opcode)};
+    Row unclamped;
+    if (opcode == ISA_VMIN || opcode == ISA_VMAX) {
+        backend->operate(opcode == ISA_VMIN ? ISA_VMAX : ISA_VMIN, &unclamped, operands->a,
+                         operands->b, 0);
+    } else if (!isa_is_requantise(opcode)) {
+        return UINT64_MAX;
+    } else if (operands->stream) {
+        IsaRequantiser by = requantiser_of(operands, 0);
+        backend->requantise(&unclamped, operands->a, &by, wide);
+    } else {
+        backend->requantise_each(&unclamped, operands->a, operands->b, wide);
+    }
+    return backend->outside(&unclamped, MAX(limits->low, INT32_MIN + 1),
+                            MIN(limits->high, INT32_MAX - 1));
 }
 
 static Pending *loose_pending(CoreLedger *ledger, const Site *site, int tile) {
@@ -182,6 +209,7 @@ void saturation_examine(const Core *core, const Site *site, const Operands *oper
     const Simulator *simulator = core->simulator;
     if (simulator->program->core_mode == GPNPU_CORES_BATCH && core->number >= simulator->input_sets)
         return;
+    lanes &= lanes_beyond(core->backend, &site->watch->limits, operands);
     Pending *pending = NULL;
     for (; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctzll(lanes);
