@@ -62,7 +62,11 @@ def make_gates(tools: Tools, blocks: dict[str, str], top: str) -> None:
         f"""read_rtlil elaborated.il
         {renames}
         chtype -set pe t:pe$*
-        synth -top {top} -flatten -noabc -noshare -nofsm -extra-map +/choices/sklansky.v
+        synth -top {top} -flatten -noabc -noshare -nofsm -run :fine
+        opt -fast -full; memory_map; opt_expr -mux_undef; opt_clean
+        techmap -map +/techmap.v -map +/choices/sklansky.v
+        # One round: ABC does the rest, and much sooner.
+        opt_expr; opt_merge; opt_dff; opt_clean
         write_rtlil gates.il""",
     )
 
