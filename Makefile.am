@@ -145,7 +145,8 @@ library_sources = \
     sim/lanes/plain.c sim/lanes/transpose_avx2.c sim/lanes/vector.h sim/lanes/vector_alu.h \
     sim/lanes/vector_backend.h sim/lanes/vector_dot.h \
     compiler/compile.c compiler/compose.c compiler/integer_run.c compiler/model.c compiler/model.h \
-    compiler/quantised.c compiler/quantised.h compiler/switches.c compiler/switches.h \
+    compiler/quantised.c compiler/quantised.h compiler/quantised_file.c compiler/switches.c \
+    compiler/switches.h \
     compiler/arithmetic/alu.c compiler/arithmetic/alu.h compiler/arithmetic/arithmetic.c \
     compiler/arithmetic/arithmetic.h compiler/arithmetic/curve.c compiler/arithmetic/curve.h \
     compiler/arithmetic/evaluator.c compiler/arithmetic/evaluator.h \
@@ -164,13 +165,13 @@ library_sources = \
     compiler/code/finish.c compiler/code/finish.h compiler/code/reorder.c compiler/code/reorder.h \
     compiler/code/repeats.c compiler/code/repeats.h compiler/code/transfer.c \
     compiler/code/transfer.h compiler/code/watches.c \
-    compiler/graph/build.c compiler/graph/build.h compiler/graph/evaluate.c \
-    compiler/graph/evaluate.h compiler/graph/evaluate_product.c compiler/graph/evaluate_whole.c \
-    compiler/graph/functions.c compiler/graph/functions.h compiler/graph/graph.c \
-    compiler/graph/graph.h compiler/graph/node.c compiler/graph/parse.c compiler/graph/print.c \
-    compiler/graph/reference.c compiler/graph/reference.h compiler/graph/statement.c \
-    compiler/graph/statement.h compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c \
-    compiler/graph/view.h \
+    compiler/graph/bounds.c compiler/graph/bounds.h compiler/graph/build.c compiler/graph/build.h \
+    compiler/graph/evaluate.c compiler/graph/evaluate.h compiler/graph/evaluate_product.c \
+    compiler/graph/evaluate_whole.c compiler/graph/functions.c compiler/graph/functions.h \
+    compiler/graph/graph.c compiler/graph/graph.h compiler/graph/interval.h compiler/graph/node.c \
+    compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
+    compiler/graph/reference.h compiler/graph/statement.c compiler/graph/statement.h \
+    compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c compiler/graph/view.h \
     compiler/import/arena.c compiler/import/arena.h compiler/import/arrange.c \
     compiler/import/arrange.h compiler/import/call.c compiler/import/call.h \
     compiler/import/custom.c compiler/import/custom.h compiler/import/digest.c \
@@ -223,23 +224,46 @@ library_sources = \
     compiler/passes/canonicalise.c compiler/passes/frames.c compiler/passes/fuse_channels.c \
     compiler/passes/fuse_members.c compiler/passes/fuse_pool.c compiler/passes/layer.c \
     compiler/passes/layer.h compiler/passes/layout.c compiler/passes/linear.c \
-    compiler/passes/passes.c compiler/passes/passes.h compiler/passes/reading.c \
-    compiler/passes/reading.h compiler/passes/reroll.c compiler/passes/rewrite.c \
-    compiler/passes/rewrite.h compiler/passes/siblings.c compiler/passes/simplify.c \
-    compiler/passes/split_long.c compiler/passes/symmetry.c compiler/passes/trim.c \
-    compiler/quantise/bounds.c compiler/quantise/bounds.h compiler/quantise/calibration.c \
-    compiler/quantise/calibration.h compiler/quantise/exponent.c compiler/quantise/exponent.h \
-    compiler/quantise/exponent_measure.c compiler/quantise/families.c compiler/quantise/families.h \
-    compiler/quantise/formats.c compiler/quantise/formats.h compiler/quantise/gradient.c \
-    compiler/quantise/gradient.h compiler/quantise/gradient_custom.c \
-    compiler/quantise/gradient_product.c compiler/quantise/gradient_recurrent.c \
-    compiler/quantise/groups.c compiler/quantise/groups.h compiler/quantise/modulus.c \
-    compiler/quantise/modulus.h compiler/quantise/names.c compiler/quantise/names.h \
-    compiler/quantise/nodes.c compiler/quantise/nodes.h compiler/quantise/options.c \
-    compiler/quantise/options.h compiler/quantise/pins.c compiler/quantise/pins.h \
-    compiler/quantise/ranges.c compiler/quantise/ranges.h compiler/quantise/rows.c \
-    compiler/quantise/rows.h compiler/quantise/runs.c compiler/quantise/runs.h \
-    compiler/quantise/separate.c compiler/quantise/weights.c compiler/quantise/weights.h \
+    compiler/passes/masks.c compiler/passes/passes.c compiler/passes/passes.h \
+    compiler/passes/reading.c compiler/passes/reading.h compiler/passes/reroll.c \
+    compiler/passes/rewrite.c compiler/passes/rewrite.h compiler/passes/siblings.c \
+    compiler/passes/simplify.c compiler/passes/split_long.c compiler/passes/symmetry.c \
+    compiler/passes/trim.c compiler/passes/whole_products.c \
+    compiler/quantise/channels.c compiler/quantise/channels.h compiler/quantise/given.c \
+    compiler/quantise/given.h compiler/quantise/measure.c compiler/quantise/measure.h \
+    compiler/quantise/names.c compiler/quantise/names.h compiler/quantise/nodes.c \
+    compiler/quantise/nodes.h compiler/quantise/pins.c compiler/quantise/pins.h \
+    compiler/quantise/quantise.c compiler/quantise/quantise.h compiler/quantise/range_file.c \
+    compiler/quantise/range_file.h compiler/quantise/settle.c compiler/quantise/statistics.c \
+    compiler/quantise/statistics.h \
+    compiler/quantise/calibrate/calibrate.c compiler/quantise/calibrate/calibrate.h \
+    compiler/quantise/calibrate/gradient.c compiler/quantise/calibrate/gradient.h \
+    compiler/quantise/calibrate/gradient_custom.c compiler/quantise/calibrate/gradient_product.c \
+    compiler/quantise/calibrate/gradient_recurrent.c compiler/quantise/calibrate/judges.c \
+    compiler/quantise/calibrate/judges.h compiler/quantise/calibrate/moments.c \
+    compiler/quantise/calibrate/moments.h compiler/quantise/calibrate/parts.c \
+    compiler/quantise/calibrate/parts.h compiler/quantise/calibrate/runs.c \
+    compiler/quantise/calibrate/runs.h compiler/quantise/calibrate/survey.c \
+    compiler/quantise/calibrate/survey.h compiler/quantise/calibrate/tails.c \
+    compiler/quantise/calibrate/tails.h compiler/quantise/calibrate/tally.c \
+    compiler/quantise/calibrate/tally.h compiler/quantise/calibrate/variations.c \
+    compiler/quantise/calibrate/variations.h \
+    compiler/quantise/equalise/equalise.c compiler/quantise/equalise/equalise.h \
+    compiler/quantise/equalise/gains.c compiler/quantise/equalise/gains.h \
+    compiler/quantise/equalise/plan.c compiler/quantise/equalise/plan.h \
+    compiler/quantise/formats/formats.c compiler/quantise/formats/formats.h \
+    compiler/quantise/formats/groups.c compiler/quantise/formats/groups.h \
+    compiler/quantise/formats/options.c compiler/quantise/formats/options.h \
+    compiler/quantise/formats/separate.c \
+    compiler/quantise/prepare/exponent.c compiler/quantise/prepare/exponent.h \
+    compiler/quantise/prepare/families.c compiler/quantise/prepare/families.h \
+    compiler/quantise/prepare/floating.c compiler/quantise/prepare/floating.h \
+    compiler/quantise/prepare/modulus.c compiler/quantise/prepare/modulus.h \
+    compiler/quantise/prepare/rows.c compiler/quantise/prepare/rows.h \
+    compiler/quantise/prepare/spans.c compiler/quantise/prepare/spans.h \
+    compiler/quantise/prepare/taper.c compiler/quantise/prepare/taper.h \
+    compiler/quantise/round/feedback.c compiler/quantise/round/feedback.h \
+    compiler/quantise/round/weights.c compiler/quantise/round/weights.h \
     compiler/schedule/cores.c compiler/schedule/cut.c compiler/schedule/describe.c \
     compiler/schedule/fuse.c compiler/schedule/layout.c compiler/schedule/memory.c \
     compiler/schedule/piece.c compiler/schedule/plan.h compiler/schedule/schedule.c \
@@ -345,8 +369,8 @@ tests_lowering_check_SOURCES = tests/lowering/cases.c tests/lowering/main.c \
 
 tests_quantise_check_SOURCES = tests/quantise/bench.c tests/quantise/bench.h \
     tests/quantise/exponent.c tests/quantise/formats.c tests/quantise/gradient.c \
-    tests/quantise/main.c tests/quantise/pipeline.c tests/quantise/ranges.c \
-    tests/quantise/weights.c
+    tests/quantise/main.c tests/quantise/parts.c tests/quantise/pipeline.c tests/quantise/ranges.c \
+    tests/quantise/spans.c tests/quantise/unseen.c tests/quantise/weights.c
 
 tests_rtl_check_SOURCES = tests/rtl/engine.c tests/rtl/harness.c tests/rtl/harness.h \
     tests/rtl/main.c tests/rtl/random.c tests/rtl/rules.c

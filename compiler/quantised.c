@@ -3,17 +3,46 @@
 
 #include "compiler/graph/functions.h"
 #include "compiler/quantise/nodes.h"
-#include "compiler/quantise/ranges.h"
+#include "compiler/quantise/range_file.h"
+#include "compiler/switches.h"
+
+static GpnpuQuantised *quantised_of(Graph *graph, GpnpuProgram *labels, const char *name) {
+    GpnpuQuantised *quantised = g_new(GpnpuQuantised, 1);
+    *quantised = (GpnpuQuantised){.name = g_strdup(name),
+                                  .graph = graph,
+                                  .calibration = calibration_new(),
+                                  .labels = labels,
+                                  .uncalibrated = labels->uncalibrated,
+                                  .layers = g_array_new(false, false, sizeof(GpnpuLayerSummary)),
+                                  .tensors = g_array_new(false, false, sizeof(GpnpuTensorSummary)),
+                                  .estimates = g_array_new(false, false, sizeof(GpnpuEstimate))};
+    return quantised;
+}
+
+static void add_port_labels(GArray *ports, const GArray *declared, const GPtrArray *frozen) {
+    for (guint i = 0; i < declared->len; i++) {
+        GpnpuPort port = {.frozen = frozen ? g_strdup(frozen->pdata[i]) : NULL,
+                          .whole = g_array_index(declared, GpnpuNamedShape, i).element !=
+                                   GPNPU_ELEMENT_REAL};
+        g_array_append_val(ports, port);
+    }
+}
 
 GpnpuQuantised *quantised_new(const GpnpuModel *model, const GpnpuCompileOptions *options) {
-    GpnpuQuantised *quantised = g_new(GpnpuQuantised, 1);
-    *quantised = (GpnpuQuantised){model,
-                                  graph_copy(model->graph),
-                                  calibration_new(),
-                                  options->precision,
-                                  g_strdupv((char **)options->pins),
-                                  .layers = g_array_new(false, false, sizeof(GpnpuLayerSummary)),
-                                  .tensors = g_array_new(false, false, sizeof(GpnpuTensorSummary))};
+    GpnpuProgram *labels = gpnpu_program_new(NULL);
+    labels->source = g_filename_display_basename(model->name);
+    labels->model_digest = g_strdup(gpnpu_model_digest(model));
+    labels->options = switches_print(options);
+    add_port_labels(labels->inputs, model->inputs, model->frozen);
+    add_port_labels(labels->outputs, model->outputs, NULL);
+    GpnpuQuantised *quantised = quantised_of(graph_copy(model->graph), labels, model->name);
+    quantised->model = model;
+    return quantised;
+}
+
+GpnpuQuantised *quantised_from_saved(Graph *graph, GpnpuProgram *labels, const char *name) {
+    GpnpuQuantised *quantised = quantised_of(graph, labels, name);
+    quantised_summarise(quantised);
     return quantised;
 }
 
@@ -22,10 +51,30 @@ void gpnpu_quantised_free(GpnpuQuantised *quantised) {
         return;
     graph_free(quantised->graph);
     g_hash_table_unref(quantised->calibration);
+    gpnpu_program_free(quantised->labels);
     g_array_unref(quantised->layers);
     g_array_unref(quantised->tensors);
-    g_strfreev(quantised->pins);
+    g_array_unref(quantised->estimates);
+    g_free(quantised->name);
     g_free(quantised);
+}
+
+void quantised_label(const GpnpuQuantised *quantised, const GpnpuCompileOptions *options,
+                     GpnpuProgram *program) {
+    const GpnpuProgram *labels = quantised->labels;
+    program->options = switches_reprint(labels->options, options);
+    program->source = g_strdup(labels->source);
+    program->model_digest = g_strdup(labels->model_digest);
+    program->uncalibrated = quantised->uncalibrated;
+    program->sample_rate_hz = labels->sample_rate_hz;
+    program->fit = labels->fit;
+    program->pixels = labels->pixels;
+    for (guint i = 0; i < program->inputs->len; i++) {
+        gpnpu_program_input(program, i)->frozen = g_strdup(gpnpu_program_input(labels, i)->frozen);
+        gpnpu_program_input(program, i)->whole = gpnpu_program_input(labels, i)->whole;
+    }
+    for (guint i = 0; i < program->outputs->len; i++)
+        gpnpu_program_output(program, i)->whole &= gpnpu_program_output(labels, i)->whole;
 }
 
 static GpnpuLayerSummary summarise_layer(const Node *node) {
@@ -67,6 +116,10 @@ const GArray *gpnpu_quantised_tensors(const GpnpuQuantised *quantised) {
     return quantised->tensors;
 }
 
+const GArray *gpnpu_quantised_estimates(const GpnpuQuantised *quantised) {
+    return quantised->estimates;
+}
+
 char *gpnpu_quantised_ranges(const GpnpuQuantised *quantised) {
-    return ranges_print(quantised->calibration, quantised->graph);
+    return range_file_print(quantised->calibration, quantised->graph);
 }

@@ -36,8 +36,12 @@ GArray *gpnpu_compiler_passes(void) {
     for (const GraphPass *pass = graph_passes; pass < graph_passes + graph_pass_count; pass++)
         add_pass(passes, (GpnpuPass){pass->name, pass->summary, !pass->required, false});
     add_pass(passes, (GpnpuPass){PASS_ROW_EXPONENTS,
-                                 "give each row of a spectrum its own power of two", false, false});
-    add_pass(passes, (GpnpuPass){PASS_QUANTISE, "calibrate, and pick every format", false, false});
+                                 "give exponents to values that span more than a format holds",
+                                 false, false});
+    add_pass(passes,
+             (GpnpuPass){PASS_EQUALISE, "calibrate, and raise the quiet channels", false, false});
+    add_pass(passes,
+             (GpnpuPass){PASS_QUANTISE, "pick every format, and round the weights", false, false});
     for (const ScheduleSwitch *option = schedule_switches; option->name; option++)
         add_pass(passes, (GpnpuPass){option->name, option->summary, true, true});
     add_pass(passes, (GpnpuPass){PASS_GENERATE, "plan memory and write the code", false, true});
@@ -86,6 +90,11 @@ char *switches_print(const GpnpuCompileOptions *options) {
     GString *text = g_string_new(NULL);
     g_string_printf(text, "--precision %s%s", PRECISION_NAMES[options->precision],
                     options->unoptimised ? " -O0" : "");
+    char digits[G_ASCII_DTOSTR_BUF_SIZE];
+    if (options->target_snr_db > 0)
+        g_string_append_printf(
+            text, " --target-snr %s",
+            g_ascii_formatd(digits, sizeof digits, "%g", options->target_snr_db));
     const char *const *values[] = {options->enabled_passes, options->disabled_passes,
                                    options->pins};
     for (size_t list = 0; list < G_N_ELEMENTS(values); list++) {
@@ -95,6 +104,23 @@ char *switches_print(const GpnpuCompileOptions *options) {
         }
     }
     return g_string_free(text, false);
+}
+
+char *switches_reprint(const char *text, const GpnpuCompileOptions *options) {
+    g_auto(ParsedSwitches) earlier;
+    switches_parse(text, &earlier);
+    GpnpuCompileOptions both = earlier.options;
+    g_autoptr(GArray) passes = gpnpu_compiler_passes();
+    g_autoptr(GPtrArray) exceptions = g_ptr_array_new_null_terminated(1, NULL, true);
+    for (guint i = 0; i < passes->len; i++) {
+        const GpnpuPass *pass = &g_array_index(passes, GpnpuPass, i);
+        if (pass->optimises && switches_enable(pass->back_end ? options : &earlier.options,
+                                               pass->name) == both.unoptimised)
+            g_ptr_array_add(exceptions, (char *)pass->name);
+    }
+    both.enabled_passes = both.unoptimised ? (const char *const *)exceptions->pdata : NULL;
+    both.disabled_passes = both.unoptimised ? NULL : (const char *const *)exceptions->pdata;
+    return switches_print(&both);
 }
 
 void switches_parse(const char *text, ParsedSwitches *parsed) {
@@ -113,6 +139,12 @@ void switches_parse(const char *text, ParsedSwitches *parsed) {
         .disabled_passes = (const char *const *)parsed->lists[1]->pdata,
         .pins = (const char *const *)parsed->lists[2]->pdata,
     };
+    for (char **word = parsed->words; word[0] && word[1]; word++) {
+        if (strcmp(*word, "--precision") == 0)
+            gpnpu_precision_parse(word[1], &parsed->options.precision, NULL);
+        else if (strcmp(*word, "--target-snr") == 0)
+            parsed->options.target_snr_db = g_ascii_strtod(word[1], NULL);
+    }
 }
 
 void switches_clear(ParsedSwitches *parsed) {

@@ -7,6 +7,7 @@
 /* The steps that have no switch, under the names by which they are dumped. */
 #define PASS_IMPORT "import"
 #define PASS_ROW_EXPONENTS "row-exponents"
+#define PASS_EQUALISE "equalise"
 #define PASS_QUANTISE "quantise"
 #define PASS_GENERATE "generate"
 
@@ -17,6 +18,8 @@ bool switches_dump(const GpnpuCompileOptions *options, const char *pass);
 
 /* The precision, switches and pins as on a command line. The caller frees the text. */
 char *switches_print(const GpnpuCompileOptions *options);
+/* What switches_print gave for the quantiser, with the switches of the back end from `options`. */
+char *switches_reprint(const char *text, const GpnpuCompileOptions *options);
 
 /* The switches and pins of such a text. `options` points into the rest. */
 typedef struct {

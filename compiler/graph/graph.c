@@ -73,11 +73,15 @@ void graph_set_origin(Graph *graph, const char *stem, const char *source) {
     g_free(old_source);
 }
 
+size_t name_stem_length(const char *name) {
+    const char *mark = strrchr(name, '~');
+    bool numbered = mark && mark[1 + strspn(mark + 1, "0123456789")] == '\0';
+    return numbered ? (size_t)(mark - name) : strlen(name);
+}
+
 /* A stem's own number is dropped, so that names do not grow from pass to pass. */
 static char *numbered_name(Graph *graph, const char *stem) {
-    const char *mark = strrchr(stem, '~');
-    bool numbered = mark && mark[1 + strspn(mark + 1, "0123456789")] == '\0';
-    int length = (int)(numbered ? (size_t)(mark - stem) : strlen(stem));
+    int length = (int)name_stem_length(stem);
     for (;;) {
         char *name = g_strdup_printf("%.*s~%d", length, stem, ++graph->next_suffix);
         if (!graph_find(graph, name))

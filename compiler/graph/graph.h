@@ -130,7 +130,9 @@ struct Node {
         struct {
             float *data, *rest;
         };
-        float mask; /* OP_INPUT: the value by which it hides what it is added to, or 0 */
+        /* OP_INPUT, going by its data: the negative number by which it may hide what it is added
+         * to, or 1 where it holds only zeros and ones; otherwise 0. */
+        float mask;
         View view;
         int axis;
         Padding padding;
@@ -150,7 +152,6 @@ struct Node {
     /* What saturating costs: n elements whose excesses have squares that add up to s cause a noise
      * of s * sensitivity * (1 + n * coherence), as errors of one sign may pile up. */
     double sensitivity, coherence;
-    bool harmless[2]; /* no reader can tell values beyond the format's low, or high, end from it */
     /* As in a GpnpuPort: the node's values are the model's over their parts' gains. Owned. */
     int part_axis, part_count;
     GpnpuPart *parts;
@@ -194,6 +195,8 @@ Node *graph_find(const Graph *graph, const char *name);
 
 /* Nodes made from now on are named `stem`~N and stand for the model's nodes in `source`. */
 void graph_set_origin(Graph *graph, const char *stem, const char *source);
+/* The length of a name without its ~N. */
+size_t name_stem_length(const char *name);
 /* Gives `node` this name or, where it is taken, this name with a number behind it. */
 void graph_rename(Graph *graph, Node *node, const char *name);
 /* Adds the lines of `source` that the node's own source lacks, until that is 4 kB long. */

@@ -13,8 +13,8 @@
 
 typedef struct {
     Graph *graph;
-    int64_t constant_elements; /* so far */
-    GHashTable *folded;        /* the nodes that `canonicalise` will make constants of */
+    int64_t constant_elements, most_constant_elements;
+    GHashTable *folded; /* the nodes that `canonicalise` will make constants of */
 
     /* The line in hand. */
     Statement *line;
@@ -35,9 +35,9 @@ static char *unescape(Parser *parser, const char *word) {
 
 static bool charge_constants(Parser *parser, int64_t count) {
     parser->constant_elements += count;
-    if (parser->constant_elements > GRAPH_TEXT_MAX_CONSTANT_ELEMENTS)
+    if (parser->constant_elements > parser->most_constant_elements)
         statement_fail(parser->line, "the constants have more than %d elements",
-                       GRAPH_TEXT_MAX_CONSTANT_ELEMENTS);
+                       (int)parser->most_constant_elements);
     return !parser->line->problem;
 }
 
@@ -351,6 +351,42 @@ static void read_format(Statement *line, Node *node) {
     node->format.high = (int32_t)bounds[1];
 }
 
+/* "COUNT*GAIN,COUNT*GAIN...", which must fill their axis. */
+static void read_parts(Statement *line, Node *node) {
+    int64_t axis = node->shape.rank - 1, covered = 0;
+    statement_integers(line, "part_axis", &axis, 1);
+    const char *text = statement_take(line, "parts");
+    g_autoptr(GArray) parts = g_array_new(false, true, sizeof(GpnpuPart));
+    for (char *end = (char *)text; end && covered >= 0 && (parts->len == 0 || *end++ == ',');) {
+        GpnpuPart part = {.count = g_ascii_strtoll(end, &end, 10)};
+        part.gain = *end == '*' ? g_ascii_strtod(end + 1, &end) : 0;
+        bool valid = part.count > 0 && part.count <= GRAPH_MAX_ELEMENTS && part.gain > 0 &&
+                     isfinite(part.gain) && (*end == ',' || !*end);
+        covered = valid ? covered + part.count : -1;
+        g_array_append_val(parts, part);
+    }
+    if (text && (axis < 0 || axis >= node->shape.rank || covered != node->shape.extents[axis])) {
+        statement_fail(line, "parts are COUNT*GAIN between commas, and fill their axis");
+    } else if (text) {
+        node->part_axis = (int)axis;
+        node->part_count = (int)parts->len;
+        node->parts = g_array_steal(parts, NULL);
+    }
+}
+
+static void read_findings(Statement *line, Node *node) {
+    double sensitivity[2] = {0};
+    statement_numbers(line, "sensitivity", sensitivity, 2);
+    if (!(MIN(sensitivity[0], sensitivity[1]) >= 0 && isfinite(sensitivity[0] + sensitivity[1])))
+        statement_fail(line, "sensitivity is two finite numbers, neither negative");
+    node->sensitivity = sensitivity[0];
+    node->coherence = sensitivity[1];
+    node->mantissas = statement_flag(line, "mantissas");
+    if (g_hash_table_contains(line->attributes, "integral"))
+        node->integral = statement_flag(line, "integral");
+    read_parts(line, node);
+}
+
 static void read_weights(Parser *parser, Node *node) {
     Statement *line = parser->line;
     QuantisedWeights *weights = &node->weights;
@@ -413,6 +449,7 @@ static void finish_node(Parser *parser, Node *node) {
     node->integral = node_is_integral(node);
     charge_folding(parser, node);
     read_weights(parser, node);
+    read_findings(parser->line, node);
     const char *source = statement_take(parser->line, "source");
     g_free(node->source);
     node->source = source ? unescape(parser, source) : g_strdup(node->name);
@@ -452,10 +489,14 @@ static void parse_output(Parser *parser) {
     g_autofree char *name = unescape(parser, word);
     g_autofree char *tensor_name = unescape(parser, tensor);
     Node *node = graph_find(parser->graph, tensor_name);
-    if (node)
-        graph_add_output(parser->graph, name, node);
-    else
+    if (!node) {
         statement_fail(parser->line, "'%.40s' has not been defined", tensor);
+        return;
+    }
+    GArray *outputs = parser->graph->outputs;
+    graph_add_output(parser->graph, name, node);
+    statement_float(parser->line, "mask",
+                    &g_array_index(outputs, GraphOutput, outputs->len - 1).mask);
 }
 
 static void parse_line(Parser *parser) {
@@ -470,8 +511,9 @@ static void parse_line(Parser *parser) {
         statement_fail(line, "the graph has more than %d nodes", GRAPH_MAX_NODES);
 }
 
-static bool parse_lines(Parser *parser, char *text, const char *file_name, GError **error) {
-    for (int number = 1; text; number++) {
+static bool parse_lines(Parser *parser, char *text, int number, const char *file_name,
+                        GError **error) {
+    for (; text; number++) {
         g_auto(Statement) line;
         statement_init(&line, strsep(&text, "\n"));
         parser->line = &line;
@@ -486,23 +528,33 @@ static bool parse_lines(Parser *parser, char *text, const char *file_name, GErro
            gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: the graph has no 'output' line", file_name);
 }
 
-Graph *graph_parse(const char *text, size_t length, const char *file_name, GError **error) {
-    if (length > GRAPH_TEXT_MAX_BYTES || (length && memchr(text, '\0', length))) {
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: not a text of at most %d MB", file_name,
-                   GRAPH_TEXT_MAX_BYTES >> 20);
-        return NULL;
-    }
-    g_autofree char *copy = g_strndup(length ? text : "", length);
+static Graph *parse_text(char *text, int first_line, int factor, const char *file_name,
+                         GError **error) {
     g_autoptr(Graph) graph = graph_new();
     graph_set_origin(graph, "operand", NULL);
     g_autoptr(GHashTable) folded = g_hash_table_new(NULL, NULL);
-    Parser parser = {.graph = graph, .folded = folded};
-    int byte_order_mark = g_str_has_prefix(copy, "\xEF\xBB\xBF") ? 3 : 0;
-    bool parsed = parse_lines(&parser, copy + byte_order_mark, file_name, error);
+    Parser parser = {.graph = graph,
+                     .folded = folded,
+                     .most_constant_elements = (int64_t)GRAPH_TEXT_MAX_CONSTANT_ELEMENTS * factor};
+    bool parsed = parse_lines(&parser, text, first_line, file_name, error);
     g_free(parser.inputs);
     if (!parsed)
         return NULL;
     graph_set_origin(graph, NULL, NULL);
     graph_tidy(graph);
     return g_steal_pointer(&graph);
+}
+
+Graph *graph_parse(const char *bytes, size_t length, const char *file_name, GError **error) {
+    if (length > GRAPH_TEXT_MAX_BYTES) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: not a text of at most %d MB", file_name,
+                   GRAPH_TEXT_MAX_BYTES >> 20);
+        return NULL;
+    }
+    g_autofree char *text = gpnpu_text_decode(bytes, length, file_name, error);
+    return text ? parse_text(text, 1, 1, file_name, error) : NULL;
+}
+
+Graph *graph_parse_saved(char *text, int first_line, const char *file_name, GError **error) {
+    return parse_text(text, first_line, GRAPH_TEXT_SAVED_FACTOR, file_name, error);
 }

@@ -99,7 +99,8 @@ static void print_attributes(Printer *printer, const Node *node) {
     switch (node->operation) {
     case OP_INPUT: g_string_append(printer->text, node->integral ? " whole=yes" : ""); break;
     case OP_CONSTANT:
-        print_floats(printer, " ", node->data, node_elements(node));
+        print_floats(printer, " ", node->data,
+                     node_is_uniform(node, NULL) ? 1 : node_elements(node));
         print_floats(printer, " rest=", node->rest, node_elements(node));
         break;
     case OP_VIEW: print_view(printer, node); break;
@@ -124,6 +125,25 @@ static void print_weights(Printer *printer, const Node *node) {
         print_float(printer, i ? "," : " weight_values=", node->weights.values[i]);
     for (int64_t i = 0; i < node_weight_rows(node); i++)
         print_number(printer, i ? "," : " weight_scales=", node->weights.scales[i], "%.17g");
+}
+
+static void print_findings(Printer *printer, const Node *node) {
+    if (node->parts)
+        g_string_append_printf(printer->text, " part_axis=%d", node->part_axis);
+    if (!printer->exact && node->part_count > BRIEF_VALUES)
+        g_string_append(printer->text, " parts=...");
+    else
+        for (int i = 0; i < node->part_count; i++) {
+            print_integers(printer, i ? "," : " parts=", &node->parts[i].count, 1);
+            print_number(printer, "*", node->parts[i].gain, "%.17g");
+        }
+    g_string_append(printer->text, node->mantissas ? " mantissas=yes" : "");
+    if (printer->exact && node->sensitivity > 0) {
+        print_number(printer, " sensitivity=", node->sensitivity, "%.17g");
+        print_number(printer, ",", node->coherence, "%.17g");
+    }
+    if (printer->exact && node->integral != node_is_integral(node))
+        g_string_append(printer->text, node->integral ? " integral=yes" : " integral=no");
 }
 
 static void print_quantisation(Printer *printer, const Node *node) {
@@ -169,6 +189,7 @@ static void print_node(Printer *printer, const Node *node) {
     }
     print_attributes(printer, node);
     print_quantisation(printer, node);
+    print_findings(printer, node);
     if (printer->exact && strcmp(node->source, node->name) != 0)
         print_name(printer, " source=", node->source);
     g_string_append_c(printer->text, '\n');
@@ -202,6 +223,8 @@ char *graph_print(const Graph *graph, PrintDetail detail) {
         print_name(&printer, "output ", output->name);
         if (strcmp(output->name, output->node->name) != 0)
             print_name(&printer, " = ", output->node->name);
+        if (output->mask != 0)
+            print_float(&printer, " mask=", output->mask);
         g_string_append_c(printer.text, '\n');
     }
     return g_string_free(printer.text, FALSE);

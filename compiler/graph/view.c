@@ -188,3 +188,36 @@ bool view_is_transpose(const Node *node, int *order) {
     }
     return true;
 }
+
+/* Which element of the tensor beneath its views a node shows at this row-major position. */
+static int64_t position_in_base(const Node *node, int64_t position) {
+    for (; node->operation == OP_VIEW; node = node->inputs[0]) {
+        int64_t rest = position;
+        position = node->view.offset;
+        for (int axis = node->shape.rank; axis-- > 0; rest /= node->shape.extents[axis])
+            position += rest % node->shape.extents[axis] * node->view.strides[axis];
+    }
+    return position;
+}
+
+static bool row_holds(const Node *reduce, int64_t row, int64_t position) {
+    int64_t length = node_elements(reduce->inputs[0]) / node_elements(reduce);
+    for (int64_t i = row * length; i < (row + 1) * length; i++)
+        if (position_in_base(reduce->inputs[0], i) == position)
+            return true;
+    return false;
+}
+
+/* Views are affine, so it is enough to try the first element, and the ends of each axis from it. */
+bool node_spreads_reduction(const Node *spread, const Node *terms) {
+    const Node *reduce = node_base(spread);
+    View dense = view_dense(&terms->shape);
+    for (int axis = 0; axis <= terms->shape.rank; axis++) {
+        int64_t last = axis < terms->shape.rank ? terms->shape.extents[axis] - 1 : 0;
+        int64_t position = last ? last * dense.strides[axis] : 0;
+        if (!row_holds(reduce, position_in_base(spread, position),
+                       position_in_base(terms, position)))
+            return false;
+    }
+    return true;
+}

@@ -43,6 +43,10 @@ void view_coalesce(GpnpuShape *shape, View *views, int count);
 void view_copy(const GpnpuShape *shape, float *target, const View *target_view, const float *source,
                const View *source_view);
 
+/* `spread` shows a reduction, and `terms` the tensor that was reduced, both in one shape. Returns
+ * whether each element of `spread` is the result that its element of `terms` went into. */
+bool node_spreads_reduction(const Node *spread, const Node *terms);
+
 /* Steps `index` through the first `rank` axes of `shape`, and returns false after the last. */
 bool index_next(const GpnpuShape *shape, int rank, int64_t *index);
 int64_t view_locate(const View *view, int rank, const int64_t *index);

@@ -55,7 +55,9 @@ static Node *into_weights(Graph *graph, const Node *inner, MapFunction function,
     if (!product_is_linear(&product))
         return NULL;
     if (function != MAP_ADD)
-        return function == MAP_MUL && is_layer(inner) ? scale_rows(graph, inner, operand) : NULL;
+        return function == MAP_MUL && is_layer(inner) && !inner->integral
+                   ? scale_rows(graph, inner, operand)
+                   : NULL;
     g_autofree float *bias = combined(MAP_ADD, product.bias, 0, operand, last_extent(inner));
     product.bias = bias;
     return product_variant(graph, inner, inner->inputs[0], &product);

@@ -78,6 +78,8 @@ static bool is_sum(const Node *node) {
 }
 
 static Node *fold(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
+    if (node->integral) /* whose operands were found small enough as they are */
+        return NULL;
     if (is_sum(node))
         return scale_after_sum(graph, node);
     if (!is_layer(node))
@@ -89,7 +91,7 @@ static Node *fold(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
 /* A sum of the very rows that a matmul reads is one more column of it, for `siblings` to merge.
  * `matmuls` holds one for each tensor that any reads. */
 static Node *sum_as_matmul(Graph *graph, Node *node, void *matmuls) {
-    if (!is_sum(node))
+    if (!is_sum(node) || node->integral)
         return NULL;
     Reading terms = reading_of(node->inputs[0]);
     const Node *matmul = g_hash_table_lookup(matmuls, terms.base);

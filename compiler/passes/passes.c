@@ -7,6 +7,9 @@
 const GraphPass graph_passes[] = {
     {"canonicalise", "fold constants, merge equal nodes, and spell each thing one way", true,
      pass_canonicalise},
+    {"masks", "take vast constants out of the tensors that they mask", true, pass_masks},
+    {"whole-products", "leave products of large whole numbers to the ALU, which is exact", true,
+     pass_whole_products},
     {"frames", "turn framing convolutions and gathers into a matmul of a view", true, pass_frames},
     {"reroll", "roll an unrolled LSTM up into one recurrent node", false, pass_reroll},
     {"simplify", "remove slices of concats, pads of pads and other detours", false, pass_simplify},

@@ -17,7 +17,13 @@ typedef struct {
 extern const GraphPass graph_passes[];
 extern const int graph_pass_count;
 
+/* Masks in use are -10,000 and lower, and what a mask adds to the values that it leaves is small.
+ * The format of an input that is a mask need only reach MASK_INPUT_REACH below 0. */
+enum { LEAST_MASK = 9000, GREATEST_BESIDE_MASK = 256, MASK_INPUT_REACH = 16384 };
+
 bool pass_canonicalise(Graph *graph);
+bool pass_masks(Graph *graph);
+bool pass_whole_products(Graph *graph);
 bool pass_frames(Graph *graph);
 bool pass_reroll(Graph *graph);
 bool pass_simplify(Graph *graph);

@@ -83,6 +83,18 @@ const char *names_spell(const Names *names, const char *typed, GError **error) {
     return name;
 }
 
+GPtrArray *names_match(const Names *names, const char *pattern) {
+    g_autofree char *folded_pattern = g_ascii_strdown(pattern, -1);
+    g_autoptr(GPatternSpec) spec = g_pattern_spec_new(folded_pattern);
+    GPtrArray *matches = g_ptr_array_new();
+    for (char **name = (char **)names->all->pdata; *name; name++) {
+        g_autofree char *folded = g_ascii_strdown(*name, -1);
+        if (name_stem_length(*name) == strlen(*name) && g_pattern_spec_match_string(spec, folded))
+            g_ptr_array_add(matches, *name);
+    }
+    return matches;
+}
+
 Node *names_find(const Names *names, const char *name, bool or_fused) {
     Node *found = graph_find(names->graph, name);
     for (guint i = 0; !found && i < names->graph->outputs->len; i++) {
@@ -104,7 +116,7 @@ Node *names_find(const Names *names, const char *name, bool or_fused) {
     if (or_fused)
         return g_hash_table_lookup(names->holders, name);
     found = g_hash_table_lookup(names->enders, name);
-    bool same = found && original && node_elements(found) == node_elements(original) &&
-                !holds_mantissas(found);
+    bool same =
+        found && original && node_elements(found) == node_elements(original) && !found->mantissas;
     return same ? found : NULL;
 }

@@ -1,6 +1,10 @@
 /* What several parts of the quantiser ask of a node, or do to one. */
 #include "compiler/quantise/nodes.h"
 
+#include "compiler/graph/build.h"
+
+#include <math.h>
+
 enum { DEEPEST_POWER = 8 };
 
 bool is_zero(const Node *node) {
@@ -42,11 +46,15 @@ bool is_power(const Node *node) {
     return is_power_within(node, DEEPEST_POWER);
 }
 
-/* Where small results count as much as large ones, a constant would swamp them. */
+bool can_feed_errors(const Node *node) {
+    return node_is_product(node) && has_constant_weights(node) && !node->integral &&
+           node_weight_rows(node) == product_channels(node) && !is_power(node->inputs[0]);
+}
+
+/* A layer without one gives 0 for 0, and its small results may count as much as its large ones. */
 bool can_correct_bias(const Node *node) {
-    return node_is_product(node) && !node->integral && !is_sum_of_squares(node) &&
-           node_weight_rows(node) == product_channels(node) && !is_power(node->inputs[0]) &&
-           !holds_mantissas(node);
+    return can_feed_errors(node) && !is_sum_of_squares(node) &&
+           !all_zero(node->product.bias, product_channels(node));
 }
 
 int64_t node_macs(const Node *node) {
@@ -57,6 +65,15 @@ int64_t node_macs(const Node *node) {
     const Product *product = &node->product;
     return node_elements(node) * product->members * product->pool[0] * product->pool[1] *
            node_weight_columns(node);
+}
+
+double graph_effort(const Graph *graph) {
+    const double element_macs = 50;
+    double effort = 1;
+    GRAPH_EACH_NODE (node, graph)
+        if (node->operation != OP_VIEW)
+            effort += (double)node_macs(node) + element_macs * (double)node_elements(node);
+    return effort;
 }
 
 void work_beside(Graph *graph, const Node *node, const char *purpose) {
@@ -83,4 +100,26 @@ void hand_over_name(Graph *graph, Node *node, Node *heir, const char *suffix) {
     graph_rename(graph, node, new_name);
     if (heir)
         graph_rename(graph, heir, name);
+}
+
+static Node *unfuse_terms(Graph *graph, Node *node, float **terms) {
+    g_autofree float *values = g_steal_pointer(terms);
+    const GpnpuShape *channels = SHAPE(node->shape.extents[node->shape.rank - 1]);
+    if (all_zero(values, channels->extents[0]))
+        return node;
+    return graph_binary(graph, MAP_ADD, node, graph_constant(graph, channels, values));
+}
+
+Node *unfuse_fixed_terms(Graph *graph, Node *node) {
+    Product *product = &node->product;
+    work_beside(graph, node, "terms");
+    Node *result = unfuse_terms(graph, unfuse_terms(graph, node, &product->bias), &product->offset);
+    if (isfinite(product->low))
+        result = graph_with_scalar(graph, MAP_MAX, result, product->low);
+    if (isfinite(product->high))
+        result = graph_with_scalar(graph, MAP_MIN, result, product->high);
+    product->low = -INFINITY;
+    product->high = INFINITY;
+    hand_over_name(graph, node, result, ".dots");
+    return result;
 }

@@ -4,12 +4,8 @@
 
 #include "compiler/graph/graph.h"
 
-/* Ends the name of a tensor whose rows lack their shared exponents. */
-#define MANTISSA_SUFFIX ".mantissa"
-
-static inline bool holds_mantissas(const Node *node) {
-    return g_str_has_suffix(node->name, MANTISSA_SUFFIX);
-}
+/* Stands for minus infinity, being below the logarithm of any float. */
+#define LOG_OF_ZERO (-110.0F)
 
 static inline bool is_reduce(const Node *node, Reduction reduction) {
     return node->operation == OP_REDUCE && node->reduction == reduction;
@@ -39,15 +35,22 @@ bool is_zero(const Node *node);
 bool all_zero(const float *values, int64_t count);
 /* Whether it holds squares, or sums of them. Those need twice the bits of what was squared. */
 bool is_power(const Node *node);
-/* Whether a bias, if need be a new one, can take out the mean error of rounded weights. */
+/* Whether one weight can make up for another's rounding. It cannot where small inputs count. */
+bool can_feed_errors(const Node *node);
+/* Whether its bias can take out the mean error of rounded weights. */
 bool can_correct_bias(const Node *node);
 /* The products of a conv, matmul or recurrent node, each counted once; 0 for any other. */
 int64_t node_macs(const Node *node);
+/* About how long the float reference takes over the graph, in the time of one MAC. */
+double graph_effort(const Graph *graph);
 
 /* Names the nodes that are made from now on after `node`, and gives them its source. */
 void work_beside(Graph *graph, const Node *node, const char *purpose);
 /* Turns a map into another, in place, so that it keeps its name and its users. */
 void become_binary(Node *node, MapFunction function, Node *x, Node *y);
+/* Moves the bias, offset and clamp of a product into maps, and returns the last of those, which
+ * takes over its name. No other step may lie behind the bias. */
+Node *unfuse_fixed_terms(Graph *graph, Node *node);
 /* States what interval arithmetic could not find out about a map. */
 void set_bounds(Node *node, double low, double high);
 /* Gives the node's name to `heir`, unless that is NULL, and to the node the same with a suffix. */

@@ -1,5 +1,5 @@
-/* Reads "NAME=TYPE[:SCALE[:ZERO_POINT]]". Pins go on before the passes, which then leave those
- * tensors in place. */
+/* Reads "NAME=TYPE[:SCALE[:ZERO_POINT]]". Names go before patterns. Pins go on before the passes,
+ * which then leave those tensors in place. */
 #include "compiler/quantise/pins.h"
 
 #include "compiler/quantise/names.h"
@@ -39,15 +39,15 @@ static bool parse_format(const char *text, GpnpuFormat *format, GError **error) 
     return true;
 }
 
-static bool apply_pin(const Names *names, const char *pin, GError **error) {
-    const char *equals = strrchr(pin, '=');
-    if (!equals)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                          "write NAME=TYPE or NAME=TYPE:SCALE[:ZERO_POINT]");
-    g_autofree char *typed = g_strndup(pin, (size_t)(equals - pin));
-    GpnpuFormat format;
-    const char *name = names_spell(names, g_strstrip(typed), error);
-    if (!name || !parse_format(equals + 1, &format, error))
+static void pin_node(Node *node, const GpnpuFormat *format) {
+    node->pinned = true;
+    node->format = *format;
+}
+
+static bool pin_by_name(const Names *names, const char *typed, const GpnpuFormat *format,
+                        GError **error) {
+    const char *name = names_spell(names, typed, error);
+    if (!name)
         return false;
     Node *node = names_find(names, name, true);
     if (!node || node_is_constant(node))
@@ -57,19 +57,52 @@ static bool apply_pin(const Names *names, const char *pin, GError **error) {
     if (node->pinned)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "the format of '%s' is already fixed, as %s",
                           name, gpnpu_type_name(node->format.type));
-    node->pinned = true;
-    node->format = format;
+    pin_node(node, format);
     return true;
+}
+
+/* A pattern passes over what cannot take its pin, or has another. */
+static bool pin_by_pattern(const Names *names, const char *pattern, const GpnpuFormat *format,
+                           GError **error) {
+    g_autoptr(GPtrArray) matches = names_match(names, pattern);
+    bool any = false;
+    for (guint i = 0; i < matches->len; i++) {
+        Node *node = names_find(names, matches->pdata[i], true);
+        if (!node || node_is_constant(node) || node->integral)
+            continue;
+        any = true;
+        if (!node_base(node)->pinned)
+            pin_node(node_base(node), format);
+    }
+    return any ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "it matches no real-valued tensor that is computed when the model runs");
+}
+
+static bool apply_pin(const Names *names, const char *pin, bool patterns, GError **error) {
+    const char *equals = strrchr(pin, '=');
+    if (!equals)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "write NAME=TYPE or NAME=TYPE:SCALE[:ZERO_POINT]");
+    g_autofree char *typed = g_strstrip(g_strndup(pin, (size_t)(equals - pin)));
+    GpnpuFormat format;
+    if (!parse_format(equals + 1, &format, error))
+        return false;
+    if (patterns != (strpbrk(typed, "*?") && !names_spell(names, typed, NULL)))
+        return true;
+    return (patterns ? pin_by_pattern : pin_by_name)(names, typed, &format, error);
 }
 
 bool pins_apply(Graph *graph, const char *const *pins, GError **error) {
     if (!pins || !*pins)
         return true;
     g_autoptr(Names) names = names_new(graph, graph, NULL);
-    for (; *pins; pins++) {
-        if (!apply_pin(names, *pins, error)) {
-            g_prefix_error(error, "pin '%s': ", *pins);
-            return false;
+    for (int patterns = 0; patterns <= 1; patterns++) {
+        for (const char *const *pin = pins; *pin; pin++) {
+            if (!apply_pin(names, *pin, patterns, error)) {
+                g_prefix_error(error, "pin '%s': ", *pin);
+                return false;
+            }
         }
     }
     return true;

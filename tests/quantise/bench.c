@@ -5,8 +5,6 @@
 
 #include <gpnpu/sim.h>
 
-enum { RUNS = 4 };
-
 static void keep_warning(void *warnings, const char *message) {
     g_string_append(warnings, message);
 }
@@ -35,12 +33,15 @@ Bench *bench_new(const char *text) {
     bench->model = gpnpu_model_load(bench->path, NULL, &error);
     ck_assert_no_error(error);
     bench->runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
-    for (int r = 0; r < RUNS; r++)
+    bench->calibration = g_ptr_array_new();
+    for (int r = 0; r < BENCH_RUNS; r++)
         g_ptr_array_add(bench->runs, random_run(bench->model->graph, random));
+    for (int r = 0; r < BENCH_FIRST_FRESH; r++)
+        g_ptr_array_add(bench->calibration, bench->runs->pdata[r]);
     bench->warnings = g_string_new(NULL);
     bench->observer = (GpnpuObserver){.warning = keep_warning, .user = bench->warnings};
     bench->options =
-        (GpnpuCompileOptions){.calibration = bench->runs, .observer = &bench->observer};
+        (GpnpuCompileOptions){.calibration = bench->calibration, .observer = &bench->observer};
     return bench;
 }
 
@@ -48,6 +49,7 @@ void bench_free(Bench *bench) {
     gpnpu_quantised_free(bench->quantised);
     gpnpu_model_free(bench->model);
     g_ptr_array_unref(bench->runs);
+    g_ptr_array_unref(bench->calibration);
     g_string_free(bench->warnings, true);
     g_free(bench->path);
     g_free(bench->ranges_path);
@@ -58,8 +60,16 @@ GpnpuTensor *bench_input(const Bench *bench, int run, int input) {
     return ((GPtrArray *)bench->runs->pdata[run])->pdata[input];
 }
 
+void bench_change(const Bench *bench, int first_run, int input, Change *change) {
+    for (int r = first_run; r < BENCH_RUNS; r++) {
+        GpnpuTensor *tensor = bench_input(bench, r, input);
+        for (int64_t i = gpnpu_shape_elements(&tensor->shape); i-- > 0;)
+            tensor->data[i] = change(tensor->data[i], i);
+    }
+}
+
 void bench_fade_rows(const Bench *bench, int64_t row_length) {
-    for (int r = 0; r < RUNS; r++) {
+    for (int r = 0; r < BENCH_RUNS; r++) {
         GpnpuTensor *tensor = bench_input(bench, r, 0);
         for (int64_t i = gpnpu_shape_elements(&tensor->shape); i-- > 0;)
             tensor->data[i] = ldexpf(tensor->data[i], -(int)(i / row_length % 16));
@@ -106,27 +116,37 @@ GpnpuProgram *bench_program(const Bench *bench) {
     return program;
 }
 
-Accuracy bench_accuracy(const Bench *bench) {
+Accuracy bench_accuracy_of_columns(const Bench *bench, int64_t first, int64_t end) {
     g_autoptr(GError) error = NULL;
     g_autoptr(GpnpuProgram) program = bench_program(bench);
     g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, &error);
     ck_assert_no_error(error);
-    double signal = 0;
-    double noise = 0;
-    double worst = 0;
-    for (int r = 0; r < RUNS; r++) {
+    double signal = 0, noise = 0;
+    Accuracy accuracy = {0};
+    for (int r = BENCH_FIRST_FRESH; r < BENCH_RUNS; r++) {
         void *inputs = ((GPtrArray *)bench->runs->pdata[r])->pdata;
         g_autoptr(GpnpuRun) run =
             gpnpu_simulator_run(simulator, inputs, (int)bench->model->inputs->len, NULL, &error);
         ck_assert_no_error(error);
+        accuracy.saturated |= run->saturated;
         g_autoptr(GPtrArray) outputs = gpnpu_model_run(bench->model, inputs, NULL);
         const GpnpuTensor *expected = outputs->pdata[0];
+        int64_t columns =
+            expected->shape.rank ? expected->shape.extents[expected->shape.rank - 1] : 1;
         for (int64_t i = gpnpu_shape_elements(&expected->shape); i-- > 0;) {
-            double difference = fabs((double)run->outputs[0]->data[i] - expected->data[i]);
+            if (i % columns < first || i % columns >= end)
+                continue;
+            double difference =
+                fabs(gpnpu_tensor_get(run->outputs[0], i) - gpnpu_tensor_get(expected, i));
             signal += pow(expected->data[i], 2);
             noise += difference * difference;
-            worst = MAX(worst, difference);
+            accuracy.worst = MAX(accuracy.worst, difference);
         }
     }
-    return (Accuracy){10 * log10(signal / noise), worst};
+    accuracy.decibels = 10 * log10(signal / noise);
+    return accuracy;
+}
+
+Accuracy bench_accuracy(const Bench *bench) {
+    return bench_accuracy_of_columns(bench, 0, INT64_MAX);
 }

@@ -13,11 +13,17 @@ Suite *exponent_suite(void);
 Suite *formats_suite(void);
 Suite *ranges_suite(void);
 Suite *pipeline_suite(void);
+Suite *spans_suite(void);
+Suite *parts_suite(void);
+Suite *unseen_suite(void);
+
+/* The first runs calibrate, and only the rest are scored. */
+enum { BENCH_FIRST_FRESH = 16, BENCH_RUNS = 20 };
 
 typedef struct {
     char *path, *ranges_path;
     GpnpuModel *model;
-    GPtrArray *runs; /* four, uniform within each input's `range` or else [-1, 1] */
+    GPtrArray *runs, *calibration; /* uniform within each input's `range`, or else [-1, 1] */
     GpnpuCompileOptions options;
     GpnpuObserver observer;
     GString *warnings;
@@ -30,6 +36,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Bench, bench_free)
 
 /* One input of one run, to change. */
 GpnpuTensor *bench_input(const Bench *bench, int run, int input);
+/* Changes every element of one input, in the runs from `first_run` on. */
+typedef float Change(float value, int64_t index);
+void bench_change(const Bench *bench, int first_run, int input, Change *change);
 /* Scales row r of the first input by 2^-(r % 16), in every run. */
 void bench_fade_rows(const Bench *bench, int64_t row_length);
 
@@ -42,10 +51,13 @@ GpnpuProgram *bench_program(const Bench *bench);
 
 typedef struct {
     double decibels, worst;
+    bool saturated;
 } Accuracy;
 
-/* Of the first output on the simulator, against the model in floats, over `runs`. */
+/* Of the first output on the simulator, against the model in floats, over the fresh runs. */
 Accuracy bench_accuracy(const Bench *bench);
+/* The same for a part of its last axis. */
+Accuracy bench_accuracy_of_columns(const Bench *bench, int64_t first, int64_t end);
 
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 

@@ -1,5 +1,5 @@
 /* Shared exponents keep a graph's meaning, and keep quiet rows accurate. */
-#include "compiler/quantise/exponent.h"
+#include "compiler/quantise/prepare/exponent.h"
 
 #include "compiler/graph/reference.h"
 #include "compiler/quantise/nodes.h"
@@ -70,7 +70,7 @@ START_TEST(keeps_the_meaning) {
     exponents_share(graph, calibration, _i % 2);
     ck_assert(graph_verify(graph, NULL));
     ck_assert_ptr_null(graph_find(graph, "p"));
-    ck_assert_ptr_nonnull(graph_find(graph, "p" MANTISSA_SUFFIX));
+    ck_assert_ptr_nonnull(graph_find(graph, "p.mantissa"));
 
     void *inputs = ((GPtrArray *)bench->runs->pdata[1])->pdata;
     g_autoptr(GPtrArray) before = gpnpu_model_run(bench->model, inputs, NULL);
@@ -181,13 +181,13 @@ START_TEST(a_family_ends_at_the_fourth_power) {
         g_string_append_printf(text, "p%d = matmul p%d w squares=2\n", i, i - 1);
     g_autoptr(Bench) bench = bench_new(g_string_append(text, "output p40\n")->str);
     g_autoptr(Graph) graph = shared_graph(bench);
-    ck_assert_ptr_nonnull(graph_find(graph, "p2" MANTISSA_SUFFIX));
+    ck_assert_ptr_nonnull(graph_find(graph, "p2.mantissa"));
     ck_assert_ptr_nonnull(graph_find(graph, "p2"));
 }
 END_TEST
 
 START_TEST(rows_that_are_alike_get_none) {
-    g_autoptr(Bench) bench = bench_new(FRAMES POWER "e = add p 1e-9\ny = log e\noutput y\n");
+    g_autoptr(Bench) bench = bench_new(FRAMES POWER "y = sqrt p\noutput y\n");
     bench_quantise(bench);
     ck_assert_int_eq(bench_count_maps(bench, MAP_EXPONENT), 0);
     bench->options.calibration = NULL; /* with no data to say so, they may not be */

@@ -28,21 +28,52 @@ START_TEST(each_precision_has_its_widths) {
 }
 END_TEST
 
-/* One column is a hundred times the others, and its weights a hundredth. */
+/* A few rows are a hundred times the others, and are then scaled back. */
+#define UNEVEN_ROWS                                                                                \
+    "x: 1x512x64 = input\nv: 1x64x64 = constant random\nw: 1x64x64 = constant random\n"            \
+    "a = matmul x v\nm = abs x\np = reduce_max m\nb: 1x512x64 = view p strides=0,1,0\n"            \
+    "n = div a b\nr = max n 0\ny = matmul r w\noutput y\n"
+
+static float louder_rows(float value, int64_t index) {
+    return index / 64 % 100 == 0 ? 50 * value : value;
+}
+
 START_TEST(auto_widens_only_what_needs_it) {
-    g_autoptr(Bench) bench = bench_new(TWO_LAYERS);
-    for (int row = 0; row < 64; row++)
-        graph_find(bench->model->graph, "v")->data[row * 64] /= 100;
-    for (int r = 0; r < 4; r++)
-        for (int row = 0; row < 512; row++)
-            bench_input(bench, r, 0)->data[row * 64] *= 100;
+    g_autoptr(Bench) bench = bench_new(UNEVEN_ROWS);
+    bench_change(bench, 0, 0, louder_rows);
     bench_quantise(bench);
     ck_assert_int_eq(bits_of(bench, "x"), 16);
-    ck_assert_int_eq(bits_of(bench, "a"), 8);
+    ck_assert_int_eq(bits_of(bench, "r"), 8);
     ck_assert_double_gt(bench_accuracy(bench).decibels, 35);
-    bench->options.precision = GPNPU_PRECISION_INT8;
+    ck_assert_str_eq(bench->warnings->str, "");
+}
+END_TEST
+
+START_TEST(a_precision_or_pin_that_ruins_the_model_says_so) {
+    g_autoptr(Bench) bench = bench_new(UNEVEN_ROWS);
+    bench_change(bench, 0, 0, louder_rows);
+    bench->options.precision = _i ? GPNPU_PRECISION_AUTO : GPNPU_PRECISION_INT8;
+    bench->options.pins = _i ? LIST("x=i8") : NULL;
     bench_quantise(bench);
-    ck_assert_double_lt(bench_accuracy(bench).decibels, 15);
+    ck_assert_double_lt(bench_accuracy(bench).decibels, 20);
+    ck_assert_contains(bench->warnings->str, "quantising ruins the output 'y'");
+    ck_assert_contains(bench->warnings->str, _i ? "the pins" : "--precision int8");
+    ck_assert_contains(bench->warnings->str, "above all at 'x'");
+}
+END_TEST
+
+START_TEST(the_target_is_met_and_the_estimate_is_true) {
+    static const double TARGETS[] = {25, 48, 65};
+    g_autoptr(Bench) bench = bench_new(TWO_LAYERS);
+    bench->options.target_snr_db = TARGETS[_i];
+    bench_quantise(bench);
+    double decibels = bench_accuracy(bench).decibels;
+    ck_assert_double_gt(decibels, TARGETS[_i]);
+    ck_assert_int_eq(bits_of(bench, "a"), _i ? 16 : 8);
+    GpnpuEstimate estimate =
+        g_array_index(gpnpu_quantised_estimates(bench->quantised), GpnpuEstimate, 0);
+    ck_assert(estimate.measured);
+    ck_assert_double_eq_tol(estimate.snr_db, decibels, 1);
 }
 END_TEST
 
@@ -52,18 +83,6 @@ START_TEST(a_final_sigmoid_is_judged_by_its_logits) {
                                        "a = matmul x w bias=40\ny = sigmoid a\noutput y\n");
     bench_quantise(bench);
     ck_assert_double_gt(calibration_entry(bench->quantised->calibration, "x")->sensitivity, 1e-4);
-}
-END_TEST
-
-START_TEST(pcm_keeps_its_grid_however_quiet_the_calibration) {
-    g_autoptr(Bench) bench = bench_new("x: 4000 = input range=-0.01,0.01\ny = sin x\noutput y\n");
-    for (int r = 0; r < 4; r++)
-        for (int i = 0; i < 4000; i++)
-            bench_input(bench, r, 0)->data[i] =
-                rintf(bench_input(bench, r, 0)->data[i] * 32768) / 32768;
-    bench_quantise(bench);
-    ck_assert_int_eq(bench_node(bench, "x")->format.type, GPNPU_I16);
-    ck_assert_double_eq(bench_node(bench, "x")->format.scale, 0x1p-15);
 }
 END_TEST
 
@@ -94,6 +113,12 @@ static const char *const DELICATE[] = {
     "zero=9\ny = concat a b\n",
     "x: 8 = input\na = quantise x format=i8 scale=0.015625\ny = pad a before=1 after=1 value=50\n",
     "x: 1x4x16 = input\na = quantise x format=u8 scale=0.015625 zero=100\ny = matmul a a\n",
+    /* A concat of one format's slices, beside another format. */
+    "x: 8 = input\na = quantise x format=i8 scale=0.0078125\nb = quantise x format=u8 scale=0.125\n"
+    "s = slice b count=4\nr = concat s s\ny = concat a r\n",
+    /* One encoding, with other bounds. */
+    "x: 8 = input\na = quantise x format=i8 scale=0.0078125\nb = quantise x format=i8 "
+    "scale=0.0078125 bounds=0,9\ny = concat a b\n",
     "x: 3 = input\nc: 3 = constant 1,2,3.5\nd = concat x c\ne = concat c x\ny = mul d e\n",
 };
 
@@ -102,7 +127,7 @@ START_TEST(delicate_graphs_stay_right) {
     g_autoptr(Bench) bench = bench_new(text);
     bench_quantise(bench);
     if (_i == 0)
-        bench_input(bench, 0, 0)->data[0] = 70000;
+        bench_input(bench, BENCH_FIRST_FRESH, 0)->data[0] = 70000;
     ck_assert_double_gt(bench_accuracy(bench).decibels, 80);
 }
 END_TEST
@@ -149,11 +174,11 @@ END_TEST
 START_TEST(a_state_has_room_for_what_comes_back) {
     g_autoptr(Bench) bench = bench_new("x: 1x2x16 = input range=-20,20\ns: 1x2x16 = input\n" WEIGHTS
                                        "next = add x s\ny = matmul s w\noutput y\noutput next\n");
-    for (int r = 0; r < 4; r++)
+    for (int r = 0; r < BENCH_RUNS; r++)
         memset(bench_input(bench, r, 1)->data, 0, 32 * sizeof(float));
     bench_quantise(bench);
     for (int i = 0; i < 32; i++)
-        bench_input(bench, 0, 1)->data[i] = 5 * bench_input(bench, 0, 0)->data[i];
+        bench_input(bench, BENCH_FIRST_FRESH, 1)->data[i] = 5 * bench_input(bench, 0, 0)->data[i];
     ck_assert_double_gt(bench_accuracy(bench).decibels, 35);
 }
 END_TEST
@@ -166,6 +191,20 @@ START_TEST(a_pin_fixes_a_type_or_a_whole_format) {
     ck_assert_double_eq(bench_node(bench, "x")->format.scale, 0.01);
     ck_assert_int_eq(bench_node(bench, "x")->format.zero_point, 120);
     ck_assert_double_gt(bench_accuracy(bench).decibels, 38);
+}
+END_TEST
+
+START_TEST(a_pattern_pins_what_no_name_does) {
+    g_autoptr(Bench) bench =
+        bench_new("x: 1x4x16 = input\n" WEIGHTS
+                  "block/a = tanh x\nblock/b = sin block/a\ny = matmul block/b w\noutput y\n");
+    bench->options.pins = LIST("Block/*=i16", "block/b=u8");
+    bench_quantise(bench);
+    ck_assert_int_eq(bench_node(bench, "block/a")->format.type, GPNPU_I16);
+    ck_assert_int_eq(bench_node(bench, "block/b")->format.type, GPNPU_U8);
+    ck_assert(!bench_node(bench, "y")->pinned);
+    bench->options.pins = LIST("layer?=i16");
+    bench_refuses(bench, "pin 'layer?=i16': it matches no");
 }
 END_TEST
 
@@ -206,7 +245,9 @@ Suite *formats_suite(void) {
     tcase_add_loop_test(tests, each_precision_has_its_widths, 0, 3);
     tcase_add_test(tests, auto_widens_only_what_needs_it);
     tcase_add_test(tests, a_final_sigmoid_is_judged_by_its_logits);
-    tcase_add_test(tests, pcm_keeps_its_grid_however_quiet_the_calibration);
+    tcase_add_loop_test(tests, a_precision_or_pin_that_ruins_the_model_says_so, 0, 2);
+    tcase_add_loop_test(tests, the_target_is_met_and_the_estimate_is_true, 0, 3);
+    tcase_add_test(tests, a_pattern_pins_what_no_name_does);
     tcase_add_test(tests, wide_formats_have_headroom);
     tcase_add_loop_test(tests, delicate_graphs_stay_right, 0, G_N_ELEMENTS(DELICATE));
     tcase_add_test(tests, two_activations_cannot_overflow);

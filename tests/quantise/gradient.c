@@ -1,6 +1,7 @@
 /* Back-propagation against finite differences of the float reference. */
-#include "compiler/quantise/gradient.h"
+#include "compiler/quantise/calibrate/gradient.h"
 
+#include "compiler/quantise/nodes.h"
 #include "tests/quantise/bench.h"
 
 #define VECTOR "x: 12 = input\nv = add x 1.5\nz: 12 = constant random\nu = mul x z\n"
@@ -45,10 +46,14 @@ static double difference_by(const Bench *bench, float *value) {
     return (above - below) / (2 * step);
 }
 
-static void keep_input_gradient(void *kept, const Node *node, G_GNUC_UNUSED const float *values,
-                                const float *gradient) {
+static void push_total(G_GNUC_UNUSED void *user, Probe *probe, const Node *node) {
+    if (g_str_equal(node->name, "t"))
+        *probe_gradient(probe, node) = 1;
+}
+
+static void keep_input_gradient(void *kept, Probe *probe, const Node *node) {
     if (node->operation == OP_INPUT)
-        g_array_append_vals(kept, gradient, (guint)node_elements(node));
+        g_array_append_vals(kept, probe_gradient(probe, node), (guint)node_elements(node));
 }
 
 static double weight_sensitivity_by_differences(const Bench *bench, const Node *layer) {
@@ -72,27 +77,25 @@ START_TEST(matches_finite_differences) {
         g_strconcat(GRAPHS[_i], "s = sin y\nt: scalar = reduce_sum s\noutput t\n", NULL);
     g_autoptr(Bench) bench = bench_new(text);
     const Graph *graph = bench->model->graph;
-    g_autofree double *mean_squares = g_new0(double, graph->nodes->len);
-    mean_squares[graph_find(graph, "t")->index] = 1; /* so that it is pushed by 1 or -1 */
     g_autoptr(GArray) gradient = g_array_new(false, false, sizeof(float));
-    g_autoptr(Probe) probe = probe_new(graph, mean_squares, keep_input_gradient, gradient);
+    g_autoptr(Probe) probe =
+        probe_new(graph, &(ProbeHooks){push_total, keep_input_gradient, gradient});
     GpnpuTensor *x = bench_input(bench, 0, 0);
     ck_assert(probe_run(probe, (const GpnpuTensor *[]){x}, NULL));
     ck_assert_int_eq(gradient->len, gpnpu_shape_elements(&x->shape));
 
-    double errors[2] = {0};
+    double error = 0;
     double power = 0;
     for (guint i = 0; i < gradient->len; i++) {
         double expected = difference_by(bench, &x->data[i]);
         power += expected * expected;
-        errors[0] += pow(expected - g_array_index(gradient, float, i), 2);
-        errors[1] += pow(expected + g_array_index(gradient, float, i), 2);
+        error += pow(expected - g_array_index(gradient, float, i), 2);
     }
-    ck_assert_double_lt(MIN(errors[0], errors[1]), 2e-3 * power);
+    ck_assert_double_lt(error, 2e-3 * power);
 
     const Node *layer = graph_find(graph, "y");
     const WeightFindings *findings = &probe->findings[layer->index];
-    if (graph_find(graph, "w") && !findings->means) {
+    if (graph_find(graph, "w") && !can_correct_bias(layer)) {
         double expected = weight_sensitivity_by_differences(bench, layer);
         ck_assert_double_eq_tol(findings->sensitivity, expected, 0.03 * expected);
     }

@@ -91,7 +91,7 @@ END_TEST
 
 START_TEST(bad_data_and_silence_are_refused) {
     g_autoptr(Bench) bench = bench_new(CONV);
-    for (int r = 0; r < 4; r++)
+    for (int r = 0; r < BENCH_RUNS; r++)
         memset(bench_input(bench, r, 0)->data, 0, 72 * sizeof(float));
     bench_refuses(bench, "'x' is all zero in every calibration input");
 
@@ -129,6 +129,62 @@ START_TEST(an_output_that_is_no_number_gets_a_warning) {
 }
 END_TEST
 
+static GBytes *bytes_for(const GpnpuQuantised *quantised, const char *preset) {
+    GpnpuMachine machine;
+    ck_assert(gpnpu_machine_load(&machine, preset, NULL));
+    g_autoptr(GpnpuProgram) program = gpnpu_generate(quantised, &machine, NULL, NULL);
+    return gpnpu_program_to_bytes(program, NULL);
+}
+
+static char *saved_path(Bench *bench) {
+    bench_quantise(bench);
+    g_autoptr(GpnpuProgram) program = bench_program(bench);
+    char *path = support_scratch_file("saved.qgraph", "", -1);
+    ck_assert(gpnpu_quantised_save(bench->quantised, program, path, NULL));
+    return path;
+}
+
+START_TEST(a_saved_graph_gives_the_same_program_for_any_machine) {
+    static const char *const GRAPHS[] = {
+        CONV,
+        "x: 1x9x4 = input\nk: 4 = constant 0,-1e9,0,0\nw: 1x4x4 = constant random\na = matmul x w\n"
+        "b = mul x 1e4\ny = concat a b\nz = add a k\ni = reduce_argmax x\noutput y\noutput "
+        "z\noutput i\n",
+        "x: 5x1x12 = input\nu: 12x3 = constant random\nh: 1x3 = constant 0\ny = lstm x u h "
+        "h\noutput y\n"};
+    g_autoptr(Bench) bench = bench_new(GRAPHS[_i]);
+    bench->options.target_snr_db = 50;
+    g_autofree char *path = saved_path(bench);
+    ck_assert(gpnpu_is_quantised_file(path) && !gpnpu_is_quantised_file(bench->path));
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GpnpuQuantised) loaded = gpnpu_quantised_load(path, &error);
+    ck_assert_no_error(error);
+    for (const char *const *preset = LIST("qc-n", "qc-p"); *preset; preset++) {
+        g_autoptr(GBytes) expected = bytes_for(bench->quantised, *preset);
+        g_autoptr(GBytes) repeated = bytes_for(loaded, *preset);
+        ck_assert(g_bytes_equal(expected, repeated));
+    }
+}
+END_TEST
+
+START_TEST(a_damaged_saved_graph_says_where) {
+    static const char *const DAMAGE[][3] = {
+        {"graph 1", "graph 9", "not a quantised graph of version 1"},
+        {"\n{", "\n[", "saved.qgraph:2: "},
+        {"= conv", "= conf", "there is no operation 'conf'"},
+        {"\noutput t", "\noutput t\noutput x", "not all there"}};
+    g_autoptr(Bench) bench = bench_new(CONV);
+    g_autofree char *path = saved_path(bench);
+    g_autofree char *saved = gpnpu_text_load(path, 1 << 20, NULL);
+    g_autoptr(GString) text = g_string_new(saved);
+    ck_assert_int_eq(g_string_replace(text, DAMAGE[_i][0], DAMAGE[_i][1], 1), 1);
+    ck_assert(g_file_set_contents(path, text->str, -1, NULL));
+    g_autoptr(GError) error = NULL;
+    ck_assert_ptr_null(gpnpu_quantised_load(path, &error));
+    ck_assert_contains(error->message, DAMAGE[_i][2]);
+}
+END_TEST
+
 static bool stop_calibrating(G_GNUC_UNUSED void *user, const char *stage, int64_t done,
                              G_GNUC_UNUSED int64_t total) {
     return strcmp(stage, "calibrating") != 0 || done < 6;
@@ -155,5 +211,7 @@ Suite *pipeline_suite(void) {
     tcase_add_test(tests, weights_that_overflow_when_folded_are_refused);
     tcase_add_test(tests, an_output_that_is_no_number_gets_a_warning);
     tcase_add_test(tests, calibration_can_be_cancelled);
+    tcase_add_loop_test(tests, a_saved_graph_gives_the_same_program_for_any_machine, 0, 3);
+    tcase_add_loop_test(tests, a_damaged_saved_graph_says_where, 0, 4);
     return suite;
 }

@@ -1,5 +1,5 @@
 /* Range files: saved, edited, written by hand and malformed. */
-#include "compiler/quantise/ranges.h"
+#include "compiler/quantise/range_file.h"
 
 #include "tests/quantise/bench.h"
 
@@ -93,6 +93,31 @@ START_TEST(the_models_own_names_are_enough) {
 }
 END_TEST
 
+START_TEST(a_range_that_had_to_be_invented_leaves_the_program_uncalibrated) {
+    g_autoptr(Bench) bench = bench_new(LAYERS);
+    use_ranges(bench, "{\"x\": [-1, 1], \"y\": [-9, 9]}");
+    bench->options.calibration = NULL;
+    bench_quantise(bench);
+    ck_assert_contains(bench->warnings->str, "ranges.json has no range for 'relu");
+    g_autoptr(GpnpuProgram) program = bench_program(bench);
+    ck_assert(program->uncalibrated);
+}
+END_TEST
+
+START_TEST(made_up_names_match_whatever_their_numbers) {
+    g_autoptr(Bench) bench = bench_new(SPECTRUM);
+    bench_fade_rows(bench, 64);
+    g_autoptr(GBytes) calibrated = program_bytes(bench);
+    g_autofree char *saved = gpnpu_quantised_ranges(bench->quantised);
+    g_autoptr(GString) renumbered = g_string_new(saved);
+    ck_assert_int_gt(g_string_replace(renumbered, "~", "~10", 0), 0);
+    use_ranges(bench, renumbered->str);
+    bench->options.calibration = NULL;
+    g_autoptr(GBytes) repeated = program_bytes(bench);
+    ck_assert(g_bytes_equal(calibrated, repeated));
+}
+END_TEST
+
 /* The model's range for a tensor says nothing of its mantissas. */
 START_TEST(a_range_does_not_reach_mantissas) {
     g_autoptr(Bench) bench = bench_new(SPECTRUM);
@@ -119,7 +144,7 @@ START_TEST(files_as_people_save_them) {
         "\xEF\xBB\xBF// ranges\r\n\r\n{\t\"a//b#c\\\"\": [-1, 2e0], # why \"\r\n"
         "/* over\r\ntwo lines */ \"d\": [[1, 2], [-3, 0]] }\r\n";
     g_autoptr(GError) error = NULL;
-    g_autoptr(GHashTable) ranges = ranges_parse(TEXT, sizeof TEXT - 1, "r.json", &error);
+    g_autoptr(GHashTable) ranges = range_file_parse(TEXT, sizeof TEXT - 1, "r.json", &error);
     ck_assert_no_error(error);
     ck_assert_int_eq(g_hash_table_size(ranges), 2);
     ck_assert_double_eq(calibration_entry(ranges, "a//b#c\"")->range.high, 2);
@@ -144,7 +169,8 @@ static const char *const MALFORMED[][2] = {
 
 START_TEST(a_malformed_file_says_why) {
     g_autoptr(GError) error = NULL;
-    ck_assert_ptr_null(ranges_parse(MALFORMED[_i][0], strlen(MALFORMED[_i][0]), "r.json", &error));
+    ck_assert_ptr_null(
+        range_file_parse(MALFORMED[_i][0], strlen(MALFORMED[_i][0]), "r.json", &error));
     ck_assert(g_str_has_prefix(error->message, "r.json: "));
     ck_assert_contains(error->message, MALFORMED[_i][1]);
 }
@@ -162,5 +188,7 @@ Suite *ranges_suite(void) {
     tcase_add_test(tests, a_misspelt_name_is_refused_with_the_nearest);
     tcase_add_test(tests, files_as_people_save_them);
     tcase_add_loop_test(tests, a_malformed_file_says_why, 0, G_N_ELEMENTS(MALFORMED));
+    tcase_add_test(tests, a_range_that_had_to_be_invented_leaves_the_program_uncalibrated);
+    tcase_add_test(tests, made_up_names_match_whatever_their_numbers);
     return suite;
 }

@@ -1,5 +1,5 @@
 /* Quantised weights: what they promise the back end, and what they keep of the floats. */
-#include "compiler/quantise/weights.h"
+#include "compiler/quantise/round/weights.h"
 
 #include "tests/quantise/bench.h"
 
@@ -9,13 +9,18 @@ static Node *layer_with_input(const Bench *bench, GpnpuType type, double scale) 
     return layer;
 }
 
+static void round_weights(Node *layer, GpnpuType type) {
+    layer->weights.type = type;
+    weights_round(layer, &(Statistics){0});
+}
+
 START_TEST(no_input_can_overflow_a_sum) {
     static const GpnpuType INPUTS[] = {GPNPU_U8, GPNPU_I16, GPNPU_I32};
     static const double PEAKS[] = {255, 32768, 65535};
     g_autoptr(Bench) bench = bench_new("x: 1x2x3000 = input\nw: 1x4x3000 = constant random(0.5,1)\n"
                                        "y = matmul x w bias=0,1,-3000,1e6\noutput y\n");
     Node *layer = layer_with_input(bench, INPUTS[_i / 2], 1 / PEAKS[_i / 2]);
-    weights_quantise(layer, _i % 2 ? GPNPU_I16 : GPNPU_I8, NULL);
+    round_weights(layer, _i % 2 ? GPNPU_I16 : GPNPU_I8);
     for (int row = 0; row < 4; row++) {
         double step = layer->weights.scales[row] * layer->inputs[0]->format.scale;
         double sum = INPUTS[_i / 2] == GPNPU_I32 ? 0 : fabsf(layer->product.bias[row]) / step;
@@ -34,7 +39,7 @@ START_TEST(zeros_and_simple_ratios_stay_exact) {
                   "y = matmul x w\noutput y\n");
     Node *layer = layer_with_input(bench, GPNPU_I8, 0.01);
     ck_assert_double_eq(weights_profile(layer).inexactness, 0);
-    weights_quantise(layer, GPNPU_I8, NULL);
+    round_weights(layer, GPNPU_I8);
     for (int i = 0; i < 12; i++) {
         ck_assert_double_gt(layer->weights.scales[i / 4], 0);
         ck_assert_double_eq_tol(layer->weights.values[i] * layer->weights.scales[i / 4],
@@ -48,7 +53,7 @@ START_TEST(combined_members_have_close_scales) {
         bench_new("x: 1x2x2 = input\nw: 1x4x2 = constant 1,0.3,0,0,1e-5,3e-6,0.1,0.7\n"
                   "y = matmul x w max=2\noutput y\n");
     Node *layer = layer_with_input(bench, GPNPU_I8, 0.01);
-    weights_quantise(layer, GPNPU_I8, NULL);
+    round_weights(layer, GPNPU_I8);
     for (int c = 0; c < 2; c++)
         ck_assert_double_le(fabs(log2(layer->weights.scales[c] / layer->weights.scales[c + 2])), 6);
 }
@@ -59,7 +64,7 @@ END_TEST
 START_TEST(bias_takes_out_the_mean_error) {
     g_autoptr(Bench) bench =
         bench_new("x: 1x64x32 = input range=9,10\nw: 1x16x32 = constant random\n"
-                  "y = matmul x w\noutput y\n");
+                  "y = matmul x w bias=1\noutput y\n");
     bench->options.precision = GPNPU_PRECISION_INT8;
     bench->options.pins = LIST("x=i16", "y=i32");
     bench_quantise(bench);
@@ -70,6 +75,26 @@ START_TEST(bias_takes_out_the_mean_error) {
 }
 END_TEST
 
+/* Neighbours in a smooth signal are nearly equal, whether they are a layer's taps or its channels.
+ */
+START_TEST(errors_are_fed_to_the_weights_not_yet_rounded) {
+    g_autoptr(Bench) bench = bench_new(
+        _i ? "x: 1x1x4096x1 = input\nw: 8x1x32x1 = constant random\ny = conv x w\noutput y\n"
+           : "x: 1x128x32 = input\nw: 1x8x32 = constant random\ny = matmul x w\noutput y\n");
+    for (int r = 0; r < BENCH_RUNS; r++)
+        for (int i = 1; i < 4096; i++)
+            bench_input(bench, r, 0)->data[i] += 0.97F * bench_input(bench, r, 0)->data[i - 1];
+    bench->options.precision = GPNPU_PRECISION_INT8;
+    bench->options.pins = LIST("x=i16", "y=i32");
+    bench_quantise(bench);
+    double fed = bench_accuracy(bench).decibels;
+    Node *layer = bench_node(bench, "y");
+    g_clear_pointer(&layer->weights.values, g_free);
+    round_weights(layer, GPNPU_I8);
+    ck_assert_double_gt(fed, bench_accuracy(bench).decibels + 6);
+}
+END_TEST
+
 Suite *weights_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("weights", &tests);
@@ -77,5 +102,6 @@ Suite *weights_suite(void) {
     tcase_add_test(tests, zeros_and_simple_ratios_stay_exact);
     tcase_add_test(tests, combined_members_have_close_scales);
     tcase_add_test(tests, bias_takes_out_the_mean_error);
+    tcase_add_loop_test(tests, errors_are_fed_to_the_weights_not_yet_rounded, 0, 2);
     return suite;
 }

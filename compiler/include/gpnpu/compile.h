@@ -46,7 +46,8 @@ typedef struct {
      * these nor ranges, a model that is not already quantised compiles with a warning. */
     const GPtrArray *calibration;
     const char *ranges_path; /* as gpnpu_quantised_ranges writes; overrides what it names */
-    /* "NAME=TYPE" or "NAME=TYPE:SCALE[:ZERO_POINT]", for a tensor or a node of the model. */
+    /* "NAME=TYPE" or "NAME=TYPE:SCALE[:ZERO_POINT]", for a tensor or a node of the model. NAME
+     * may be a pattern, with * and ?. */
     const char *const *pins;
 
     bool unoptimised;                   /* -O0 */
@@ -72,7 +73,7 @@ GpnpuQuantised *gpnpu_quantise(const GpnpuModel *model, const GpnpuCompileOption
 void gpnpu_quantised_free(GpnpuQuantised *quantised);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuQuantised, gpnpu_quantised_free)
 
-/* The model that it was made from. */
+/* The model that it was made from, or NULL where it was loaded. */
 const GpnpuModel *gpnpu_quantised_model(const GpnpuQuantised *quantised);
 
 /* Plans memory and writes the code. Of the options it reads the switches, the dumps, the core mode
@@ -101,6 +102,25 @@ typedef struct {
  * `quantised`. */
 const GArray *gpnpu_quantised_layers(const GpnpuQuantised *quantised);
 const GArray *gpnpu_quantised_tensors(const GpnpuQuantised *quantised);
+
+/* How far an output stands above its error: its worst part, where it has parts. */
+typedef struct {
+    const char *output;
+    double snr_db; /* infinite where there was no error */
+    bool measured; /* on some of the calibration inputs; otherwise worked out, for all outputs as
+                      one */
+} GpnpuEstimate;
+
+/* An array of those, which belongs to `quantised`. It is empty where there is nothing to go by. */
+const GArray *gpnpu_quantised_estimates(const GpnpuQuantised *quantised);
+
+/* Writes the quantised graph, so that it can be generated for any machine without the model or its
+ * data. `program` is one that was generated from it, whose way of reading inputs is kept too. */
+bool gpnpu_quantised_save(const GpnpuQuantised *quantised, const GpnpuProgram *program,
+                          const char *path, GError **error);
+bool gpnpu_is_quantised_file(const char *path);
+/* The result has no model, no estimates and no ranges. */
+GpnpuQuantised *gpnpu_quantised_load(const char *path, GError **error);
 
 /* What calibration found, as the JSON text of a range file. The caller frees it. */
 char *gpnpu_quantised_ranges(const GpnpuQuantised *quantised);

@@ -1,0 +1,272 @@
+/* Picks one option for each group. Noises add up and so do cycles, which makes this a knapsack: all
+ * groups start at their cheapest, and widenings are taken in the order of noise removed per cycle.
+ * They are taken at any cost until the noise is tolerable, and after that while they pay. */
+#include "compiler/quantise/formats/formats.h"
+
+#include "compiler/kernels/custom.h"
+#include "compiler/quantise/calibrate/runs.h"
+#include "compiler/quantise/formats/options.h"
+#include "compiler/quantise/nodes.h"
+
+#include <math.h>
+
+/* A widening pays where each 1% of cycles removes this many percent of the noise. */
+static const double LEAST_RETURN = 4;
+/* All groups together may take this share of cycles for widths too cheap to argue about. */
+static const double PETTY_SHARE = 0.02, PETTY_CYCLES = 24;
+/* The share of the tolerable noise that 8-bit formats may spend on more headroom. */
+static const double BYTE_HEADROOM_SHARE = 0.15;
+/* A short transfer over the external link takes this long whatever its width. */
+static const double LINK_CYCLES = 200;
+
+/* Nominal costs leave out start-up and instruction fills, which wider kernels add to. Those weigh
+ * most in a small model, so one of this many cycles gets only half of the spare share. */
+static const double SMALL_MODEL_CYCLES = 2e5;
+
+/* With no data only the cycles count, and random inputs would ask for widths that real ones do not.
+ */
+static const double UNCALIBRATED_NOISE = 0.1;
+
+static const Policy POLICIES[] = {
+    [GPNPU_PRECISION_AUTO] = {.least_mac_bits = 8,
+                              .most_mac_bits = 32,
+                              .least_stored_bits = 8,
+                              .trifling_noise = 1e-7,
+                              .tolerable_noise = 3e-4,
+                              .spare_share = 0.35},
+    [GPNPU_PRECISION_INT8] = {.least_mac_bits = 8,
+                              .most_mac_bits = 8,
+                              .least_stored_bits = 8,
+                              .trifling_noise = 1e-7,
+                              .tolerable_noise = 1e-4,
+                              .spare_share = 0.03},
+    [GPNPU_PRECISION_HIGH] = {.least_mac_bits = 16,
+                              .most_mac_bits = 32,
+                              .least_stored_bits = 16,
+                              .trifling_noise = 1e-10,
+                              .tolerable_noise = 1e-5,
+                              .spare_share = 0.1},
+};
+
+typedef struct {
+    Option options[MOST_OPTIONS];
+    int count, chosen;
+    bool is_multiplied;
+    bool is_port; /* an input or output that no MAC reads */
+} Menu;
+
+typedef struct {
+    Menu *menu;
+    int from, to;
+    double noise, cycles; /* removed, and added */
+} Widening;
+
+bool formats_come_with_model(const Graph *graph) {
+    bool quantises = false;
+    GRAPH_EACH_NODE (node, graph) {
+        quantises |= node->operation == OP_QUANTISE;
+        if (node->operation == OP_RECURRENT || node->operation == OP_CUSTOM)
+            return false;
+        for (int i = 0; node_is_product(node) && i < node->input_count; i++) {
+            const Node *source = node->inputs[i];
+            while (!source->pinned && (node_only_moves(source) || node_is_map(source, MAP_COPY)))
+                source = source->inputs[0];
+            if (!has_pinned_scale(source) && !source->integral && !node_is_constant(source))
+                return false;
+        }
+    }
+    return quantises;
+}
+
+static void aim_at(Policy *policy, const FormatGoal *goal) {
+    double tolerable = policy->tolerable_noise;
+    if (goal->target_snr_db > 0) {
+        tolerable = pow(10, -goal->target_snr_db / 10);
+        policy->spare_share = 0;
+    }
+    tolerable /= MAX(goal->strictness, 1);
+    policy->trifling_noise *= MIN(tolerable / policy->tolerable_noise, 1);
+    policy->tolerable_noise = tolerable;
+    if (goal->strictness >= FORMATS_BLIND_STRICTNESS) {
+        policy->least_stored_bits = 32;
+        policy->least_mac_bits = MIN(policy->most_mac_bits, 16);
+    }
+}
+
+static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
+    Policy policy = POLICIES[goal->precision];
+    policy.least_headroom = 2;
+    if (formats_come_with_model(graph)) {
+        /* Its makers chose where to round, so nothing else should. */
+        policy.least_stored_bits = 32;
+        policy.prefers_bounds = true;
+        policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
+    } else if (runs_form_stream(graph)) {
+        /* Errors come round again, and a few short steps say little of a whole stream's range. */
+        policy.least_stored_bits = 16;
+        policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
+        policy.least_headroom = 12;
+        policy.tolerable_noise = MIN(policy.tolerable_noise, 1e-5);
+    }
+    aim_at(&policy, goal);
+    int layers = 1;
+    GRAPH_EACH_NODE (node, graph)
+        layers += node_is_product(node);
+    policy.trifling_byte_noise = BYTE_HEADROOM_SHARE * policy.tolerable_noise / layers;
+    if (goal->uncalibrated)
+        policy.tolerable_noise = UNCALIBRATED_NOISE;
+    return policy;
+}
+
+static int cheapest(const Menu *menu) {
+    int best = 0;
+    for (int i = 1; i < menu->count; i++)
+        best = menu->options[i].cycles < menu->options[best].cycles ? i : best;
+    return best;
+}
+
+/* Of options that are equally exact, it takes the first. */
+static void take_petty_widening(Menu *menu, double petty_cycles) {
+    double affordable = menu->options[menu->chosen].cycles + petty_cycles;
+    for (int i = 0; i < menu->count; i++) {
+        const Option *option = &menu->options[i];
+        double noise = menu->options[menu->chosen].noise;
+        bool wider = i > menu->chosen && noise > 0 && option->noise <= noise;
+        if (option->cycles <= affordable && (option->noise < noise || wider))
+            menu->chosen = i;
+    }
+}
+
+static double return_of(const Widening *widening) {
+    return widening->noise / MAX(widening->cycles, 1);
+}
+
+/* Walks the lower convex hull of the menu, and returns the noise that all of it would remove. */
+static double list_widenings(Menu *menu, GArray *widenings) {
+    int from = menu->chosen;
+    for (;;) {
+        Widening best = {menu, from, from, 0, 0};
+        for (int to = 0; to < menu->count; to++) {
+            Widening widening = {menu, from, to,
+                                 menu->options[from].noise - menu->options[to].noise,
+                                 menu->options[to].cycles - menu->options[from].cycles};
+            best = return_of(&widening) > return_of(&best) ? widening : best;
+        }
+        if (best.to == from)
+            return menu->options[menu->chosen].noise - menu->options[from].noise;
+        g_array_append_val(widenings, best);
+        from = best.to;
+    }
+}
+
+static int compare_returns(const void *first, const void *second) {
+    return (return_of(first) < return_of(second)) - (return_of(first) > return_of(second));
+}
+
+static void choose_options(Menu *menus, int count, const Policy *policy, double cycles) {
+    for (int i = 0; i < count; i++) {
+        menus[i].chosen = cheapest(&menus[i]);
+        cycles += menus[i].options[menus[i].chosen].cycles;
+    }
+    double petty_cycles = MAX(PETTY_CYCLES, cycles * PETTY_SHARE / count);
+    double noise = 0;
+    double removable = 0;
+    g_autoptr(GArray) widenings = g_array_new(false, false, sizeof(Widening));
+    for (Menu *menu = menus; menu < menus + count; menu++) {
+        cycles -= menu->options[menu->chosen].cycles;
+        take_petty_widening(menu, MAX(petty_cycles, menu->is_port ? LINK_CYCLES : 0));
+        cycles += menu->options[menu->chosen].cycles;
+        noise += menu->options[menu->chosen].noise;
+        removable += list_widenings(menu, widenings);
+    }
+    g_array_sort(widenings, compare_returns);
+    double allowance = 1 + policy->spare_share * cycles / (cycles + SMALL_MODEL_CYCLES);
+    double budget = cycles * allowance;
+    for (guint i = 0; i < widenings->len; i++) {
+        const Widening *widening = &g_array_index(widenings, Widening, i);
+        bool needed = removable > policy->tolerable_noise;
+        bool pays = widening->noise / noise >= LEAST_RETURN * widening->cycles / cycles &&
+                    cycles + widening->cycles <= budget;
+        if (widening->menu->chosen != widening->from || !(pays || needed))
+            continue;
+        /* The spare cycles are on top of a program that works, with 8-bit MACs. */
+        budget += needed && !widening->menu->is_multiplied ? widening->cycles * allowance : 0;
+        widening->menu->chosen = widening->to;
+        noise -= widening->noise;
+        removable -= widening->noise;
+        cycles += widening->cycles;
+    }
+}
+
+/* A format that a group's one source settles by itself, or false. A maximum is exact in its input's
+ * format, and so stays equal to the element that it came from. */
+static bool inherited_format(const Group *group, GpnpuFormat *format) {
+    const Node *first = group->members->pdata[0];
+    if (group->is_pinned)
+        return false;
+    if (first->operation == OP_CUSTOM) {
+        *format = custom_output_format(first);
+        return true;
+    }
+    if ((!is_reduce(first, REDUCE_MAX) && !is_reduce(first, REDUCE_MIN)) ||
+        group->demands.multiplied || group->demands.no_zero_point || group->demands.has_type ||
+        !group->is_compared)
+        return false;
+    for (guint i = 1; i < group->members->len; i++)
+        if (((const Node *)group->members->pdata[i])->operation != OP_VIEW)
+            return false;
+    *format = first->inputs[0]->format;
+    return true;
+}
+
+/* A pinned member keeps its own bounds, which may be a clamp. */
+static void apply(const Group *group, Option option) {
+    inherited_format(group, &option.format);
+    for (guint m = 0; m < group->members->len; m++) {
+        Node *member = group->members->pdata[m];
+        if (!has_pinned_scale(member))
+            member->format = option.format;
+    }
+    for (guint l = 0; l < group->layers->len; l++) {
+        Node *layer = group->layers->pdata[l];
+        if (has_constant_weights(layer) && !layer->weights.values)
+            layer->weights.type = option.weight_type;
+    }
+}
+
+FormatForecast formats_choose(Graph *graph, Calibration *calibration, const FormatGoal *goal) {
+    Policy policy = policy_for(graph, goal);
+    g_autoptr(Groups) groups = groups_find(graph);
+    groups_describe(groups, graph, calibration);
+    int count = (int)groups->all->len;
+    g_autofree Menu *menus = g_new0(Menu, count);
+    for (int i = 0; i < count; i++) {
+        const Group *group = groups->all->pdata[i];
+        menus[i].count = options_list(group, &policy, calibration, menus[i].options);
+        menus[i].is_multiplied = group->demands.multiplied;
+        menus[i].is_port = group->external_elements > 0 && !group->demands.multiplied;
+    }
+    choose_options(menus, count, &policy, options_fixed_cycles(graph));
+
+    GRAPH_EACH_NODE (node, graph)
+        if (!groups->of_node[node->index]) /* weights, which are never stored in it */
+            node->format = gpnpu_format_plain(
+                GPNPU_I32, MAX(MAX(-node->range[0], node->range[1]), 1e-30) / 0x1p30);
+    FormatForecast forecast = {.tolerable_noise =
+                                   policy.tolerable_noise * MAX(goal->strictness, 1)};
+    double greatest = 0;
+    for (int i = 0; i < count; i++) {
+        const Group *group = groups->all->pdata[i];
+        Option option = menus[i].options[menus[i].chosen];
+        apply(group, option);
+        if (group->is_pinned && group->fixed_member &&
+            group->fixed_member->operation != OP_QUANTISE &&
+            !group->integral) /* the user's pin, and not the model's own rounding */
+            option.noise += group->sensitivity * pow(option.format.scale, 2) / 12;
+        forecast.noise += option.noise;
+        if (option.noise > greatest)
+            forecast.noisiest = group->members->pdata[0];
+        greatest = MAX(greatest, option.noise);
+    }
+    return forecast;
+}

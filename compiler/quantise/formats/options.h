@@ -1,0 +1,35 @@
+/* The ways to store a group and multiply by it, each with its noise and its cost. */
+#ifndef COMPILER_QUANTISE_FORMATS_OPTIONS_H
+#define COMPILER_QUANTISE_FORMATS_OPTIONS_H
+
+#include "compiler/quantise/formats/groups.h"
+
+/* What a precision allows, and what it aims at. Noise is as in Statistics. */
+typedef struct {
+    int least_mac_bits, most_mac_bits; /* of activations and inexact weights */
+    int least_stored_bits;
+    double least_headroom;      /* of a 16-bit format, as a multiple of the calibrated peak */
+    double trifling_noise;      /* what one tensor may add for the sake of more headroom */
+    double trifling_byte_noise; /* the same at 8 bits */
+    bool prefers_bounds;        /* to ranges, as it must be right without data */
+
+    double tolerable_noise; /* reached at any cost */
+    double spare_share;     /* the share of extra cycles that may go to widths that pay */
+} Policy;
+
+typedef struct {
+    GpnpuFormat format;
+    GpnpuType weight_type; /* of all the group's layers with constant weights */
+    double noise, cycles;
+} Option;
+
+enum { MOST_OPTIONS = 6 };
+
+/* Fills `options`, narrowest first, and returns their number, which is at least 1. */
+int options_list(const Group *group, const Policy *policy, Calibration *calibration,
+                 Option *options);
+
+/* The cycles of a graph that no choice of widths changes. */
+double options_fixed_cycles(const Graph *graph);
+
+#endif

@@ -1,0 +1,173 @@
+/* A name is the model's, or one that a compilation made up. Those end in a number that other
+ * options, another length of input or another version may change, so they also match by their
+ * order. */
+#include "compiler/quantise/given.h"
+
+#include "compiler/quantise/names.h"
+
+static void override_early(Statistics *statistics, const Statistics *given) {
+    if (given->grid == 1 || given->grid == PCM_STEP)
+        statistics->grid = given->grid;
+    if (given->mask != 0)
+        statistics->mask = given->mask;
+    if (given->axis > 0)
+        statistics->axis = given->axis;
+    if (given->row_peaks.high > 0)
+        statistics->row_peaks = given->row_peaks;
+    if (given->span.high > 0)
+        statistics->span = given->span;
+}
+
+static void override(Statistics *statistics, const Statistics *given) {
+    if (given->has_range) {
+        statistics_set_range(statistics, given->range);
+        statistics->narrow = given->narrow;
+        statistics->risk = given->risk;
+        statistics->tail = given->tail;
+        statistics->runs = given->runs;
+    }
+    if (given->has_sensitivity) {
+        statistics->has_sensitivity = true;
+        statistics->sensitivity = given->sensitivity;
+        statistics->weight_sensitivity = given->weight_sensitivity;
+        statistics->peak_sensitivity = given->peak_sensitivity;
+        statistics->coherence = given->coherence;
+    }
+    if (given->strictness > 0)
+        statistics->strictness = given->strictness;
+    for (StatisticsList list = 0; list < LIST_COUNT; list++)
+        if (given->lists[list])
+            statistics_set_list(statistics, list, &g_array_index(given->lists[list], float, 0),
+                                given->lists[list]->len);
+    override_early(statistics, given);
+}
+
+static void override_entry(void *name, void *given, void *calibration) {
+    override(calibration_entry(calibration, name), given);
+}
+
+void given_override(Calibration *calibration, Calibration *matched) {
+    g_hash_table_foreach(matched, override_entry, calibration);
+}
+
+static bool is_made_up(const char *name) {
+    return name_stem_length(name) < strlen(name);
+}
+
+static int compare_numbers(const void *first, const void *second) {
+    const char *one = *(const char *const *)first, *other = *(const char *const *)second;
+    gint64 difference = g_ascii_strtoll(one + name_stem_length(one) + 1, NULL, 10) -
+                        g_ascii_strtoll(other + name_stem_length(other) + 1, NULL, 10);
+    return (difference > 0) - (difference < 0);
+}
+
+static void add_by_stem(GHashTable *by_stem, const char *name) {
+    char *stem = g_ascii_strdown(name, (gssize)name_stem_length(name));
+    GPtrArray *names = g_hash_table_lookup(by_stem, stem);
+    names = names ? g_ptr_array_ref(names) : g_ptr_array_new();
+    g_ptr_array_add(names, (char *)name);
+    g_hash_table_insert(by_stem, stem, names);
+}
+
+static GHashTable *stem_table_new(void) {
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                 (GDestroyNotify)g_ptr_array_unref);
+}
+
+/* Our name for each made-up one of `given`, where both sides have equally many of its stem. */
+static GHashTable *renumber(Calibration *given, const Graph *graph) {
+    g_autoptr(GHashTable) theirs = stem_table_new();
+    g_autoptr(GHashTable) ours = stem_table_new();
+    g_autoptr(GList) keys = calibration_names(given);
+    for (const GList *key = keys; key; key = key->next) {
+        const Statistics *statistics = g_hash_table_lookup(given, key->data);
+        if (is_made_up(key->data) && statistics->has_range)
+            add_by_stem(theirs, key->data);
+    }
+    GRAPH_EACH_NODE (node, graph)
+        if (is_made_up(node->name) && node->operation != OP_VIEW && node->operation != OP_CONSTANT)
+            add_by_stem(ours, node->name);
+    GHashTable *renumbered = g_hash_table_new(g_str_hash, g_str_equal);
+    GHashTableIter stems;
+    g_hash_table_iter_init(&stems, theirs);
+    for (void *stem, *names; g_hash_table_iter_next(&stems, &stem, &names);) {
+        GPtrArray *old = names, *new = g_hash_table_lookup(ours, stem);
+        if (!new || new->len != old->len)
+            continue;
+        g_ptr_array_sort(old, compare_numbers);
+        g_ptr_array_sort(new, compare_numbers);
+        for (guint i = 0; i < old->len; i++)
+            g_hash_table_insert(renumbered, old->pdata[i], new->pdata[i]);
+    }
+    return renumbered;
+}
+
+/* The name that a key stands for, or NULL. */
+static const char *spell(const Names *known, GHashTable *renumbered, const char *key,
+                         GError **error) {
+    const char *name = g_hash_table_lookup(renumbered, key);
+    return name ? name : names_spell(known, key, error);
+}
+
+void given_override_early(Calibration *calibration, Calibration *given, const Graph *graph) {
+    if (g_hash_table_size(given) == 0)
+        return;
+    g_autoptr(Names) known = names_new(graph, graph, NULL);
+    g_autoptr(GList) keys = calibration_names(given);
+    for (const GList *key = keys; key; key = key->next) {
+        const Statistics *statistics = g_hash_table_lookup(given, key->data);
+        const char *name = names_spell(known, key->data, NULL);
+        if (name)
+            override_early(calibration_entry(calibration, name), statistics);
+    }
+}
+
+/* A view's range is that of the tensor behind it, if it shows all of that. */
+static const Node *holder_of(const Node *node) {
+    return node && node_elements(node) >= node_elements(node_base(node)) ? node_base(node) : NULL;
+}
+
+/* A copy that we made has no name in other people's files. */
+static void extend_to_copies(Calibration *matched, const Graph *graph) {
+    GRAPH_EACH_NODE (node, graph) {
+        if (!node_is_map(node, MAP_COPY) || g_hash_table_contains(matched, node->name))
+            continue;
+        const Statistics *source = calibration_of(matched, node->inputs[0]);
+        if (source->has_range)
+            statistics_set_range(calibration_entry(matched, node->name), source->range);
+    }
+}
+
+Calibration *given_match(Calibration *given, const Graph *graph, const Graph *model,
+                         const GPtrArray *model_names, GError **error) {
+    g_autoptr(GHashTable) matched = calibration_new();
+    g_autoptr(Names) known = names_new(graph, model, model_names);
+    g_autoptr(GHashTable) renumbered = renumber(given, graph);
+    g_autoptr(GList) keys = calibration_names(given);
+    bool is_of_model = keys == NULL;
+    /* Our own names go first, so that a line added under the model's name has the last word. */
+    for (int own = 1; own >= 0; own--) {
+        for (const GList *key = keys; key; key = key->next) {
+            const Statistics *statistics = g_hash_table_lookup(given, key->data);
+            /* With notes it is ours, though perhaps of a tensor that other options made. */
+            bool noted = statistics->has_sensitivity || !statistics->has_range;
+            if (noted != own)
+                continue;
+            const char *name = spell(known, renumbered, key->data, noted ? NULL : error);
+            if (!name && !noted)
+                return NULL;
+            is_of_model |= name != NULL;
+            const Node *found = name ? names_find(known, name, false) : NULL;
+            /* The parts of an output are kept under its own name, even that of a view. */
+            const Node *node = statistics->has_range ? holder_of(found) : found;
+            if (node)
+                override(calibration_entry(matched, node->name), statistics);
+        }
+    }
+    if (!is_of_model) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT, "it names none of this model's tensors");
+        return NULL;
+    }
+    extend_to_copies(matched, graph);
+    return g_steal_pointer(&matched);
+}
