@@ -71,9 +71,7 @@ class PartTest(CommandTest):
     """A program that copies in steps of 0.01, whose output has two parts."""
 
     def validate(self, boxes, scores, *options, status=0, step=0.01):
-        parts = '"part_axis": 1, "parts": [[2, 1, 0], [2, GAIN, 0]]'.replace(
-            "GAIN", str(step / 0.01)
-        )
+        parts = '"part_axis": 1, "parts": [[2, 1], [2, GAIN]]'.replace("GAIN", str(step / 0.01))
         source = copy_source(8).replace("[1, 8]", "[2, 4]").replace("[8]", "[2, 4]")
         self.assemble(source.replace(f"{2**-15}", f"0.01, {parts}"))
         self.write(
