@@ -90,9 +90,15 @@ static Fixed filling_word(Alu *alu, Fixed x, double magnitude) {
     return rescaled(alu, x, ldexp(fabs(x.scale), shift));
 }
 
+/* Whether half a step of `scale` is nothing beside `magnitude`. Whole numbers are exact, and seldom
+ * near their bounds, so they bear no such error while there is a bit to spare. */
+static bool is_fine(double scale, double magnitude) {
+    return magnitude >= fabs(scale) * (fabs(scale) == 1 ? WORD_ROOM / 2 : FINE_WORD);
+}
+
 /* Whether rounding `steps` to a whole number loses nothing that matters beside x. */
 static bool rounds_well(Fixed x, double steps) {
-    return fabs(steps - round(steps)) < STEP_TOLERANCE || fixed_word_magnitude(x) >= FINE_WORD;
+    return fabs(steps - round(steps)) < STEP_TOLERANCE || is_fine(x.scale, scaled_magnitude(x));
 }
 
 /* The same number, with an offset that can be added to its word. */
@@ -236,7 +242,7 @@ Fixed fixed_affine(Fixed x, double gain, double offset) {
 static bool suits(double scale, double other_scale, double finest) {
     double ratio = fabs(other_scale / scale);
     bool exact = ratio >= 1 - 1e-11 && is_one(ratio / round(ratio));
-    return fabs(scale) >= finest && (exact || fabs(scale) * FINE_WORD <= finest * WORD_ROOM);
+    return fabs(scale) >= finest && (exact || is_fine(scale, finest * WORD_ROOM));
 }
 
 /* A scale for both at which `magnitude` fits. Keeping that of one of them saves a multiply. A new

@@ -1,6 +1,7 @@
 /* Functions of Fixed numbers, built on the array's root, logarithm, power of two and sine. */
 #include "compiler/arithmetic/fixed.h"
 
+#include "compiler/arithmetic/whole.h"
 #include "isa/excess.h"
 
 enum {
@@ -150,6 +151,9 @@ static Fixed rounded(Alu *alu, Fixed x, Direction rounding) {
     if (x.scale == round(x.scale) && x.offset == round(x.offset))
         return x;
     int whole_bits = MAX(bits_for(fixed_magnitude(x)), 0);
+    /* With such steps the direction cannot be told, and no bit can be spared for it. */
+    if (whole_bits >= MAGNITUDE_BITS - 1 && fabs(x.scale) >= 1)
+        return whole_of(alu, x);
     int bits = CLAMP(MAX(float_bits - whole_bits, least_fraction_bits), 1, MAX(30 - whole_bits, 1));
     x = fixed_saturate_word(alu, fixed_at_scale(alu, x, ldexp(1, -bits)), -room, room);
     Value word = x.value;

@@ -176,6 +176,29 @@ START_TEST(a_table_of_large_numbers_is_gathered) {
 }
 END_TEST
 
+START_TEST(a_great_whole_number_keeps_the_fraction_beside_it) {
+    g_autoptr(Trial) trial = trial_new(1);
+    Graph *graph = trial->graph;
+    Node *x = trial_integers(trial, SHAPE(100), GPNPU_I32, 0, 1000000);
+    const float *whole = trial_values(trial);
+    Node *y = trial_input(trial, SHAPE(100), GPNPU_I16, 0.25, 0.45);
+    Node *sum =
+        _i ? graph_binary(graph, MAP_ADD, x, y) : graph_with_scalar(graph, MAP_ADD, x, 0.25F);
+    double wanted[100];
+    for (int i = 0; i < 100; i++)
+        wanted[i] = whole[i] + 1;
+    check_exact(trial, graph_unary(graph, MAP_CEIL, sum), wanted);
+}
+END_TEST
+
+START_TEST(fractions_become_whole_up_to_the_end_of_int32) {
+    g_autoptr(Trial) trial = trial_new(1);
+    Node *x = trial_input(trial, SHAPE(100), GPNPU_I16, -2e9, 2e9);
+    trial_check(trial, graph_unary(trial->graph, MAP_TRUNCATE, x), 1e-7);
+    ck_assert_int_eq(trial->run->saturation_count, 0);
+}
+END_TEST
+
 /* Beside a fraction a whole number has only so much room, and is never clamped unseen. */
 START_TEST(a_whole_number_far_beyond_its_range_is_seen) {
     g_autoptr(Trial) trial = trial_new(1);
@@ -202,6 +225,8 @@ Suite *whole_suite(void) {
     tcase_add_loop_test(tests, long_sums, 0, 4);
     tcase_add_loop_test(tests, extremes_of_rows, 0, 3);
     tcase_add_test(tests, a_table_of_large_numbers_is_gathered);
+    tcase_add_loop_test(tests, a_great_whole_number_keeps_the_fraction_beside_it, 0, 2);
+    tcase_add_test(tests, fractions_become_whole_up_to_the_end_of_int32);
     tcase_add_test(tests, a_whole_number_far_beyond_its_range_is_seen);
     return suite;
 }

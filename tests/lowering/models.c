@@ -55,6 +55,13 @@ static const char *const MODELS[] = {
     "models/silero_vad/model.onnx",
     "models/super_resolution/model.onnx",
     "models/vww_mobilenetv1/model.onnx",
+    "tflite/ad01_int8/model.tflite",
+    "tflite/kws_int8/model.tflite",
+    "tflite/mobilenet_v2_int8/model.tflite",
+    "tflite/resnet8_float/model.tflite",
+    "tflite/resnet8_int8/model.tflite",
+    "tflite/resnet_large_int8/model.tflite",
+    "tflite/vww_int8/model.tflite",
 };
 
 START_TEST(a_shared_model_gives_the_references_bits) {
@@ -64,7 +71,8 @@ START_TEST(a_shared_model_gives_the_references_bits) {
     g_autofree char *folder = g_path_get_dirname(path);
     g_auto(GStrv) data = g_new0(char *, 4);
     for (int set = 0; set < 3; set++)
-        data[set] = g_strdup_printf("%s/test_data_set_%d", folder, set);
+        data[set] = g_strdup_printf("%s/%stest_data_set_%d", folder,
+                                    g_str_has_suffix(path, ".tflite") ? "test/" : "", set);
     check_model(path, (const char *const *)data);
 }
 END_TEST
