@@ -16,6 +16,7 @@ void bookings_open(Bookings *bookings, const GpnpuMachine *machine, int64_t firs
 }
 
 static uint64_t next_bank(const Banks *banks, uint64_t bank) {
+    g_assert(banks->count);
     return bank >> (banks->count - 1) ? 1 : bank << 1;
 }
 

@@ -11,6 +11,6 @@ void conflicts_note_seek(Core *core);
 /* Works the array engines forward, if they are far behind the core's present cycle. */
 void conflicts_keep_up(Core *core);
 /* Works them forward until the end of an array transfer that the pipeline waits for. */
-void conflicts_await(Core *core, const Transfer *transfer);
+void conflicts_await(Core *core, const Transfer *awaited);
 
 #endif
