@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 static struct {
-    gboolean refresh, quiet;
+    gboolean refresh, quiet, rtl;
     char *machines, *seed;
 } given;
 
@@ -31,9 +31,12 @@ static bool run_case(const char *path, const GpnpuCaseOptions *options) {
     g_autofree char *name = gpnpu_text_escape(path);
     g_autofree char *cycles = gpnpu_text_count(result->cycles);
     g_autofree char *figures = g_strdup_printf(": %s cycles, %.1f dB", cycles, result->decibels);
+    const char *rtl = !given.rtl || !result->ran ? ""
+                      : result->rtl_cycles       ? ", the same bits on the RTL"
+                                                 : ", no RTL for its machine";
     if (!given.quiet || result->refreshed)
-        console_print("%-10s %s%s\n", result->refreshed ? "refreshed" : "ok", name,
-                      result->ran ? figures : "");
+        console_print("%-10s %s%s%s\n", result->refreshed ? "refreshed" : "ok", name,
+                      result->ran ? figures : "", rtl);
     return true;
 }
 
@@ -52,7 +55,8 @@ static bool run(char **arguments, GError **error) {
     GpnpuCaseOptions options = {.refresh = given.refresh,
                                 .random_machines = (int)machines,
                                 .seed = (uint32_t)seed,
-                                .kernel_files = options_kernel_files()};
+                                .kernel_files = options_kernel_files(),
+                                .on_rtl = given.rtl};
     guint passed = 0;
     for (guint i = 0; i < paths->len; i++) {
         if (!gpnpu_observer_progress(console_observer(), "testing", i, paths->len, error))
@@ -65,6 +69,7 @@ static bool run(char **arguments, GError **error) {
 
 static const GOptionEntry options[] = {
     OPTION_FLAG("refresh", given.refresh, "Rewrite the listings and cycles that the cases record"),
+    OPTION_FLAG("rtl", given.rtl, "Also run each case on the RTL, in lock-step"),
     OPTION_TEXT("random-machines", 0, given.machines, "COUNT",
                 "Expect the same outputs on this many other machines"),
     OPTION_TEXT("seed", 0, given.seed, "NUMBER", "Choose those machines (default 0)"),

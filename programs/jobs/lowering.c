@@ -103,14 +103,16 @@ static bool compile(Trial *trial, GError **error) {
     return trial->program != NULL;
 }
 
-static GpnpuRun *simulate(const Trial *trial, const GpnpuProgram *program, GError **error) {
+static GpnpuRun *simulate(const Trial *trial, const GpnpuProgram *program, GpnpuEngine engine,
+                          GError **error) {
     const GPtrArray *inputs = trial->inputs;
     g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, error);
     if (!simulator)
         return NULL;
+    GpnpuRunOptions options = {
+        .engine = engine, .lockstep = engine == GPNPU_ENGINE_RTL, .cycle_limit = CYCLE_LIMIT};
     return gpnpu_simulator_run(simulator, (const GpnpuTensor *const *)inputs->pdata,
-                               (int)inputs->len, &(GpnpuRunOptions){.cycle_limit = CYCLE_LIMIT},
-                               error);
+                               (int)inputs->len, &options, error);
 }
 
 static void clear_region(void *region) {
@@ -216,7 +218,7 @@ static bool execute(Trial *trial, GpnpuCaseResult *result, GError **error) {
     const GPtrArray *inputs = trial->inputs;
     g_autoptr(GPtrArray) expected =
         gpnpu_model_run(trial->model, (GpnpuTensor *const *)inputs->pdata, error);
-    trial->run = expected ? simulate(trial, trial->program, error) : NULL;
+    trial->run = expected ? simulate(trial, trial->program, GPNPU_ENGINE_FAST, error) : NULL;
     if (!trial->run || !run_integer_reference(trial, error))
         return false;
     g_autofree char *difference = first_difference(trial, trial->run);
@@ -233,6 +235,21 @@ static bool execute(Trial *trial, GpnpuCaseResult *result, GError **error) {
                                trial->lowering->path, trial->run->saturations[0].count,
                                trial->run->saturations[0].tensor);
     return true;
+}
+
+/* A case for a machine of its own may have no RTL to run on. */
+static void try_rtl(Trial *trial, GpnpuCaseResult *result) {
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GpnpuRun) run = simulate(trial, trial->program, GPNPU_ENGINE_RTL, &error);
+    GpnpuMachine usual = gpnpu_machine_default();
+    if (g_error_matches(error, GPNPU_ERROR, GPNPU_ERROR_UNSUPPORTED) &&
+        !gpnpu_machine_compatible(&usual, &trial->lowering->machine, NULL))
+        return;
+    g_autofree char *difference = run ? first_difference(trial, run) : g_strdup(error->message);
+    if (difference)
+        g_string_append_printf(trial->failure, "%s: on the RTL: %s\n", trial->lowering->path,
+                               difference);
+    result->rtl_cycles = run ? run->total_cycles : 0;
 }
 
 /* Changes `machine`, and returns the options that would do the same. */
@@ -266,7 +283,8 @@ static void try_other_machines(Trial *trial) {
         g_autoptr(GError) error = NULL;
         g_autoptr(GpnpuProgram) program =
             gpnpu_generate(trial->quantised, &machine, &trial->lowering->options, &error);
-        g_autoptr(GpnpuRun) run = program ? simulate(trial, program, &error) : NULL;
+        g_autoptr(GpnpuRun) run =
+            program ? simulate(trial, program, GPNPU_ENGINE_FAST, &error) : NULL;
         g_autofree char *difference = run ? first_difference(trial, run) : NULL;
         if (!run || difference)
             g_string_append_printf(trial->failure, "%s: with%s:\n  %s\n", trial->lowering->path,
@@ -312,6 +330,8 @@ GpnpuCaseResult *gpnpu_case_run(const char *path, const GpnpuCaseOptions *option
     g_autoptr(GError) problem = NULL;
     if (compile(&trial, &problem) && execute(&trial, result, &problem))
         try_other_machines(&trial);
+    if (result->ran && options->on_rtl)
+        try_rtl(&trial, result);
     judge_error(&trial, problem);
     case_match_patterns(lowering, trial.listings, trial.failure);
     if (options->refresh && !refresh(&trial, text, result, error))

@@ -43,3 +43,7 @@ class OnTheRtl(support.CommandTest):
         for name in ("mnist", "kws_dscnn_int8"):
             result = agreement.measure(support.GPNPU, *models[name])
             self.assertTrue(result.holds, result.row(name))
+
+    def test_the_lowering_cases_give_the_same_bits(self):
+        lines = self.gpnpu("test", "--rtl", support.ROOT / "tests/lowering", timeout=1500).stdout
+        self.assertGreater(lines.count("the same bits on the RTL"), 100)

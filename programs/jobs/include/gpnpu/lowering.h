@@ -12,6 +12,7 @@ typedef struct {
                           */
     uint32_t seed;       /* chooses those machines */
     const char *const *kernel_files; /* custom kernels to load; ends with NULL */
+    bool on_rtl;                     /* run it there too, in lock-step */
 } GpnpuCaseOptions;
 
 typedef struct {
@@ -19,7 +20,8 @@ typedef struct {
     bool refreshed; /* the file was rewritten */
     bool ran;       /* false where it did not get as far as these two: */
     int64_t cycles;
-    double decibels; /* of the worst output, over its error against the float reference */
+    double decibels;    /* of the worst output, over its error against the float reference */
+    int64_t rtl_cycles; /* 0 unless it ran there */
 } GpnpuCaseResult;
 
 /* Compiles, checks and simulates one case. Returns NULL only where the file cannot be read, has a
