@@ -106,8 +106,9 @@ package array_pkg;
 
     // What a DMA lane moves in a cycle: up to four bytes of one PE's LRM.
     typedef struct packed {
+        logic valid;
         lrm_address_t address;
-        logic [2:0] bytes;  // 0 for none
+        logic [2:0] bytes;
     } piece_t;
 
     typedef struct packed {

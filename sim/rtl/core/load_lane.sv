@@ -36,8 +36,9 @@ module load_lane
     assign frees = landed != 0 && left <= 4;
     assign piece.column = oldest.column;
     assign piece.piece = '{
+        valid: landed != 0,
         address: oldest.lrm + lrm_address_t'(moved),
-        bytes: landed == 0 ? 0 : left < 4 ? 3'(left) : 4
+        bytes: left < 4 ? 3'(left) : 4
     };
 
     word_t rest;

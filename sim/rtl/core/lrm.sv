@@ -24,9 +24,12 @@ module lrm
     localparam int ROWS = BYTES / 32;
     typedef logic [$clog2(ROWS)-1:0] row_t;
 
+    // Whether a store's piece is valid is known late, from OCM's grant, so only enables wait for it.
     span_t wanted, dma_write, dma_read;
+    length_t load_bytes;
+    assign load_bytes = load.valid ? length_t'(load.bytes) : 0;
     lrm_span of_access (.address(access.address), .bytes(access.bytes), .span(wanted));
-    lrm_span of_load (.address(load.address), .bytes(length_t'(load.bytes)), .span(dma_write));
+    lrm_span of_load (.address(load.address), .bytes(load_bytes), .span(dma_write));
     lrm_span of_store (.address(store.address), .bytes(length_t'(store.bytes)), .span(dma_read));
 
     // The access, a cycle on.
@@ -66,7 +69,7 @@ module lrm
             .a_write(access.drain ? lanes : 4'b0),
             .a_write_data(drained[LANE+:4]),
             .a_read_data(pipeline_words[bank]),
-            .b_enable(dma_writes != 0 || dma_read.lanes[HALF][LANE+:4] != 0),
+            .b_enable(dma_writes != 0 || store.valid && dma_read.lanes[HALF][LANE+:4] != 0),
             .b_address(row_t'(dma_writes != 0 ? dma_write.row[HALF] : dma_read.row[HALF])),
             .b_write(dma_writes),
             .b_write_data(load_lanes),
@@ -103,7 +106,7 @@ module lrm
     assign store_data = word_t'({2{store_lanes}} >> 8 * store_offset);
 
     always_ff @(posedge clock) begin
-        {reads, writes, stores} <= reset ? '0 : {access.read, access.write, store.bytes != 0};
+        {reads, writes, stores} <= reset ? '0 : {access.read, access.write, store.valid};
         {span, offset, slot} <= {wanted, access.address[3:0], access.slot};
         {store_bank, store_offset} <= store.address[4:0];
         {newer_lanes, newer} <= {dma_lanes, dma_forwarded};

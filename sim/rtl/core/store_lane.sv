@@ -22,7 +22,7 @@ module store_lane
 );
     function automatic logic [7:0] banks_of(piece_t some);
         lrm_address_t last = some.address + lrm_address_t'(some.bytes) - 1;
-        return some.bytes == 0 ? 0 : 1 << 3'(some.address >> 2) | 1 << 3'(last >> 2);
+        return !some.valid ? 0 : 1 << 3'(some.address >> 2) | 1 << 3'(last >> 2);
     endfunction
 
     ocm_request_t slots[2];  // each is valid once it is whole
@@ -33,12 +33,12 @@ module store_lane
 
     assign held = opened - written;
     assign left = segment.bytes - moved;
-    assign wanted = {segment.lrm + lrm_address_t'(moved), left < 4 ? 3'(left) : 3'd4};
-    assign collides = !fill && load.column == segment.column &&
+    assign wanted = {!fill, segment.lrm + lrm_address_t'(moved), left < 4 ? 3'(left) : 3'd4};
+    assign collides = load.column == segment.column &&
         (banks_of(load.piece) & banks_of(wanted)) != 0;
     assign reads = segment_valid && !collides && (moved != 0 || held != 2 || granted);
     assign takes = reads && left <= 4;
-    assign piece = {wanted.address, reads && !fill ? wanted.bytes : 3'd0, segment.column};
+    assign piece = {reads && wanted.valid, wanted.address, wanted.bytes, segment.column};
 
     assign request = slots[written[0]];
     assign empties = held == 2'(granted);
