@@ -333,7 +333,7 @@ dist_doc_DATA = README docs/architecture.md docs/arithmetic.md docs/assembly.md 
     docs/install.md docs/ir.md docs/isa.md docs/kernels.md docs/library.md docs/lowering-tests.md \
     docs/machine.md docs/models.md docs/onnx.md docs/operators.md docs/performance.md \
     docs/profile.md docs/program-file.md docs/python.md docs/quantisation.md docs/reports.md \
-    docs/simulator.md docs/sweeps.md docs/technology.md docs/tflite.md
+    docs/rtl.md docs/simulator.md docs/sweeps.md docs/technology.md docs/tflite.md
 
 check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/import/check \
     tests/isa/check tests/jobs/check tests/kernels/check tests/lowering/check tests/quantise/check \

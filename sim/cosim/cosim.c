@@ -12,6 +12,8 @@
 #include "sim/engine.h"
 #include "sim/profile.h"
 
+enum { POLL_CYCLES = 1 << 12 }; /* the usual interval would be seconds here */
+
 typedef struct {
     Core *core;
     Hardware hardware;
@@ -239,6 +241,8 @@ static void follow_cycle(Cosim *cosim) {
         finish(cosim);
     else if (core->now >= core->simulator->options.cycle_limit)
         core_fault_cycle_limit(core);
+    if (core->now % POLL_CYCLES == 0)
+        core->poll_cycle = core->now;
     simulator_poll(core);
 }
 

@@ -23,6 +23,21 @@ START_TEST(it_prints_and_exits) {
     ck_assert_str_eq(text->str, "ok!ok!");
 }
 
+START_TEST(two_cores_can_run_by_turns) {
+    if (!rtl_is_built())
+        return;
+    g_autoptr(GpnpuProgram) program = assemble_for("", "vid v0" EXIT);
+    g_autoptr(GpnpuSimulator) first = gpnpu_simulator_new(program, NULL, NULL);
+    g_autoptr(GpnpuSimulator) second = gpnpu_simulator_new(program, NULL, NULL);
+    GpnpuRunOptions options = {.engine = GPNPU_ENGINE_RTL, .lockstep = true};
+    ck_assert(gpnpu_simulator_start(first, NULL, 0, &options, NULL));
+    ck_assert(gpnpu_simulator_advance(first, 0, 300, NULL));
+    g_autoptr(GpnpuRun) whole = gpnpu_simulator_run(second, NULL, 0, &options, NULL);
+    g_autoptr(GpnpuRun) resumed = gpnpu_simulator_finish(first, NULL);
+    ck_assert_int_eq(whole->total_cycles, 612 + 4);
+    ck_assert_int_eq(resumed->total_cycles, 612 + 4);
+}
+
 static const struct {
     const char *settings, *source, *message;
 } refusals[] = {
@@ -101,6 +116,7 @@ Suite *engine_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("engine", &tests);
     tcase_add_test(tests, it_prints_and_exits);
+    tcase_add_test(tests, two_cores_can_run_by_turns);
     tcase_add_loop_test(tests, it_says_why_it_cannot_run, 0, G_N_ELEMENTS(refusals));
     tcase_add_test(tests, a_module_of_another_version_is_refused);
     tcase_add_loop_test(tests, lockstep_stops_at_the_first_difference, 0,

@@ -77,7 +77,7 @@ static void add_work(GString *text, GRand *random) {
     }
 }
 
-/* Lanes write OCM side by side, so no two runs of a store may meet there. */
+/* Lanes write OCM side by side, so the target's strides keep its runs apart. */
 static void add_transfer(GString *text, GRand *random, IsaEngine engine) {
     static const char *const sides[] = {"x5, x0", "x0, x5", "x6, x5", "x5, x6"};
     const char *name = isa_engine_name(engine);

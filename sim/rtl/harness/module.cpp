@@ -6,8 +6,16 @@
 #include <string>
 #include <verilated_syms.h>
 
+/* By default a context starts a thread for each processor. */
+struct OneThreadContext : VerilatedContext {
+    OneThreadContext() {
+        threads(1);
+    }
+};
+
 struct Rtl {
     explicit Rtl(const RtlSetup &given);
+    ~Rtl();
     bool step(RtlCycle &cycle);
     uint8_t peek(int pe, uint32_t offset) const;
 
@@ -19,7 +27,7 @@ struct Rtl {
     void find_memories();
 
     RtlSetup setup;
-    VerilatedContext context;
+    OneThreadContext context;
     Vprobe core{&context};
     ExternalMemory memory{setup};
     WriteLog log;
@@ -37,6 +45,11 @@ Rtl::Rtl(const RtlSetup &given) : setup(given) {
     core.reset = false;
     while (!core.has_turn)
         tick();
+}
+
+/* A model takes itself out of its thread's latest context, which may be another core's. */
+Rtl::~Rtl() {
+    Verilated::threadContextp(&context);
 }
 
 void Rtl::tick() {
