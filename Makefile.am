@@ -83,6 +83,8 @@ bench: gpnpu$(EXEEXT)
 	$(AM_TESTS_ENVIRONMENT) "$${GPNPU_PEER_PYTHON:?run ./bootstrap tools}" \
 	    $(srcdir)/tests/bench/speed.py ./gpnpu "$$SHARED/asvspoof"
 	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/growth.py ./gpnpu "$$SHARED/asvspoof"
+	$(AM_TESTS_ENVIRONMENT) "$${GPNPU_PEER_PYTHON:?run ./bootstrap tools}" \
+	    $(srcdir)/tests/bench/vela.py ./gpnpu "$$SHARED/tflite"
 
 figures: gpnpu$(EXEEXT)
 	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/figures.py ./gpnpu "$$SHARED/asvspoof"
@@ -108,7 +110,7 @@ EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.i
     tests/cli/samples.py tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures \
     tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
     tests/lowering/recurrent tests/lowering/reductions tests/import/onnx_cases.py \
-    tests/import/tflite_cases.py tests/import/tflite_writer.py \
+    tests/import/tflite_cases.py tests/import/tflite_faults.py tests/import/tflite_writer.py \
     tests/python/installed.py tests/rtl/agreement.py tests/support/count tests/support/environment.sh \
     tests/traces/fixtures tests/traces/sample.s
 
