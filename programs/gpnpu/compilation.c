@@ -161,6 +161,29 @@ bool options_compilation(const char *model_path, Compilation *compilation, GErro
     return parse_target(options, error) && parse_source(model_path, compilation, error);
 }
 
+const char *options_first_for_quantiser(void) {
+    const struct {
+        const char *name;
+        const void *value;
+    } options[] = {
+        {"calibrate", given.calibration},
+        {"ranges", given.ranges},
+        {"shape", given.shapes},
+        {"precision", given.precision},
+        {"target-snr", given.target_snr},
+        {"pin", given.pins},
+        {"sample-rate", given.sample_rate},
+        {"fit", given.fit},
+        {"colour", given.colour},
+        {"mean", given.mean},
+        {"std", given.std},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(options); index++)
+        if (options[index].value)
+            return options[index].name;
+    return NULL;
+}
+
 void compilation_clear(Compilation *compilation) {
     g_clear_pointer(&compilation->inputs, g_ptr_array_unref);
     g_clear_pointer(&compilation->shapes, g_array_unref);

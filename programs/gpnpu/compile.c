@@ -3,14 +3,18 @@
 
 #include <gpnpu/text.h>
 
+#include <math.h>
+
 static struct {
-    char *output, *saved_ranges, **dumps;
+    char *output, *saved_ranges, *saved_graph, **dumps;
     gboolean tensors, quiet, list_passes;
 } given;
 
 static const OutputKind output_ranges = {
     "a range file", NULL,
     "^\\{\\s*\\}|\\{.*\"\\s*:\\s*\\[\\s*[-+.\\deE]+\\s*,\\s*[-+.\\deE]+\\s*\\]"};
+
+static const OutputKind output_graph = {"a quantised graph", NULL, "^gpnpu quantised graph "};
 
 static void print_passes(void) {
     g_autoptr(GArray) passes = gpnpu_compiler_passes();
@@ -76,14 +80,44 @@ static void print_tensors(const GArray *tensors) {
     console_print("\n");
 }
 
+static void print_estimates(const GArray *estimates) {
+    for (guint index = 0; index < estimates->len; index++) {
+        const GpnpuEstimate *estimate = &g_array_index(estimates, GpnpuEstimate, index);
+        g_autofree char *name = gpnpu_text_escape(estimate->output);
+        const char *basis = estimate->measured ? "on calibration inputs" : "by the error model";
+        if (estimate->snr_db == INFINITY)
+            console_print("output %s: estimated exact, %s\n", name, basis);
+        else
+            console_print("output %s: estimated SNR %.1f dB, %s\n", name, estimate->snr_db, basis);
+    }
+}
+
 static bool save(const GpnpuQuantised *quantised, const GpnpuProgram *program, GError **error) {
     g_autofree char *ranges = given.saved_ranges ? gpnpu_quantised_ranges(quantised) : NULL;
     return gpnpu_observer_progress(console_observer(), "save", 0, 0, error) &&
+           (!given.saved_graph ||
+            gpnpu_quantised_save(quantised, program, given.saved_graph, error)) &&
            (!ranges || gpnpu_file_save(given.saved_ranges, ranges, strlen(ranges), error)) &&
            gpnpu_program_save(program, given.output, error);
 }
 
-static bool compile(const Compilation *compilation, const GpnpuMachine *machine, GError **error) {
+static bool generate(const Compilation *compilation, const GpnpuQuantised *quantised,
+                     const GpnpuMachine *machine, GError **error) {
+    if (given.tensors)
+        print_tensors(gpnpu_quantised_tensors(quantised));
+    g_autoptr(GpnpuProgram) program = gpnpu_source_generate(&compilation->source, quantised,
+                                                            machine, &compilation->options, error);
+    if (!program || !save(quantised, program, error))
+        return false;
+    if (!given.quiet) {
+        print_layers(gpnpu_quantised_layers(quantised));
+        print_estimates(gpnpu_quantised_estimates(quantised));
+    }
+    return true;
+}
+
+static bool compile_model(const Compilation *compilation, const GpnpuMachine *machine,
+                          GError **error) {
     g_autoptr(GPtrArray) calibration = NULL;
     g_autoptr(GpnpuModel) model = gpnpu_source_load(&compilation->source, &calibration, error);
     /* Only now is it known which other files hold the model's weights. */
@@ -91,26 +125,25 @@ static bool compile(const Compilation *compilation, const GpnpuMachine *machine,
         return false;
     GpnpuCompileOptions options = compilation->options;
     options.calibration = calibration;
-    options.dump_after = (const char *const *)given.dumps;
-    options.dump = print_dump;
     g_autoptr(GpnpuQuantised) quantised =
         gpnpu_source_quantise(&compilation->source, model, &options, error);
-    if (!quantised)
-        return false;
-    if (given.tensors)
-        print_tensors(gpnpu_quantised_tensors(quantised));
-    g_autoptr(GpnpuProgram) program =
-        gpnpu_source_generate(&compilation->source, quantised, machine, &options, error);
-    if (!program || !save(quantised, program, error))
-        return false;
-    if (!given.quiet)
-        print_layers(gpnpu_quantised_layers(quantised));
-    return true;
+    return quantised && generate(compilation, quantised, machine, error);
+}
+
+static bool compile_saved(const Compilation *compilation, const GpnpuMachine *machine,
+                          GError **error) {
+    const char *option = given.saved_ranges ? "save-ranges" : options_first_for_quantiser();
+    if (option)
+        return command_misuse(error, "%s is quantised already, so --%s needs its model",
+                              compilation->source.path, option);
+    g_autoptr(GpnpuQuantised) quantised = gpnpu_quantised_load(compilation->source.path, error);
+    return quantised && generate(compilation, quantised, machine, error);
 }
 
 static bool check_outputs(const Compilation *compilation, GError **error) {
     return outputs_claim_kind(given.output, &output_program, error) &&
            outputs_claim_kind(given.saved_ranges, &output_ranges, error) &&
+           outputs_claim_kind(given.saved_graph, &output_graph, error) &&
            outputs_spare(compilation->source.path, error) &&
            outputs_spare(compilation->options.ranges_path, error) &&
            outputs_spare_inputs(compilation->inputs, error) && options_spare_files(error);
@@ -125,18 +158,25 @@ static bool run(char **arguments, GError **error) {
         return command_misuse(error, "compile takes a model first, and -o PROGRAM.elf");
     GpnpuMachine machine = gpnpu_machine_default();
     g_auto(Compilation) compilation = {0};
-    return options_compilation(arguments[0], &compilation, error) &&
-           check_outputs(&compilation, error) && options_machine(&machine, error) &&
-           compile(&compilation, &machine, error);
+    if (!options_compilation(arguments[0], &compilation, error) ||
+        !check_outputs(&compilation, error) || !options_machine(&machine, error))
+        return false;
+    compilation.options.dump_after = (const char *const *)given.dumps;
+    compilation.options.dump = print_dump;
+    return gpnpu_is_quantised_file(arguments[0]) ? compile_saved(&compilation, &machine, error)
+                                                 : compile_model(&compilation, &machine, error);
 }
 
 static const GOptionEntry options[] = {
     OPTION_TEXT("output", 'o', given.output, "PROGRAM.elf", "The program file to write"),
     OPTION_TEXT("save-ranges", 0, given.saved_ranges, "FILE", "Write the ranges, for --ranges"),
+    OPTION_TEXT("save-quantised", 0, given.saved_graph, "FILE",
+                "Write the quantised graph, to compile as a MODEL"),
     OPTION_FLAG("tensors", given.tensors, "Print each tensor's range and format"),
     OPTION_LIST("dump-after", given.dumps, "PASS|all", "Print the IR after a pass"),
     OPTION_FLAG("list-passes", given.list_passes, "List the passes, and do nothing else"),
-    {"quiet", 'q', 0, G_OPTION_ARG_NONE, &given.quiet, "Leave out the MACs by layer", NULL},
+    {"quiet", 'q', 0, G_OPTION_ARG_NONE, &given.quiet, "Leave out the MACs and the estimates",
+     NULL},
     {0},
 };
 
@@ -146,8 +186,9 @@ const Command command_compile = {
     .summary = "Compile an ONNX or TFLite model into a device program",
     .description =
         "Quantises the model, plans its memory and writes one program that runs all of\n"
-        "it on the device. Prints the MACs by layer. Without calibration inputs or ranges\n"
-        "a float model still compiles, and gives its cycles alone.",
+        "it on the device. Prints the MACs by layer and each output's estimated accuracy.\n"
+        "Without calibration inputs or ranges a float model still compiles, and gives its\n"
+        "cycles alone.",
     .example = "gpnpu compile lcnn_stft.onnx --calibrate calibration/ -o detector.elf",
     .options = options,
     .shared_options = {compiler_options, audio_options, machine_options, kernel_options},

@@ -204,9 +204,11 @@ GpnpuQuantised *gpnpu_source_quantise(const GpnpuModelSource *source, const Gpnp
 GpnpuProgram *gpnpu_source_generate(const GpnpuModelSource *source, const GpnpuQuantised *quantised,
                                     const GpnpuMachine *machine, const GpnpuCompileOptions *options,
                                     GError **error) {
+    const GpnpuModel *model = gpnpu_quantised_model(quantised);
+    if (!model) /* a saved graph knows how its inputs are read */
+        return gpnpu_generate(quantised, machine, options, error);
     GpnpuPixels pixels = source->pixels;
-    if (!picture_settle_pixels(gpnpu_model_inputs(gpnpu_quantised_model(quantised)), &pixels,
-                               error))
+    if (!picture_settle_pixels(gpnpu_model_inputs(model), &pixels, error))
         return NULL;
     GpnpuProgram *program = gpnpu_generate(quantised, machine, options, error);
     if (!program)

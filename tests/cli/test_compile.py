@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import numpy as np
 from samples import (
@@ -84,6 +85,30 @@ class CompileTest(CommandTest):
             run = json.loads(self.gpnpu("run", *words, env=environment).stdout)
             self.assertEqual(run, {**clean, "input": str(home / "clips/0.wav")})
         self.assertEqual(self.count_runs(home / "runs"), 2)
+
+    def test_a_higher_target_gives_a_smaller_error(self):
+        errors = []
+        for decibels in [15, 60]:
+            self.compile("--target-snr", decibels)
+            errors.append(np.abs(np.array(self.simulated()) - self.logits).max())
+        self.assertLess(errors[1], min(errors[0] / 4, 0.003))
+
+    def test_each_output_s_estimate_is_near_its_error(self):
+        estimates = re.findall(r"output (\w+): estimated SNR (\S+) dB", self.compile().stdout)
+        lines = self.gpnpu("validate", "model.onnx", "p.elf", "clips", "--json").stdout.splitlines()
+        for (name, decibels), row in zip(estimates, json.loads(lines[-1])["errors"], strict=True):
+            self.assertEqual(name, row["output"])
+            self.assertAlmostEqual(float(decibels), row["snr_db"], delta=6)
+
+    def test_a_saved_graph_gives_the_same_program_for_another_machine(self):
+        self.compile("--sample-rate=8000", "--fit=pad", "--save-quantised=graph")
+        self.compile("--sample-rate=8000", "--fit=pad", "--save-quantised=graph", "--machine=qc-p")
+        self.gpnpu("compile", "graph", "--machine=qc-p", "-o", "q.elf", "--tensors")
+        self.assertEqual((self.folder / "p.elf").read_bytes(), (self.folder / "q.elf").read_bytes())
+        for option in ["--precision=high", "--fit=repeat", "--save-ranges=r.json"]:
+            self.refused(
+                "compile", "graph", "-o", "q.elf", option, naming=option.split("=")[0], status=2
+            )
 
     def test_the_rows_that_decode_writes_calibrate_like_their_clips(self):
         self.gpnpu("decode", "clips", "--samples=64", "-o", "rows.npy")

@@ -133,6 +133,11 @@ class SaturationTest(CommandTest):
         result = self.refused("validate", "model.onnx", *words, naming=naming)
         self.assertRegex(result.stdout, r"(?s)loud.npy +logit [^\n]* SATURATED.*SNR")
 
+    def test_a_tensor_inside_is_named(self):
+        self.compile("--pin=hidden=i16:0.00005")
+        np.save(self.folder / "aimed.npy", 0.45 * np.sign(FIRST[:, 0]))
+        self.refused("run", "p.elf", "aimed.npy", naming="tensor 'hidden' saturated")
+
     def test_only_the_core_that_saturated_is_blamed(self):
         self.compile("--set=num_cores=4", "--cores=throughput")
         runs = self.run_json("p.elf", "fine.npy", "loud.npy", "fine.npy", status=1)

@@ -132,3 +132,13 @@ class DemoTest(CommandTest):
         ]:
             row = re.search(r"(?m)^long +(\S+) +(\S+)", self.demo(*options).stdout)
             assert_allclose([float(row[1]), float(row[2])], 1 / (1 + np.exp(-logit)), atol=0.002)
+
+    def test_a_clip_that_saturates_is_marked_and_fails_the_demo(self):
+        write_detector(self.folder)
+        write_wav(
+            self.folder / "long.wav", np.concatenate([noise(64), 0.99 * np.sign(FIRST[:, 0])])
+        )
+        result = self.demo("--pin=hidden=i16:0.00005", status=1)
+        self.assertRegex(result.stdout, r"(?m)^long .* SATURATED")
+        self.assertIn("data_external", result.stdout)
+        self.assertRegex(result.stderr, "long.wav at 0.00 s: tensor '.*' saturated")

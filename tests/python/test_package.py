@@ -291,6 +291,27 @@ class ProgramTest(PackageTest):
 
 
 class AccuracyTest(PackageTest):
+    def test_integers_are_exact_throughout_int32(self):
+        writer = samples.onnx_writer
+        model = writer.Model()
+        model.node("Mod", model.input("x", [4], writer.INT64), model.integers(10), name="digit")
+        model.node("Sub", "x", "digit", name="rest")
+        for name in ["digit", "rest"]:
+            model.output(name, [4], writer.INT64)
+        pipeline = gpnpu.pipeline(gpnpu.Model(self.write("digits.onnx", model.to_bytes())))
+        calibration = np.random.default_rng(0).integers(0, 2**31, (8, 4))
+        program = pipeline.compile("qc-n", calibration)
+        values = np.array([2**31 - 1, 2**24 + 1, 299999, 7])
+        expected = [values % 10, values - values % 10]
+        assert_array_equal(pipeline(values), expected)
+        for given in [values, values.astype(float), values.tolist()]:
+            outputs = list(program.run(given).outputs.values())
+            assert_array_equal(outputs, expected)
+            self.assertEqual(outputs[1].dtype, np.int32)
+        for beyond in [values + 1, values + 1.0]:
+            with self.assertRaisesRegex(gpnpu.Error, "2147483648.*int32"):
+                program.run(beyond)
+
     def test_a_tflite_model_gives_what_the_command_does(self):
         support.require_shared()
         path = support.SHARED / "tflite/resnet8_int8/model.tflite"
@@ -301,6 +322,29 @@ class AccuracyTest(PackageTest):
         program = gpnpu.pipeline(gpnpu.Model(path)).compile("qc-n", pixels)
         for result in [program.run(pixels[0]), program.run_files(picture)]:
             assert_array_equal(result["output"].ravel(), *expected["outputs"].values())
+
+    def test_validation_judges_parts_apart(self):
+        pipeline = gpnpu.pipeline(lambda x: np.concatenate([x * 1000, np.tanh(x) / 100], 1))
+        calibration, fresh = np.split(noise(40, 1, 8), [32])
+        program = pipeline.compile("qc-n", calibration, pins={"x": "i16"})
+        figures = {row[1]: row[3] for row in pipeline.validate(program, fresh, min_snr=25).rows}
+        expected = np.array([pipeline(x) for x in fresh])[..., 8:]
+        errors = program.run_many(fresh)["output"][..., 8:] - expected
+        decibels = 10 * np.log10((expected**2).sum() / (errors**2).sum())
+        self.assertAlmostEqual(figures["[:, 8:16]"], decibels, delta=0.5)
+        with self.assertRaisesRegex(gpnpu.Error, "less than 300"):
+            pipeline.validate(program, fresh, min_snr=300)
+
+    def test_a_higher_target_gives_a_smaller_error(self):
+        pipeline = gpnpu.pipeline(self.model)
+        calibration, fresh = np.split(noise(40, 1, 64), [32])
+        low, high = (
+            pipeline.validate(pipeline.compile("qc-n", calibration, target_snr=target), fresh).rows[
+                1
+            ][3]
+            for target in [15, 60]
+        )
+        self.assertGreater(high, max(low + 10, 55))
 
 
 class InstallationTest(support.CommandTest):
