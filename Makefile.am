@@ -387,13 +387,13 @@ tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/tr
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c
 
 python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/test_compile.py \
-    tests/cli/test_eval.py tests/cli/test_fixtures.py tests/cli/test_help.py \
-    tests/cli/test_inputs.py tests/cli/test_install.py tests/cli/test_labels.py \
-    tests/cli/test_layout.py tests/cli/test_limits.py tests/cli/test_lowering.py \
-    tests/cli/test_manual.py tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py \
-    tests/cli/test_onnx_import.py tests/cli/test_pictures.py tests/cli/test_profile.py \
-    tests/cli/test_results.py tests/cli/test_run.py tests/cli/test_scaling.py \
-    tests/cli/test_score.py tests/cli/test_sharing.py tests/cli/test_slurm.py \
-    tests/cli/test_streaming.py tests/cli/test_sweep.py tests/cli/test_tflite.py \
-    tests/cli/test_windows.py tests/python/test_detector.py tests/python/test_package.py \
-    tests/rtl/test_command.py
+    tests/cli/test_detectors.py tests/cli/test_eval.py tests/cli/test_fixtures.py \
+    tests/cli/test_help.py tests/cli/test_inputs.py tests/cli/test_install.py \
+    tests/cli/test_labels.py tests/cli/test_layout.py tests/cli/test_limits.py \
+    tests/cli/test_lowering.py tests/cli/test_manual.py tests/cli/test_memory_limits.py \
+    tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py tests/cli/test_pictures.py \
+    tests/cli/test_profile.py tests/cli/test_results.py tests/cli/test_run.py \
+    tests/cli/test_scaling.py tests/cli/test_score.py tests/cli/test_sharing.py \
+    tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
+    tests/cli/test_tflite.py tests/cli/test_windows.py tests/python/test_detector.py \
+    tests/python/test_package.py tests/rtl/test_command.py

@@ -19,7 +19,7 @@ const GOptionEntry compiler_options[] = {
     OPTION_TEXT("precision", 0, given.precision, "int8|auto|high",
                 "Trade cycles for accuracy (default auto)"),
     OPTION_TEXT("target-snr", 0, given.target_snr, "DB", "The accuracy that auto aims for"),
-    OPTION_LIST("pin", given.pins, "NAME=TYPE[:SCALE]", "Fix a tensor's or node's format"),
+    OPTION_LIST("pin", given.pins, "NAME=TYPE[:SCALE]", "Fix formats; NAME may have * and ?"),
     OPTION_TEXT("optimise", 'O', given.level, "LEVEL", "-O0 turns every optimising pass off"),
     OPTION_LIST("disable-pass", given.disabled, "PASS", "Turn one pass off"),
     OPTION_LIST("enable-pass", given.enabled, "PASS", "Turn one pass on, after -O0"),

@@ -112,7 +112,7 @@ static GpnpuModel *load_at_program_shapes(const GpnpuJob *job, const char *path,
 
 GpnpuModel *gpnpu_job_load_model(const GpnpuJob *job, const char *path, const GPtrArray *inputs,
                                  const char *const *kernel_files, GError **error) {
-    if (!runner_check_calibrated(job, error))
+    if (!runner_check_calibrated(job, error) || !source_check_is_model(path, error))
         return NULL;
     g_autoptr(GArray) declared = gpnpu_model_declared_inputs(path, error);
     if (!declared)

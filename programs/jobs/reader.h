@@ -79,6 +79,9 @@ void reader_tell(Reader *reader, const char *input_name, const Reading *reading,
  * "input" or "output". */
 int reader_find_port(const GArray *ports, const char *name, const char *kind, GError **error);
 
+/* Fails for a saved quantised graph, which only `compile` takes in place of a model (source.c). */
+bool source_check_is_model(const char *path, GError **error);
+
 /* The largest magnitude that it holds. */
 double reader_format_reach(const GpnpuFormat *format);
 

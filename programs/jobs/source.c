@@ -27,7 +27,17 @@ static void apply_shapes(GArray *inputs, const GpnpuLoadOptions *options) {
     }
 }
 
+bool source_check_is_model(const char *path, GError **error) {
+    return !gpnpu_is_quantised_file(path) ||
+           gpnpu_fail(
+               error, GPNPU_ERROR_INPUT,
+               "%s: a quantised graph can only be compiled; this needs the model that it came from",
+               path);
+}
+
 GArray *gpnpu_source_inputs(const GpnpuModelSource *source, GError **error) {
+    if (!source_check_is_model(source->path, error))
+        return NULL;
     GArray *declared = gpnpu_model_declared_inputs(source->path, error);
     if (declared)
         apply_shapes(declared, &source->load);
@@ -145,7 +155,9 @@ GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibr
                               GError **error) {
     *calibration = NULL;
     if (!source->calibration || source->calibration->len == 0)
-        return gpnpu_model_load(source->path, &source->load, error);
+        return source_check_is_model(source->path, error)
+                   ? gpnpu_model_load(source->path, &source->load, error)
+                   : NULL;
     g_autoptr(GArray) declared = gpnpu_source_inputs(source, error);
     if (!declared)
         return NULL;

@@ -86,11 +86,24 @@ static GpnpuModelSource describe_source(const Media *media) {
     return source;
 }
 
-/* `tensors` has the inputs of one run after another. */
+/* Sets the SNR of each output that has an estimate. */
+static void copy_estimates(const GpnpuQuantised *quantised, const GpnpuProgram *program,
+                           double *decibels) {
+    const GArray *estimates = gpnpu_quantised_estimates(quantised);
+    for (guint index = 0; index < estimates->len; index++) {
+        const GpnpuEstimate *estimate = &g_array_index(estimates, GpnpuEstimate, index);
+        for (guint output = 0; output < program->outputs->len; output++)
+            if (g_str_equal(estimate->output, gpnpu_program_output(program, output)->name))
+                decibels[output] = estimate->snr_db;
+    }
+}
+
+/* `tensors` has the inputs of one run after another. `graph_path` may be NULL. */
 GpnpuProgram *bridge_compile(const GpnpuModel *model, GpnpuTensor *tensors, unsigned run_count,
                              const char *machine_name, const char *const *settings,
                              const char *precision, const char *cores, bool optimise,
                              const char *const *pins, double target_snr_db, const Media *media,
+                             const char *graph_path, double *estimates,
                              const GpnpuObserver *observer, GError **error) {
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     guint input_count = gpnpu_model_inputs(model)->len;
@@ -111,7 +124,12 @@ GpnpuProgram *bridge_compile(const GpnpuModel *model, GpnpuTensor *tensors, unsi
         return NULL;
     GpnpuModelSource source = describe_source(media);
     g_autoptr(GpnpuQuantised) quantised = gpnpu_source_quantise(&source, model, &options, error);
-    return quantised ? gpnpu_source_generate(&source, quantised, &machine, &options, error) : NULL;
+    g_autoptr(GpnpuProgram) program =
+        quantised ? gpnpu_source_generate(&source, quantised, &machine, &options, error) : NULL;
+    if (!program || (graph_path && !gpnpu_quantised_save(quantised, program, graph_path, error)))
+        return NULL;
+    copy_estimates(quantised, program, estimates);
+    return g_steal_pointer(&program);
 }
 
 /* Returns false past the last port. The name stays the program's. */

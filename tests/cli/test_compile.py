@@ -105,6 +105,8 @@ class CompileTest(CommandTest):
         self.compile("--sample-rate=8000", "--fit=pad", "--save-quantised=graph", "--machine=qc-p")
         self.gpnpu("compile", "graph", "--machine=qc-p", "-o", "q.elf", "--tensors")
         self.assertEqual((self.folder / "p.elf").read_bytes(), (self.folder / "q.elf").read_bytes())
+        for words in ["validate graph q.elf clips", "sweep graph --vary pe_rows=4 --db s.db"]:
+            self.refused(*words.split(), naming="graph: a quantised graph can only be compiled")
         for option in ["--precision=high", "--fit=repeat", "--save-ranges=r.json"]:
             self.refused(
                 "compile", "graph", "-o", "q.elf", option, naming=option.split("=")[0], status=2

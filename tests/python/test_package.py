@@ -335,6 +335,15 @@ class AccuracyTest(PackageTest):
         with self.assertRaisesRegex(gpnpu.Error, "less than 300"):
             pipeline.validate(program, fresh, min_snr=300)
 
+    def test_the_estimates_and_the_saved_graph_are_the_command_s(self):
+        pipeline = gpnpu.pipeline(self.model)
+        program = pipeline.compile("qc-n", noise(8, 1, 64), save_quantised=self.folder / "graph")
+        for name, _, _, decibels in pipeline.validate(program, noise(8, 1, 64)).rows:
+            self.assertAlmostEqual(program.estimates[name], decibels, delta=6)
+        self.gpnpu("compile", "graph", "-o", "p.elf")
+        again = gpnpu.load(self.folder / "p.elf")
+        self.assertEqual(again.run(noise(64)).outputs, program.run(noise(64)).outputs)
+
     def test_a_higher_target_gives_a_smaller_error(self):
         pipeline = gpnpu.pipeline(self.model)
         calibration, fresh = np.split(noise(40, 1, 64), [32])

@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from ctypes import byref, c_double
+from ctypes import byref, c_double, c_void_p
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,7 @@ class Pipeline:
         optimise: bool = True,
         pins: Mapping[str, str] | None = None,
         target_snr: float | None = None,
+        save_quantised: PathLike | None = None,
         sample_rate: int = 16000,
         fit: str = "repeat",
         colour: str = "rgb",
@@ -90,6 +91,7 @@ class Pipeline:
             raise Error("compiling needs at least one calibration input")
         self._check_calibration(runs)
         trace, outputs = self._trace([array.shape for array in runs[0]])
+        estimates = np.full(len(outputs), np.nan)
         program = _native.call_watched(
             library.bridge_compile,
             trace.model(self.name, outputs),
@@ -103,8 +105,17 @@ class Pipeline:
             _native.as_strings(f"{name}={kind}" for name, kind in (pins or {}).items()),
             c_double(target_snr or 0),
             byref(media.describe(sample_rate, fit, colour, mean, std)),
+            None if save_quantised is None else os.fsencode(save_quantised),
+            c_void_p(estimates.ctypes.data),
         )
-        return Program(program)
+        return Program(
+            program,
+            {
+                name: x
+                for name, x in zip(outputs, estimates.tolist(), strict=True)
+                if not np.isnan(x)
+            },
+        )
 
     def validate(
         self, program: Program, samples: Iterable[Sample], min_snr: float | None = None

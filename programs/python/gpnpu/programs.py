@@ -48,9 +48,13 @@ class Result:
 
 
 class Program:
-    """A device program, from `Pipeline.compile` or `load`. Its ports map names to shapes."""
+    """A device program, from `Pipeline.compile` or `load`. Its ports map names to shapes.
 
-    def __init__(self, pointer: Pointer) -> None:
+    After compiling, `estimates` has the SNR in dB that the quantiser expects of each output.
+    """
+
+    def __init__(self, pointer: Pointer, estimates: dict[str, float] | None = None) -> None:
+        self.estimates = estimates or {}
         self._pointer = _native.own(pointer, library.gpnpu_program_free)
         self.inputs = dict(port.unpack() for port in self._ports(False))
         self.outputs = dict(port.unpack() for port in self._ports(True))
