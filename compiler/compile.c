@@ -72,8 +72,10 @@ GpnpuQuantised *gpnpu_quantise(const GpnpuModel *model, const GpnpuCompileOption
     options = options ? options : &DEFAULTS;
     if (!switches_check(options, error))
         return NULL;
-    g_autoptr(GHashTable) given =
-        options->ranges_path ? range_file_load(options->ranges_path, error) : calibration_new();
+    g_autoptr(GHashTable) given = options->like ? calibration_copy(options->like->calibration)
+                                  : options->ranges_path
+                                      ? range_file_load(options->ranges_path, error)
+                                      : calibration_new();
     if (!given)
         return NULL;
     g_autoptr(GpnpuQuantised) quantised = quantised_new(model, options);

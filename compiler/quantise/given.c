@@ -1,9 +1,11 @@
-/* A name is the model's, or one that a compilation made up. Those end in a number that other
+/* A name is the model's, or one that a compilation made up. Those have numbers in them that other
  * options, another length of input or another version may change, so they also match by their
  * order. */
 #include "compiler/quantise/given.h"
 
 #include "compiler/quantise/names.h"
+#include "compiler/quantise/nodes.h"
+#include "compiler/quantise/prepare/floating.h"
 
 static void override_early(Statistics *statistics, const Statistics *given) {
     if (given->grid == 1 || given->grid == PCM_STEP)
@@ -50,23 +52,29 @@ void given_override(Calibration *calibration, Calibration *matched) {
     g_hash_table_foreach(matched, override_entry, calibration);
 }
 
-static bool is_made_up(const char *name) {
-    return name_stem_length(name) < strlen(name);
+/* The last number that was made up for it, or -1. */
+static gint64 number_of(const char *name) {
+    const char *mark = strrchr(name, '~');
+    return mark && g_ascii_isdigit(mark[1]) ? g_ascii_strtoll(mark + 1, NULL, 10) : -1;
 }
 
 static int compare_numbers(const void *first, const void *second) {
-    const char *one = *(const char *const *)first, *other = *(const char *const *)second;
-    gint64 difference = g_ascii_strtoll(one + name_stem_length(one) + 1, NULL, 10) -
-                        g_ascii_strtoll(other + name_stem_length(other) + 1, NULL, 10);
-    return (difference > 0) - (difference < 0);
+    gint64 one = number_of(*(const char *const *)first);
+    gint64 other = number_of(*(const char *const *)second);
+    return (one > other) - (one < other);
 }
 
+/* The stem of a name such as "a~12.dots~40" has none of its numbers. */
 static void add_by_stem(GHashTable *by_stem, const char *name) {
-    char *stem = g_ascii_strdown(name, (gssize)name_stem_length(name));
-    GPtrArray *names = g_hash_table_lookup(by_stem, stem);
+    if (number_of(name) < 0)
+        return;
+    GString *stem = g_string_new(NULL);
+    for (const char *at = name; *at; at += 1 + (*at == '~' ? strspn(at + 1, "0123456789") : 0))
+        g_string_append_c(stem, g_ascii_tolower(*at));
+    GPtrArray *names = g_hash_table_lookup(by_stem, stem->str);
     names = names ? g_ptr_array_ref(names) : g_ptr_array_new();
     g_ptr_array_add(names, (char *)name);
-    g_hash_table_insert(by_stem, stem, names);
+    g_hash_table_insert(by_stem, g_string_free(stem, FALSE), names);
 }
 
 static GHashTable *stem_table_new(void) {
@@ -74,18 +82,21 @@ static GHashTable *stem_table_new(void) {
                                  (GDestroyNotify)g_ptr_array_unref);
 }
 
-/* Our name for each made-up one of `given`, where both sides have equally many of its stem. */
-static GHashTable *renumber(Calibration *given, const Graph *graph) {
+/* Our name for each made-up one of `given`, where both sides have equally many of its stem. Where
+ * it is `early`, only the tensors count whose spans are measured. */
+static GHashTable *renumber(Calibration *given, const Graph *graph, bool early) {
     g_autoptr(GHashTable) theirs = stem_table_new();
     g_autoptr(GHashTable) ours = stem_table_new();
     g_autoptr(GList) keys = calibration_names(given);
     for (const GList *key = keys; key; key = key->next) {
         const Statistics *statistics = g_hash_table_lookup(given, key->data);
-        if (is_made_up(key->data) && statistics->has_range)
+        if (early ? statistics->row_peaks.high > 0 || statistics->span.high > 0
+                  : statistics->has_range)
             add_by_stem(theirs, key->data);
     }
     GRAPH_EACH_NODE (node, graph)
-        if (is_made_up(node->name) && node->operation != OP_VIEW && node->operation != OP_CONSTANT)
+        if (early ? node_is_product(node) || floating_argument(node)
+                  : node->operation != OP_VIEW && node->operation != OP_CONSTANT)
             add_by_stem(ours, node->name);
     GHashTable *renumbered = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTableIter stems;
@@ -113,10 +124,11 @@ void given_override_early(Calibration *calibration, Calibration *given, const Gr
     if (g_hash_table_size(given) == 0)
         return;
     g_autoptr(Names) known = names_new(graph, graph, NULL);
+    g_autoptr(GHashTable) renumbered = renumber(given, graph, true);
     g_autoptr(GList) keys = calibration_names(given);
     for (const GList *key = keys; key; key = key->next) {
         const Statistics *statistics = g_hash_table_lookup(given, key->data);
-        const char *name = names_spell(known, key->data, NULL);
+        const char *name = spell(known, renumbered, key->data, NULL);
         if (name)
             override_early(calibration_entry(calibration, name), statistics);
     }
@@ -142,7 +154,7 @@ Calibration *given_match(Calibration *given, const Graph *graph, const Graph *mo
                          const GPtrArray *model_names, GError **error) {
     g_autoptr(GHashTable) matched = calibration_new();
     g_autoptr(Names) known = names_new(graph, model, model_names);
-    g_autoptr(GHashTable) renumbered = renumber(given, graph);
+    g_autoptr(GHashTable) renumbered = renumber(given, graph, false);
     g_autoptr(GList) keys = calibration_names(given);
     bool is_of_model = keys == NULL;
     /* Our own names go first, so that a line added under the model's name has the last word. */

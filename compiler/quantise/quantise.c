@@ -151,6 +151,9 @@ bool quantise_calibrate(GpnpuQuantised *quantised, Calibration *given,
     }
     g_autoptr(GPtrArray) invented = NULL;
     if (!runs_given(options) && !has_all_statistics(known, graph)) {
+        if (options->like)
+            return gpnpu_fail(error, GPNPU_ERROR_UNSUPPORTED,
+                              "at this length it has tensors that calibration did not see");
         invented = runs_invent(graph, known, error);
         if (!invented)
             return false;

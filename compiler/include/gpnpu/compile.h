@@ -64,6 +64,9 @@ typedef struct {
      * 0 for the default. */
     double target_snr_db;
     const GpnpuInputKind *input_kinds; /* one for each input, or NULL */
+    /* The same model at another length of a free axis, whose calibration stands in for data and
+     * ranges. Quantising fails where the two do not have the same tensors. */
+    const GpnpuQuantised *like;
 } GpnpuCompileOptions;
 
 /* Optimises the graph, calibrates it and picks every format. None of that depends on the machine.
