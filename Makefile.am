@@ -288,9 +288,10 @@ library_sources = \
     programs/jobs/validate.c \
     programs/jobs/studies/classifier.c programs/jobs/studies/evaluate.c \
     programs/jobs/studies/grid.c programs/jobs/studies/grid.h programs/jobs/studies/labels.c \
-    programs/jobs/studies/labels.h programs/jobs/studies/rows.c programs/jobs/studies/rows.h \
-    programs/jobs/studies/study.c programs/jobs/studies/study.h programs/jobs/studies/sweep.c \
-    programs/jobs/studies/task.h programs/jobs/studies/trials.c programs/jobs/studies/trials.h \
+    programs/jobs/studies/labels.h programs/jobs/studies/lengths.c programs/jobs/studies/lengths.h \
+    programs/jobs/studies/rows.c programs/jobs/studies/rows.h programs/jobs/studies/study.c \
+    programs/jobs/studies/study.h programs/jobs/studies/sweep.c programs/jobs/studies/task.h \
+    programs/jobs/studies/trials.c programs/jobs/studies/trials.h \
     programs/jobs/studies/asvspoof/detector.c programs/jobs/studies/asvspoof/protocol.c \
     programs/jobs/studies/asvspoof/protocol.h programs/jobs/studies/asvspoof/rating.c \
     programs/jobs/studies/asvspoof/rating.h programs/jobs/studies/asvspoof/score_file.c

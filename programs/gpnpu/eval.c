@@ -1,8 +1,11 @@
 /* gpnpu eval: a classifier's top-1 and top-5, or a detector's figures on an ASVspoof protocol. */
+#include "compilation.h"
 #include "rating.h"
 #include "report.h"
 #include "session.h"
 #include "spread.h"
+
+#include <stdlib.h>
 
 extern const Command command_eval;
 
@@ -87,29 +90,90 @@ static bool parse_evaluation(const char *folder, GpnpuEvaluation *evaluation, do
     return true;
 }
 
+static bool is_given(const GOptionEntry *options) {
+    for (const GOptionEntry *option = options; option->long_name; option++)
+        if (option->arg == G_OPTION_ARG_NONE ? *(gboolean *)option->arg_data
+                                             : *(void **)option->arg_data != NULL)
+            return true;
+    return false;
+}
+
+/* What is evaluated: a program, or else a model that is yet to be compiled. */
+typedef struct {
+    Session session;
+    GpnpuModel *float_model; /* beside a program, or NULL */
+    Compilation compilation;
+    GpnpuModelEvaluation model;
+} Subject;
+
+static void subject_clear(Subject *subject) {
+    gpnpu_model_free(subject->float_model);
+    compilation_clear(&subject->compilation);
+    session_clear(&subject->session);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Subject, subject_clear)
+
+static bool open_program(const char *path, Subject *subject, GpnpuEvaluation *evaluation,
+                         GError **error) {
+    if (!options_session(path, &subject->session, error) ||
+        !check_outputs(&subject->session, evaluation, error))
+        return false;
+    if (given.model)
+        evaluation->model = subject->float_model = load_model(&subject->session, error);
+    return !given.model || subject->float_model;
+}
+
+static bool open_model(const char *path, Subject *subject, GpnpuEvaluation *evaluation,
+                       GError **error) {
+    g_autofree char *own_path = realpath(path, NULL);
+    g_autofree char *float_path = given.model ? realpath(given.model, NULL) : g_strdup(own_path);
+    if (g_str_has_suffix(path, ".elf"))
+        return command_misuse(error, "%s is compiled already, and takes no options of compile",
+                              path);
+    if (g_strcmp0(own_path, float_path) != 0)
+        return command_misuse(error, "--model must name the model that is compiled, %s", path);
+    Compilation *compilation = &subject->compilation;
+    if (!options_compilation(path, compilation, error) ||
+        !options_session(NULL, &subject->session, error) ||
+        !check_outputs(&subject->session, evaluation, error))
+        return false;
+    subject->model = (GpnpuModelEvaluation){.source = compilation->source,
+                                            .options = compilation->options,
+                                            .compares = given.model != NULL,
+                                            .check_files = outputs_spare_all};
+    return outputs_spare(compilation->options.ranges_path, error) &&
+           outputs_spare_inputs(compilation->inputs, error);
+}
+
+static int64_t evaluate(const Subject *subject, const GpnpuEvaluation *evaluation, GError **error) {
+    const GpnpuJob *job = &subject->session.job;
+    return job->program ? gpnpu_job_evaluate(job, evaluation, error)
+                        : gpnpu_job_evaluate_model(job, &subject->model, evaluation, error);
+}
+
 static bool run(char **arguments, GError **error) {
     double threshold = 0;
     GpnpuShard shard = {0};
     GpnpuEvaluation evaluation;
-    g_auto(Session) session = {0};
+    g_auto(Subject) subject = {0};
+    bool is_model = is_given(compiler_options) || is_given(audio_options) ||
+                    g_regex_match_simple("\\.(onnx|tflite|ir)$", arguments[0],
+                                         G_REGEX_CASELESS | G_REGEX_RAW, 0);
     if (!check_task(arguments[1], error) ||
         !spread_parse(&command_eval, arguments, given.database, &shard, error) ||
         !parse_evaluation(arguments[1], &evaluation, &threshold, error) ||
-        !options_session(arguments[0], &session, error) ||
-        !check_outputs(&session, &evaluation, error))
+        !(is_model ? open_model : open_program)(arguments[0], &subject, &evaluation, error))
         return false;
-    g_autoptr(GpnpuModel) model = given.model ? load_model(&session, error) : NULL;
-    if (given.model && !model)
-        return false;
-    evaluation.model = model;
     evaluation.shard = shard;
 
     if (spread_wants_slurm())
-        return gpnpu_job_evaluate(&session.job, &evaluation, error) &&
+        return evaluate(&subject, &evaluation, error) &&
                spread_submit(&command_eval, arguments, given.database, error);
-    session.job.profile = gpnpu_profile_open(given.database, GPNPU_PROFILE_APPEND, error);
-    int64_t study = session.job.profile ? gpnpu_job_evaluate(&session.job, &evaluation, error) : 0;
-    return study && report(&session, study, error);
+    GpnpuJob *job = &subject.session.job;
+    job->profile = gpnpu_profile_open(given.database, GPNPU_PROFILE_APPEND, error);
+    int64_t study = job->profile ? evaluate(&subject, &evaluation, error) : 0;
+    return study && report(&subject.session, study, error);
 }
 
 static const GOptionEntry options[] = {
@@ -129,17 +193,18 @@ static const GOptionEntry options[] = {
 
 const Command command_eval = {
     .name = "eval",
-    .synopsis = "PROGRAM.elf [--labels FILE | --protocol FILE] FOLDER",
+    .synopsis = "PROGRAM.elf|MODEL [--labels FILE | --protocol FILE] FOLDER",
     .summary = "Measure a classifier's or a detector's accuracy",
     .description =
         "Runs labelled inputs, and prints top-1 and top-5. Without --labels, the names of\n"
         "FOLDER's subfolders are the classes. With an ASVspoof protocol, it prints a\n"
-        "detector's error rates and costs. With --db, an interrupted evaluation resumes.",
+        "detector's error rates and costs. With --db, an interrupted evaluation resumes.\n"
+        "A MODEL is compiled first; one with a free length runs each clip at its own.",
     .example = "gpnpu eval mobilenet.elf --labels labels.csv photos/\n"
                "gpnpu eval detector.elf --protocol protocol.txt clips/ --scores scores.txt",
     .options = options,
     .shared_options = {rating_options, spread_options, simulator_options, machine_options,
-                       kernel_options},
+                       compiler_options, audio_options, kernel_options},
     .least_arguments = 2,
     .most_arguments = 2,
     .run = run,

@@ -1,13 +1,15 @@
 """gpnpu eval, mostly with a program whose logit is its clip's first sample."""
 
+import csv
 import os
 import signal
 import sqlite3
 import sys
 from contextlib import closing
 
-from samples import copy_source, write_detector, write_wav
-from support import GPNPU, ROOT, CommandTest, require_tool
+import numpy as np
+from samples import DETECTOR, copy_source, noise, onnx_model, write_detector, write_wav
+from support import ASVSPOOF, GPNPU, ROOT, CommandTest, require_shared, require_tool
 
 sys.path.append(str(ROOT / "tests" / "bench"))
 import usage
@@ -237,3 +239,70 @@ class EvalTest(CommandTest):
         self.gpnpu(*EVAL, "--output", "score", "--db", "e.db")
         studies = self.sql("e.db", "SELECT score_output, threshold FROM studies ORDER BY id")
         self.assertEqual(studies, [("logit", 0), ("score", 0.5)])
+
+
+class OwnLengths(CommandTest):
+    """With a model whose logit is the mean, or the sum, of a clip's positive samples."""
+
+    LENGTHS = 40, 64, 64, 100, 333, 2000
+    WORDS = "eval", "model.onnx", "--protocol", "keys", "clips", "--calibrate", "calibration"
+
+    def setUp(self):
+        super().setUp()
+        self.clips = [noise(length, seed) for seed, length in enumerate(self.LENGTHS)]
+        for index, clip in enumerate(self.clips):
+            write_wav(self.folder / f"clips/{index}.wav", clip)
+        for seed in range(12):
+            write_wav(self.folder / f"calibration/{seed}.wav", noise(50 + seed, 99 + seed) * 1.5)
+        self.write("keys", "".join(f"{index} bonafide\n" for index in range(len(self.clips))))
+
+    def check(self, operator, pool):
+        nodes = [("Relu", ["x"], "positive"), (operator, ["positive"], "logit")]
+        self.write("model.onnx", onnx_model({"x": [1, "n"]}, nodes, {"logit": [1, 1]}, {}))
+        self.gpnpu(*self.WORDS, "--model", "model.onnx", "--db", "e.db")
+        rows = self.sql("e.db", "SELECT score, float_score FROM trials ORDER BY position")
+        for (score, float_score), clip in zip(rows, self.clips, strict=True):
+            expected = pool(np.maximum(clip, 0))
+            self.assertAlmostEqual(float_score / expected, 1, delta=1e-4)
+            self.assertAlmostEqual(score / expected, 1, delta=0.02)
+
+    def test_each_clip_runs_whole_and_equal_lengths_share_a_program(self):
+        self.check("ReduceMean", np.mean)
+        shapes = self.sql("e.db", "SELECT shape FROM program_tensors WHERE role = 'input'")
+        self.assertEqual(sorted(shapes), sorted((f"1x{n}",) for n in set(self.LENGTHS)))
+
+        self.write("clips/3.wav", "no audio")
+        result = self.gpnpu(*self.WORDS, "--model", "model.onnx", "--db", "e.db", status=1)
+        self.assertIn("5 of 6 trials are done", result.stderr)
+        self.assertIn("5 of 6 trials done, 1 failed", result.stdout)
+        self.assertIn("--shape", self.gpnpu(*self.WORDS, "--windows=min", status=1).stderr)
+        self.refused(*self.WORDS, "--model", "keys", naming="--model", status=2)
+        self.refused("eval", "p.elf", *self.WORDS[2:], naming="compiled already", status=2)
+
+    def test_a_sum_that_grows_with_the_length_comes_out_right(self):
+        self.check("ReduceSum", np.sum)
+
+    def test_a_fixed_shape_means_windows(self):
+        self.write("model.onnx", DETECTOR)
+        self.gpnpu(*self.WORDS, "--db", "e.db")
+        self.assertEqual(self.sql("e.db", "SELECT count(*) FROM programs"), [(1,)])
+        self.assertEqual(self.count_runs("e.db"), sum(-(-n // 64) for n in self.LENGTHS))
+
+    def test_one_calibration_of_the_detector_serves_another_length(self):
+        require_shared()
+        words = ["compile", ASVSPOOF / "lcnn_conv.onnx", "-o", "p.elf", "--quiet"]
+        clip = min((ASVSPOOF / "calibration").iterdir())
+        self.gpnpu(*words, "--shape", "1x32000", "--calibrate", clip, "--save-ranges", "r.json")
+        self.assertEqual(self.gpnpu(*words, "--shape", "1x23456", "--ranges", "r.json").stderr, "")
+
+    def test_the_detector_gives_the_organisers_logits(self):
+        require_shared()
+        with open(ASVSPOOF / "reference.csv") as file:
+            logits = {r["clip"]: r["organisers_logit"] for r in csv.DictReader(file)}
+        self.write("keys", "".join(f"{clip}\n" for clip, logit in logits.items() if logit))
+        words = ["--protocol", "keys", ASVSPOOF / "clips", "--calibrate", ASVSPOOF / "calibration"]
+        self.gpnpu("eval", ASVSPOOF / "lcnn_conv.onnx", *words, "--db", "e.db")
+        scores = self.sql("e.db", "SELECT trial, score FROM trials")
+        self.assertEqual(len(scores), 16)
+        for clip, score in scores:
+            self.assertAlmostEqual(score, float(logits[clip]), delta=1.0, msg=clip)

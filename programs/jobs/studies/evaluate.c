@@ -5,6 +5,7 @@
  * input, so a resumed evaluation gives what a fresh one would, whatever became of the files. */
 #include "programs/jobs/float_model.h"
 #include "programs/jobs/listing.h"
+#include "programs/jobs/studies/lengths.h"
 #include "programs/jobs/studies/study.h"
 #include "programs/jobs/studies/task.h"
 
@@ -18,6 +19,7 @@ static const char *const window_names[] = {
 typedef struct {
     const GpnpuJob *job;
     const GpnpuEvaluation *evaluation;
+    const Lengths *lengths; /* where each input runs at its own; otherwise NULL */
     Task task;
     Study study;
     guint next_position;
@@ -165,6 +167,7 @@ static bool fingerprint_setting(GChecksum *fingerprint, const Evaluator *evaluat
     fingerprint_add(fingerprint, program_hash);
     fingerprint_add_machine(fingerprint, job->machine ? job->machine : &job->program->machine);
     fingerprint_add_job(fingerprint, job);
+    fingerprint_add_number(fingerprint, evaluator->lengths && evaluator->lengths->given->compares);
     return !evaluation->model || fingerprint_add_model(fingerprint, evaluation->model, error);
 }
 
@@ -234,7 +237,8 @@ static bool run_trials(Evaluator *evaluator, GError **error) {
                    .examine = examine_run,
                    .deliver = record_window,
                    .user = evaluator};
-    return runner_run(evaluator->job, &steps, error);
+    return evaluator->lengths ? lengths_run(evaluator->lengths, evaluator->job, &steps, error)
+                              : runner_run(evaluator->job, &steps, error);
 }
 
 static bool prepare(Evaluator *evaluator, GError **error) {
@@ -250,13 +254,14 @@ static bool prepare(Evaluator *evaluator, GError **error) {
     task->study.name = task->list.origin;
     task->study.item_count = trial_list_length(&task->list);
     task->study.score_output = gpnpu_program_output(job->program, task->output)->name;
-    task->study.windows = window_names[evaluation->windows];
+    task->study.windows = evaluator->lengths ? "whole" : window_names[evaluation->windows];
     return (!evaluation->model || float_model_check(job, evaluation->model, error)) &&
            check_trial_clips(evaluator, error) && check_other_clips(evaluation, error);
 }
 
-int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluation, GError **error) {
-    g_auto(Evaluator) evaluator = {.job = job, .evaluation = evaluation};
+static int64_t evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluation,
+                        const Lengths *lengths, GError **error) {
+    g_auto(Evaluator) evaluator = {.job = job, .evaluation = evaluation, .lengths = lengths};
     g_autoptr(GChecksum) fingerprint = fingerprint_new();
     if (!prepare(&evaluator, error) || !fingerprint_setting(fingerprint, &evaluator, error))
         return 0;
@@ -268,4 +273,27 @@ int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluatio
         study_begin(&evaluator.study, job, evaluator.task.study, evaluation->shard, error) &&
         drop_stale_trials(&evaluator, error) && run_trials(&evaluator, error);
     return done ? evaluator.study.id : 0;
+}
+
+int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluation, GError **error) {
+    return evaluate(job, evaluation, NULL, error);
+}
+
+int64_t gpnpu_job_evaluate_model(const GpnpuJob *job, const GpnpuModelEvaluation *model,
+                                 const GpnpuEvaluation *evaluation, GError **error) {
+    g_auto(Lengths) lengths = {0};
+    if (!lengths_prepare(&lengths, job, model, error) ||
+        (model->check_files && !model->check_files(gpnpu_model_files(lengths.model), error)))
+        return 0;
+    if (lengths.has_free_axis && evaluation->windows != GPNPU_WINDOWS_MEAN)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "%s: has a free axis, and so takes each clip whole; for windows, give "
+                          "their length with --shape",
+                          model->source.path);
+    GpnpuJob compiled = *job;
+    compiled.program = lengths.program;
+    compiled.program_name = model->source.path;
+    GpnpuEvaluation own = *evaluation;
+    own.model = model->compares && !lengths.has_free_axis ? lengths.model : NULL;
+    return evaluate(&compiled, &own, lengths.has_free_axis ? &lengths : NULL, error);
 }

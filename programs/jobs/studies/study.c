@@ -3,6 +3,8 @@
  * spreads the slow ones evenly. */
 #include "programs/jobs/studies/study.h"
 
+#include "programs/jobs/runner.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -141,4 +143,19 @@ bool study_begin(Study *study, const GpnpuJob *job, GpnpuStudy description, Gpnp
     description.shard_count = study->shard.count;
     study->id = gpnpu_profile_begin_study(job->profile, &description, error);
     return study->id != 0;
+}
+
+GpnpuRun *study_simulate(const GpnpuJob *job, const QueueWorker *worker,
+                         const GpnpuProgram *program, GpnpuSimulator *simulator, GPtrArray *tensors,
+                         double *host_seconds, GError **error) {
+    g_autoptr(GPtrArray) inputs = g_ptr_array_new();
+    for (int core = 0; core < runner_batch_size(program); core++)
+        g_ptr_array_extend(inputs, tensors, NULL, NULL);
+    GpnpuRunOptions options = job->options;
+    options.observer = worker->observer;
+    int64_t began_microseconds = g_get_monotonic_time();
+    GpnpuRun *run = gpnpu_simulator_run(simulator, (const GpnpuTensor *const *)inputs->pdata,
+                                        (int)inputs->len, &options, error);
+    *host_seconds = runner_seconds_since(began_microseconds);
+    return run;
 }

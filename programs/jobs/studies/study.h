@@ -2,6 +2,8 @@
 #ifndef GPNPU_JOBS_STUDY_H
 #define GPNPU_JOBS_STUDY_H
 
+#include "programs/jobs/queue.h"
+
 #include <gpnpu/jobs.h>
 
 /* A fingerprint is a hash of all that decides a study's results, so that a study resumes only
@@ -35,5 +37,11 @@ bool study_begin(Study *study, const GpnpuJob *job, GpnpuStudy description, Gpnp
 int64_t study_count_pending(const Study *study, const GpnpuObserver *observer);
 /* Whether the item is this shard's, and has no run yet. */
 bool study_is_pending(const Study *study, int64_t position);
+
+/* One run of a program that was generated for it. Where each core takes an input, all get this one.
+ */
+GpnpuRun *study_simulate(const GpnpuJob *job, const QueueWorker *worker,
+                         const GpnpuProgram *program, GpnpuSimulator *simulator, GPtrArray *tensors,
+                         double *host_seconds, GError **error);
 
 #endif

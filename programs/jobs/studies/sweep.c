@@ -111,16 +111,9 @@ static void run_point(void *user, const QueueWorker *worker, void *item) {
         point->program ? gpnpu_simulator_new(point->program, NULL, &point->error) : NULL;
     if (!simulator)
         return;
-    g_autoptr(GPtrArray) one_core = sweep_input(sweeper, point->program);
-    g_autoptr(GPtrArray) inputs = g_ptr_array_new();
-    for (int core = 0; core < runner_batch_size(point->program); core++)
-        g_ptr_array_extend(inputs, one_core, NULL, NULL);
-    GpnpuRunOptions options = sweeper->job->options;
-    options.observer = worker->observer;
-    int64_t began_microseconds = g_get_monotonic_time();
-    point->run = gpnpu_simulator_run(simulator, (const GpnpuTensor *const *)inputs->pdata,
-                                     (int)inputs->len, &options, &point->error);
-    point->host_seconds = runner_seconds_since(began_microseconds);
+    g_autoptr(GPtrArray) tensors = sweep_input(sweeper, point->program);
+    point->run = study_simulate(sweeper->job, worker, point->program, simulator, tensors,
+                                &point->host_seconds, &point->error);
 }
 
 static bool record_point(const Sweeper *sweeper, const Point *point, const GpnpuRun *run,

@@ -43,6 +43,19 @@ typedef struct {
  * profile it only checks that it could start, and returns -1. */
 int64_t gpnpu_job_evaluate(const GpnpuJob *job, const GpnpuEvaluation *evaluation, GError **error);
 
+typedef struct {
+    GpnpuModelSource source;
+    GpnpuCompileOptions options;
+    bool compares; /* with the float model, as GpnpuEvaluation's `model` does for a program */
+    /* Unless NULL, it is shown the model's own files, and may refuse the evaluation. */
+    bool (*check_files)(const char *const *paths, GError **error);
+} GpnpuModelEvaluation;
+
+/* The same for a job without a program. It compiles the model, and where that has a free axis, runs
+ * each input whole, through a program for its own length. */
+int64_t gpnpu_job_evaluate_model(const GpnpuJob *job, const GpnpuModelEvaluation *model,
+                                 const GpnpuEvaluation *evaluation, GError **error);
+
 /* Anyone's score file, with the keys of its trials. `protocol_path` must outlive it. */
 typedef struct GpnpuScoreFile GpnpuScoreFile;
 
