@@ -82,42 +82,82 @@ static GHashTable *stem_table_new(void) {
                                  (GDestroyNotify)g_ptr_array_unref);
 }
 
-/* Our name for each made-up one of `given`, where both sides have equally many of its stem. Where
- * it is `early`, only the tensors count whose spans are measured. */
-static GHashTable *renumber(Calibration *given, const Graph *graph, bool early) {
-    g_autoptr(GHashTable) theirs = stem_table_new();
-    g_autoptr(GHashTable) ours = stem_table_new();
-    g_autoptr(GList) keys = calibration_names(given);
-    for (const GList *key = keys; key; key = key->next) {
-        const Statistics *statistics = g_hash_table_lookup(given, key->data);
-        if (early ? statistics->row_peaks.high > 0 || statistics->span.high > 0
-                  : statistics->has_range)
-            add_by_stem(theirs, key->data);
-    }
+typedef enum {
+    MEASURED_EARLY,    /* the tensors that may have row peaks or a span */
+    MEASURED_COMPUTED, /* those that have ranges in any version's file */
+    MEASURED_ALL,      /* and the tables that element-wise steps read, which have them in ours */
+} Measured;
+
+static GHashTable *our_names(const Graph *graph, Measured measured) {
+    GHashTable *by_stem = stem_table_new();
+    g_autofree bool *is_mapped = g_new0(bool, graph->nodes->len);
     GRAPH_EACH_NODE (node, graph)
-        if (early ? node_is_product(node) || floating_argument(node)
-                  : node->operation != OP_VIEW && node->operation != OP_CONSTANT)
-            add_by_stem(ours, node->name);
+        for (int i = 0; node->operation == OP_MAP && i < node->input_count; i++)
+            is_mapped[node_base(node->inputs[i])->index] = true;
+    GRAPH_EACH_NODE (node, graph) {
+        bool counts = node->operation != OP_VIEW;
+        if (measured == MEASURED_EARLY)
+            counts = node_is_product(node) || floating_argument(node);
+        else if (node->operation == OP_CONSTANT)
+            counts = measured == MEASURED_ALL && is_mapped[node->index] && node_elements(node) > 1;
+        if (counts)
+            add_by_stem(by_stem, node->name);
+    }
+    return by_stem;
+}
+
+static GHashTable *their_names(Calibration *given, bool early) {
+    GHashTable *by_stem = stem_table_new();
+    GHashTableIter entries;
+    g_hash_table_iter_init(&entries, given);
+    for (void *name, *entry; g_hash_table_iter_next(&entries, &name, &entry);) {
+        const Statistics *statistics = entry;
+        if (early ? statistics->row_peaks.high > 0 || statistics->span.high > 0
+                  : statistics->has_range || statistics->has_sensitivity)
+            add_by_stem(by_stem, name);
+    }
+    return by_stem;
+}
+
+static bool has_all_names(const Graph *graph, const GPtrArray *names) {
+    for (guint i = 0; i < names->len; i++)
+        if (!graph_find(graph, names->pdata[i]))
+            return false;
+    return true;
+}
+
+/* Our name for each made-up one of `given`, where both sides have equally many of its stem. Where
+ * they have not, and some of those names are not ours, any that is ours is so by chance: NULL. */
+static GHashTable *renumber(Calibration *given, const Graph *graph, bool early) {
+    g_autoptr(GHashTable) theirs = their_names(given, early);
+    g_autoptr(GHashTable) ours = our_names(graph, early ? MEASURED_EARLY : MEASURED_ALL);
+    g_autoptr(GHashTable) fewer = our_names(graph, early ? MEASURED_EARLY : MEASURED_COMPUTED);
     GHashTable *renumbered = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTableIter stems;
     g_hash_table_iter_init(&stems, theirs);
     for (void *stem, *names; g_hash_table_iter_next(&stems, &stem, &names);) {
         GPtrArray *old = names, *new = g_hash_table_lookup(ours, stem);
         if (!new || new->len != old->len)
+            new = g_hash_table_lookup(fewer, stem);
+        bool matches = new &&new->len == old->len;
+        if (!matches && has_all_names(graph, old))
             continue;
         g_ptr_array_sort(old, compare_numbers);
-        g_ptr_array_sort(new, compare_numbers);
+        if (matches)
+            g_ptr_array_sort(new, compare_numbers);
         for (guint i = 0; i < old->len; i++)
-            g_hash_table_insert(renumbered, old->pdata[i], new->pdata[i]);
+            g_hash_table_insert(renumbered, old->pdata[i], matches ? new->pdata[i] : NULL);
     }
     return renumbered;
 }
 
-/* The name that a key stands for, or NULL. */
+/* The name that a key stands for, or NULL. With an `error`, it is one that the user typed. */
 static const char *spell(const Names *known, GHashTable *renumbered, const char *key,
                          GError **error) {
-    const char *name = g_hash_table_lookup(renumbered, key);
-    return name ? name : names_spell(known, key, error);
+    void *name = NULL;
+    bool is_settled =
+        g_hash_table_lookup_extended(renumbered, key, NULL, &name) && (name || !error);
+    return is_settled ? name : names_spell(known, key, error);
 }
 
 void given_override_early(Calibration *calibration, Calibration *given, const Graph *graph) {
