@@ -71,3 +71,9 @@ class Versions(CommandTest):
         self.assertRegex(scores, r"\ALA_D_1007830 -17.7940369\n")
         report = self.gpnpu("report", RELEASED / "profile.db").stdout
         self.assertIn("Accuracy                 100.00% (12 of 12)", report)
+
+    def test_the_schema_has_not_changed_without_its_version(self):
+        shutil.copyfile(FIXTURES / f"version-{LATEST}.db", self.folder / "old.db")
+        self.gpnpu("run", *self.run_words, "--db", "fresh.db")
+        self.assertEqual(self.sql("fresh.db", SCHEMA), self.sql("old.db", SCHEMA))
+        self.check_profile(FIXTURES / f"version-{LATEST}.db")
