@@ -180,7 +180,7 @@ library_sources = \
     compiler/import/element.c compiler/import/element.h compiler/import/elementwise.c \
     compiler/import/elementwise.h compiler/import/file.c compiler/import/file.h \
     compiler/import/freeze.c compiler/import/import.c compiler/import/import.h \
-    compiler/import/index.c compiler/import/index.h compiler/import/mask.c compiler/import/order.c \
+    compiler/import/index.c compiler/import/index.h compiler/import/order.c \
     compiler/import/order.h compiler/import/recurrent.c compiler/import/recurrent.h \
     compiler/import/reduce.c compiler/import/reduce.h compiler/import/resample.c \
     compiler/import/resample.h compiler/import/scaling.c compiler/import/scaling.h \

@@ -208,20 +208,33 @@ static GPtrArray *output_names(Walk *walk) {
     return names;
 }
 
-static bool all_finite(const float *numbers, int64_t count) {
+static bool all_allowed(const float *numbers, int64_t count, bool may_be_infinite) {
     for (int64_t index = 0; numbers && index < count; index++)
-        if (!isfinite(numbers[index]))
+        if (may_be_infinite ? isnan(numbers[index]) : !isfinite(numbers[index]))
             return false;
     return true;
 }
 
-/* Only what the device would compute with counts: an infinite bound of a Clip is gone by now. */
+/* Only what the device would compute with counts: an infinite bound of a Clip is gone by now. An
+ * infinity that is only ever added or selected is a mask, which the passes take apart. */
 static void check_finite(Importer *importer) {
-    GRAPH_EACH_NODE (node, importer->graph) {
-        if (node->operation == OP_CONSTANT && !all_finite(node->data, node_elements(node)))
+    const Graph *graph = importer->graph;
+    bool *is_no_mask = ARENA_NEW(importer->arena, bool, graph->nodes->len);
+    for (guint index = 0; index < graph->outputs->len; index++)
+        is_no_mask[g_array_index(graph->outputs, GraphOutput, index).node->index] = true;
+    for (int index = (int)graph->nodes->len; index-- > 0;) {
+        const Node *node = graph_node(graph, index);
+        bool may_mask = node_is_map(node, MAP_ADD) || node_is_map(node, MAP_SUB) ||
+                        node_is_map(node, MAP_SELECT) ||
+                        (node->operation == OP_VIEW && !is_no_mask[index]);
+        for (int input = 0; input < node->input_count; input++)
+            is_no_mask[node->inputs[input]->index] |= !may_mask;
+        if (node->operation == OP_CONSTANT &&
+            !all_allowed(node->data, node_elements(node), !is_no_mask[index]))
             IMPORT_INVALID(importer, "node '%s': its weights or constants hold NaN or infinity",
                            node->source);
-        if (node_is_product(node) && !all_finite(node->product.bias, product_channels(node)))
+        if (node_is_product(node) &&
+            !all_allowed(node->product.bias, product_channels(node), false))
             IMPORT_INVALID(importer, "node '%s': its bias holds NaN or infinity", node->source);
     }
 }

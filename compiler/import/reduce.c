@@ -73,9 +73,7 @@ Value *rewrite_running_sum(Call *call) {
     return x;
 }
 
-Value *value_softmax(Value *x, unsigned axes, bool logarithmic) {
-    if (!logarithmic)
-        x = value_soften_mask(x, axes);
+Value *value_softmax(const Value *x, unsigned axes, bool logarithmic) {
     Value *shifted = value_binary(MAP_SUB, x, value_reduce(REDUCE_MAX, x, axes));
     Value *powers = value_unary(MAP_EXP, shifted);
     Value *total = sum(powers, axes);

@@ -16,7 +16,7 @@ Value *value_drop_axes(const Value *x, unsigned axes);
 Value *value_reverse_order(const Value *x);
 /* The index of the first or the last greatest (REDUCE_MAX) or least (REDUCE_MIN). */
 Value *value_find(Reduction extreme, const Value *x, int axis, bool from_end);
-Value *value_softmax(Value *x, unsigned axes, bool logarithmic);
+Value *value_softmax(const Value *x, unsigned axes, bool logarithmic);
 /* Divides by the L1 or L2 `norm`, or by `least_length`, so that a vector of zeros stays one. */
 Value *value_unit_length(int norm, const Value *x, int axis, double least_length);
 

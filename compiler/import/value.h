@@ -141,9 +141,4 @@ Value *value_matmul(const Value *left, const Value *right);
 /* As OP_CONV. `bias` may be NULL. */
 Value *value_conv(const Value *image, const Value *weights, const Value *bias, Product product);
 
-/* mask.c */
-
-/* Scores with the same softmax over `axes`, but with no vast negative numbers from a mask. */
-Value *value_soften_mask(Value *x, unsigned axes);
-
 #endif

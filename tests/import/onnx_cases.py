@@ -244,6 +244,45 @@ def elements():
     yield single("QuantizeLinear", x, steps() / 200, whole(np.int16) // 4)
 
 
+def integers():
+    large = Fed(random.integers(-(2**31) + 1, 2**31, 24))
+    divisors = ints([1000, -7, 10, 2**24 + 1, -(2**30) - 1, 1] * 4)
+    yield single("Div", large, pick(Fed, ints)(divisors))
+    yield single("Mod", large, pick(Fed, ints)(divisors), fmod=0)
+    yield single("Mod", Fed(large.array.astype(np.int32)), divisors.astype(np.int32), fmod=1)
+    yield single("Sub", Fed(large.array // 2), ints(10**9 + 1))
+    yield single("Cast", large, to=pick(2, 3, 4, 5, 6))
+    near = Fed(2**30 + ints(between(0, 2, (4, 6))))
+    yield single(pick("Equal", "Less", "GreaterOrEqual", "Max"), near, ints(2**30 + 1))
+    yield single(pick("ArgMax", "ArgMin"), near, axis=1)
+    yield single("Pad", near, ints([0, 1, 1, 0]), ints(2**31 - 3))
+    yield single("Gather", large.array, Fed(ints(between(-24, 23, 9))))
+    ends = Fed(ints([2**31 - 1, -(2**31), 0]))
+    yield single(pick("Equal", "Less", "Greater"), ends, ints([2**63 - 1, -(2**40), 2**31]))
+    yield single("Clip", ends, ints(-(2**63)), ints(2**63 - 1))
+    yield single("Range", ints(2**30 + 1), ints(2**30 + 20), Fed(ints(3)))
+    every_byte = Fed(np.arange(-128, 128).astype(np.int8))
+    yield single(pick("Abs", "Neg"), every_byte)
+    yield single("Mul", Fed(whole(np.uint16, 20)), whole(np.uint16, 20))
+    image = Fed(whole(pick(np.uint8, np.int8), 1, 2, 6, 5))
+    yield single("Resize", image, None, np.float32([1, 1, 2, pick(2, 4)]), mode="linear")
+    for source, narrow in ("float", pick(21, 22)), ("int32", pick(21, 22)), ("float", pick(2, 3)):
+        yield written(
+            f"""narrowed ({source}[30] x) => (int32[30] y) {{
+                t = Cast <to = {narrow}, round_mode = "up"> (x)
+                y = Cast <to = 6> (t)
+            }}""",
+            (random.integers(-300, 300, 30) + pick(0.25, 0.75)).astype(
+                source.replace("float", "f")
+            ),
+            opset=24,
+        )
+    yield written(
+        """halved (int32[30] x) => (int32[30] y) { t = Cast <to = 10> (x) y = Cast <to = 6> (t) }""",
+        np.int32(between(-9000, 9000, 30)),
+    )
+
+
 def functions():
     x = data(4, 6)
     for operator in "Tan", "Asin", "Acos", "Atanh":
@@ -253,13 +292,13 @@ def functions():
     yield single("Celu", x, alpha=pick(0.5, 2.0))
     yield single("Swish", x, alpha=0.7, opset=24)
     yield single("Hardmax", data(2, 3, 4), axis=between(0, 2), opset=pick(11, 13))
-    kind = pick(np.int8, np.uint8, np.int16, np.uint16)
+    kind = pick(np.int8, np.uint8, np.int16, np.uint16, np.int32)
     bits = Fed(whole(kind, 3, 5)), pick(Fed, np.array)(whole(kind, 5))
     yield single(pick("BitwiseAnd", "BitwiseOr", "BitwiseXor"), *bits)
     yield single("BitwiseNot", bits[0])
     distances = Fed(np.uint8(between(0, 7, 9)))
     yield single("BitShift", Fed(whole(np.uint8, 9)), distances, direction=pick("LEFT", "RIGHT"))
-    wide = Fed(whole(np.uint32, 9) // 2**18), Fed(np.uint32(between(0, 31, 9)))
+    wide = Fed(whole(np.uint32, 9) // 2), Fed(np.uint32(between(0, 31, 9)))
     yield single("BitShift", *wide, direction="RIGHT")
 
 
@@ -312,7 +351,12 @@ def attentions():
     )
     operands = data(2, 3, 8), data(2, 3, 8), data(2, 3, 8), pick(None, reals(24)), padding
     operands += pick(None, data(1, 2, 3, 3 + past)), *caches
-    settings = {"num_heads": 2, "scale": 0.1, "unidirectional": 0, "outputs": 3 if past else 1}
+    settings = {
+        "num_heads": 2,
+        "scale": 0.1,
+        "unidirectional": between(0, 1),
+        "outputs": 3 if past else 1,
+    }
     yield single(RUNTIME + "MultiHeadAttention", *operands, **settings)
     operands = data(2, 3, 8), data(2, 2, 5, 4), data(2, 2, 5, 4)
     yield single(RUNTIME + "MultiHeadAttention", *operands, num_heads=2, scale=0.3)
@@ -520,7 +564,7 @@ def structures():
     for masking in maskings:
         yield written(
             f"""masked (float[2, 4] x, bool[4, 1] flags) => (float[2, 4] y)
-                <float[4] low = {{1, -3e38, 0, -1e9}}, float never = {{-3e38}}, float zero = {{0}},
+                <float[4] low = {{1, -inf, 0, -1e9}}, float never = {{-3e38}}, float zero = {{0}},
                  float vast = {{1e9}}, float three = {{3}},
                  bool[4] keep = {{0, 0, 1, 1}}, bool[4] drop = {{1, 1, 1, 0}}> {{
                 {masking}
@@ -577,7 +621,7 @@ def save(folder, model, feeds):
 def main(folder, rounds="8"):
     onnxruntime.set_default_logger_severity(3)
     families = convolutions, pools, products, recurrences, resizings, indexing, signals, elements
-    families += functions, samplings, attentions, fusions
+    families += integers, functions, samplings, attentions, fusions
     cases = [case for _ in range(int(rounds)) for family in families for case in family()]
     for number, (model, feeds) in enumerate(
         [*cases, *structures(), *loops(), *einsums(), *normalisations()]

@@ -310,7 +310,7 @@ def elements():
     large, divisors = whole(-(10**9), 10**9, 4, 6), [1000, -7, 3, -65536, 1, 12345677]
     for operator in ["ADD", "SUB", "DIV", "FLOOR_DIV", "FLOOR_MOD", "MAXIMUM"]:
         yield Case(operator, FLOAT, large, divisors, results=[np.int32])
-    yield Case("MUL", FLOAT, whole(-4000, 4000, 9), whole(-4000, 4000, 9), results=[np.int32])
+    yield Case("MUL", FLOAT, whole(-40000, 40000, 9), whole(-40000, 40000, 9), results=[np.int32])
     for source, dtype in (large, np.uint8), (large, np.int16), (x, np.int32), (x, np.bool_):
         yield Case("CAST", FLOAT, source, results=[dtype])
     yield Case("CAST", FLOAT, whole(0, 255, 9, dtype=np.uint8))

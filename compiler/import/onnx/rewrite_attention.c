@@ -69,13 +69,11 @@ static Value *multiply_heads(const Call *call, const Value *x, const Value *shar
                          SHAPE(extents[0], extents[1], extents[2], shared->shape.extents[3]));
 }
 
-static Value *share_out(const Attention *attention, Value *scores) {
-    if (!attention->sink)
-        return value_softmax(scores, 1U << 3, false);
-    GpnpuShape column = scores->shape;
-    column.extents[3] = 1;
-    Value *all = value_concat(3, 2, (Value *[]){scores, value_broadcast(attention->sink, &column)});
-    return value_slice(value_softmax(all, 1U << 3, false), 3, 0, scores->shape.extents[3], 1);
+/* Lines up a mask with the scores, of `shape`, and gives it a `number` for any sink behind them. */
+static Value *line_up(const Attention *attention, const Value *mask, const GpnpuShape *shape,
+                      float number) {
+    return value_pad(value_broadcast(mask, shape), (int64_t[4]){0},
+                     (int64_t[4]){[3] = attention->sink != NULL}, number);
 }
 
 Value *attention_run(const Call *call, const Attention *attention, Value **stages) {
@@ -90,15 +88,20 @@ Value *attention_run(const Call *call, const Attention *attention, Value **stage
     if (cap > 0)
         scores = value_activate(scores, (Activation){ACTIVATION_SCALED_TANH, cap, 1 / cap});
     stages[STAGE_CAPPED] = scores;
+    if (attention->sink) {
+        GpnpuShape column = value_shape_replacing(scores, 3, SHAPE(1));
+        scores = value_concat(3, 2, (Value *[]){scores, value_broadcast(attention->sink, &column)});
+    }
     if (attention->bias)
-        scores = value_add(scores, value_broadcast(attention->bias, &shape));
+        scores = value_add(scores, line_up(attention, attention->bias, &shape, 0));
     stages[STAGE_MASKED] = scores;
     if (attention->visible) {
-        Value *visible = value_broadcast(attention->visible, &shape);
+        Value *visible = line_up(attention, attention->visible, &shape, 1);
         scores = value_select(visible, scores,
                               value_scalar(call->importer, ELEMENT_FLOAT, HIDDEN_SCORE));
     }
-    stages[STAGE_SHARES] = share_out(attention, scores);
+    stages[STAGE_SHARES] =
+        value_slice(value_softmax(scores, 1U << 3, false), 3, 0, shape.extents[3], 1);
     return multiply_heads(call, stages[STAGE_SHARES], attention->values);
 }
 
