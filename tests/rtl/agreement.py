@@ -56,9 +56,9 @@ class Agreement:
 
     def row(self, name):
         return (
-            f"| `{name}` | {self.rtl.cycles:,} | {self.percent(self.stepping):+.2f}% "
-            f"| {self.percent(self.fast):+.2f}% | {self.region_percent:+.1f}% "
-            f"| {self.rtl.processor_seconds:.0f} s |\n"
+            f"| `{name}` | {self.rtl.cycles:,} | {self.percent(self.stepping):+z.2f}% "
+            f"| {self.percent(self.fast):+z.2f}% | {self.region_percent:+z.1f}% "
+            f"| {max(self.rtl.processor_seconds, 1):.0f} s |\n"
         )
 
 

@@ -6,8 +6,8 @@ namespace {
 
 constexpr int BEAT_BYTES = 16, PAGE_BYTES = 4096;
 
-/* The manual's start of a transfer and its cost of a miss are totals, of which the core itself takes
- * these. The rest is memory's delay. */
+/* The manual's start of a transfer and its cost of a miss are totals, of which the core itself
+ * takes these. The rest is memory's delay. */
 constexpr int ENGINE_CYCLES = 3, REFILL_CYCLES = 4;
 
 /* The link runs on by this much while the core is not ready. */
@@ -26,7 +26,8 @@ bool is_legal_burst(uint32_t address, unsigned length, unsigned size, unsigned k
 } // namespace
 
 Channel::Channel(const RtlSetup &setup, int64_t rate, int delay_cycles)
-    : setup(setup), rate(rate), delay_cycles(delay_cycles) {}
+    : setup(setup), rate(rate), delay_cycles(delay_cycles) {
+}
 
 void Channel::request(int64_t now, uint32_t address, unsigned user) {
     Burst burst = {now + delay_cycles, address, int(user % ENDS_RUN), 0};
@@ -79,7 +80,8 @@ void Channel::pass_beat() {
 ExternalMemory::ExternalMemory(const RtlSetup &setup)
     : setup(setup), reads(setup, setup.read_rate, setup.start_cycles - ENGINE_CYCLES),
       refills(setup, setup.read_rate, setup.miss_cycles - REFILL_CYCLES),
-      writes(setup, setup.write_rate, setup.start_cycles - ENGINE_CYCLES) {}
+      writes(setup, setup.write_rate, setup.start_cycles - ENGINE_CYCLES) {
+}
 
 /* A line of code, or a beat, may reach beyond the end. */
 uint8_t *ExternalMemory::byte_at(uint32_t address) const {

@@ -70,9 +70,9 @@ void Rtl::find_memories() {
         ocm[bank] = contents_of(indexed("ocm.g_bank", bank));
     for (int pe = 0; pe < ROWS * COLUMNS; pe++)
         for (int bank = 0; bank < LRM_BANKS; bank++)
-            lrm[pe][bank] = contents_of(
-                indexed("array.g_row", pe / COLUMNS) + indexed(".g_column", pe % COLUMNS) +
-                indexed(".pe.lrm.g_bank", bank));
+            lrm[pe][bank] =
+                contents_of(indexed("array.g_row", pe / COLUMNS) +
+                            indexed(".g_column", pe % COLUMNS) + indexed(".pe.lrm.g_bank", bank));
 }
 
 uint8_t Rtl::peek(int pe, uint32_t offset) const {
@@ -112,9 +112,17 @@ static Rtl *create(const RtlSetup *setup) {
     }
 }
 
-extern "C" __attribute__((visibility("default"))) const RtlModule RTL_MODULE = {
-    create,
-    [](Rtl *rtl) { delete rtl; },
-    [](Rtl *rtl, RtlCycle *cycle) { return rtl->step(*cycle); },
-    [](const Rtl *rtl, int pe, uint32_t offset) { return rtl->peek(pe, offset); },
-};
+static void destroy(Rtl *rtl) {
+    delete rtl;
+}
+
+static bool step(Rtl *rtl, RtlCycle *cycle) {
+    return rtl->step(*cycle);
+}
+
+static uint8_t peek(const Rtl *rtl, int pe, uint32_t offset) {
+    return rtl->peek(pe, offset);
+}
+
+extern "C" __attribute__((visibility("default")))
+const RtlModule RTL_MODULE = {create, destroy, step, peek};
