@@ -1,10 +1,9 @@
-/* Writes isa_pkg.sv: the names of the instructions and their forms, and the bits that tell them
- * apart. This is all that the RTL takes from the C. Where the operands lie, and what is done with
- * them, it has from the manual. */
+/* Writes isa_pkg.sv to the path that it is given: the names of the instructions and their forms,
+ * and the bits that tell them apart. This is all that the RTL takes from the C. Where the operands
+ * lie, and what is done with them, it has from the manual. */
 #include "isa/form.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 /* "vrq.wide" becomes OP_VRQ_WIDE. */
 static char *identifier(const char *prefix, const char *name) {
@@ -22,7 +21,7 @@ static char *joined(GPtrArray *lines) {
     return g_strjoinv(",\n        ", (char **)lines->pdata);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
     g_autoptr(GPtrArray) opcodes = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) forms = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) masks = g_ptr_array_new_with_free_func(g_free);
@@ -48,19 +47,20 @@ int main(void) {
     g_autofree char *mask_list = joined(masks);
     g_autofree char *pattern_list = joined(patterns);
     g_autofree char *meaning_list = joined(meanings);
-    return printf("// Generated from isa/table.c by sim/rtl/constants.c.\n"
-                  "package isa_pkg;\n"
-                  "    typedef enum logic [6:0] {\n        %s\n    } opcode_e;\n"
-                  "    typedef enum logic [5:0] {\n        %s\n    } form_e;\n"
-                  "    // Where (bits & MASKS[i]) == PATTERNS[i], MEANINGS[i] is {opcode, form}.\n"
-                  "    localparam int ENCODINGS = %u;\n"
-                  "    localparam logic [63:0] MASKS[ENCODINGS] = '{\n        %s\n    };\n"
-                  "    localparam logic [63:0] PATTERNS[ENCODINGS] = '{\n        %s\n    };\n"
-                  "    localparam logic [12:0] MEANINGS[ENCODINGS] = '{\n        %s\n    };\n"
-                  "    localparam logic [63:0] LOOP_MASK = 64'h%" PRIx64 ";\n"
-                  "    localparam logic [63:0] LOOP_PATTERN = 64'h%" PRIx64 ";\n"
-                  "endpackage\n",
-                  opcode_list, form_list, encodings, mask_list, pattern_list, meaning_list,
-                  isa_form_mask(loop, loop->family->forms[0]),
-                  isa_form_match(loop, loop->family->forms[0])) < 0;
+    g_autofree char *text = g_strdup_printf(
+        "// Generated from isa/table.c by sim/rtl/constants.c.\n"
+        "package isa_pkg;\n"
+        "    typedef enum logic [6:0] {\n        %s\n    } opcode_e;\n"
+        "    typedef enum logic [5:0] {\n        %s\n    } form_e;\n"
+        "    // Where (bits & MASKS[i]) == PATTERNS[i], MEANINGS[i] is {opcode, form}.\n"
+        "    localparam int ENCODINGS = %u;\n"
+        "    localparam logic [63:0] MASKS[ENCODINGS] = '{\n        %s\n    };\n"
+        "    localparam logic [63:0] PATTERNS[ENCODINGS] = '{\n        %s\n    };\n"
+        "    localparam logic [12:0] MEANINGS[ENCODINGS] = '{\n        %s\n    };\n"
+        "    localparam logic [63:0] LOOP_MASK = 64'h%" PRIx64 ";\n"
+        "    localparam logic [63:0] LOOP_PATTERN = 64'h%" PRIx64 ";\n"
+        "endpackage\n",
+        opcode_list, form_list, encodings, mask_list, pattern_list, meaning_list,
+        isa_form_mask(loop, loop->family->forms[0]), isa_form_match(loop, loop->family->forms[0]));
+    return count != 2 || !g_file_set_contents(arguments[1], text, -1, NULL);
 }
