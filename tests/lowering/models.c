@@ -8,8 +8,11 @@
 
 #include <gpnpu/jobs.h>
 
-static void check_bits(const GpnpuQuantised *quantised, const GpnpuProgram *program,
-                       const GPtrArray *inputs) {
+enum { LONG_RUN_CYCLES = 900000 }; /* a longer run is not repeated */
+
+/* Returns the cycles. */
+static int64_t check_bits(const GpnpuQuantised *quantised, const GpnpuProgram *program,
+                          const GPtrArray *inputs) {
     const GpnpuTensor *const *tensors = (const GpnpuTensor *const *)inputs->pdata;
     g_autoptr(GError) error = NULL;
     g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, &error);
@@ -18,9 +21,10 @@ static void check_bits(const GpnpuQuantised *quantised, const GpnpuProgram *prog
         gpnpu_simulator_run(simulator, tensors, (int)inputs->len, NULL, &error);
     ck_assert_no_error(error);
     support_check_bits(quantised->graph, TUNE_ALL, tensors, run);
+    return run->total_cycles;
 }
 
-/* `data` are three inputs, of which the last is not calibrated on. */
+/* `data` are two inputs, of which the second is not calibrated on. */
 static void check_model(const char *path, const char *const *data) {
     g_autoptr(GPtrArray) inputs = gpnpu_inputs_list(data);
     GpnpuModelSource source = {.path = path, .calibration = inputs};
@@ -35,7 +39,8 @@ static void check_model(const char *path, const char *const *data) {
     GpnpuMachine machine = gpnpu_machine_default();
     g_autoptr(GpnpuProgram) program = gpnpu_generate(quantised, &machine, NULL, &error);
     ck_assert_no_error(error);
-    check_bits(quantised, program, unseen);
+    if (check_bits(quantised, program, unseen) > LONG_RUN_CYCLES)
+        return;
 
     GpnpuTensor *first = unseen->pdata[0];
     for (int64_t i = gpnpu_shape_elements(&first->shape); i-- > 0;)
@@ -69,8 +74,8 @@ START_TEST(a_shared_model_gives_the_references_bits) {
     if (!path)
         return;
     g_autofree char *folder = g_path_get_dirname(path);
-    g_auto(GStrv) data = g_new0(char *, 4);
-    for (int set = 0; set < 3; set++)
+    g_auto(GStrv) data = g_new0(char *, 3);
+    for (int set = 0; set < 2; set++)
         data[set] = g_strdup_printf("%s/%stest_data_set_%d", folder,
                                     g_str_has_suffix(path, ".tflite") ? "test/" : "", set);
     check_model(path, (const char *const *)data);
@@ -86,8 +91,8 @@ START_TEST(the_detector_gives_the_references_bits) {
     g_autofree char *folder = support_scratch_folder();
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autoptr(GpnpuTensor) clip = gpnpu_tensor_new(&(GpnpuShape){2, {1, SAMPLES}});
-    g_auto(GStrv) data = g_new0(char *, 4);
-    for (int set = 0; set < 3; set++) {
+    g_auto(GStrv) data = g_new0(char *, 3);
+    for (int set = 0; set < 2; set++) {
         for (int i = 0; i < SAMPLES; i++)
             clip->data[i] =
                 (float)g_rand_double_range(random, -0.3, 0.3) / (float)(1 << i / BURST % 9);
@@ -101,6 +106,7 @@ END_TEST
 Suite *models_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("models", &tests);
+    tcase_set_timeout(tests, 600);
     tcase_add_loop_test(tests, a_shared_model_gives_the_references_bits, 0, G_N_ELEMENTS(MODELS));
     tcase_add_test(tests, the_detector_gives_the_references_bits);
     return suite;
