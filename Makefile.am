@@ -19,7 +19,7 @@ $(libinternal_la_OBJECTS): $(embedded_files)
 lib_LTLIBRARIES = libgpnpu.la
 libgpnpu_la_SOURCES =
 libgpnpu_la_LIBADD = libinternal.la
-libgpnpu_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^gpnpu_' -Wl,-Bsymbolic-functions
+libgpnpu_la_LDFLAGS = -version-info 1:0:0 -export-symbols-regex '^gpnpu_' -Wl,-Bsymbolic-functions
 
 ## The command, linked twice: to install, and to run from the build folder with no wrapper script.
 libcommand_la_SOURCES = $(command_sources)
@@ -332,11 +332,12 @@ dist_examples_DATA = programs/examples/host.c programs/examples/matvec.c \
     programs/examples/median.c programs/examples/scale.s
 
 dist_doc_DATA = README docs/architecture.md docs/arithmetic.md docs/assembly.md docs/back-end.md \
-    docs/commands.md docs/debugging.md docs/device-programs.md docs/evaluation.md docs/inputs.md \
-    docs/install.md docs/ir.md docs/isa.md docs/kernels.md docs/library.md docs/lowering-tests.md \
-    docs/machine.md docs/models.md docs/onnx.md docs/operators.md docs/performance.md \
-    docs/profile.md docs/program-file.md docs/python.md docs/quantisation.md docs/reports.md \
-    docs/rtl.md docs/simulator.md docs/sweeps.md docs/technology.md docs/tflite.md
+    docs/changelog.md docs/commands.md docs/debugging.md docs/device-programs.md \
+    docs/evaluation.md docs/inputs.md docs/install.md docs/ir.md docs/isa.md docs/kernels.md \
+    docs/library.md docs/lowering-tests.md docs/machine.md docs/models.md docs/onnx.md \
+    docs/operators.md docs/performance.md docs/profile.md docs/program-file.md docs/python.md \
+    docs/quantisation.md docs/reports.md docs/rtl.md docs/simulator.md docs/sweeps.md \
+    docs/technology.md docs/tflite.md
 
 check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/import/check \
     tests/isa/check tests/jobs/check tests/kernels/check tests/lowering/check tests/quantise/check \

@@ -56,7 +56,7 @@ def install_library(scratch: Path) -> Path:
 
 
 def native_files(prefix: Path) -> dict[str, Path]:
-    (library,) = prefix.glob("**/libgpnpu.so.0")
+    (library,) = prefix.glob("**/libgpnpu.so.1")
     glib = shlex.split(run("pkg-config", "--cflags", "--libs", "glib-2.0", folder=prefix))
     flags = ["-std=c11", "-O2", "-shared", "-fPIC", "-Iinclude", "-o", "bridge.so"]
     run("cc", *flags, HERE / "bridge.c", library, *glib, folder=prefix)

@@ -60,9 +60,9 @@ class InstallTest(unittest.TestCase):
     def test_the_uninstalled_command_finds_its_library_under_a_path_with_a_space(self):
         libraries = self.shell(
             f"mkdir -p 'my build/.libs' && cp '{GPNPU}' 'my build' && "
-            "cp prefix/lib/libgpnpu.so.0 'my build/.libs' && LD_LIBRARY_PATH= ldd 'my build/gpnpu'"
+            "cp prefix/lib/libgpnpu.so.1 'my build/.libs' && LD_LIBRARY_PATH= ldd 'my build/gpnpu'"
         )
-        self.assertIn("my build/.libs/libgpnpu.so.0", libraries)
+        self.assertIn("my build/.libs/libgpnpu.so.1", libraries)
 
     def test_the_library_exports_just_what_its_headers_declare(self):
         exported = self.shell("nm -D --defined-only -j prefix/lib/libgpnpu.so").split()

@@ -72,7 +72,7 @@ class Pointer(c_void_p):
 
 
 # Kernels find the library's functions among the global symbols.
-ctypes.CDLL(str(FOLDER / "libgpnpu.so.0"), ctypes.RTLD_GLOBAL)
+ctypes.CDLL(str(FOLDER / "libgpnpu.so.1"), ctypes.RTLD_GLOBAL)
 library = ctypes.CDLL(str(FOLDER / "bridge.so"))
 
 # The results that are not ints.
