@@ -88,7 +88,7 @@ bench: gpnpu$(EXEEXT)
 
 figures: gpnpu$(EXEEXT)
 	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/figures.py ./gpnpu "$$SHARED/asvspoof"
-	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/models.py ./gpnpu "$$SHARED/models"
+	$(AM_TESTS_ENVIRONMENT) $(PYTHON) $(srcdir)/tests/bench/models.py ./gpnpu "$$SHARED"
 
 include sim/rtl/rtl.am
 include sim/rtl/synthesis/synthesis.am

@@ -98,7 +98,8 @@ def tiny_budget(macs, external_bytes):
 class ModelTest(unittest.TestCase):
     def measure(self, name, cycles=np.inf):
         require_shared()
-        result = models.measure(GPNPU, SHARED / "models" / name)
+        result = models.measure(GPNPU, SHARED, name)
+        self.assertEqual(result.saturated_runs, 0)
         self.assertGreaterEqual(result.least_decibels, 25)
         self.assertLessEqual(result.cycles, cycles)
         return result.pairs[0]

@@ -76,7 +76,9 @@ class Tools:
             done = subprocess.run(command, cwd=self.folder, stdout=file, stderr=file, check=False)
         text = log.read_text(errors="replace")
         # OpenSTA goes on past a cell that it lacks, and would leave out the paths through it.
-        cause = re.search(r"^.*(\berror:|black box|does not match).*", text, re.IGNORECASE | re.MULTILINE)
+        cause = re.search(
+            r"^.*(\berror:|black box|does not match).*", text, re.IGNORECASE | re.MULTILINE
+        )
         if done.returncode or (cause and tool == "sta"):
             raise ToolError(f"{tool} failed; see {log}\n{cause[0] if cause else ''}")
         return text
