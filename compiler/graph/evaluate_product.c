@@ -13,6 +13,21 @@
 
 enum { BLOCK_FLOATS = 1 << 16, BLOCK_MIN_PIXELS = 64 };
 
+#ifdef BLIS_CONFIG_HASWELL
+/* BLIS takes a processor that is newer than itself for one without AVX, and is then five times
+ * slower. Its only setting is in the environment, which it reads once. */
+__attribute__((constructor)) static void choose_blis_kernels(void) {
+    static const char SETTING[] = "BLIS_ARCH_TYPE";
+    __builtin_cpu_init();
+    if (g_getenv(SETTING) || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return;
+    g_autofree char *kernels = g_strdup_printf("%d", BLIS_ARCH_HASWELL);
+    g_setenv(SETTING, kernels, true);
+    bli_init();
+    g_unsetenv(SETTING);
+}
+#endif
+
 /* A product, and the room for one block of its results. */
 typedef struct {
     const Node *node;
