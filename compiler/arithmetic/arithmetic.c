@@ -28,13 +28,20 @@ Subject subject_within(Subject subject, const GpnpuFormat *format, double low, d
     return subject;
 }
 
+static bool has_gains(const Node *node) {
+    for (int part = 0; part < node->part_count; part++)
+        if (node->parts[part].gain != 1)
+            return true;
+    return false;
+}
+
 static GpnpuPort port_of(const Node *node, char *name) {
     return (GpnpuPort){.name = name,
                        .shape = node->shape,
                        .format = node->format,
                        .range_low = node->range[0],
                        .range_high = node->range[1],
-                       .whole = node_is_whole(node) && !node->part_count,
+                       .whole = node_is_whole(node) && !has_gains(node),
                        .part_axis = node->part_axis,
                        .part_count = node->part_count,
                        .parts = node->parts};
