@@ -1,6 +1,7 @@
 /* Reductions that take more than one primitive, and what is built around one. */
 #include "compiler/import/reduce.h"
 
+#include "compiler/graph/functions.h"
 #include "compiler/import/window.h"
 
 Value *value_square(const Value *x) {
@@ -53,23 +54,24 @@ Value *value_find(Reduction extreme, const Value *x, int axis, bool from_end) {
 }
 
 /* Moves the elements `distance` places up an axis, or down it, with zeros behind them. */
-static Value *shift(const Value *x, int axis, int64_t distance) {
+static Value *shift(const Value *x, int axis, int64_t distance, Reduction reduction) {
     int64_t before[GPNPU_MAX_RANK] = {0};
     int64_t after[GPNPU_MAX_RANK] = {0};
     before[axis] = distance;
     after[axis] = -distance;
-    return value_pad(x, before, after, 0);
+    return value_pad(x, before, after, reduction_identity(reduction));
 }
 
-/* Each round doubles how many elements a sum holds. */
-Value *rewrite_running_sum(Call *call) {
+/* Each round doubles how many elements a total holds. */
+Value *rewrite_running_total(Call *call) {
+    Reduction reduction = (Reduction)call->row->variant;
     Value *x = call_input(call, 0);
     int axis = call_axis(call, call_input_integer(call, 1), x->shape.rank);
     int64_t direction = call_integer(call, "reverse", 0) ? -1 : 1;
     if (call_integer(call, "exclusive", 0))
-        x = shift(x, axis, direction);
+        x = shift(x, axis, direction, reduction);
     for (int64_t held = 1; held < x->shape.extents[axis]; held *= 2)
-        x = value_add(x, shift(x, axis, direction * held));
+        x = value_binary(reduction_step(reduction), x, shift(x, axis, direction * held, reduction));
     return x;
 }
 

@@ -36,6 +36,6 @@ typedef struct {
 
 Value *value_normalise_response(const Value *x, int axis, Response response);
 
-Rewrite rewrite_running_sum;
+Rewrite rewrite_running_total; /* REDUCE_SUM or REDUCE_PRODUCT */
 
 #endif

@@ -25,6 +25,8 @@ Value *heads_input(const Call *call, int index, const char *name);
 int64_t heads_tokens(const Value *x);
 /* `x` behind the optional input at `index`. */
 Value *heads_after_past(const Call *call, int index, Value *x);
+/* The heads of `x` that share one of `shared` are multiplied by it as one matrix. */
+Value *heads_multiply(const Call *call, const Value *x, const Value *shared);
 /* Each rotates a pair of features by an angle, whose cosines and sines are [batch, tokens, pairs].
  * Features beyond the pairs stay as they are. */
 Value *heads_rotate(const Call *call, const Value *x, Value *const *cosines_and_sines,

@@ -16,6 +16,7 @@ static const struct {
     {"Resizing", "", onnx_resize_operators},
     {"Sampling", "", onnx_sample_operators},
     {"Attention", "", onnx_attention_operators},
+    {"Linear attention", "", onnx_linear_attention_operators},
     {"Recurrent layers", "", onnx_recurrent_operators},
     {"Signals", "", onnx_signal_operators},
     {"Quantised", "", onnx_quantised_operators},

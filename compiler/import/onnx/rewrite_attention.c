@@ -57,8 +57,7 @@ void attention_hide_future(Attention *attention, int64_t past) {
         attention, attention_keys_before(attention, value_with(MAP_ADD, rows, (double)past + 1)));
 }
 
-/* The heads of `x` that share one of `shared` are multiplied by it as one matrix. */
-static Value *multiply_heads(const Call *call, const Value *x, const Value *shared) {
+Value *heads_multiply(const Call *call, const Value *x, const Value *shared) {
     const int64_t *extents = x->shape.extents;
     int64_t groups = call_bounded(call, "the number of heads", shared->shape.extents[1], 1);
     if (extents[1] % groups != 0)
@@ -80,7 +79,7 @@ Value *attention_run(const Call *call, const Attention *attention, Value **stage
     float scale = call_real(call, "scale", 0);
     float cap = call_real(call, "softcap", 0);
     Value *scores =
-        multiply_heads(call, attention->queries, value_move_axis(attention->keys, 3, 2));
+        heads_multiply(call, attention->queries, value_move_axis(attention->keys, 3, 2));
     GpnpuShape shape = scores->shape;
     scores = value_with(MAP_MUL, scores,
                         scale != 0 ? scale : 1 / sqrt((double)attention->keys->shape.extents[3]));
@@ -102,7 +101,7 @@ Value *attention_run(const Call *call, const Attention *attention, Value **stage
     }
     stages[STAGE_SHARES] =
         value_slice(value_softmax(scores, 1U << 3, false), 3, 0, shape.extents[3], 1);
-    return multiply_heads(call, stages[STAGE_SHARES], attention->values);
+    return heads_multiply(call, stages[STAGE_SHARES], attention->values);
 }
 
 void attention_read_mask(Attention *attention, const Value *mask) {
@@ -138,8 +137,9 @@ static Value *rewrite_attention(Call *call) {
     Value *stages[STAGE_COUNT];
     Value *y = attention_run(call, &attention, stages);
     int stage = call_axis(call, call_integer(call, "qk_matmul_output_mode", 0), STAGE_COUNT);
-    if (call_wants(call, 3) && stage == STAGE_MASKED && attention.visible)
-        CALL_UNSUPPORTED(call, "its masked scores hold minus infinity, which the device lacks");
+    if (stage == STAGE_MASKED && attention.visible)
+        stages[stage] = value_select(attention.visible, stages[stage],
+                                     value_scalar(call->importer, ELEMENT_FLOAT, -INFINITY));
     call_set_output(call, 1, attention.keys);
     call_set_output(call, 2, attention.values);
     call_set_output(call, 3, stages[stage]);

@@ -104,6 +104,15 @@ static Value *rewrite_swish(Call *call) {
     return value_swish(call_input(call, 0), call_real(call, "alpha", 1));
 }
 
+static Value *rewrite_shrink(Call *call) {
+    Value *x = call_input(call, 0);
+    float width = call_real(call, "lambd", 0.5F), bias = call_real(call, "bias", 0);
+    Value *above = value_binary(MAP_LESS, value_scalar(call->importer, ELEMENT_FLOAT, width), x);
+    Value *upper = value_with(MAP_SUB, x, bias), *lower = value_with(MAP_ADD, x, bias);
+    Value *y = value_select(above, upper, value_scalar(call->importer, x->type, 0));
+    return value_cast(value_select(value_with(MAP_LESS, x, -width), lower, y), x->type);
+}
+
 const Operator onnx_elementwise_operators[] = {
     {"Abs", rewrite_unary, MAP_ABS, "", ""},
     {"Add", rewrite_arithmetic, MAP_ADD, "", ""},
@@ -148,6 +157,7 @@ const Operator onnx_elementwise_operators[] = {
     {"Relu", rewrite_activation, ACTIVATION_RELU, "", ""},
     {"Round", rewrite_unary, MAP_ROUND, "", ""},
     {"Selu", rewrite_selu, 0, "alpha gamma", ""},
+    {"Shrink", rewrite_shrink, 0, "bias lambd", ""},
     {"Sigmoid", rewrite_activation, ACTIVATION_SIGMOID, "", ""},
     {"Sign", rewrite_sign, 0, "", ""},
     {"Sin", rewrite_unary, MAP_SIN, "", ""},

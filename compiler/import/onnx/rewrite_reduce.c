@@ -116,6 +116,14 @@ static Value *rewrite_group_norm(Call *call) {
     return value_reshape(y, &x->shape);
 }
 
+static Value *rewrite_mean_variance(Call *call) {
+    Value *x = call_input(call, 0);
+    static const int64_t all_but_channels[] = {0, 2, 3};
+    Integers list = call_integers(call, "axes", NO_INPUT);
+    list = list.values ? list : (Integers){3, all_but_channels};
+    return value_standardise(x, call_axis_set(call, list, x->shape.rank), 1e-18).normalised;
+}
+
 static Value *rewrite_lp_norm(Call *call) {
     Value *x = call_input(call, 0);
     int axis = call_axis(call, call_integer(call, "axis", -1), x->shape.rank);
@@ -152,7 +160,8 @@ const Operator onnx_reduction_operators[] = {
     {"ArgMin", rewrite_arg, REDUCE_MIN, "axis keepdims select_last_index", ""},
     {"BatchNormalization", rewrite_batch_norm, 0, "epsilon is_test momentum spatial training_mode",
      ""},
-    {"CumSum", rewrite_running_sum, 0, "exclusive reverse", "Known axis."},
+    {"CumProd", rewrite_running_total, REDUCE_PRODUCT, "exclusive reverse", "Known axis."},
+    {"CumSum", rewrite_running_total, REDUCE_SUM, "exclusive reverse", "Known axis."},
     {"GroupNormalization", rewrite_group_norm, 0, "epsilon num_groups stash_type", ""},
     {"Hardmax", rewrite_hardmax, 0, "axis", ""},
     {"InstanceNormalization", rewrite_instance_norm, 0, "epsilon", ""},
@@ -160,6 +169,7 @@ const Operator onnx_reduction_operators[] = {
     {"LogSoftmax", rewrite_softmax, true, "axis", ""},
     {"LpNormalization", rewrite_lp_norm, 0, "axis p", ""},
     {"LRN", rewrite_response_norm, 0, "alpha beta bias size", ""},
+    {"MeanVarianceNormalization", rewrite_mean_variance, 0, "axes", ""},
     REDUCE("ReduceL1", L1),
     REDUCE("ReduceL2", L2),
     REDUCE("ReduceLogSum", LOG_SUM),

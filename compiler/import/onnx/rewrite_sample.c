@@ -192,7 +192,34 @@ static Value *rewrite_roi_align(Call *call) {
     return value_move_axis(y, 3, 1);
 }
 
+/* Where the pixels of one axis lie, from -1 to 1. */
+static Value *pixel_centres(const Call *call, int64_t count) {
+    bool on_corners = call_integer(call, "align_corners", 0);
+    double step = 2 / (double)MAX(count - on_corners, 1);
+    Value *pixels = value_cast(value_count_up(call->importer, count), ELEMENT_FLOAT);
+    return value_affine(pixels, step, on_corners ? -1 : step / 2 - 1);
+}
+
+static Value *rewrite_affine_grid(Call *call) {
+    GpnpuShape size = call_input_shape(call, 1), grid = {0};
+    int rank = (int)call_bounded(call, "the number of axes", size.rank - 2, 1);
+    importer_append_axes(call->importer, &grid, &size, 2, size.rank);
+    importer_append_axis(call->importer, &grid, 1);
+    Value *coordinates[GPNPU_MAX_RANK];
+    coordinates[rank] = value_fill(call->importer, &grid, ELEMENT_FLOAT, 1);
+    for (int axis = 0; axis < rank; axis++)
+        coordinates[rank - 1 - axis] = value_broadcast(
+            value_align(pixel_centres(call, grid.extents[axis]), axis, rank + 1), &grid);
+    Value *points = value_merge_leading(value_concat(rank, rank + 1, coordinates), rank);
+    Value *moved = value_matmul(points, value_move_axis(call_input_of_rank(call, 0, 3, 3), 2, 1));
+    GpnpuShape shape = *SHAPE(size.extents[0]);
+    importer_append_axes(call->importer, &shape, &grid, 0, rank);
+    importer_append_axis(call->importer, &shape, rank);
+    return value_reshape(moved, &shape);
+}
+
 const Operator onnx_sample_operators[] = {
+    {"AffineGrid", rewrite_affine_grid, 0, "align_corners", "Known size."},
     {"GridSample", rewrite_grid_sample, 0, "align_corners mode padding_mode", ""},
     {"RoiAlign", rewrite_roi_align, 0,
      "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",

@@ -122,6 +122,32 @@ static Value *rewrite_pad(Call *call) {
     return call_pad(call, x, mode, before, after, number);
 }
 
+static Value *rewrite_centre(Call *call) {
+    Value *x = call_input(call, 0);
+    GpnpuShape wanted = call_input_shape(call, 1);
+    int axes[GPNPU_MAX_RANK];
+    if (call_axes(call, call_integers(call, "axes", NO_INPUT), x->shape.rank, axes) != wanted.rank)
+        CALL_INVALID(call, "it needs an extent for each of its axes");
+    int64_t before[GPNPU_MAX_RANK] = {0}, after[GPNPU_MAX_RANK] = {0};
+    for (int index = 0; index < wanted.rank; index++) {
+        int axis = axes[index];
+        int64_t more =
+            call_bounded(call, "an extent", wanted.extents[index], 0) - x->shape.extents[axis];
+        before[axis] = more / 2;
+        after[axis] = more - before[axis];
+    }
+    return value_pad(x, before, after, 0);
+}
+
+static Value *rewrite_eye(Call *call) {
+    const Value *x = call_input_of_rank(call, 0, 2, 2);
+    Value *columns = value_count_up(call->importer, x->shape.extents[1]);
+    Value *distance =
+        value_binary(MAP_SUB, columns, value_ramp(call->importer, 0, 2, x->shape.extents[0], 1));
+    return value_cast(value_with(MAP_EQUAL, distance, (double)call_integer(call, "k", 0)),
+                      call_type(call, "dtype", x->type));
+}
+
 static Value *rewrite_depth_to_space(Call *call) {
     Value *x = call_input_of_rank(call, 0, 4, 4);
     int64_t block = call_bounded(call, "blocksize", call_integer(call, "blocksize", 0), 1);
@@ -137,12 +163,14 @@ static Value *rewrite_space_to_depth(Call *call) {
 }
 
 const Operator onnx_shape_operators[] = {
+    {"CenterCropPad", rewrite_centre, 0, "axes", "Known shape."},
     {"Concat", rewrite_concat, 0, "axis", ""},
     {"Constant", rewrite_constant, 0, "value value_float value_floats value_int value_ints",
      "Not strings or sparse tensors."},
     {"ConstantOfShape", rewrite_constant_of_shape, 0, "value", "Known shape."},
     {"DepthToSpace", rewrite_depth_to_space, 0, "blocksize mode", ""},
     {"Expand", rewrite_expand, 0, "", "Known shape."},
+    {"EyeLike", rewrite_eye, 0, "dtype k", ""},
     {"Flatten", rewrite_flatten, 0, "axis", ""},
     {"Pad", rewrite_pad, 0, "mode pads value", "Known pads and axes."},
     {"Range", rewrite_range, 0, "stash_type", "Known inputs."},

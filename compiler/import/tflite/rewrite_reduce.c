@@ -38,7 +38,7 @@ static Value *rewrite_response_norm(Call *call) {
 const Operator tflite_reduction_operators[] = {
     {"ARG_MAX", rewrite_arg, REDUCE_MAX, "", ""},
     {"ARG_MIN", rewrite_arg, REDUCE_MIN, "", ""},
-    {"CUMSUM", rewrite_running_sum, 0, "exclusive:b reverse:b", ""},
+    {"CUMSUM", rewrite_running_total, REDUCE_SUM, "exclusive:b reverse:b", ""},
     {"L2_NORMALIZATION", rewrite_unit_length, 0, "fused:b", ""},
     {"LOCAL_RESPONSE_NORMALIZATION", rewrite_response_norm, 0, "radius bias:f alpha:f beta:f", ""},
     {"LOG_SOFTMAX", rewrite_softmax, true, "", ""},
