@@ -121,8 +121,8 @@ pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/com
     compiler/include/gpnpu/reference.h isa/include/gpnpu/assembly.h isa/include/gpnpu/base.h \
     isa/include/gpnpu/machine.h isa/include/gpnpu/program.h isa/include/gpnpu/technology.h \
     programs/jobs/include/gpnpu/jobs.h programs/jobs/include/gpnpu/lowering.h \
-    programs/jobs/include/gpnpu/studies.h programs/jobs/include/gpnpu/values.h \
-    sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h traces/include/gpnpu/text.h
+    programs/jobs/include/gpnpu/studies.h sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h \
+    traces/include/gpnpu/text.h
 
 library_sources = \
     isa/allocate.c isa/allocate.h isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c \
@@ -170,10 +170,11 @@ library_sources = \
     compiler/graph/bounds.c compiler/graph/bounds.h compiler/graph/build.c compiler/graph/build.h \
     compiler/graph/evaluate.c compiler/graph/evaluate.h compiler/graph/evaluate_product.c \
     compiler/graph/evaluate_whole.c compiler/graph/functions.c compiler/graph/functions.h \
-    compiler/graph/graph.c compiler/graph/graph.h compiler/graph/interval.h compiler/graph/node.c \
-    compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
-    compiler/graph/reference.h compiler/graph/statement.c compiler/graph/statement.h \
-    compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c compiler/graph/view.h \
+    compiler/graph/graph.c compiler/graph/graph.h compiler/graph/interval.h \
+    compiler/graph/lengths.c compiler/graph/node.c compiler/graph/parse.c compiler/graph/print.c \
+    compiler/graph/reference.c compiler/graph/reference.h compiler/graph/statement.c \
+    compiler/graph/statement.h compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c \
+    compiler/graph/view.h \
     compiler/import/arena.c compiler/import/arena.h compiler/import/arrange.c \
     compiler/import/arrange.h compiler/import/call.c compiler/import/call.h \
     compiler/import/custom.c compiler/import/custom.h compiler/import/digest.c \
@@ -187,19 +188,19 @@ library_sources = \
     compiler/import/value.c compiler/import/value.h compiler/import/value_math.c \
     compiler/import/value_move.c compiler/import/value_product.c compiler/import/walk.c \
     compiler/import/walk.h compiler/import/window.c compiler/import/window.h \
-    compiler/import/onnx/attention.h compiler/import/onnx/onnx.h compiler/import/onnx/operators.c \
-    compiler/import/onnx/read.h compiler/import/onnx/read_model.c \
+    compiler/import/onnx/attention.h compiler/import/onnx/lengths.c compiler/import/onnx/onnx.h \
+    compiler/import/onnx/operators.c compiler/import/onnx/read.h compiler/import/onnx/read_model.c \
     compiler/import/onnx/read_tensor.c compiler/import/onnx/rewrite.h \
     compiler/import/onnx/rewrite_attention.c compiler/import/onnx/rewrite_control.c \
     compiler/import/onnx/rewrite_einsum.c compiler/import/onnx/rewrite_elementwise.c \
     compiler/import/onnx/rewrite_function.c compiler/import/onnx/rewrite_fused.c \
-    compiler/import/onnx/rewrite_index.c compiler/import/onnx/rewrite_pool.c \
-    compiler/import/onnx/rewrite_product.c compiler/import/onnx/rewrite_quantised.c \
-    compiler/import/onnx/rewrite_recurrent.c compiler/import/onnx/rewrite_reduce.c \
-    compiler/import/onnx/rewrite_resize.c compiler/import/onnx/rewrite_runtime_attention.c \
-    compiler/import/onnx/rewrite_sample.c compiler/import/onnx/rewrite_shape.c \
-    compiler/import/onnx/rewrite_signal.c compiler/import/onnx/window.c \
-    compiler/import/onnx/wire.c compiler/import/onnx/wire.h \
+    compiler/import/onnx/rewrite_index.c compiler/import/onnx/rewrite_linear_attention.c \
+    compiler/import/onnx/rewrite_pool.c compiler/import/onnx/rewrite_product.c \
+    compiler/import/onnx/rewrite_quantised.c compiler/import/onnx/rewrite_recurrent.c \
+    compiler/import/onnx/rewrite_reduce.c compiler/import/onnx/rewrite_resize.c \
+    compiler/import/onnx/rewrite_runtime_attention.c compiler/import/onnx/rewrite_sample.c \
+    compiler/import/onnx/rewrite_shape.c compiler/import/onnx/rewrite_signal.c \
+    compiler/import/onnx/window.c compiler/import/onnx/wire.c compiler/import/onnx/wire.h \
     compiler/import/tflite/conversion.c compiler/import/tflite/flatbuffer.c \
     compiler/import/tflite/flatbuffer.h compiler/import/tflite/operators.c \
     compiler/import/tflite/read.h compiler/import/tflite/read_model.c \
@@ -280,14 +281,12 @@ library_sources = \
     traces/sweep.c traces/terminal.h traces/text.c \
     programs/jobs/clip.c programs/jobs/clip.h programs/jobs/cursor.c programs/jobs/cursor.h \
     programs/jobs/float_model.c programs/jobs/float_model.h programs/jobs/listing.c \
-    programs/jobs/listing.h programs/jobs/npy.c programs/jobs/npy.h programs/jobs/picture.c \
-    programs/jobs/picture.h programs/jobs/queue.c programs/jobs/queue.h programs/jobs/reader.c \
-    programs/jobs/reader.h programs/jobs/runner.c programs/jobs/runner.h programs/jobs/source.c \
-    programs/jobs/tensors.c programs/jobs/tensors.h programs/jobs/validate.c \
-    programs/jobs/values.c \
-    programs/jobs/lowering/case.c programs/jobs/lowering/case.h programs/jobs/lowering/match.c \
-    programs/jobs/lowering/options.c programs/jobs/lowering/subject.c \
-    programs/jobs/lowering/subject.h programs/jobs/lowering/suite.c programs/jobs/lowering/trial.c \
+    programs/jobs/listing.h programs/jobs/lowering.c programs/jobs/lowering_case.c \
+    programs/jobs/lowering_case.h programs/jobs/lowering_match.c programs/jobs/npy.c \
+    programs/jobs/npy.h programs/jobs/picture.c programs/jobs/picture.h programs/jobs/queue.c \
+    programs/jobs/queue.h programs/jobs/reader.c programs/jobs/reader.h programs/jobs/runner.c \
+    programs/jobs/runner.h programs/jobs/source.c programs/jobs/tensors.c programs/jobs/tensors.h \
+    programs/jobs/validate.c \
     programs/jobs/studies/classifier.c programs/jobs/studies/evaluate.c \
     programs/jobs/studies/grid.c programs/jobs/studies/grid.h programs/jobs/studies/labels.c \
     programs/jobs/studies/labels.h programs/jobs/studies/lengths.c programs/jobs/studies/lengths.h \
@@ -303,10 +302,10 @@ command_sources = \
     programs/gpnpu/compilation.c programs/gpnpu/compilation.h programs/gpnpu/compile.c \
     programs/gpnpu/console.c programs/gpnpu/decode.c programs/gpnpu/decoders.h \
     programs/gpnpu/diff.c programs/gpnpu/disasm.c programs/gpnpu/eval.c programs/gpnpu/exif.c \
-    programs/gpnpu/exif.h programs/gpnpu/help.c programs/gpnpu/image.c programs/gpnpu/junit.c \
-    programs/gpnpu/junit.h programs/gpnpu/memory.c programs/gpnpu/merge.c programs/gpnpu/options.c \
-    programs/gpnpu/options.h programs/gpnpu/outputs.c programs/gpnpu/outputs.h \
-    programs/gpnpu/query.c programs/gpnpu/rating.c programs/gpnpu/rating.h programs/gpnpu/report.c \
+    programs/gpnpu/exif.h programs/gpnpu/help.c programs/gpnpu/image.c programs/gpnpu/memory.c \
+    programs/gpnpu/merge.c programs/gpnpu/options.c programs/gpnpu/options.h \
+    programs/gpnpu/outputs.c programs/gpnpu/outputs.h programs/gpnpu/query.c \
+    programs/gpnpu/rating.c programs/gpnpu/rating.h programs/gpnpu/report.c \
     programs/gpnpu/report.h programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
     programs/gpnpu/saving.c programs/gpnpu/saving.h programs/gpnpu/score.c \
     programs/gpnpu/session.c programs/gpnpu/session.h programs/gpnpu/spread.c \

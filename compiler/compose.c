@@ -14,6 +14,8 @@
 typedef struct {
     GpnpuNamedShape description;
     Node *node;
+    Node *length; /* along `length_axis`, where that depends on the data; else NULL */
+    int length_axis;
 } Composed;
 
 struct GpnpuComposer {
@@ -41,20 +43,24 @@ void gpnpu_composer_free(GpnpuComposer *composer) {
 }
 
 static int add_value(GpnpuComposer *composer, const char *name, Node *node, GpnpuElement element) {
-    g_array_append_vals(composer->values, &(Composed){{g_strdup(name), node->shape, element}, node},
-                        1);
+    g_array_append_vals(composer->values,
+                        &(Composed){{g_strdup(name), node->shape, element}, .node = node}, 1);
     return (int)composer->values->len - 1;
+}
+
+static Composed *value_at(const GpnpuComposer *composer, int value) {
+    return &g_array_index(composer->values, Composed, value);
 }
 
 const GpnpuNamedShape *gpnpu_composer_value(const GpnpuComposer *composer, int value) {
     if (value < 0 || (guint)value >= composer->values->len)
         return NULL;
-    return &g_array_index(composer->values, Composed, value).description;
+    return &value_at(composer, value)->description;
 }
 
 static Node *find_node(const GpnpuComposer *composer, int value, GError **error) {
     if (gpnpu_composer_value(composer, value))
-        return g_array_index(composer->values, Composed, value).node;
+        return value_at(composer, value)->node;
     gpnpu_fail(error, GPNPU_ERROR_INPUT, "there is no value %d", value);
     return NULL;
 }
@@ -153,18 +159,34 @@ static void copy_stage(GpnpuComposer *composer, const Graph *part, Node *const *
         graph_rename(composer->graph, copy, node->name);
         copy->integral = node_is_integral(copy);
     }
+    int first = (int)composer->values->len;
     for (guint index = 0; index < part->outputs->len; index++) {
         const GraphOutput *output = &g_array_index(part->outputs, GraphOutput, index);
-        add_value(composer, output->name, copies[output->node->index],
-                  model_element_of(g_array_index(output_types, ElementType, index)));
+        if (output->is_length) {
+            value_at(composer, first + output->length_of)->length = copies[output->node->index];
+            value_at(composer, first + output->length_of)->length_axis = output->length_axis;
+        } else {
+            add_value(composer, output->name, copies[output->node->index],
+                      model_element_of(g_array_index(output_types, ElementType, index)));
+        }
     }
+}
+
+static Node *find_operand(const GpnpuComposer *composer, int value, GError **error) {
+    Node *node = find_node(composer, value, error);
+    if (!node || !value_at(composer, value)->length)
+        return node;
+    gpnpu_fail(error, GPNPU_ERROR_UNSUPPORTED,
+               "the length of '%s' depends on the data, so no further stage can read it",
+               value_at(composer, value)->description.name);
+    return NULL;
 }
 
 int gpnpu_composer_apply(GpnpuComposer *composer, const GpnpuStage *stage, const int *operands,
                          int operand_count, const GpnpuObserver *observer, GError **error) {
     g_autofree Node **nodes = g_new0(Node *, operand_count + 1);
     for (int index = 0; index < operand_count; index++)
-        if (!(nodes[index] = find_node(composer, operands[index], error)))
+        if (!(nodes[index] = find_operand(composer, operands[index], error)))
             return -1;
     g_autoptr(GArray) types = g_array_new(FALSE, FALSE, sizeof(ElementType));
     g_autoptr(Graph) part = import_stage(stage, nodes, operand_count, types, observer, error);
@@ -183,6 +205,12 @@ GpnpuModel *gpnpu_composer_model(const GpnpuComposer *composer, const char *name
         if (!node)
             return NULL;
         graph_add_output(graph, names[index], graph_node(graph, node->index));
+    }
+    for (int index = 0; names[index]; index++) {
+        const Composed *value = value_at(composer, values[index]);
+        if (value->length)
+            graph_add_length(graph, index, value->length_axis,
+                             graph_node(graph, value->length->index));
     }
     graph_tidy(graph);
     if (!graph_verify(graph, error)) {

@@ -19,7 +19,8 @@ GPtrArray *gpnpu_quantised_run(const GpnpuQuantised *quantised, const GpnpuCompi
     const Graph *graph = quantised->graph;
     g_autofree int64_t *counts = g_new0(int64_t, graph->nodes->len + 1);
     GPtrArray *outputs =
-        integer_run(graph, arithmetic_of(options), inputs, saturations ? counts : NULL, error);
+        graph_apply_lengths(graph, integer_run(graph, arithmetic_of(options), inputs,
+                                               saturations ? counts : NULL, error));
     if (!outputs || !saturations)
         return outputs;
     *saturations = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);

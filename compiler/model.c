@@ -80,7 +80,7 @@ static GpnpuModel *model_new(Graph *graph, const char *name, char *digest) {
         const Node *input = graph->inputs->pdata[i];
         add_named_shape(model->inputs, input->name, &input->shape, element_of_node(input));
     }
-    for (guint i = 0; i < graph->outputs->len; i++) {
+    for (int i = 0; i < graph_result_count(graph); i++) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
         add_named_shape(model->outputs, output->name, &output->node->shape,
                         element_of_node(output->node));
@@ -241,7 +241,8 @@ const GArray *gpnpu_model_outputs(const GpnpuModel *model) {
 }
 
 GPtrArray *gpnpu_model_run(const GpnpuModel *model, GpnpuTensor *const *inputs, GError **error) {
-    return reference_run(model->graph, (const GpnpuTensor *const *)inputs, NULL, error);
+    return graph_apply_lengths(
+        model->graph, reference_run(model->graph, (const GpnpuTensor *const *)inputs, NULL, error));
 }
 
 typedef struct {
@@ -276,7 +277,7 @@ GPtrArray *gpnpu_model_trace(const GpnpuModel *model, GpnpuTensor *const *inputs
     for (guint i = 0; i < graph->nodes->len; i++)
         g_slist_free(views[i]);
     if (!outputs || !model->optimised)
-        return outputs;
+        return graph_apply_lengths(graph, outputs);
     /* The outputs are the standard, so no pass may have a hand in them. */
     g_ptr_array_unref(outputs);
     return gpnpu_model_run(model, inputs, error);

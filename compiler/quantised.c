@@ -59,9 +59,24 @@ void gpnpu_quantised_free(GpnpuQuantised *quantised) {
     g_free(quantised);
 }
 
+/* To the back end, a length is an output like any other. */
+static void set_lengths_apart(const Graph *graph, GpnpuProgram *program) {
+    int results = graph_result_count(graph);
+    for (int i = results; i < (int)graph->outputs->len; i++) {
+        const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
+        GpnpuPort length = *gpnpu_program_output(program, i);
+        *gpnpu_program_output(program, i) = (GpnpuPort){0};
+        length.length_of = output->length_of;
+        length.length_axis = output->length_axis;
+        g_array_append_val(program->lengths, length);
+    }
+    g_array_set_size(program->outputs, results);
+}
+
 void quantised_label(const GpnpuQuantised *quantised, const GpnpuCompileOptions *options,
                      GpnpuProgram *program) {
     const GpnpuProgram *labels = quantised->labels;
+    set_lengths_apart(quantised->graph, program);
     program->options = switches_reprint(labels->options, options);
     program->source = g_strdup(labels->source);
     program->model_digest = g_strdup(labels->model_digest);

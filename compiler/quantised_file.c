@@ -67,7 +67,8 @@ static GpnpuProgram *parse_labels(const char *line, GError **error) {
 }
 
 static bool check_whole(const Graph *graph, const GpnpuProgram *labels, GError **error) {
-    if (labels->inputs->len != graph->inputs->len || labels->outputs->len != graph->outputs->len)
+    if (labels->inputs->len != graph->inputs->len ||
+        (int)labels->outputs->len != graph_result_count(graph))
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "its inputs and outputs are not all there");
     GRAPH_EACH_NODE (node, graph) {
         bool multiplies = node_is_product(node) || node->operation == OP_RECURRENT;

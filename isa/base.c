@@ -65,6 +65,24 @@ GpnpuTensor *gpnpu_tensor_new_integers(const GpnpuShape *shape) {
     return tensor;
 }
 
+GpnpuTensor *gpnpu_tensor_resized(const GpnpuTensor *tensor, const GpnpuShape *shape) {
+    GpnpuTensor *result = (tensor->integers ? gpnpu_tensor_new_integers : gpnpu_tensor_new)(shape);
+    for (int64_t index = gpnpu_shape_elements(shape); index-- > 0;) {
+        int64_t rest = index, source = 0, stride = 1;
+        bool inside = true;
+        for (int axis = shape->rank; axis-- > 0;) {
+            int64_t place = rest % shape->extents[axis];
+            inside &= place < tensor->shape.extents[axis];
+            source += place * stride;
+            stride *= tensor->shape.extents[axis];
+            rest /= shape->extents[axis];
+        }
+        if (inside)
+            gpnpu_tensor_set(result, index, gpnpu_tensor_get(tensor, source));
+    }
+    return result;
+}
+
 void gpnpu_tensor_free(GpnpuTensor *tensor) {
     if (!tensor)
         return;

@@ -64,6 +64,10 @@ static const Member port_members[] = {
     MEMBER(GpnpuPort, harmless_below, FLAG), MEMBER(GpnpuPort, harmless_above, FLAG),
     MEMBER(GpnpuPort, float_quotient, FLAG), MEMBER(GpnpuPort, mask, REAL), {0}};
 
+static const Member length_members[] = {
+    DESCRIPTION(GpnpuPort), MEMBER(GpnpuPort, core_stride_bytes, UINT32),
+    MEMBER(GpnpuPort, length_of, INT32), MEMBER(GpnpuPort, length_axis, INT32), {0}};
+
 static const Member tensor_members[] = {
     DESCRIPTION(GpnpuProgramTensor), MEMBER(GpnpuProgramTensor, stride_bytes, STRIDES),
     MEMBER(GpnpuProgramTensor, region, INT32), MEMBER(GpnpuProgramTensor, core, INT32), {0}};
@@ -97,6 +101,7 @@ static const Kind kinds[] = {
     {"program", program_members, 0, 0},
     {"input", port_members, offsetof(GpnpuProgram, inputs), offsetof(GpnpuPort, format)},
     {"output", port_members, offsetof(GpnpuProgram, outputs), offsetof(GpnpuPort, format)},
+    {"length", length_members, offsetof(GpnpuProgram, lengths), offsetof(GpnpuPort, format)},
     {"region", region_members, offsetof(GpnpuProgram, regions), 0},
     {"tensor", tensor_members, offsetof(GpnpuProgram, tensors),
      offsetof(GpnpuProgramTensor, format)},

@@ -126,3 +126,10 @@ GpnpuTensor *port_decode(const GpnpuPort *port, const uint8_t *bytes, GError **e
     }
     return tensor;
 }
+
+void port_trim(GpnpuTensor **output, int axis, double length) {
+    g_autoptr(GpnpuTensor) whole = *output;
+    GpnpuShape shape = whole->shape;
+    shape.extents[axis] = llrint(fmin(fmax(length, 0), (double)shape.extents[axis]));
+    *output = gpnpu_tensor_resized(whole, &shape);
+}

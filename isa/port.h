@@ -17,6 +17,8 @@ bool port_encode(const GpnpuPort *port, const GpnpuTensor *tensor, uint8_t *byte
                  Clipping *clipping, GError **error);
 /* NULL where the host lacks the memory. */
 GpnpuTensor *port_decode(const GpnpuPort *port, const uint8_t *bytes, GError **error);
+/* Replaces an output with its first `length` indices along `axis`. */
+void port_trim(GpnpuTensor **output, int axis, double length);
 
 /* Goes along a tensor's elements in row-major order, knowing the part that each is in. */
 typedef struct {

@@ -53,6 +53,7 @@ GpnpuProgram *gpnpu_program_new(const GpnpuMachine *machine) {
         .data = g_byte_array_new(),
         .inputs = owning_array(sizeof(GpnpuPort), clear_port),
         .outputs = owning_array(sizeof(GpnpuPort), clear_port),
+        .lengths = owning_array(sizeof(GpnpuPort), clear_port),
         .regions = owning_array(sizeof(GpnpuRegion), clear_region),
         .tensors = owning_array(sizeof(GpnpuProgramTensor), clear_tensor),
         .watches = owning_array(sizeof(GpnpuWatch), clear_watch),
@@ -72,11 +73,19 @@ void gpnpu_program_free(GpnpuProgram *program) {
     g_byte_array_unref(program->data);
     g_array_unref(program->inputs);
     g_array_unref(program->outputs);
+    g_array_unref(program->lengths);
     g_array_unref(program->regions);
     g_array_unref(program->tensors);
     g_array_unref(program->watches);
     g_array_unref(program->symbols);
     g_free(program);
+}
+
+const GpnpuPort *gpnpu_program_length(const GpnpuProgram *program, size_t output) {
+    for (guint index = 0; index < program->lengths->len; index++)
+        if ((size_t)g_array_index(program->lengths, GpnpuPort, index).length_of == output)
+            return &g_array_index(program->lengths, GpnpuPort, index);
+    return NULL;
 }
 
 char *gpnpu_frozen_text(const GpnpuTensor *tensor) {

@@ -170,11 +170,25 @@ static bool check_ports(const GpnpuProgram *program, const GArray *ports, const 
     return true;
 }
 
+static const char *length_problem(const GpnpuProgram *program, const GpnpuPort *length) {
+    if (length->length_of < 0 || (guint)length->length_of >= program->outputs->len ||
+        length->length_axis < 0 ||
+        length->length_axis >= gpnpu_program_output(program, length->length_of)->shape.rank)
+        return "names an output or axis that does not exist";
+    const char *problem = port_problem(program, length);
+    return problem || gpnpu_shape_elements(&length->shape) == 1 ? problem : "is not one number";
+}
+
 bool gpnpu_program_check(const GpnpuProgram *program, GError **error) {
     if (!gpnpu_machine_check(&program->machine, error) || !check_image(program, error) ||
         !check_ports(program, program->inputs, "input", error) ||
         !check_ports(program, program->outputs, "output", error))
         return false;
+    for (guint i = 0; i < program->lengths->len; i++) {
+        const GpnpuPort *length = &g_array_index(program->lengths, GpnpuPort, i);
+        if (!accept("length", length->name, length_problem(program, length), error))
+            return false;
+    }
     for (guint i = 0; i < program->regions->len; i++) {
         const GpnpuRegion *region = gpnpu_program_region(program, i);
         if (!accept("region", region->name, region_problem(region), error))

@@ -139,6 +139,17 @@ void ports_capture(Core *core, int region) {
     }
 }
 
+static GpnpuTensor *read_output(const Simulator *simulator, int index, int set, GError **error) {
+    const Memory *memory = &simulator->external;
+    const GpnpuPort *port = gpnpu_program_output(simulator->program, index);
+    const GpnpuPort *length = gpnpu_program_length(simulator->program, index);
+    GpnpuTensor *output = port_decode(port, memory_at(memory, port_address(port, set)), error);
+    if (output && length)
+        port_trim(&output, length->length_axis,
+                  read_element(memory, port_address(length, set), &length->format));
+    return output;
+}
+
 bool ports_report(Simulator *simulator, GpnpuRun *run, GError **error) {
     const GpnpuProgram *program = simulator->program;
     int port_count = (int)program->outputs->len;
@@ -146,9 +157,7 @@ bool ports_report(Simulator *simulator, GpnpuRun *run, GError **error) {
     run->output_count = port_count * simulator->input_sets;
     run->outputs = g_new0(GpnpuTensor *, run->output_count);
     for (int i = 0; i < run->output_count; i++) {
-        const GpnpuPort *port = gpnpu_program_output(program, i % port_count);
-        run->outputs[i] = port_decode(
-            port, memory_at(&simulator->external, port_address(port, i / port_count)), error);
+        run->outputs[i] = read_output(simulator, i % port_count, i / port_count, error);
         if (!run->outputs[i])
             return false;
     }

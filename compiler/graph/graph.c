@@ -198,9 +198,11 @@ Graph *graph_copy(const Graph *graph) {
     for (guint i = 0; i < graph->inputs->len; i++)
         copy->inputs->pdata[i] = graph_node(copy, ((Node *)graph->inputs->pdata[i])->index);
     for (guint i = 0; i < graph->outputs->len; i++) {
-        const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
-        graph_add_output(copy, output->name, graph_node(copy, output->node->index));
-        g_array_index(copy->outputs, GraphOutput, i).mask = output->mask;
+        GraphOutput output = g_array_index(graph->outputs, GraphOutput, i);
+        output.name = g_strdup(output.name);
+        output.node = graph_node(copy, output.node->index);
+        output.node->user_count++;
+        g_array_append_val(copy->outputs, output);
     }
     copy->next_suffix = graph->next_suffix;
     return copy;

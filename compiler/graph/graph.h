@@ -164,6 +164,10 @@ typedef struct {
     /* Unless 0, what the model has where the node has the infinity of that sign, and so where the
      * program has that end of the format. */
     float mask;
+    /* Where an output's length depends on the data, its shape is a bound, and a further output,
+     * behind all the model's own, holds its true extent. That one names the output and its axis. */
+    bool is_length;
+    int length_of, length_axis;
 } GraphOutput;
 
 typedef struct {
@@ -209,6 +213,12 @@ Node *graph_add(Graph *graph, Operation operation, const GpnpuShape *shape, int 
 /* Appends a deep copy of `node`, under a new name, that reads `inputs`. */
 Node *graph_clone(Graph *graph, const Node *node, Node *const *inputs);
 void graph_add_output(Graph *graph, const char *name, Node *node);
+void graph_add_length(Graph *graph, int output, int axis, Node *length);
+/* How many of the outputs, from the first on, are no lengths. */
+int graph_result_count(const Graph *graph);
+/* Takes an array that owns a GpnpuTensor for each output, or NULL, and returns it without the
+ * lengths, and with the others cut to theirs. */
+GPtrArray *graph_apply_lengths(const Graph *graph, GPtrArray *outputs);
 bool graph_is_output(const Graph *graph, const Node *node);
 
 /* `heirs` maps nodes to their replacements. The outputs, and the nodes from index `first` to before

@@ -495,8 +495,13 @@ static void parse_output(Parser *parser) {
     }
     GArray *outputs = parser->graph->outputs;
     graph_add_output(parser->graph, name, node);
-    statement_float(parser->line, "mask",
-                    &g_array_index(outputs, GraphOutput, outputs->len - 1).mask);
+    GraphOutput *output = &g_array_index(outputs, GraphOutput, outputs->len - 1);
+    statement_float(parser->line, "mask", &output->mask);
+    int64_t place[2] = {0};
+    output->is_length = g_hash_table_contains(parser->line->attributes, "length_of");
+    statement_integers(parser->line, "length_of", place, 2);
+    output->length_of = (int)CLAMP(place[0], -1, INT32_MAX);
+    output->length_axis = (int)CLAMP(place[1], -1, INT32_MAX);
 }
 
 static void parse_line(Parser *parser) {

@@ -225,6 +225,9 @@ char *graph_print(const Graph *graph, PrintDetail detail) {
             print_name(&printer, " = ", output->node->name);
         if (output->mask != 0)
             print_float(&printer, " mask=", output->mask);
+        if (output->is_length)
+            g_string_append_printf(printer.text, " length_of=%d,%d", output->length_of,
+                                   output->length_axis);
         g_string_append_c(printer.text, '\n');
     }
     return g_string_free(printer.text, FALSE);

@@ -227,6 +227,16 @@ static bool is_listed_before(const Graph *graph, const Node *node, guint end) {
     return (guint)node->index < end && graph_node(graph, node->index) == node;
 }
 
+static bool is_sound_length(const Graph *graph, int index) {
+    const GraphOutput *outputs = &g_array_index(graph->outputs, GraphOutput, 0);
+    const GraphOutput *length = &outputs[index];
+    int results = graph_result_count(graph);
+    return index >= results && length->length_of >= 0 && length->length_of < results &&
+           length->length_axis >= 0 &&
+           length->length_axis < outputs[length->length_of].node->shape.rank &&
+           node_elements(length->node) == 1;
+}
+
 bool graph_verify(const Graph *graph, GError **error) {
     for (guint index = 0; index < graph->nodes->len; index++) {
         const Node *node = graph->nodes->pdata[index];
@@ -243,6 +253,11 @@ bool graph_verify(const Graph *graph, GError **error) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
         if (!is_listed_before(graph, output->node, graph->nodes->len))
             return gpnpu_fail(error, GPNPU_ERROR_INPUT, "output %s is not in the graph",
+                              output->name);
+        if (output->is_length && !is_sound_length(graph, (int)i))
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                              "output %s must be one number, come behind the other outputs, and "
+                              "name an axis of one",
                               output->name);
     }
     return graph->outputs->len > 0 ||

@@ -11,8 +11,10 @@ void walk_bind_custom(const ImportOptions *options, const FileNode *node, Call *
     int input_count = call->input_count;
     while (input_count > 0 && !*(const char *)node->inputs->pdata[input_count - 1])
         input_count--;
-    for (int index = 0; index < input_count; index++)
+    for (int index = 0; index < input_count; index++) {
+        value_check_fixed(call->inputs[index]);
         inputs[index] = call->inputs[index] ? value_node(call->inputs[index]) : NULL;
+    }
     for (guint index = 0; index < call->attributes->len; index++) {
         const Attribute *attribute = call->attributes->pdata[index];
         const Value *numbers = value_from_attribute(importer, attribute);

@@ -68,7 +68,7 @@ struct ModelFile {
     const char *name;
     /* Among those of the file's format. NULL where there is none. */
     const Operator *(*find_operator)(const char *domain, const char *type);
-    Value *(*apply)(Call *call); /* runs the call's rewrite in the format's own way, or is NULL */
+    Value *(*apply)(Call *call); /* runs the call's rewrite in the format's own way */
     const char *warning;         /* for whoever imports it, or NULL */
     int64_t opset;
     const FileGraph *graph;

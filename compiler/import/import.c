@@ -239,6 +239,12 @@ static void check_finite(Importer *importer) {
     }
 }
 
+static void add_length(Importer *importer, int output, const Value *value) {
+    if (value->length && !value->outline)
+        graph_add_length(importer->graph, output, value->length_axis,
+                         value_node(value->length->count));
+}
+
 static void attempt_import(void *argument) {
     Attempt *attempt = argument;
     Walk *walk = &attempt->walk;
@@ -258,6 +264,8 @@ static void attempt_import(void *argument) {
         if (walk->options->output_types)
             g_array_append_val(walk->options->output_types, outputs[index]->type);
     }
+    for (guint index = 0; index < names->len; index++)
+        add_length(importer, (int)index, outputs[index]);
     graph_set_origin(importer->graph, "node", "");
     graph_tidy(importer->graph);
     check_finite(importer);

@@ -30,6 +30,12 @@ enum {
     PLANE_COUNT
 };
 
+/* An extent that depends on the data. */
+typedef struct {
+    struct Value *count; /* a scalar */
+    int64_t bound;       /* at least 2, so that nothing broadcasts or squeezes the axis */
+} Length;
+
 typedef struct Value {
     Importer *importer;
     ElementType type;
@@ -39,6 +45,12 @@ typedef struct Value {
      * are computed only on demand, so quantising and dequantising leaves just the rounding. */
     GpnpuFormat encoding;
     bool awaits_rounding; /* was cast to float16 and only moved since: see value_settle */
+    /* Unless NULL, the true extent of `length_axis`. The algebra knows nothing of it: only
+     * onnx/lengths.c hands it on. A list of extents that has the length among its entries has an
+     * `outline` in the place of the axis: a constant with those that are known. */
+    const Length *length;
+    int length_axis;
+    const struct Value *outline;
 } Value;
 
 /* The model is wrong, or right but beyond us. */
@@ -104,6 +116,13 @@ Value *value_broadcast(const Value *value, const GpnpuShape *shape);
 Value *value_concat(int axis, int64_t count, Value *const *parts);
 /* A negative amount crops. */
 Value *value_pad(const Value *value, const int64_t *before, const int64_t *after, float number);
+/* The value, of which only the first `count` indices along `axis` are meant. */
+Value *value_with_length(const Value *value, int axis, Value *count);
+/* The same without its length. */
+Value *value_at_bound(const Value *value);
+G_NORETURN void value_refuse_length(Importer *importer);
+/* Gives up where the value, which may be NULL, has an axis whose extent depends on the data. */
+void value_check_fixed(const Value *value);
 /* The shape with the axes of `replacement` in the place of `axis`. */
 GpnpuShape value_shape_replacing(const Value *value, int axis, const GpnpuShape *replacement);
 /* The axes of `indices`, which must be in range, take the place of `axis`. */

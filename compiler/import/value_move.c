@@ -184,6 +184,33 @@ Value *value_pad(const Value *value, const int64_t *before, const int64_t *after
     return result;
 }
 
+Value *value_with_length(const Value *value, int axis, Value *count) {
+    int64_t after[GPNPU_MAX_RANK] = {0};
+    after[axis] = MAX(2 - value->shape.extents[axis], 0);
+    Value *result = value_pad(value_at_bound(value), (int64_t[GPNPU_MAX_RANK]){0}, after, 0);
+    Length *length = ARENA_NEW(value->importer->arena, Length, 1);
+    *length = (Length){count, result->shape.extents[axis]};
+    result->length = length;
+    result->length_axis = axis;
+    return result;
+}
+
+Value *value_at_bound(const Value *value) {
+    Value *result = value_copy(value);
+    result->length = NULL;
+    result->outline = NULL;
+    return result;
+}
+
+void value_refuse_length(Importer *importer) {
+    IMPORT_UNSUPPORTED(importer, "it cannot take an axis whose length depends on the data");
+}
+
+void value_check_fixed(const Value *value) {
+    if (value && value->length && !value->outline)
+        value_refuse_length(value->importer);
+}
+
 GpnpuShape value_shape_replacing(const Value *value, int axis, const GpnpuShape *replacement) {
     GpnpuShape shape = {0};
     importer_append_axes(value->importer, &shape, &value->shape, 0, axis);

@@ -124,8 +124,11 @@ Value **call_subgraph(const Call *call, const char *name, int argument_count,
     guint refused = walk->refusals->len;
     Value **results = walk_subgraph(visit, name, argument_count, arguments, result_count);
     visit->is_explained = walk->refusals->len > refused || walk->froze_input;
-    for (int index = 0; index < result_count; index++)
+    for (int index = 0; index < result_count; index++) {
         visit->is_explained |= !results[index];
+        value_check_fixed(results[index]);
+        results[index] = results[index] ? value_at_bound(results[index]) : NULL;
+    }
     if (visit->is_explained)
         CALL_UNSUPPORTED(call, "its %s cannot be compiled", name);
     set_origin(visit);
@@ -149,6 +152,8 @@ static void walk_if(Visit *visit) {
     for (int index = 0; index < call->output_count; index++) {
         if (!chosen[index] || !otherwise[index])
             continue;
+        value_check_fixed(chosen[index]);
+        value_check_fixed(otherwise[index]);
         if (!gpnpu_shape_equal(&chosen[index]->shape, &otherwise[index]->shape))
             CALL_UNSUPPORTED(call,
                              "its branches differ in shape, and the input chooses between them");
@@ -219,8 +224,7 @@ static void rewrite_operator(Visit *visit) {
         walk_if(visit);
         return;
     }
-    Rewrite *apply = visit->scope->walk->model->apply;
-    call->outputs[0] = (apply ? apply : call->row->rewrite)(call);
+    call->outputs[0] = visit->scope->walk->model->apply(call);
     for (int index = 0; index < call->output_count; index++)
         if (call->wanted[index] && !call->outputs[index])
             CALL_UNSUPPORTED(call, "output %d is not supported", index + 1);

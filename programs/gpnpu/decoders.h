@@ -2,7 +2,9 @@
 #ifndef GPNPU_DECODERS_H
 #define GPNPU_DECODERS_H
 
-#include <gpnpu/values.h>
+#include <gpnpu/jobs.h>
+
+enum { AUDIO_LOWEST_RATE_HZ = 1000, AUDIO_HIGHEST_RATE_HZ = 768000 };
 
 /* Keeps FFmpeg from printing. Call it before any thread decodes. */
 void decoders_silence(void);

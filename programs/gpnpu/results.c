@@ -31,6 +31,8 @@ void results_append_value(GString *text, const GpnpuTensor *tensor, int64_t inde
 
 static void append_values(GString *line, const GpnpuTensor *tensor) {
     int64_t elements = gpnpu_shape_elements(&tensor->shape);
+    if (elements == 0)
+        g_string_append(line, " is empty");
     if (elements <= MOST_VALUES_SHOWN) {
         for (int64_t index = 0; index < elements; index++)
             results_append_value(g_string_append_c(line, ' '), tensor, index);

@@ -39,6 +39,8 @@ static void print_headings(const GpnpuProgram *program, const GPtrArray *inputs)
 
 /* A lone value itself, or else where the largest is, which is a classifier's class. */
 static char *summarise(const GpnpuTensor *tensor) {
+    if (gpnpu_shape_elements(&tensor->shape) == 0)
+        return g_strdup("empty");
     if (gpnpu_shape_elements(&tensor->shape) != 1)
         return g_strdup_printf("max at %" PRId64, results_largest(tensor));
     GString *text = g_string_new("");

@@ -198,8 +198,9 @@ static bool add_feed(Reader *reader, const GpnpuProgram *program, const char *fe
         return false;
     reader->ports[input].fed_by = output;
     reader->chained = true;
-    return reader_shape_fits(&gpnpu_program_output(program, output)->shape,
-                             &reader->ports[input].shape) ||
+    return (!gpnpu_program_length(program, output) &&
+            reader_shape_fits(&gpnpu_program_output(program, output)->shape,
+                              &reader->ports[input].shape)) ||
            gpnpu_fail(error, GPNPU_ERROR_INPUT, "output '%s' has not the shape of input '%s'",
                       names[0], names[1]);
 }

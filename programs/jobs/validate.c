@@ -26,7 +26,16 @@ static void add_elements(GpnpuDeviation *deviation, const GpnpuTensor *reference
 
 void gpnpu_deviation_add(GpnpuDeviation *deviation, const GpnpuTensor *reference,
                          const GpnpuTensor *simulated) {
-    add_elements(deviation, reference, simulated, 0, gpnpu_shape_elements(&reference->shape));
+    int64_t elements = gpnpu_shape_elements(&reference->shape);
+    if (elements == gpnpu_shape_elements(&simulated->shape)) {
+        add_elements(deviation, reference, simulated, 0, elements);
+        return;
+    }
+    const GpnpuShape *longer =
+        elements > gpnpu_shape_elements(&simulated->shape) ? &reference->shape : &simulated->shape;
+    g_autoptr(GpnpuTensor) expected = gpnpu_tensor_resized(reference, longer);
+    g_autoptr(GpnpuTensor) given = gpnpu_tensor_resized(simulated, longer);
+    add_elements(deviation, expected, given, 0, gpnpu_shape_elements(longer));
 }
 
 double gpnpu_deviation_mse(const GpnpuDeviation *deviation) {
@@ -65,6 +74,12 @@ static GArray *list_parts(const GpnpuProgram *program) {
 static void add_to_part(GpnpuPartDeviation *part, const GpnpuPort *port,
                         const GpnpuTensor *reference, const GpnpuTensor *simulated) {
     int64_t stride = 1, elements = gpnpu_shape_elements(&port->shape);
+    g_autoptr(GpnpuTensor) expected = NULL, given = NULL;
+    if (MIN(gpnpu_shape_elements(&reference->shape), gpnpu_shape_elements(&simulated->shape)) <
+        elements) {
+        reference = expected = gpnpu_tensor_resized(reference, &port->shape);
+        simulated = given = gpnpu_tensor_resized(simulated, &port->shape);
+    }
     for (int axis = port->part_axis + 1; axis < port->shape.rank; axis++)
         stride *= port->shape.extents[axis];
     for (int64_t first = part->first * stride; first < elements;

@@ -52,21 +52,21 @@ static GPtrArray *borrow(GpnpuTensor *tensors, unsigned count) {
 }
 
 /* `target` holds floats or, for a tensor of integers, as many of those. */
-static void copy_values(void *target, const GpnpuTensor *tensor, int64_t row) {
-    int64_t elements = gpnpu_shape_elements(&tensor->shape);
-    memcpy((float *)target + row * elements,
-           tensor->integers ? (void *)tensor->integers : tensor->data,
-           (size_t)elements * sizeof(float));
+static void copy_values(void *target, const GpnpuTensor *tensor) {
+    memcpy(target, tensor->integers ? (void *)tensor->integers : tensor->data,
+           (size_t)gpnpu_shape_elements(&tensor->shape) * sizeof(float));
 }
 
-/* `whole` is told which of the outputs are integers. */
+/* `whole` is told which of the outputs are integers, and `shapes` their true shapes. */
 bool bridge_run_float(const GpnpuModel *model, GpnpuTensor *inputs, void *const *outputs,
-                      bool *whole, GError **error) {
+                      bool *whole, GpnpuShape *shapes, GError **error) {
     g_autoptr(GPtrArray) given = borrow(inputs, gpnpu_model_inputs(model)->len);
     g_autoptr(GPtrArray) results = gpnpu_model_run(model, (GpnpuTensor **)given->pdata, error);
     for (guint index = 0; results && index < results->len; index++) {
-        copy_values(outputs[index], results->pdata[index], 0);
-        whole[index] = ((GpnpuTensor *)results->pdata[index])->integers != NULL;
+        const GpnpuTensor *result = results->pdata[index];
+        copy_values(outputs[index], result);
+        whole[index] = result->integers != NULL;
+        shapes[index] = result->shape;
     }
     return results != NULL;
 }
@@ -145,6 +145,12 @@ bool bridge_port(const GpnpuProgram *program, bool is_output, unsigned index,
     return true;
 }
 
+/* The axis of an output whose extent depends on the data, or -1. */
+int bridge_length_axis(const GpnpuProgram *program, unsigned output) {
+    const GpnpuPort *length = gpnpu_program_length(program, output);
+    return length ? length->length_axis : -1;
+}
+
 bool bridge_is_calibrated(const GpnpuProgram *program) {
     return !program->uncalibrated;
 }
@@ -155,6 +161,8 @@ typedef struct {
     void *const *outputs;
     int64_t *cycles;
     bool *saturated;
+    int64_t *sizes; /* the elements that each output truly has */
+    const GpnpuProgram *program;
 } Harvest;
 
 static bool keep_result(void *user, const GpnpuResult *result, GError **error) {
@@ -172,8 +180,13 @@ static bool keep_result(void *user, const GpnpuResult *result, GError **error) {
         return true;
     harvest->cycles[result->position] = result->run->total_cycles;
     harvest->saturated[result->position] = result->run->saturated;
-    for (int index = 0; index < result->run->output_count; index++)
-        copy_values(harvest->outputs[index], result->run->outputs[index], result->position);
+    for (int index = 0; index < result->run->output_count; index++) {
+        const GpnpuTensor *output = result->run->outputs[index];
+        int64_t room = gpnpu_shape_elements(&gpnpu_program_output(harvest->program, index)->shape);
+        copy_values((float *)harvest->outputs[index] + result->position * room, output);
+        harvest->sizes[result->position * result->run->output_count + index] =
+            gpnpu_shape_elements(&output->shape);
+    }
     return true;
 }
 
@@ -192,7 +205,8 @@ static GPtrArray *name_runs(const GpnpuProgram *program, const char *const *name
 bool bridge_run(const GpnpuProgram *program, const char *const *names, GpnpuTensor *tensors,
                 int threads, bool detail, const char *database, void *const *outputs,
                 /* NOLINTNEXTLINE(readability-non-const-parameter): Harvest writes them */
-                int64_t *cycles, bool *saturated, const GpnpuObserver *observer, GError **error) {
+                int64_t *cycles, bool *saturated, int64_t *sizes, const GpnpuObserver *observer,
+                GError **error) {
     g_autoptr(GPtrArray) inputs = name_runs(program, names, tensors);
     g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(database, GPNPU_PROFILE_APPEND, error);
     GpnpuJob job = {.program = program,
@@ -201,7 +215,7 @@ bool bridge_run(const GpnpuProgram *program, const char *const *names, GpnpuTens
                     .threads = threads,
                     .profile = profile,
                     .on_result = keep_result,
-                    .user = &(Harvest){observer, outputs, cycles, saturated},
+                    .user = &(Harvest){observer, outputs, cycles, saturated, sizes, program},
                     .observer = observer};
     return profile && gpnpu_job_run(&job, inputs, error);
 }

@@ -9,6 +9,8 @@ enum { ONNX_NEWEST_OPSET = 27 };
 /* Fills in `model`, or gives up through its arena. `path` is as in model_file_parse. */
 void onnx_read_model(ModelFile *model, GBytes *bytes, const char *path);
 
+/* Runs the call's rewrite, and hands on any length that depends on the data. */
+Value *onnx_apply(Call *call);
 /* NULL where there is none. */
 const Operator *onnx_find_operator(const char *domain, const char *type);
 

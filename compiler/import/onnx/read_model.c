@@ -293,6 +293,7 @@ void onnx_read_model(ModelFile *model, GBytes *bytes, const char *path) {
         arena_give_up(arena, GPNPU_ERROR_INPUT, "not an ONNX model: it holds no graph");
     model->inputs = true_inputs(arena, model->graph);
     model->find_operator = onnx_find_operator;
+    model->apply = onnx_apply;
     if (model->opset > ONNX_NEWEST_OPSET)
         model->warning =
             arena_printf(arena, "opset %" PRId64 " is read as opset %d, the newest known",

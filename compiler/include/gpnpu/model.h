@@ -58,7 +58,7 @@ const GArray *gpnpu_model_inputs(const GpnpuModel *model);
 const GArray *gpnpu_model_outputs(const GpnpuModel *model);
 
 /* Runs the float reference on one tensor for each input. Returns an array that owns a GpnpuTensor
- * for each output. */
+ * for each output. One whose length depends on the data may be shorter than its listed shape. */
 GPtrArray *gpnpu_model_run(const GpnpuModel *model, GpnpuTensor *const *inputs, GError **error);
 
 /* `tensor` lasts only for the call. */

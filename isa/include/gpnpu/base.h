@@ -73,6 +73,8 @@ typedef struct {
 /* A tensor of zeros, without `integers` or with them. */
 GpnpuTensor *gpnpu_tensor_new(const GpnpuShape *shape);
 GpnpuTensor *gpnpu_tensor_new_integers(const GpnpuShape *shape);
+/* A copy with other extents along the same axes: cut short, or filled up with zeros. */
+GpnpuTensor *gpnpu_tensor_resized(const GpnpuTensor *tensor, const GpnpuShape *shape);
 void gpnpu_tensor_free(GpnpuTensor *tensor);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuTensor, gpnpu_tensor_free)
 

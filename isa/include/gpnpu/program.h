@@ -43,6 +43,8 @@ typedef struct {
     bool harmless_below, harmless_above;
     /* The model quantises it, so value / scale is rounded to a float first, as ONNX's is. */
     bool float_quotient;
+    /* Of one of the program's `lengths`: the output, and its axis, whose true extent this holds. */
+    int length_of, length_axis;
 } GpnpuPort;
 
 /* Values as the `frozen` of a program's input has them: equal tensors give equal text. The caller
@@ -169,6 +171,10 @@ typedef struct {
 
     /* The hash of the file that it was loaded from, where that has an earlier format; else NULL. */
     char *stored_hash;
+
+    /* GpnpuPort, each one whole number: for each output whose length depends on the data, and whose
+     * shape is therefore a bound. A run gives such an output at its true length. */
+    GArray *lengths;
 } GpnpuProgram;
 
 /* An empty program, for 16 kHz audio, with its code and entry at the start of external memory.
@@ -202,6 +208,9 @@ static inline GpnpuPort *gpnpu_program_input(const GpnpuProgram *program, size_t
 static inline GpnpuPort *gpnpu_program_output(const GpnpuProgram *program, size_t index) {
     return &g_array_index(program->outputs, GpnpuPort, index);
 }
+
+/* The port that holds an output's true length, or NULL where its shape is fixed. */
+const GpnpuPort *gpnpu_program_length(const GpnpuProgram *program, size_t output);
 
 static inline GpnpuRegion *gpnpu_program_region(const GpnpuProgram *program, size_t index) {
     return &g_array_index(program->regions, GpnpuRegion, index);

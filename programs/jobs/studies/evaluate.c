@@ -251,6 +251,10 @@ static bool prepare(Evaluator *evaluator, GError **error) {
         !(evaluation->protocol_path ? detector_prepare : classifier_prepare)(task, job, evaluation,
                                                                              error))
         return false;
+    if (gpnpu_program_length(job->program, task->output))
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "the length of output '%s' depends on the data, so it holds no scores",
+                          gpnpu_program_output(job->program, task->output)->name);
     task->study.name = task->list.origin;
     task->study.item_count = trial_list_length(&task->list);
     task->study.score_output = gpnpu_program_output(job->program, task->output)->name;

@@ -31,7 +31,8 @@ class Result:
     """After `run_many` or `run_files`, each array has a first axis that counts the runs.
 
     The outputs of a run that is `saturated` cannot be trusted. `run_files` also gives each run's
-    file, and the time at which its window starts.
+    file, and the time at which its window starts. An output whose length depends on the data is
+    then an array of arrays, each of its run's length.
     """
 
     outputs: dict[str, Array]
@@ -75,6 +76,18 @@ class Program:
             outputs[name] = np.empty((count, *shape), np.int32 if port.is_whole else np.float32)
         return Result(outputs, np.empty(count, np.int64), profile, np.empty(count, bool), **more)
 
+    def _trim(self, result: Result, sizes: NDArray[np.int64]) -> Result:
+        """Cuts outputs to their true lengths. Each run has filled `sizes` elements of its row."""
+        for index, (name, rows) in enumerate(result.outputs.items()):
+            if (axis := library.bridge_length_axis(self._pointer, index)) < 0:
+                continue
+            shape = list(self.outputs[name])
+            shape[axis] = -1
+            result.outputs[name] = np.empty(len(rows), object)
+            for run, row in enumerate(rows):
+                result.outputs[name][run] = row.flat[: sizes[run, index]].reshape(shape)
+        return result
+
     def _check_runs(
         self, runs: Sequence[Sequence[Array]], names: Sequence[str] | None
     ) -> Sequence[str]:
@@ -117,6 +130,7 @@ class Program:
         runs = as_runs(samples)
         names = self._check_runs(runs, names)
         result = self._new_result(len(runs), Profile(db))
+        sizes = np.zeros((len(runs), len(self.outputs)), np.int64)
         _native.call_watched(
             library.bridge_run,
             self._pointer,
@@ -128,8 +142,9 @@ class Program:
             _native.as_pointers(list(result.outputs.values())),
             c_void_p(result.cycles.ctypes.data),
             c_void_p(result.saturated.ctypes.data),
+            c_void_p(sizes.ctypes.data),
         )
-        return result
+        return self._trim(result, sizes)
 
     def run_files(
         self, paths: media.Paths, *, windows: str = "all", db: PathLike | None = None
@@ -161,11 +176,13 @@ class Program:
         result = self._new_result(
             len(runs), profile, files=[file for file, _ in runs], start_seconds=starts
         )
+        sizes = np.zeros((len(runs), len(self.outputs)), np.int64)
         for row, (_, run) in enumerate(runs):
             result.cycles[row], result.saturated[row] = run["cycles"], run.get("saturated", False)
-            for name, values in run["outputs"].items():
-                result.outputs[name][row] = np.reshape(values, self.outputs[name])
-        return result
+            for index, (name, values) in enumerate(run["outputs"].items()):
+                result.outputs[name][row, ...].flat[: len(values)] = values
+                sizes[row, index] = len(values)
+        return self._trim(result, sizes)
 
     def evaluate(self, folder: PathLike, **options: PathLike | float | None) -> dict[str, Any]:
         """Returns what `gpnpu eval --json` prints for `folder`, such as "top1" or "eer".

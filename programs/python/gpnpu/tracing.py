@@ -109,9 +109,11 @@ class Trace:
         results = [np.empty(tensor.shape, np.float32) for tensor in outputs]
         tensors, targets = _native.as_tensors(inputs), _native.as_pointers(results)
         whole = (c_bool * len(results))()
-        _native.call(library.bridge_run_float, model, tensors, targets, whole)
+        shapes = (_native.Shape * len(results))()
+        _native.call(library.bridge_run_float, model, tensors, targets, whole, shapes)
         return [
-            x.view(np.int32) if is_whole else x for x, is_whole in zip(results, whole, strict=True)
+            np.resize(x.view(np.int32) if is_whole else x, shape.extents[: shape.rank])
+            for x, is_whole, shape in zip(results, whole, shapes, strict=True)
         ]
 
 

@@ -162,7 +162,7 @@ typedef struct {
     double absolute_error_sum, worst_error;
 } GpnpuDeviation;
 
-/* The tensors have equally many elements. */
+/* The tensors have equally many elements, or differ along one axis, where what one lacks is 0. */
 void gpnpu_deviation_add(GpnpuDeviation *deviation, const GpnpuTensor *reference,
                          const GpnpuTensor *simulated);
 double gpnpu_deviation_mse(const GpnpuDeviation *deviation);
