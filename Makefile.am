@@ -78,7 +78,11 @@ AM_TESTS_ENVIRONMENT = export GPNPU='$(abs_builddir)/gpnpu' GPNPU_SOURCE='$(abs_
     PYTHON='$(PYTHON)'; . '$(srcdir)/tests/support/environment.sh';
 
 ## Benchmarks. ./bootstrap tools makes the Python with ONNX Runtime.
-.PHONY: bench figures
+.PHONY: accuracy bench figures
+accuracy: gpnpu$(EXEEXT)
+	$(AM_TESTS_ENVIRONMENT) "$${GPNPU_PEER_PYTHON:?run ./bootstrap tools}" \
+	    $(srcdir)/tests/accuracy/unseen.py ./gpnpu
+
 bench: gpnpu$(EXEEXT)
 	$(AM_TESTS_ENVIRONMENT) "$${GPNPU_PEER_PYTHON:?run ./bootstrap tools}" \
 	    $(srcdir)/tests/bench/speed.py ./gpnpu "$$SHARED/asvspoof"
@@ -106,7 +110,7 @@ dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c progra
     programs/asvspoof/pipeline.py programs/asvspoof/untrained.py
 
 EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \
-    bootstrap programs/python sim/rtl tests/.clang-tidy tests/aarch64/digest.c tests/bench \
+    bootstrap programs/python sim/rtl tests/.clang-tidy tests/aarch64/digest.c tests/accuracy tests/bench \
     tests/cli/samples.py tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures \
     tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
     tests/lowering/recurrent tests/lowering/reductions tests/import/onnx_cases.py \
@@ -390,13 +394,14 @@ tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/tr
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c
 
 python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/test_compile.py \
-    tests/cli/test_detectors.py tests/cli/test_eval.py tests/cli/test_fixtures.py \
-    tests/cli/test_help.py tests/cli/test_inputs.py tests/cli/test_install.py \
-    tests/cli/test_labels.py tests/cli/test_layout.py tests/cli/test_limits.py \
-    tests/cli/test_lowering.py tests/cli/test_manual.py tests/cli/test_memory_limits.py \
-    tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py tests/cli/test_pictures.py \
-    tests/cli/test_profile.py tests/cli/test_results.py tests/cli/test_run.py \
-    tests/cli/test_scaling.py tests/cli/test_score.py tests/cli/test_sharing.py \
-    tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
-    tests/cli/test_tflite.py tests/cli/test_windows.py tests/python/test_detector.py \
-    tests/python/test_package.py tests/rtl/test_command.py
+    tests/cli/test_detectors.py tests/cli/test_eval.py tests/cli/test_faults.py \
+    tests/cli/test_fixtures.py tests/cli/test_help.py tests/cli/test_inputs.py \
+    tests/cli/test_install.py tests/cli/test_labels.py tests/cli/test_layout.py \
+    tests/cli/test_limits.py tests/cli/test_lowering.py tests/cli/test_manual.py \
+    tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py \
+    tests/cli/test_pictures.py tests/cli/test_profile.py tests/cli/test_results.py \
+    tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_score.py \
+    tests/cli/test_sharing.py tests/cli/test_slurm.py tests/cli/test_streaming.py \
+    tests/cli/test_sweep.py tests/cli/test_tflite.py tests/cli/test_unseen.py \
+    tests/cli/test_windows.py tests/python/test_detector.py tests/python/test_package.py \
+    tests/rtl/test_command.py

@@ -46,6 +46,16 @@ bool is_power(const Node *node) {
     return is_power_within(node, DEEPEST_POWER);
 }
 
+Node *logits_of_softmax(const Node *node) {
+    node = node_base(node);
+    if (!node_is_map(node, MAP_DIV) && !node_is_map(node, MAP_MUL))
+        return NULL;
+    const Node *numerator = node_base(node->inputs[0]);
+    return node_is_map(numerator, MAP_EXP) && !node_is_constant(node->inputs[1])
+               ? numerator->inputs[0]
+               : NULL;
+}
+
 bool can_feed_errors(const Node *node) {
     return node_is_product(node) && has_constant_weights(node) && !node->integral &&
            node_weight_rows(node) == product_channels(node) && !is_power(node->inputs[0]);

@@ -35,6 +35,8 @@ bool is_zero(const Node *node);
 bool all_zero(const float *values, int64_t count);
 /* Whether it holds squares, or sums of them. Those need twice the bits of what was squared. */
 bool is_power(const Node *node);
+/* Where the node is a softmax, the argument of its exponential; otherwise NULL. */
+Node *logits_of_softmax(const Node *node);
 /* Whether one weight can make up for another's rounding. It cannot where small inputs count. */
 bool can_feed_errors(const Node *node);
 /* Whether its bias can take out the mean error of rounded weights. */

@@ -8,9 +8,6 @@
 
 #include <math.h>
 
-/* A few trials are not a precise measure, so an output may have this much of the tolerable noise.
- */
-static const double NOISE_ALLOWED = 2;
 /* A stricter choice is kept only where it takes at least this share of the noise away. */
 static const double LEAST_IMPROVEMENT = 0.5;
 /* An output this near to its noise is of little use. */
@@ -60,7 +57,7 @@ static Attempt best_attempt(const Graph *graph, Calibration *statistics, FormatG
     bool may_widen = goal.precision != GPNPU_PRECISION_INT8 && goal.strictness == 0;
     for (int tried = 1; may_widen && tried < MOST_ATTEMPTS; tried++) {
         double excess = best.worst_noise / best.forecast.tolerable_noise;
-        if (excess <= NOISE_ALLOWED || goal.strictness >= FORMATS_BLIND_STRICTNESS)
+        if (excess <= 1 || goal.strictness >= FORMATS_BLIND_STRICTNESS)
             break;
         double slack = MAX(best.forecast.tolerable_noise / MAX(best.forecast.noise, DBL_MIN), 1);
         goal.strictness = statistics_as_saved(

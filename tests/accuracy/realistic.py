@@ -71,6 +71,18 @@ class Builder:
     def layer_norm(self, x, width):
         return self.op("LayerNormalization", x, self.loudness(width), self.bias(width))
 
+    def model(self, example, output, kind=TensorProto.FLOAT):
+        """`example` has one run's inputs by name."""
+        inputs = [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(values.dtype), values.shape
+            )
+            for name, values in example.items()
+        ]
+        outputs = [helper.make_tensor_value_info(output, kind, None)]
+        graph = helper.make_graph(self.nodes, "realistic", inputs, outputs, self.constants)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
 
 class Convolutions(Builder):
     """Channels first, over one axis or two."""
@@ -251,14 +263,4 @@ def generate(seed):
     """Returns the model, and a function from a NumPy generator to one run's inputs by name."""
     builder = [Convolutions, Sequences, Convolutions, Sequences, Features][seed % 5](seed)
     output = builder.build()
-    inputs = [
-        helper.make_tensor_value_info(
-            name, helper.np_dtype_to_tensor_dtype(values.dtype), values.shape
-        )
-        for name, values in builder.inputs(np.random.default_rng(0)).items()
-    ]
-    outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
-    graph = helper.make_graph(builder.nodes, "realistic", inputs, outputs, builder.constants)
-    return helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8
-    ), builder.inputs
+    return builder.model(builder.inputs(np.random.default_rng(0)), output), builder.inputs

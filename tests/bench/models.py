@@ -103,6 +103,14 @@ def run(gpnpu, program, inputs):
         ).fetchone()
 
 
+def pairs_of(lines, sets):
+    pairs = []
+    for index, ours in enumerate(zip(*(line["outputs"].values() for line in lines), strict=True)):
+        theirs = np.stack([read_tensor(each / f"output_{index}.pb") for each in sets])
+        pairs.append((theirs, np.reshape(ours, theirs.shape)))
+    return pairs
+
+
 def count_saturated(lines):
     return sum(bool(line.get("saturated")) for line in lines)
 
@@ -114,10 +122,7 @@ def measure_on_sets(gpnpu, folder, program):
         sets, calibration = sets[1::2], ["--calibrate", *sets[::2]]
     compiling = usage.measure(gpnpu, "compile", folder / "model.onnx", *calibration, "-o", program)
     lines, figures = run(gpnpu, program, sets)
-    pairs = []
-    for index, ours in enumerate(zip(*(line["outputs"].values() for line in lines), strict=True)):
-        theirs = np.stack([read_tensor(each / f"output_{index}.pb") for each in sets])
-        pairs.append((theirs, np.reshape(ours, theirs.shape)))
+    pairs = pairs_of(lines, sets)
     accuracy = least_decibels(pairs), count_saturated(lines)
     return Measurement(pairs, *accuracy, compiling.processor_seconds, *figures)
 

@@ -7,11 +7,11 @@
 #include <math.h>
 
 /* Most comparisons only pick between two branches that meet where they switch. */
-static const double COMPARISON_WEIGHT = 0.05;
+static const double COMPARISON_WEIGHT = 0.15;
 /* A kernel may hide a step that no nudge happened to cross. */
-static const double STEP_WEIGHT = 0.001;
+static const double STEP_WEIGHT = 0.003;
 /* Even at its steepest, a sigmoid or softmax shrinks an error. */
-static const double LOGIT_WEIGHT = 0.1;
+static const double LOGIT_WEIGHT = 0.5;
 /* Below this, a tensor is what training left of a dead branch. */
 static const double LEAST_JUDGED_SQUARE = 1e-24;
 enum { DEEPEST_SEARCH = 8 };
@@ -36,11 +36,10 @@ static void judge(Judges *judges, const Node *node, double weight) {
  * shows them on the doubtful ones that count. */
 static void judge_logits(Judges *judges, const Node *node, int depth) {
     node = node_base(node);
-    bool scales = node_is_map(node, MAP_DIV) || node_is_map(node, MAP_MUL);
     if (node_is_map(node, MAP_SIGMOID))
         judge(judges, node->inputs[0], LOGIT_WEIGHT);
-    else if (scales && node_is_map(node_base(node->inputs[0]), MAP_EXP))
-        judge(judges, node_base(node->inputs[0])->inputs[0], LOGIT_WEIGHT);
+    else if (logits_of_softmax(node))
+        judge(judges, logits_of_softmax(node), LOGIT_WEIGHT);
     else if (node->operation == OP_CONCAT || node->operation == OP_QUANTISE ||
              node_is_map(node, MAP_COPY))
         for (int i = 0; i < node->input_count && depth > 0; i++)

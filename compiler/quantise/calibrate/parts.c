@@ -13,8 +13,9 @@ static const double OPERAND_SPREAD = 16, CHANNEL_SPREAD = 100;
 static const double LEAST_STEADINESS = 0.5;
 /* A run is judged by its own power, down to this share of the mean. */
 static const double QUIETEST_RUN = 1.0 / 16;
-/* Few values may all happen to be small: n of them get this over n as an extra weight. */
-static const double FEW_VALUES = 2;
+/* Few values may all happen to be small, unless they are scores. So n of them weigh 1 + FEW_VALUES
+ * / n times as much, or are judged by the quietest run, down to this share of the mean. */
+static const double FEW_VALUES = 10, QUIETEST_FEW = 1.0 / 32;
 enum { LEAST_SAMPLES = 8, DEEPEST_SEARCH = 16 };
 
 typedef struct {
@@ -28,6 +29,7 @@ typedef struct {
     int64_t channels;
     double squares, samples;
     Interval powers; /* of its segments */
+    bool is_score;
 } Part;
 
 struct Parts {
@@ -36,6 +38,7 @@ struct Parts {
     Channel *channels;
     GArray *parts; /* Part */
     double least_power;
+    double runs, energy, least_energy; /* of the whole output: over all runs, and in any one */
 };
 
 static const Node *origin_of(const Node *node, int axis, int64_t channel, const Channels *layouts) {
@@ -64,7 +67,7 @@ Parts *parts_new(const Node *output, const Channels *channels, const Bounds *bou
     Channels layout = channels[output->index];
     Parts *parts = g_new(Parts, 1);
     *parts = (Parts){layout, node_elements(output), g_new0(Channel, layout.count),
-                     g_array_new(false, true, sizeof(Part)), 0};
+                     g_array_new(false, true, sizeof(Part)), .least_energy = INFINITY};
     for (int64_t c = 0; c < layout.count; c++) {
         const Node *origin =
             layout.axis == NO_AXIS ? output : origin_of(output, layout.axis, c, channels);
@@ -86,6 +89,7 @@ static Channel *channel_of(const Parts *parts, int64_t element) {
 }
 
 void parts_add_run(Parts *parts, const float *values) {
+    double energy = 0;
     for (int64_t i = 0; i < parts->elements; i++) {
         if (!counts_as_finite(values[i]))
             continue;
@@ -93,7 +97,11 @@ void parts_add_run(Parts *parts, const float *values) {
         channel->magnitudes += fabsf(values[i]);
         channel->squares += (double)values[i] * values[i];
         channel->samples++;
+        energy += (double)values[i] * values[i];
     }
+    parts->runs++;
+    parts->energy += energy;
+    parts->least_energy = MIN(parts->least_energy, energy);
 }
 
 static bool is_steady(const Channel *channel) {
@@ -104,7 +112,7 @@ static bool is_steady(const Channel *channel) {
 /* A steady channel, or a run of others that have one origin. */
 static Part segment_from(const Parts *parts, int64_t first) {
     const Channel *start = &parts->channels[first], *end = parts->channels + parts->layout.count;
-    Part segment = {0};
+    Part segment = {.is_score = start->is_score};
     for (const Channel *channel = start; channel < end; channel++) {
         if (channel > start &&
             (channel->origin != start->origin || is_steady(start) || is_steady(channel)))
@@ -134,8 +142,9 @@ void parts_settle(Parts *parts, double least_power) {
                                                       : last->powers;
         if (last && (!speaks ||
                      powers.high <= powers.low * (new_operand ? OPERAND_SPREAD : CHANNEL_SPREAD)))
-            *last = (Part){last->channels + segment.channels, last->squares + segment.squares,
-                           last->samples + segment.samples, powers};
+            *last =
+                (Part){last->channels + segment.channels, last->squares + segment.squares,
+                       last->samples + segment.samples, powers, last->is_score && segment.is_score};
         else
             g_array_append_val(parts->parts, segment);
         for (int64_t end = first + segment.channels; first < end; first++)
@@ -155,6 +164,15 @@ int parts_locate(const Parts *parts, int64_t element) {
     return channel_of(parts, element)->part;
 }
 
+static double weight_for_fewness(const Parts *parts, const Part *part, double elements) {
+    if (part->is_score)
+        return 1;
+    double quietest = parts->elements < LEAST_SAMPLES && parts->energy > 0
+                          ? parts->least_energy * parts->runs / parts->energy
+                          : 1;
+    return MAX(1 + FEW_VALUES / elements, 1 / MAX(quietest, QUIETEST_FEW));
+}
+
 /* The noises of the parts add up, though each has a target of its own. Their weight meets that half
  * way. */
 double *parts_weights(const Parts *parts, const float *values) {
@@ -169,7 +187,8 @@ double *parts_weights(const Parts *parts, const float *values) {
         double usual = MAX(part->squares / MAX(part->samples, 1), parts->least_power) * elements;
         double energy =
             elements < LEAST_SAMPLES ? usual : CLAMP(weights[i], QUIETEST_RUN * usual, usual);
-        weights[i] = energy > 1e-24 ? (1 + FEW_VALUES / elements) / energy / sqrt(count) : 0;
+        weights[i] =
+            energy > 1e-24 ? weight_for_fewness(parts, part, elements) / energy / sqrt(count) : 0;
     }
     return weights;
 }

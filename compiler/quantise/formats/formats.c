@@ -10,8 +10,12 @@
 
 #include <math.h>
 
-/* A widening pays where each 1% of cycles removes this many percent of the noise. */
-static const double LEAST_RETURN = 4;
+/* A widening pays where each 1% of cycles removes this many percent of the noise, until that is
+ * down to this share of the tolerable noise. */
+static const double LEAST_RETURN = 4, AMPLE_SHARE = 0.1;
+/* A softmax magnifies the errors of doubtful inputs, where either class is a fair answer. So a
+ * classifier's probabilities may have this many times the noise of other values. */
+static const double PROBABILITY_ALLOWANCE = 2.5;
 /* All groups together may take this share of cycles for widths too cheap to argue about. */
 static const double PETTY_SHARE = 0.02, PETTY_CYCLES = 24;
 /* The share of the tolerable noise that 8-bit formats may spend on more headroom. */
@@ -32,7 +36,7 @@ static const Policy POLICIES[] = {
                               .most_mac_bits = 32,
                               .least_stored_bits = 8,
                               .trifling_noise = 1e-7,
-                              .tolerable_noise = 3e-4,
+                              .tolerable_noise = 1e-3,
                               .spare_share = 0.35},
     [GPNPU_PRECISION_INT8] = {.least_mac_bits = 8,
                               .most_mac_bits = 8,
@@ -93,6 +97,13 @@ static void aim_at(Policy *policy, const FormatGoal *goal) {
     }
 }
 
+static bool gives_only_probabilities(const Graph *graph) {
+    for (guint i = 0; i < graph->outputs->len; i++)
+        if (!logits_of_softmax(g_array_index(graph->outputs, GraphOutput, i).node))
+            return false;
+    return true;
+}
+
 static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
     Policy policy = POLICIES[goal->precision];
     policy.least_headroom = 2;
@@ -107,6 +118,8 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
         policy.least_headroom = 12;
         policy.tolerable_noise = MIN(policy.tolerable_noise, 1e-5);
+    } else if (goal->precision == GPNPU_PRECISION_AUTO && gives_only_probabilities(graph)) {
+        policy.tolerable_noise *= PROBABILITY_ALLOWANCE;
     }
     aim_at(&policy, goal);
     int layers = 1;
@@ -186,7 +199,8 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
         const Widening *widening = &g_array_index(widenings, Widening, i);
         bool needed = removable > policy->tolerable_noise;
         bool pays = widening->noise / noise >= LEAST_RETURN * widening->cycles / cycles &&
-                    cycles + widening->cycles <= budget;
+                    cycles + widening->cycles <= budget &&
+                    noise > AMPLE_SHARE * policy->tolerable_noise;
         if (widening->menu->chosen != widening->from || !(pays || needed))
             continue;
         /* The spare cycles are on top of a program that works, with 8-bit MACs. */
