@@ -173,12 +173,12 @@ library_sources = \
     compiler/code/transfer.h compiler/code/watches.c \
     compiler/graph/bounds.c compiler/graph/bounds.h compiler/graph/build.c compiler/graph/build.h \
     compiler/graph/evaluate.c compiler/graph/evaluate.h compiler/graph/evaluate_product.c \
-    compiler/graph/evaluate_whole.c compiler/graph/functions.c compiler/graph/functions.h \
-    compiler/graph/graph.c compiler/graph/graph.h compiler/graph/interval.h \
-    compiler/graph/lengths.c compiler/graph/node.c compiler/graph/parse.c compiler/graph/print.c \
-    compiler/graph/reference.c compiler/graph/reference.h compiler/graph/statement.c \
-    compiler/graph/statement.h compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c \
-    compiler/graph/view.h \
+    compiler/graph/evaluate_whole.c compiler/graph/feeds.c compiler/graph/feeds.h \
+    compiler/graph/functions.c compiler/graph/functions.h compiler/graph/graph.c \
+    compiler/graph/graph.h compiler/graph/interval.h compiler/graph/lengths.c \
+    compiler/graph/node.c compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
+    compiler/graph/reference.h compiler/graph/statement.c compiler/graph/statement.h \
+    compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c compiler/graph/view.h \
     compiler/import/arena.c compiler/import/arena.h compiler/import/arrange.c \
     compiler/import/arrange.h compiler/import/call.c compiler/import/call.h \
     compiler/import/custom.c compiler/import/custom.h compiler/import/digest.c \
@@ -250,7 +250,8 @@ library_sources = \
     compiler/quantise/calibrate/judges.h compiler/quantise/calibrate/moments.c \
     compiler/quantise/calibrate/moments.h compiler/quantise/calibrate/parts.c \
     compiler/quantise/calibrate/parts.h compiler/quantise/calibrate/runs.c \
-    compiler/quantise/calibrate/runs.h compiler/quantise/calibrate/survey.c \
+    compiler/quantise/calibrate/runs.h compiler/quantise/calibrate/stream.c \
+    compiler/quantise/calibrate/stream.h compiler/quantise/calibrate/survey.c \
     compiler/quantise/calibrate/survey.h compiler/quantise/calibrate/tails.c \
     compiler/quantise/calibrate/tails.h compiler/quantise/calibrate/tally.c \
     compiler/quantise/calibrate/tally.h compiler/quantise/calibrate/variations.c \

@@ -1,8 +1,10 @@
 /* The pipeline. gpnpu_quantise lists every step from a float graph to a quantised one, and
  * gpnpu_generate hands that to the back end. The verifier runs after each pass, and any of them can
  * be dumped. */
+#include "compiler/graph/feeds.h"
 #include "compiler/graph/text.h"
 #include "compiler/passes/passes.h"
+#include "compiler/quantise/calibrate/stream.h"
 #include "compiler/quantise/equalise/equalise.h"
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/pins.h"
@@ -79,7 +81,10 @@ GpnpuQuantised *gpnpu_quantise(const GpnpuModel *model, const GpnpuCompileOption
     if (!given)
         return NULL;
     g_autoptr(GpnpuQuantised) quantised = quantised_new(model, options);
-    if (quantise(quantised, given, options, error))
+    g_autoptr(GPtrArray) steps = stream_steps(model->graph, options->calibration);
+    GpnpuCompileOptions stepped = *options;
+    stepped.calibration = steps ? steps : options->calibration;
+    if (quantise(quantised, given, &stepped, error))
         return g_steal_pointer(&quantised);
     g_prefix_error(error, "%s: ", model->name);
     return NULL;
@@ -91,7 +96,14 @@ GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine
     if (!switches_check(options, error))
         return NULL;
     ScheduleOptions schedule = {.input_per_core = options->core_mode == GPNPU_CORES_BATCH,
+                                .stream = options->stream || graph_has_feeds(quantised->graph),
                                 .observer = options->observer};
+    if (schedule.stream && schedule.input_per_core) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                   "%s: a stream's steps follow one another, so its cores work for latency",
+                   quantised->name);
+        return NULL;
+    }
     bool dumps = switches_dump(options, PASS_GENERATE);
     for (const ScheduleSwitch *option = schedule_switches; option->name; option++) {
         schedule.tuning |= switches_enable(options, option->name) ? option->tuning : 0;

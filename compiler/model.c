@@ -2,6 +2,7 @@
  * was imported: every compilation works on a copy, and validation compares with the original. */
 #include "compiler/model.h"
 
+#include "compiler/graph/feeds.h"
 #include "compiler/graph/reference.h"
 #include "compiler/graph/text.h"
 #include "compiler/graph/view.h"
@@ -204,10 +205,30 @@ static GpnpuModel *load_file(const char *path, const GpnpuLoadOptions *options, 
     return model;
 }
 
+bool gpnpu_model_add_feed(GpnpuModel *model, const char *feed, GError **error) {
+    g_auto(GStrv) names = g_strsplit(feed, "=", 2);
+    if (g_strv_length(names) != 2)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "'%s' is not OUTPUT=INPUT", feed);
+    if (!graph_add_feed(model->graph, names[0], names[1], error))
+        return false;
+    GRAPH_EACH_FEED (output, model->graph)
+        if (model->frozen->pdata[output->feeds])
+            return gpnpu_fail(error, GPNPU_ERROR_UNSUPPORTED,
+                              "input '%s' cannot be fed, since shapes or branches depend on it",
+                              names[1]);
+    return true;
+}
+
 GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, GError **error) {
     options = options ? options : &(GpnpuLoadOptions){0};
     g_autoptr(GpnpuModel) model =
         is_text_model(path) ? load_text(path, error) : load_file(path, options, error);
+    for (const char *const *feed = options->feeds; model && feed && *feed; feed++) {
+        if (!gpnpu_model_add_feed(model, *feed, error)) {
+            g_prefix_error(error, "%s: ", path);
+            return NULL;
+        }
+    }
     if (model && options->program) {
         g_auto(ParsedSwitches) switches;
         switches_parse(options->program->options, &switches);

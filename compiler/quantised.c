@@ -82,6 +82,7 @@ void quantised_label(const GpnpuQuantised *quantised, const GpnpuCompileOptions 
     program->model_digest = g_strdup(labels->model_digest);
     program->uncalibrated = quantised->uncalibrated;
     program->sample_rate_hz = labels->sample_rate_hz;
+    program->hop_samples = labels->hop_samples;
     program->fit = labels->fit;
     program->pixels = labels->pixels;
     for (guint i = 0; i < program->inputs->len; i++) {

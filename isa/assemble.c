@@ -206,6 +206,7 @@ static bool add_record(Assembler *assembler, const char *kind) {
     g_autoptr(json_t) record = parser_json(parser);
     if (!record || !resolve_address(parser, record, "address") ||
         !resolve_address(parser, record, "entry") ||
+        !resolve_address(parser, record, "warm_entry") ||
         !metadata_add(parser->program, kind, record, parser->error))
         return false;
     assembler->entry_is_set = assembler->entry_is_set || json_object_get(record, "entry");

@@ -17,6 +17,7 @@ typedef enum {
     TRIPLE,
     SHAPE,
     STRIDES,
+    BARE_STRIDES, /* of a record without a shape */
     SITES,
     ENTRIES,
     PARTS
@@ -55,7 +56,8 @@ static const Member program_members[] = {
     {"mean", TRIPLE, offsetof(GpnpuProgram, pixels.mean), NULL, 0},
     {"std", TRIPLE, offsetof(GpnpuProgram, pixels.std), NULL, 0},
     {"core_mode", CHOICE, offsetof(GpnpuProgram, core_mode), core_mode_names, 0},
-    MEMBER(GpnpuProgram, external_bytes, UINT32), MEMBER(GpnpuProgram, entry, UINT32), {0}};
+    MEMBER(GpnpuProgram, external_bytes, UINT32), MEMBER(GpnpuProgram, entry, UINT32),
+    MEMBER(GpnpuProgram, warm_entry, UINT32), MEMBER(GpnpuProgram, hop_samples, INT32), {0}};
 
 static const Member port_members[] = {
     DESCRIPTION(GpnpuPort), MEMBER(GpnpuPort, core_stride_bytes, UINT32),
@@ -79,7 +81,7 @@ static const Member region_members[] = {
     MEMBER(GpnpuRegion, array_load_bytes, INT64), MEMBER(GpnpuRegion, array_store_bytes, INT64),
     MEMBER(GpnpuRegion, external_read_bytes, INT64), MEMBER(GpnpuRegion, external_write_bytes, INT64),
     MEMBER(GpnpuRegion, predicted_cycles, INT64), MEMBER(GpnpuRegion, lrm_bytes, INT64),
-    MEMBER(GpnpuRegion, ocm_bytes, INT64), {0}};
+    MEMBER(GpnpuRegion, ocm_bytes, INT64), MEMBER(GpnpuRegion, warm_read_bytes, INT64), {0}};
 
 #define LIMIT(field, type) {#field, type, offsetof(GpnpuWatch, limits.field), NULL, 0}
 static const Member watch_members[] = {
@@ -88,6 +90,11 @@ static const Member watch_members[] = {
     MEMBER(GpnpuWatch, step, REAL), MEMBER(GpnpuWatch, sensitivity, REAL),
     MEMBER(GpnpuWatch, coherence, REAL), MEMBER(GpnpuWatch, pes, TEXT),
     MEMBER(GpnpuWatch, sites, SITES), MEMBER(GpnpuWatch, entries, ENTRIES), {0}};
+
+static const Member feed_members[] = {
+    MEMBER(GpnpuFeed, output, INT32), MEMBER(GpnpuFeed, input, INT32),
+    MEMBER(GpnpuFeed, address, UINT32), MEMBER(GpnpuFeed, stride_bytes, BARE_STRIDES),
+    MEMBER(GpnpuFeed, core, INT32), {0}};
 /* clang-format on */
 
 typedef struct {
@@ -106,6 +113,7 @@ static const Kind kinds[] = {
     {"tensor", tensor_members, offsetof(GpnpuProgram, tensors),
      offsetof(GpnpuProgramTensor, format)},
     {"watch", watch_members, offsetof(GpnpuProgram, watches), 0},
+    {"feed", feed_members, offsetof(GpnpuProgram, feeds), 0},
 };
 
 G_STATIC_ASSERT(G_N_ELEMENTS(kinds) == METADATA_KINDS);
@@ -135,6 +143,13 @@ static json_t *integers_to_json(const int64_t *values, int count) {
     for (int i = 0; i < count; i++)
         json_array_append_new(list, json_integer(values[i]));
     return list;
+}
+
+static json_t *bare_strides_to_json(const int64_t *strides) {
+    int count = GPNPU_MAX_RANK;
+    while (count > 0 && strides[count - 1] == 0)
+        count--;
+    return integers_to_json(strides, count);
 }
 
 static json_t *parts_to_json(const GpnpuPart *parts, int count) {
@@ -184,6 +199,7 @@ static json_t *member_to_json(const Member *member, const void *record) {
     case SHAPE:
         return integers_to_json(((const GpnpuShape *)field)->extents,
                                 ((const GpnpuShape *)field)->rank);
+    case BARE_STRIDES: return bare_strides_to_json(field);
     case SITES: return sites_to_json(*(GArray *const *)field);
     case ENTRIES: return entries_to_json(*(GArray *const *)field);
     case PARTS:

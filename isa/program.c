@@ -58,6 +58,7 @@ GpnpuProgram *gpnpu_program_new(const GpnpuMachine *machine) {
         .tensors = owning_array(sizeof(GpnpuProgramTensor), clear_tensor),
         .watches = owning_array(sizeof(GpnpuWatch), clear_watch),
         .symbols = owning_array(sizeof(GpnpuSymbol), clear_symbol),
+        .feeds = owning_array(sizeof(GpnpuFeed), NULL),
     };
     return program;
 }
@@ -78,6 +79,7 @@ void gpnpu_program_free(GpnpuProgram *program) {
     g_array_unref(program->tensors);
     g_array_unref(program->watches);
     g_array_unref(program->symbols);
+    g_array_unref(program->feeds);
     g_free(program);
 }
 
@@ -85,6 +87,20 @@ const GpnpuPort *gpnpu_program_length(const GpnpuProgram *program, size_t output
     for (guint index = 0; index < program->lengths->len; index++)
         if ((size_t)g_array_index(program->lengths, GpnpuPort, index).length_of == output)
             return &g_array_index(program->lengths, GpnpuPort, index);
+    return NULL;
+}
+
+const GpnpuFeed *gpnpu_program_feed_to(const GpnpuProgram *program, int input) {
+    for (guint i = 0; i < program->feeds->len; i++)
+        if (gpnpu_program_feed(program, i)->input == input)
+            return gpnpu_program_feed(program, i);
+    return NULL;
+}
+
+const GpnpuFeed *gpnpu_program_feed_from(const GpnpuProgram *program, int output) {
+    for (guint i = 0; i < program->feeds->len; i++)
+        if (gpnpu_program_feed(program, i)->output == output)
+            return gpnpu_program_feed(program, i);
     return NULL;
 }
 

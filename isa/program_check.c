@@ -21,6 +21,11 @@ static bool has_valid_pixels(const GpnpuPixels *pixels) {
     return true;
 }
 
+static bool is_entry(const GpnpuProgram *program, uint32_t address) {
+    return address % 4 == 0 &&
+           is_within(address, (int64_t)address + 1, program->code_address, program->code->len);
+}
+
 static bool check_image(const GpnpuProgram *program, GError **error) {
     int64_t code_end = (int64_t)program->code_address + program->code->len;
     int64_t data_end = (int64_t)program->data_address + program->data->len;
@@ -33,9 +38,14 @@ static bool check_image(const GpnpuProgram *program, GError **error) {
         problem = "its code is over the limit of 64 MB";
     else if (program->code_address % 4 || !is_external(program, program->code_address, code_end))
         problem = "its code is misaligned, or outside its external memory";
-    else if (program->entry % 4 || program->entry < program->code_address ||
-             program->entry >= code_end)
+    else if (!is_entry(program, program->entry))
         problem = "its entry is misaligned, or outside its code";
+    else if (program->warm_entry && !is_entry(program, program->warm_entry))
+        problem = "its warm entry is misaligned, or outside its code";
+    else if (program->warm_entry && program->core_mode == GPNPU_CORES_BATCH)
+        problem = "it is a stream, but gives each core its own input";
+    else if (program->hop_samples < 0)
+        problem = "its hop is negative";
     else if (program->data->len && !is_external(program, program->data_address, data_end))
         problem = "its data is outside its external memory";
     else if (program->data->len && program->data_address < code_end &&
@@ -100,6 +110,23 @@ static const char *port_problem(const GpnpuProgram *program, const GpnpuPort *po
     return is_external(program, port->address, end) ? NULL : "lies outside external memory";
 }
 
+static const char *place_problem(const GpnpuProgram *program, const GpnpuShape *shape,
+                                 GpnpuType type, uint32_t address, const int64_t *stride_bytes) {
+    if (!gpnpu_shape_elements(shape))
+        return NULL;
+    int64_t start = address;
+    int64_t end = start + gpnpu_type_bytes(type);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t stride = CLAMP(stride_bytes[axis], INT32_MIN, INT32_MAX);
+        int64_t reach = stride * (shape->extents[axis] - 1);
+        start += MIN(reach, 0);
+        end += MAX(reach, 0);
+    }
+    bool inside = is_external(program, start, end) ||
+                  is_within(start, end, ISA_OCM_BASE, program->machine.ocm_size);
+    return inside ? NULL : "lies outside OCM and external memory";
+}
+
 static const char *tensor_problem(const GpnpuProgram *program, const GpnpuProgramTensor *tensor) {
     const char *problem = description_problem(&tensor->shape, &tensor->format);
     if (!problem)
@@ -110,19 +137,42 @@ static const char *tensor_problem(const GpnpuProgram *program, const GpnpuProgra
     if (tensor->region < 0 || (guint)tensor->region >= MAX(program->regions->len, 1) ||
         tensor->core < 0 || tensor->core >= gpnpu_machine_cores(&program->machine))
         return "names a region or core that does not exist";
-    if (!tensor->address || !gpnpu_shape_elements(&tensor->shape))
+    if (!tensor->address)
         return NULL;
-    int64_t start = tensor->address;
-    int64_t end = start + gpnpu_type_bytes(tensor->format.type);
-    for (int axis = 0; axis < tensor->shape.rank; axis++) {
-        int64_t stride = CLAMP(tensor->stride_bytes[axis], INT32_MIN, INT32_MAX);
-        int64_t reach = stride * (tensor->shape.extents[axis] - 1);
-        start += MIN(reach, 0);
-        end += MAX(reach, 0);
-    }
-    bool inside = is_external(program, start, end) ||
-                  is_within(start, end, ISA_OCM_BASE, program->machine.ocm_size);
-    return inside ? NULL : "lies outside OCM and external memory";
+    return place_problem(program, &tensor->shape, tensor->format.type, tensor->address,
+                         tensor->stride_bytes);
+}
+
+static bool has_gains(const GpnpuPort *port) {
+    for (int part = 0; part < port->part_count; part++)
+        if (port->parts[part].gain != 1)
+            return true;
+    return false;
+}
+
+static bool same_encoding(const GpnpuPort *first, const GpnpuPort *second) {
+    return first->format.type == second->format.type &&
+           first->format.scale == second->format.scale &&
+           first->format.zero_point == second->format.zero_point && !has_gains(first) &&
+           !has_gains(second);
+}
+
+static const char *feed_problem(const GpnpuProgram *program, const GpnpuFeed *feed) {
+    if (!program->warm_entry)
+        return "belongs to a program that has no warm entry";
+    if ((guint)feed->input >= program->inputs->len ||
+        (guint)feed->output >= program->outputs->len ||
+        (guint)feed->core >= (guint)gpnpu_machine_cores(&program->machine))
+        return "names a port or core that does not exist";
+    if (gpnpu_program_feed_to(program, feed->input) != feed)
+        return "has the input of another";
+    const GpnpuPort *input = gpnpu_program_input(program, (size_t)feed->input);
+    const GpnpuPort *output = gpnpu_program_output(program, (size_t)feed->output);
+    if (gpnpu_shape_elements(&input->shape) != gpnpu_shape_elements(&output->shape) ||
+        !same_encoding(input, output))
+        return "joins ports of different sizes or formats";
+    return place_problem(program, &input->shape, input->format.type, feed->address,
+                         feed->stride_bytes);
 }
 
 /* A site where no fitting instruction lies is never reached, and so does no harm. */
@@ -146,7 +196,8 @@ static const char *region_problem(const GpnpuRegion *region) {
                               region->external_write_bytes,
                               region->predicted_cycles,
                               region->lrm_bytes,
-                              region->ocm_bytes};
+                              region->ocm_bytes,
+                              region->warm_read_bytes};
     /* Small enough that a sum over all regions cannot overflow. */
     for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
         if (counts[i] < 0 || counts[i] > INT64_MAX / GPNPU_PROGRAM_MAX_REGIONS)
@@ -203,6 +254,11 @@ bool gpnpu_program_check(const GpnpuProgram *program, GError **error) {
         const GpnpuWatch *watch = &g_array_index(program->watches, GpnpuWatch, i);
         if (!accept("watch", watch->tensor, watch_problem(program, watch), error))
             return false;
+    }
+    for (guint i = 0; i < program->feeds->len; i++) {
+        const char *problem = feed_problem(program, gpnpu_program_feed(program, i));
+        if (problem)
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT, "feed %u %s", i, problem);
     }
     return true;
 }

@@ -4,7 +4,7 @@
 
 #include "sim/state.h"
 
-/* Makes the machine cold and loads the inputs. `watcher` may be NULL. */
+/* Makes the machine cold, unless the step is warm, and loads the inputs. `watcher` may be NULL. */
 bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int input_count,
                      const GpnpuRunOptions *options, const Watcher *watcher, GError **error);
 /* Once every core has exited, the result; otherwise NULL and simulator->error. */

@@ -20,9 +20,11 @@ static const char *verb(bool writes) {
 
 bool guard_reset(Core *core, GError **error) {
     const Simulator *simulator = core->simulator;
-    guard_release(core);
     memset(core->guard.windows, 0, sizeof core->guard.windows);
     guard_note_retired(core, ISA_ENGINE_LOAD);
+    if (simulator->step) /* what earlier steps wrote stays written */
+        return true;
+    guard_release(core);
     if (!simulator->options.check_unwritten)
         return true;
     const char *what = "the check of unwritten memory";

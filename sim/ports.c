@@ -1,7 +1,8 @@
 /* Inputs are written before a run and outputs read after it. A capture is read as a core leaves
- * its region, since the place is soon used again. */
+ * its region, since the place is soon used again. A stream's states are read where they stay. */
 #include "sim/ports.h"
 
+#include "isa/allocate.h"
 #include "sim/dma.h"
 #include "sim/saturation.h"
 
@@ -20,7 +21,15 @@ static bool write_input(Simulator *simulator, int index, int set, const GpnpuTen
                         GError **error) {
     const GpnpuPort *port = gpnpu_program_input(simulator->program, index);
     int64_t bytes = gpnpu_shape_elements(&port->shape) * gpnpu_type_bytes(port->format.type);
-    return port_encode(port, tensor,
+    bool is_state = gpnpu_program_feed_to(simulator->program, index) != NULL;
+    if (is_state && simulator->step)
+        return true;
+    if (!tensor && !is_state)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "nothing for input '%s'", port->name);
+    g_autoptr(GpnpuTensor) zeros =
+        tensor ? NULL : port_tensor_new(port->name, &port->shape, false, error);
+    return (tensor || zeros) &&
+           port_encode(port, tensor ? tensor : zeros,
                        memory_to_write(&simulator->external, port_address(port, set), bytes),
                        saturation_of_input(simulator, index), error);
 }
@@ -47,25 +56,60 @@ static double read_element(const Memory *memory, int64_t address, const GpnpuFor
     return gpnpu_format_decode(format, isa_load_element(memory_at(memory, address), format->type));
 }
 
+/* Goes along a strided tensor's elements in row-major order. */
+typedef struct {
+    const GpnpuShape *shape;
+    const int64_t *stride_bytes;
+    int64_t address, index[GPNPU_MAX_RANK];
+} Walk;
+
+static void walk_on(Walk *walk) {
+    for (int axis = walk->shape->rank - 1; axis >= 0; axis--) {
+        if (++walk->index[axis] < walk->shape->extents[axis]) {
+            walk->address += walk->stride_bytes[axis];
+            return;
+        }
+        walk->address -= walk->stride_bytes[axis] * (walk->shape->extents[axis] - 1);
+        walk->index[axis] = 0;
+    }
+}
+
 static void read_listed(const Memory *memory, const GpnpuProgramTensor *listed,
                         GpnpuTensor *tensor) {
     const GpnpuShape *shape = &listed->shape;
     int64_t count = gpnpu_shape_elements(shape);
-    int64_t index[GPNPU_MAX_RANK] = {0};
-    int64_t address = listed->address;
+    Walk walk = {shape, listed->stride_bytes, .address = listed->address};
     PartCursor cursor = parts_start(shape, listed->part_axis, listed->part_count, listed->parts);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count; i++, walk_on(&walk))
         tensor->data[i] =
-            (float)(read_element(memory, address, &listed->format) * parts_next_gain(&cursor));
-        for (int axis = shape->rank - 1; axis >= 0; axis--) {
-            if (++index[axis] < shape->extents[axis]) {
-                address += listed->stride_bytes[axis];
-                break;
-            }
-            address -= listed->stride_bytes[axis] * (shape->extents[axis] - 1);
-            index[axis] = 0;
-        }
+            (float)(read_element(memory, walk.address, &listed->format) * parts_next_gain(&cursor));
+}
+
+/* As `port`, which is either of the feed's. */
+static GpnpuTensor *read_state(const Simulator *simulator, const GpnpuFeed *feed,
+                               const GpnpuPort *port, GError **error) {
+    const Memory *memory = feed->address >= ISA_EXTERNAL_BASE ? &simulator->external
+                                                              : &simulator->cores[feed->core].ocm;
+    size_t count = (size_t)gpnpu_shape_elements(&port->shape);
+    size_t element_bytes = (size_t)gpnpu_type_bytes(port->format.type);
+    g_autofree uint8_t *dense = allocate_zeros(count * element_bytes + 1, "a state", error);
+    if (!dense)
+        return NULL;
+    Walk walk = {&gpnpu_program_input(simulator->program, feed->input)->shape, feed->stride_bytes,
+                 .address = feed->address};
+    for (size_t i = 0; i < count; i++, walk_on(&walk))
+        memcpy(dense + i * element_bytes, memory_at(memory, walk.address), element_bytes);
+    return port_decode(port, dense, error);
+}
+
+GpnpuTensor *gpnpu_simulator_read_state(const GpnpuSimulator *simulator, int feed, GError **error) {
+    const GpnpuProgram *program = simulator->program;
+    if ((guint)feed >= program->feeds->len || !simulator->steps_done) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT, "no step has left a state number %d", feed);
+        return NULL;
     }
+    const GpnpuFeed *state = gpnpu_program_feed(program, feed);
+    return read_state(simulator, state, gpnpu_program_input(program, state->input), error);
 }
 
 static void clear_capture(void *capture) {
@@ -142,6 +186,9 @@ void ports_capture(Core *core, int region) {
 static GpnpuTensor *read_output(const Simulator *simulator, int index, int set, GError **error) {
     const Memory *memory = &simulator->external;
     const GpnpuPort *port = gpnpu_program_output(simulator->program, index);
+    const GpnpuFeed *feed = gpnpu_program_feed_from(simulator->program, index);
+    if (feed)
+        return read_state(simulator, feed, port, error);
     const GpnpuPort *length = gpnpu_program_length(simulator->program, index);
     GpnpuTensor *output = port_decode(port, memory_at(memory, port_address(port, set)), error);
     if (output && length)
@@ -157,6 +204,8 @@ bool ports_report(Simulator *simulator, GpnpuRun *run, GError **error) {
     run->output_count = port_count * simulator->input_sets;
     run->outputs = g_new0(GpnpuTensor *, run->output_count);
     for (int i = 0; i < run->output_count; i++) {
+        if (simulator->options.leave_states && gpnpu_program_feed_from(program, i % port_count))
+            continue;
         run->outputs[i] = read_output(simulator, i % port_count, i / port_count, error);
         if (!run->outputs[i])
             return false;

@@ -128,17 +128,24 @@ static void reset_engine(DmaEngine *dma) {
     dma->fields[ISA_DMA_COUNT1] = dma->fields[ISA_DMA_COUNT2] = dma->fields[ISA_DMA_COUNT3] = 1;
 }
 
-static bool reset_core(Core *core, const Backend *backend, GError **error) {
-    const Simulator *simulator = core->simulator;
+static void clear_memories(Core *core) {
     memory_reset(&core->ocm, NULL, NULL);
     memory_reset(&core->array, NULL, NULL);
     memory_to_write(&core->array, 0, core->array.size); /* the back ends mark no pages */
-    memset(core->cache_lines, 0, cache_line_count(&simulator->machine) * sizeof(uint32_t));
+    memset(core->cache_lines, 0, cache_line_count(&core->simulator->machine) * sizeof(uint32_t));
+}
+
+static bool reset_core(Core *core, const Backend *backend, GError **error) {
+    const Simulator *simulator = core->simulator;
+    if (!simulator->step)
+        clear_memories(core);
+    for (int i = 0; i < core->tile_count; i++)
+        memset(core->tiles[i], 0, offsetof(Tile, lrm));
     for (int engine = 0; engine < ISA_ENGINE_COUNT; engine++)
         reset_engine(&core->engines[engine]);
 
     memset(core, 0, offsetof(Core, simulator));
-    core->pc = simulator->program->entry;
+    core->pc = simulator_entry(simulator);
     core->bound_low = INT32_MIN;
     core->bound_high = INT32_MAX;
     core->clock.barrier.end_cycle = NOT_YET;
@@ -166,10 +173,30 @@ static void limit_stretch(Simulator *simulator, int64_t instructions, int64_t cy
                           options->commit || options->record_instructions;
 }
 
+static bool check_can_go_on(const Simulator *simulator, const GpnpuRunOptions *options,
+                            GError **error) {
+    const GpnpuRunOptions *last = &simulator->options;
+    const char *problem = NULL;
+    if (!simulator->program->warm_entry)
+        problem = "a program that was compiled as a stream";
+    else if (!simulator->steps_done)
+        problem = "a step before it that finished";
+    else if ((options->engine == GPNPU_ENGINE_RTL) != (last->engine == GPNPU_ENGINE_RTL) ||
+             options->check_unwritten != last->check_unwritten)
+        problem = "the engine and the checks of the step before";
+    return !problem || gpnpu_fail(error, GPNPU_ERROR_INPUT, "a warm step needs %s", problem);
+}
+
 bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int input_count,
                      const GpnpuRunOptions *options, const Watcher *watcher, GError **error) {
+    bool warm = options && options->warm;
+    if (warm && !check_can_go_on(simulator, options, error))
+        return false;
+    simulator->step = warm ? simulator->steps_done : 0;
+    simulator->steps_done = 0;
     simulator->is_under_way = false;
-    g_clear_pointer(&simulator->engine_state, simulator->free_engine_state);
+    if (!warm || options->engine != GPNPU_ENGINE_RTL) /* whose memories are its own */
+        g_clear_pointer(&simulator->engine_state, simulator->free_engine_state);
     simulator->options = options ? *options : (GpnpuRunOptions){0};
     options = &simulator->options;
     simulator->options.cycle_limit = options->cycle_limit > 0
@@ -187,12 +214,16 @@ bool simulator_begin(Simulator *simulator, const GpnpuTensor *const *inputs, int
     simulator->barriers_passed = 0;
     g_clear_error(&simulator->error);
     g_hash_table_remove_all(simulator->external_users);
-    memory_reset(&simulator->external, load_image, simulator);
+    if (!warm)
+        memory_reset(&simulator->external, load_image, simulator);
     EACH_CORE (simulator, core)
         if (!reset_core(core, backend, error))
             return false;
-    return check_trace_region(simulator, error) && ports_choose_captures(simulator, error) &&
-           ports_write_inputs(simulator, inputs, input_count, error);
+    if (check_trace_region(simulator, error) && ports_choose_captures(simulator, error) &&
+        ports_write_inputs(simulator, inputs, input_count, error))
+        return true;
+    simulator->steps_done = simulator->step; /* a refused input costs a stream nothing */
+    return false;
 }
 
 void *simulator_allocate(Simulator *simulator, size_t bytes, const char *what) {
@@ -244,6 +275,8 @@ GpnpuRun *simulator_end(Simulator *simulator, GError **error) {
     run->exit_status = simulator_exit_status(simulator);
     run->core_count = simulator->core_count;
     run->total_cycles = gpnpu_simulator_cycle(simulator);
+    run->step = simulator->step;
+    simulator->steps_done = simulator->step + 1;
     profile_report(simulator, run);
     return ports_report(simulator, run, error) ? g_steal_pointer(&run) : NULL;
 }

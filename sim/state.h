@@ -258,7 +258,10 @@ struct GpnpuSimulator {
     GHashTable *routes; /* see routes.c; NULL until needed */
     size_t route_bytes;
 
+    int64_t steps_done; /* in a row, since the machine was cold; 0 unless the last run finished */
+
     /* Of the current run. */
+    int64_t step;
     GpnpuRunOptions options;
     Watcher watcher;
     bool observed;     /* someone wants to hear of each instruction */
@@ -286,6 +289,11 @@ struct GpnpuSimulator {
  * false, which is also OUTCOME_FAULT. */
 bool core_fault(Core *core, const char *format, ...) G_GNUC_PRINTF(2, 3) __attribute__((cold));
 bool core_fault_cycle_limit(Core *core) __attribute__((cold));
+
+/* Where the current run starts. */
+static inline uint32_t simulator_entry(const Simulator *simulator) {
+    return simulator->step ? simulator->program->warm_entry : simulator->program->entry;
+}
 
 static inline void core_set_x(Core *core, int number, uint32_t value) {
     core->x[number] = value;

@@ -158,6 +158,8 @@ struct Node {
     bool mantissas; /* its rows lack the exponents that they share */
 };
 
+enum { NO_FEED = -1 };
+
 typedef struct {
     char *name;
     Node *node;
@@ -168,6 +170,7 @@ typedef struct {
      * behind all the model's own, holds its true extent. That one names the output and its axis. */
     bool is_length;
     int length_of, length_axis;
+    int feeds; /* the input that it becomes in a stream's next step, or NO_FEED: see feeds.h */
 } GraphOutput;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include "compiler/graph/text.h"
 
 #include "compiler/graph/build.h"
+#include "compiler/graph/feeds.h"
 #include "compiler/graph/functions.h"
 #include "compiler/graph/statement.h"
 #include "compiler/graph/view.h"
@@ -479,7 +480,15 @@ static void parse_definition(Parser *parser, const char *first) {
     }
 }
 
-/* output NAME [= NODE] */
+static void parse_feed(Parser *parser, const char *output) {
+    const char *word = statement_take(parser->line, "feeds");
+    g_autofree char *input = word ? unescape(parser, word) : NULL;
+    g_autoptr(GError) error = NULL;
+    if (input && !graph_add_feed(parser->graph, output, input, &error))
+        statement_fail(parser->line, "%s", error->message);
+}
+
+/* output NAME [= NODE] [feeds=INPUT] */
 static void parse_output(Parser *parser) {
     const char *word = statement_next_word(parser->line), *tensor = word;
     if (parser->line->words->len == 2 && strcmp(statement_next_word(parser->line), "=") == 0)
@@ -502,6 +511,7 @@ static void parse_output(Parser *parser) {
     statement_integers(parser->line, "length_of", place, 2);
     output->length_of = (int)CLAMP(place[0], -1, INT32_MAX);
     output->length_axis = (int)CLAMP(place[1], -1, INT32_MAX);
+    parse_feed(parser, name);
 }
 
 static void parse_line(Parser *parser) {

@@ -228,6 +228,8 @@ char *graph_print(const Graph *graph, PrintDetail detail) {
         if (output->is_length)
             g_string_append_printf(printer.text, " length_of=%d,%d", output->length_of,
                                    output->length_axis);
+        if (output->feeds != NO_FEED)
+            print_name(&printer, " feeds=", ((Node *)graph->inputs->pdata[output->feeds])->name);
         g_string_append_c(printer.text, '\n');
     }
     return g_string_free(printer.text, FALSE);

@@ -1,4 +1,6 @@
 /* What the program file says of itself: its regions, its ports, its tensors and its watches. */
+#include "compiler/graph/feeds.h"
+#include "compiler/graph/view.h"
 #include "compiler/schedule/plan.h"
 
 static const Node *job_node(const Job *job, guint index) {
@@ -174,6 +176,14 @@ void describe_tensors(Schedule *schedule) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, index);
         add_port(schedule, schedule->program->outputs, arithmetic_output_port(output),
                  schedule->output_buffers[index]);
+    }
+    GRAPH_EACH_FEED (output, graph) {
+        const Node *input = feed_input(graph, output);
+        GpnpuFeed feed = {graph_feeder(graph, output->feeds), output->feeds,
+                          .address = (uint32_t)schedule->input_buffers[output->feeds]->address};
+        View dense = view_in_bytes(view_dense(&input->shape), input);
+        memcpy(feed.stride_bytes, dense.strides, sizeof feed.stride_bytes);
+        g_array_append_val(schedule->program->feeds, feed);
     }
     for (int index = 0; index < (int)schedule->jobs->len; index++) {
         const Job *job = schedule_job(schedule, index);

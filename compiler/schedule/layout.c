@@ -3,6 +3,7 @@
  * Moving data is what this stage tries to avoid. A view is only other strides over its input's
  * buffer. The input of a concat or pad is made in place, inside the larger tensor, and an output
  * directly in the buffer that the host reads. A copy is the last resort for each. */
+#include "compiler/graph/feeds.h"
 #include "compiler/graph/view.h"
 #include "compiler/schedule/plan.h"
 #include "isa/arithmetic.h"
@@ -297,7 +298,8 @@ void lay_out_jobs(Schedule *schedule, const GPtrArray *groups) {
     }
     for (guint index = 0; index < graph->outputs->len; index++) {
         const Node *node = g_array_index(graph->outputs, GraphOutput, index).node;
-        outputs[index] = new_layout(&planner, node, BUFFER_OUTPUT);
+        bool is_fed = g_array_index(graph->outputs, GraphOutput, index).feeds != NO_FEED;
+        outputs[index] = new_layout(&planner, node, is_fed ? BUFFER_ACTIVATION : BUFFER_OUTPUT);
         schedule->output_buffers[index] = outputs[index].buffer;
         claim(&planner, node, outputs[index]);
     }
@@ -315,4 +317,12 @@ void lay_out_jobs(Schedule *schedule, const GPtrArray *groups) {
     }
     for (guint index = 0; index < graph->outputs->len; index++)
         copy_to(&planner, g_array_index(graph->outputs, GraphOutput, index).node, &outputs[index]);
+    /* Only now has every reader of the old states run. */
+    GRAPH_EACH_FEED (output, graph) {
+        ptrdiff_t index = output - &g_array_index(graph->outputs, GraphOutput, 0);
+        Layout state = {schedule->input_buffers[output->feeds], outputs[index].view};
+        if (node_elements(output->node) > 0)
+            add_job(&planner, copy_task(output->node), &outputs[index], &state, true);
+        schedule->output_buffers[index] = state.buffer;
+    }
 }

@@ -182,6 +182,7 @@ static bool write_code(Schedule *schedule, const GPtrArray *cores, GError **erro
         if (!write_entry(schedule, starts, program->code, error))
             return false;
     }
+    program->warm_entry = schedule->options.stream ? program->entry : 0;
     program->external_bytes = (uint32_t)(code_offset + program->code->len);
     return check_external_size(code_offset + program->code->len, error);
 }

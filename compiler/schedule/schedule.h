@@ -10,6 +10,7 @@
 typedef struct {
     unsigned tuning;     /* Tuning */
     bool input_per_core; /* for throughput; otherwise the cores share one inference */
+    bool stream;         /* the program gets a warm entry, and a GpnpuFeed for each feed */
     const GpnpuObserver *observer;
 } ScheduleOptions;
 

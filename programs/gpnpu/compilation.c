@@ -7,6 +7,8 @@ static struct {
     char **calibration, *ranges, **shapes, *precision, *target_snr, *level, **disabled, **enabled,
         **pins;
     char *cores, *sample_rate, *fit, *colour, *mean, *std;
+    gboolean stream;
+    char **feeds, **fixed, *hop;
 } given;
 
 static const char fits[] = "repeat|pad|crop|stretch|letterbox", colours[] = "rgb|bgr|grey",
@@ -25,6 +27,14 @@ const GOptionEntry compiler_options[] = {
     OPTION_LIST("enable-pass", given.enabled, "PASS", "Turn one pass on, after -O0"),
     OPTION_TEXT("cores", 0, given.cores, "latency|throughput",
                 "Share one input (default), or take one each"),
+    {0},
+};
+
+const GOptionEntry state_options[] = {
+    OPTION_FLAG("stream", given.stream, "Let each step after the first start warm"),
+    OPTION_LIST("feed", given.feeds, "OUTPUT=INPUT", "Keep an output as the next step's input"),
+    OPTION_LIST("input", given.fixed, "NAME=VALUE", "Compile for one value of an input"),
+    OPTION_TEXT("hop", 0, given.hop, "SAMPLES", "From one frame of a clip to the next"),
     {0},
 };
 
@@ -144,6 +154,19 @@ static bool parse_target(GpnpuCompileOptions *options, GError **error) {
             command_misuse(error, "--target-snr must be above 0, not '%s'", given.target_snr));
 }
 
+static bool parse_stream(Compilation *compilation, GError **error) {
+    if (given.feeds && !given.stream)
+        return command_misuse(error, "--feed goes with --stream; without that, give it to run");
+    int64_t hop_samples = 0;
+    if (!options_integer("--hop", given.hop, 1, GPNPU_MAX_INPUT_ELEMENTS, &hop_samples, error))
+        return false;
+    compilation->options.stream = given.stream;
+    compilation->source.load.feeds = (const char *const *)given.feeds;
+    compilation->source.fixed = (const char *const *)given.fixed;
+    compilation->source.hop_samples = (int)hop_samples;
+    return true;
+}
+
 bool options_compilation(const char *model_path, Compilation *compilation, GError **error) {
     int level = 1;
     if (!options_choice("-O", given.level, levels, &level, error))
@@ -158,7 +181,8 @@ bool options_compilation(const char *model_path, Compilation *compilation, GErro
     if ((given.precision && !gpnpu_precision_parse(given.precision, &options->precision, error)) ||
         (given.cores && !gpnpu_core_mode_parse(given.cores, &options->core_mode, error)))
         return options_misused(error);
-    return parse_target(options, error) && parse_source(model_path, compilation, error);
+    return parse_target(options, error) && parse_source(model_path, compilation, error) &&
+           parse_stream(compilation, error);
 }
 
 const char *options_first_for_quantiser(void) {
@@ -177,6 +201,9 @@ const char *options_first_for_quantiser(void) {
         {"colour", given.colour},
         {"mean", given.mean},
         {"std", given.std},
+        {"feed", given.feeds},
+        {"input", given.fixed},
+        {"hop", given.hop},
     };
     for (size_t index = 0; index < G_N_ELEMENTS(options); index++)
         if (options[index].value)

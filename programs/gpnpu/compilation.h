@@ -5,6 +5,7 @@
 #include "options.h"
 
 extern const GOptionEntry compiler_options[]; /* --calibrate, --precision and the like */
+extern const GOptionEntry state_options[];    /* --stream, --feed, --input, --hop */
 extern const GOptionEntry audio_options[];    /* --sample-rate, --fit, and those for pictures */
 
 /* Sets how `source` reads audio and pictures, and whom it tells. */

@@ -146,6 +146,7 @@ static bool check_outputs(const Compilation *compilation, GError **error) {
            outputs_claim_kind(given.saved_graph, &output_graph, error) &&
            outputs_spare(compilation->source.path, error) &&
            outputs_spare(compilation->options.ranges_path, error) &&
+           outputs_spare_values(compilation->source.fixed, error) &&
            outputs_spare_inputs(compilation->inputs, error) && options_spare_files(error);
 }
 
@@ -191,7 +192,8 @@ const Command command_compile = {
         "cycles alone.",
     .example = "gpnpu compile lcnn_stft.onnx --calibrate calibration/ -o detector.elf",
     .options = options,
-    .shared_options = {compiler_options, audio_options, machine_options, kernel_options},
+    .shared_options = {compiler_options, state_options, audio_options, machine_options,
+                       kernel_options},
     .most_arguments = 1,
     .run = run,
 };

@@ -128,6 +128,15 @@ bool outputs_spare_all(const char *const *paths, GError **error) {
     return true;
 }
 
+bool outputs_spare_values(const char *const *settings, GError **error) {
+    for (; settings && *settings; settings++) {
+        const char *equals = strchr(*settings, '=');
+        if (equals && !outputs_spare(equals + 1, error))
+            return false;
+    }
+    return true;
+}
+
 static bool spare_data_set(const char *path, GError **error) {
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
     for (const char *name = NULL; folder && (name = g_dir_read_name(folder));) {

@@ -27,6 +27,8 @@ bool outputs_replace_any(void);
 /* Each fails where one of the files is claimed. */
 bool outputs_spare(const char *path, GError **error);
 bool outputs_spare_all(const char *const *paths, GError **error);
+/* The files in a list of NAME=VALUE. */
+bool outputs_spare_values(const char *const *settings, GError **error);
 bool outputs_spare_inputs(const GPtrArray *inputs, GError **error); /* of GpnpuInput */
 /* Also where it has yet to be made. */
 bool outputs_spare_database(const char *path, GError **error);

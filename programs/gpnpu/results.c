@@ -59,7 +59,7 @@ void results_print_text(const GpnpuProgram *program, const GpnpuResult *result) 
     g_autofree char *cycles = gpnpu_text_count(result->run->total_cycles);
     g_autofree char *name = results_name(result);
     g_autoptr(GString) line = g_string_new("");
-    g_string_printf(line, "%s: %s cycles%s", name, cycles,
+    g_string_printf(line, "%s: %s %scycles%s", name, cycles, result->run->step ? "warm " : "",
                     result->run->saturated ? "; SATURATED" : "");
     for (int index = 0; index < result->run->output_count; index++) {
         g_string_append_printf(line, "; %s", gpnpu_program_output(program, index)->name);
@@ -112,6 +112,10 @@ static json_t *saturations_json(const GpnpuRun *run) {
 static json_t *add_run(json_t *object, const GpnpuProgram *program, const GpnpuResult *result) {
     const GpnpuRun *run = result->run;
     json_object_set_new(object, "cycles", json_integer(run->total_cycles));
+    if (program->warm_entry) {
+        json_object_set_new(object, "step", json_integer(run->step));
+        json_object_set_new(object, "warm", json_boolean(run->step > 0));
+    }
     json_object_set_new(object, "outputs", outputs_json(program, run->outputs, run->output_count));
     if (run->exit_status != 0)
         json_object_set_new(object, "exit_status", json_integer(run->exit_status));

@@ -110,7 +110,7 @@ static bool set_dumps(Session *session, GError **error) {
 static GPtrArray *list_inputs(const Session *session, char **paths, GError **error) {
     g_autoptr(GPtrArray) inputs = gpnpu_inputs_list((const char *const *)paths);
     const GpnpuJob *job = &session->job;
-    if (inputs->len == 0 && session->program->inputs->len > 0 && !job->fixed) {
+    if (inputs->len == 0 && session->program->inputs->len > 0 && !job->fixed && !job->steps) {
         command_misuse(error, "%s needs an INPUT", job->program_name);
         return NULL;
     }

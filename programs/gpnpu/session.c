@@ -7,7 +7,7 @@
 static struct {
     char *threads, *backend, *engine, *cycle_limit, *technology;
     gboolean check_unwritten, lockstep;
-    char **feeds, **fixed, *windows;
+    char **feeds, **fixed, *windows, *hop, *steps;
 } given;
 
 static const char engines[] = "fast|stepping|rtl", windows[] = "all|first";
@@ -32,6 +32,8 @@ const GOptionEntry stream_options[] = {
     OPTION_LIST("feed", given.feeds, "OUTPUT=INPUT", "Carry an output into the next run's input"),
     OPTION_LIST("input", given.fixed, "NAME=VALUE",
                 "Give an input one tensor file or number throughout"),
+    OPTION_TEXT("steps", 0, given.steps, "N", "Make this many runs, going on after the inputs"),
+    OPTION_TEXT("hop", 0, given.hop, "SAMPLES", "From one frame of a clip to the next"),
     OPTION_TEXT("windows", 0, given.windows, windows,
                 "Cover all of a long clip (default), or its start"),
     {0},
@@ -63,11 +65,13 @@ static bool take_result(void *user, const GpnpuResult *result, GError **error) {
 }
 
 static bool parse_simulator(GpnpuJob *job, GError **error) {
-    int64_t threads = 0;
+    int64_t threads = 0, hop_samples = 0;
     int engine = GPNPU_ENGINE_FAST, first_only = false;
     if (!options_integer("-j", given.threads, 1, GPNPU_MAX_THREADS, &threads, error) ||
         !options_integer("--cycle-limit", given.cycle_limit, 1, SESSION_MOST_CYCLES,
                          &job->options.cycle_limit, error) ||
+        !options_integer("--steps", given.steps, 1, SESSION_MOST_CYCLES, &job->steps, error) ||
+        !options_integer("--hop", given.hop, 1, GPNPU_MAX_INPUT_ELEMENTS, &hop_samples, error) ||
         !options_choice("--engine", given.engine, engines, &engine, error) ||
         !options_choice("--windows", given.windows, windows, &first_only, error))
         return false;
@@ -75,6 +79,7 @@ static bool parse_simulator(GpnpuJob *job, GError **error) {
         return command_misuse(error, "--lockstep needs --engine rtl");
     job->options.lockstep = given.lockstep;
     job->threads = (int)threads;
+    job->hop_samples = (int)hop_samples;
     job->first_window_only = first_only;
     job->options.engine = (GpnpuEngine)engine;
     job->options.check_unwritten = given.check_unwritten;
@@ -117,12 +122,8 @@ bool options_session(const char *program_path, Session *session, GError **error)
 }
 
 bool session_spare_files(const Session *session, GError **error) {
-    for (char **setting = given.fixed; setting && *setting; setting++) {
-        const char *equals = strchr(*setting, '=');
-        if (equals && !outputs_spare(equals + 1, error))
-            return false;
-    }
-    return outputs_spare(session->job.program_name, error) &&
+    return outputs_spare_values(session->job.fixed, error) &&
+           outputs_spare(session->job.program_name, error) &&
            outputs_spare(given.technology, error) && options_spare_files(error);
 }
 

@@ -7,7 +7,7 @@
 #define SESSION_MOST_CYCLES INT64_C(1000000000000000)
 
 extern const GOptionEntry simulator_options[]; /* -j, --backend and the like */
-extern const GOptionEntry stream_options[];    /* --feed, --input, --windows */
+extern const GOptionEntry stream_options[];    /* --feed, --steps, --windows and the like */
 
 /* As given, or NULL. */
 const char *options_threads(void);

@@ -42,6 +42,11 @@ static bool is_silent(const float *samples, int64_t count) {
     return high - low <= silent_swing;
 }
 
+/* A stream must hear each sample once. */
+static GpnpuFit first_fit(const Reader *reader) {
+    return reader->is_stream && reader->chained ? GPNPU_FIT_PAD : reader->fit;
+}
+
 /* Of the window that starts the decoded samples. */
 static void take_notes(const Clip *clip, const Reader *reader, const GpnpuWindow *window,
                        int64_t length, char **notes) {
@@ -56,11 +61,12 @@ static void take_notes(const Clip *clip, const Reader *reader, const GpnpuWindow
     if (count > length && !clip->windows)
         notes[NOTE_CUT] = g_strdup_printf("cut to its first %" PRId64 " samples", length);
     if (count < length && window->index == 0)
-        notes[NOTE_LENGTHENED] =
-            g_strdup_printf("%s from %" PRId64 " to %" PRId64 " samples",
-                            reader->fit == GPNPU_FIT_PAD ? "padded" : "repeated", count, length);
+        notes[NOTE_LENGTHENED] = g_strdup_printf(
+            "%s from %" PRId64 " to %" PRId64 " samples",
+            first_fit(reader) == GPNPU_FIT_PAD ? "padded" : "repeated", count, length);
     bool is_whole = window->index == 0 && window->is_last;
-    if (is_silent((const float *)decoded->samples->data, MIN(count, length)))
+    bool is_judged = is_whole || !(reader->chained || reader->hop_samples); /* else a mere frame */
+    if (is_judged && is_silent((const float *)decoded->samples->data, MIN(count, length)))
         notes[NOTE_SILENT] =
             is_whole ? g_strdup("the clip is silent")
                      : g_strdup_printf("the window at %.2f s is silent", window->start_seconds);
@@ -111,6 +117,13 @@ static bool begin(Clip *clip, const Reader *reader, GpnpuShape *shape, GError **
         return false;
     GArray *samples = clip->decoded.samples = g_array_new(FALSE, FALSE, sizeof(float));
     int64_t *length = &shape->extents[sample_axis(shape)];
+    if (reader->hop_samples && *length < 0)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "a hop needs frames of a fixed length; give the input's with --shape");
+    if (reader->hop_samples > *length && *length > 0)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "a hop of %d would skip samples, since the input takes %" PRId64,
+                          reader->hop_samples, *length);
     if (*length > 0 &&
         !reader->decoder(clip->path, reader->sample_rate_hz, *length, &clip->decoded, error))
         return false;
@@ -122,14 +135,15 @@ static bool begin(Clip *clip, const Reader *reader, GpnpuShape *shape, GError **
     return samples->len > 0 || gpnpu_fail(error, GPNPU_ERROR_INPUT, "the clip is empty");
 }
 
-/* Moves on by a window, or by what is left. State that is fed back must hear each sample once, so
+/* Moves on by a hop, or by what is left. State that is fed back must hear each sample once, so
  * there the last window is padded instead. */
 static bool advance(Clip *clip, const Reader *reader, int64_t length, GError **error) {
     GpnpuClip *decoded = &clip->decoded;
     if (decoded->place &&
         !reader->decoder(clip->path, reader->sample_rate_hz, 2 * length, decoded, error))
         return false;
-    int64_t step = reader->chained ? length : MIN(length, decoded->samples->len - length);
+    int64_t hop = reader->hop_samples ? reader->hop_samples : length;
+    int64_t step = reader->chained ? hop : MIN(hop, decoded->samples->len - length);
     g_array_remove_range(decoded->samples, 0, (guint)step);
     clip->dropped_samples += step;
     return true;
@@ -147,8 +161,8 @@ GpnpuTensor *clip_next(Clip *clip, const Reader *reader, const GpnpuShape *shape
     if (window->index > 0 && !advance(clip, reader, length, error))
         return NULL;
     GArray *samples = clip->decoded.samples;
-    GpnpuTensor *tensor =
-        fit_samples(samples, &settled, window->index == 0 ? reader->fit : GPNPU_FIT_PAD, error);
+    GpnpuTensor *tensor = fit_samples(
+        samples, &settled, window->index == 0 ? first_fit(reader) : GPNPU_FIT_PAD, error);
     window->start_seconds = (double)clip->dropped_samples / reader->sample_rate_hz;
     window->is_last = !tensor || !clip->windows || samples->len <= length;
     take_notes(clip, reader, window, length, reading->notes);

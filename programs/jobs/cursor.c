@@ -174,11 +174,19 @@ bool cursor_next(Cursor *cursor, Reading *reading, GError **error) {
     return false;
 }
 
-bool cursor_may_divide(const Cursor *cursor) {
+static ListingKind kind_of_input(const Cursor *cursor) {
     int port = reader_file_port(cursor->reader);
     if (cursor->input->tensors || port < 0 || listing_is_data_set(cursor->input->name))
-        return false;
-    ListingKind kind = cursor_kind_of_file(cursor->input->name, &cursor->reader->ports[port].shape);
+        return LISTING_OTHER;
+    return cursor_kind_of_file(cursor->input->name, &cursor->reader->ports[port].shape);
+}
+
+bool cursor_is_clip(const Cursor *cursor) {
+    return kind_of_input(cursor) == LISTING_AUDIO;
+}
+
+bool cursor_may_divide(const Cursor *cursor) {
+    ListingKind kind = kind_of_input(cursor);
     return kind == LISTING_TENSOR ? cursor->rows : kind == LISTING_AUDIO && cursor->windows;
 }
 

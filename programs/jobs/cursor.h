@@ -29,6 +29,9 @@ ListingKind cursor_kind_of_file(const char *path, const GpnpuShape *shape);
 /* Whether the input is incidental, and not of the kind that the reader takes. */
 bool cursor_passes_over(const Reader *reader, const GpnpuInput *input);
 
+/* Whether the input is an audio file, going by its name. */
+bool cursor_is_clip(const Cursor *cursor);
+
 /* Whether, going by its name, the input could give more than one run. */
 bool cursor_may_divide(const Cursor *cursor);
 

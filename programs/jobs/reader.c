@@ -32,10 +32,25 @@ GpnpuTensor *reader_load_tensor(const char *path, char **name, GError **error) {
 }
 
 int reader_file_port(const Reader *reader) {
+    const ReaderPort *needy = reader_needy_port(reader);
+    if (needy)
+        return (int)(needy - reader->ports);
     for (int port = 0; port < reader->port_count; port++)
-        if (!reader->ports[port].fixed && reader->ports[port].fed_by < 0)
+        if (!reader->ports[port].fixed)
             return port;
     return -1;
+}
+
+/* The text of a long tensor ends in a digest instead. */
+static bool has_frozen_values(const ReaderPort *port) {
+    return port->frozen && !strchr(port->frozen, '(');
+}
+
+const ReaderPort *reader_needy_port(const Reader *reader) {
+    for (const ReaderPort *port = reader->ports; port < reader->ports + reader->port_count; port++)
+        if (!port->fixed && port->fed_by < 0 && !has_frozen_values(port))
+            return port;
+    return NULL;
 }
 
 static GpnpuShape squeezed(const GpnpuShape *shape) {
@@ -105,12 +120,36 @@ static bool check_frozen(const ReaderPort *port, const GpnpuTensor *tensor, GErr
                       port->name, given, port->frozen);
 }
 
+/* For a tensor that no file gives a shape, a free axis is a batch of 1. */
+static GpnpuShape least_shape(const ReaderPort *port) {
+    GpnpuShape shape = port->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.extents[axis] = shape.extents[axis] < 0 ? 1 : shape.extents[axis];
+    return shape;
+}
+
+static GpnpuTensor *frozen_values(const ReaderPort *port, GError **error) {
+    GpnpuTensor *tensor = tensor_try_new(&port->shape, error);
+    int64_t count = gpnpu_shape_elements(&port->shape);
+    if (tensor && port->whole)
+        tensor->integers = g_new0(int32_t, count + 1);
+    char *text = (char *)port->frozen;
+    for (int64_t index = 0; tensor && index < count; index++) {
+        double value = g_ascii_strtod(text, &text);
+        gpnpu_tensor_set(tensor, index, port->whole && !tensor_value_is_int32(value) ? 0 : value);
+    }
+    return tensor;
+}
+
 static bool complete_port(const ReaderPort *port, void **tensor, Reading *reading, GError **error) {
     if (port->fixed) {
         gpnpu_tensor_free(*tensor);
         *tensor = tensor_try_copy(port->fixed, error);
     } else if (!*tensor && port->fed_by >= 0) {
-        *tensor = tensor_try_new(&port->shape, error);
+        GpnpuShape shape = least_shape(port);
+        *tensor = tensor_try_new(&shape, error);
+    } else if (!*tensor && has_frozen_values(port)) {
+        *tensor = frozen_values(port, error);
     } else if (!*tensor) {
         return gpnpu_fail(error, GPNPU_ERROR_INPUT,
                           "nothing for input '%s'; a test_data_set_N folder holds all the inputs "
@@ -157,23 +196,6 @@ void reader_free(Reader *reader) {
     g_free(reader);
 }
 
-Reader *reader_for_model(const GArray *shapes, const GpnpuModelSource *source, GError **error) {
-    g_autoptr(Reader) reader = reader_new((Reader){.port_count = (int)shapes->len,
-                                                   .decoder = source->decoder,
-                                                   .picture_decoder = source->picture_decoder,
-                                                   .sample_rate_hz = source->sample_rate_hz,
-                                                   .fit = source->fit,
-                                                   .pixels = source->pixels});
-    for (guint index = 0; index < shapes->len; index++) {
-        const GpnpuNamedShape *input = &g_array_index(shapes, GpnpuNamedShape, index);
-        reader->ports[index] = (ReaderPort){.name = input->name,
-                                            .shape = input->shape,
-                                            .whole = input->element != GPNPU_ELEMENT_REAL,
-                                            .fed_by = -1};
-    }
-    return picture_settle_pixels(shapes, &reader->pixels, error) ? g_steal_pointer(&reader) : NULL;
-}
-
 int reader_find_port(const GArray *ports, const char *name, const char *kind, GError **error) {
     g_autoptr(GString) names = g_string_new(ports->len ? "" : "none");
     for (guint index = 0; index < ports->len; index++) {
@@ -187,6 +209,19 @@ int reader_find_port(const GArray *ports, const char *name, const char *kind, GE
     return -1;
 }
 
+static ReaderPort *find_input(const Reader *reader, const char *name, GError **error) {
+    g_autoptr(GArray) names = g_array_new(FALSE, FALSE, sizeof(GpnpuPort));
+    for (int port = 0; port < reader->port_count; port++)
+        g_array_append_vals(names, &(GpnpuPort){.name = (char *)reader->ports[port].name}, 1);
+    int port = reader_find_port(names, name, "input", error);
+    return port < 0 ? NULL : &reader->ports[port];
+}
+
+static bool fail_as_state(const char *name, GError **error) {
+    return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "input '%s' is a state that the stream feeds by itself", name);
+}
+
 static bool add_feed(Reader *reader, const GpnpuProgram *program, const char *feed,
                      GError **error) {
     g_auto(GStrv) names = g_strsplit(feed, "=", 2);
@@ -196,6 +231,9 @@ static bool add_feed(Reader *reader, const GpnpuProgram *program, const char *fe
     int input = output < 0 ? -1 : reader_find_port(program->inputs, names[1], "input", error);
     if (input < 0)
         return false;
+    const GpnpuFeed *kept = gpnpu_program_feed_to(program, input);
+    if (kept)
+        return kept->output == output || fail_as_state(names[1], error);
     reader->ports[input].fed_by = output;
     reader->chained = true;
     return (!gpnpu_program_length(program, output) &&
@@ -216,28 +254,63 @@ static GpnpuTensor *fixed_value(const char *text, const ReaderPort *port, GError
                    port->name, text);
         return NULL;
     }
-    GpnpuTensor *tensor = tensor_value_is_int32(number) ? gpnpu_tensor_new_integers(&port->shape)
-                                                        : gpnpu_tensor_new(&port->shape);
-    for (int64_t index = gpnpu_shape_elements(&port->shape) - 1; index >= 0; index--)
+    GpnpuShape shape = least_shape(port);
+    GpnpuTensor *tensor = tensor_value_is_int32(number) ? gpnpu_tensor_new_integers(&shape)
+                                                        : gpnpu_tensor_new(&shape);
+    for (int64_t index = gpnpu_shape_elements(&shape) - 1; index >= 0; index--)
         gpnpu_tensor_set(tensor, index, number);
     return tensor;
 }
 
-static bool add_fixed(Reader *reader, const GpnpuProgram *program, const char *setting,
-                      GError **error) {
+static bool add_fixed(Reader *reader, const char *setting, GError **error) {
     g_auto(GStrv) parts = g_strsplit(setting, "=", 2);
     if (g_strv_length(parts) != 2)
         return gpnpu_fail(error, GPNPU_ERROR_INPUT, "'%s' is not INPUT=VALUE", setting);
-    int input = reader_find_port(program->inputs, parts[0], "input", error);
-    if (input < 0)
+    ReaderPort *port = find_input(reader, parts[0], error);
+    if (!port)
         return false;
-    ReaderPort *port = &reader->ports[input];
     gpnpu_tensor_free(port->fixed);
     port->fixed = fixed_value(parts[1], port, error);
     if (!port->fixed || fit_shape(port, port->fixed, error))
         return port->fixed != NULL;
     g_prefix_error(error, "%s: ", parts[1]);
     return false;
+}
+
+/* Which output it is, and whether that suits, is for the model to say once it is loaded. */
+static bool mark_state(Reader *reader, const char *feed, GError **error) {
+    const char *equals = strchr(feed, '=');
+    if (!equals)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "'%s' is not OUTPUT=INPUT", feed);
+    ReaderPort *port = find_input(reader, equals + 1, error);
+    if (port)
+        port->fed_by = 0;
+    reader->chained = reader->is_stream = true;
+    return port != NULL;
+}
+
+Reader *reader_for_model(const GArray *shapes, const GpnpuModelSource *source, GError **error) {
+    g_autoptr(Reader) reader = reader_new((Reader){.port_count = (int)shapes->len,
+                                                   .hop_samples = source->hop_samples,
+                                                   .decoder = source->decoder,
+                                                   .picture_decoder = source->picture_decoder,
+                                                   .sample_rate_hz = source->sample_rate_hz,
+                                                   .fit = source->fit,
+                                                   .pixels = source->pixels});
+    for (guint index = 0; index < shapes->len; index++) {
+        const GpnpuNamedShape *input = &g_array_index(shapes, GpnpuNamedShape, index);
+        reader->ports[index] = (ReaderPort){.name = input->name,
+                                            .shape = input->shape,
+                                            .whole = input->element != GPNPU_ELEMENT_REAL,
+                                            .fed_by = -1};
+    }
+    for (const char *const *feed = source->load.feeds; feed && *feed; feed++)
+        if (!mark_state(reader, *feed, error))
+            return NULL;
+    for (const char *const *setting = source->fixed; setting && *setting; setting++)
+        if (!add_fixed(reader, *setting, error))
+            return NULL;
+    return picture_settle_pixels(shapes, &reader->pixels, error) ? g_steal_pointer(&reader) : NULL;
 }
 
 double reader_format_reach(const GpnpuFormat *format) {
@@ -257,19 +330,27 @@ static ReaderPort describe_port(const GpnpuPort *input) {
 
 Reader *reader_for_job(const GpnpuJob *job, GError **error) {
     const GpnpuProgram *program = job->program;
-    g_autoptr(Reader) reader = reader_new((Reader){.port_count = (int)program->inputs->len,
-                                                   .decoder = job->decoder,
-                                                   .picture_decoder = job->picture_decoder,
-                                                   .sample_rate_hz = program->sample_rate_hz,
-                                                   .fit = program->fit,
-                                                   .pixels = program->pixels});
+    g_autoptr(Reader) reader = reader_new(
+        (Reader){.port_count = (int)program->inputs->len,
+                 .chained = program->feeds->len > 0,
+                 .is_stream = program->warm_entry != 0,
+                 .hop_samples = job->hop_samples ? job->hop_samples : program->hop_samples,
+                 .decoder = job->decoder,
+                 .picture_decoder = job->picture_decoder,
+                 .sample_rate_hz = program->sample_rate_hz,
+                 .fit = program->fit,
+                 .pixels = program->pixels});
     for (int index = 0; index < reader->port_count; index++)
         reader->ports[index] = describe_port(gpnpu_program_input(program, index));
+    for (guint index = 0; index < program->feeds->len; index++) {
+        const GpnpuFeed *feed = gpnpu_program_feed(program, index);
+        reader->ports[feed->input].fed_by = feed->output;
+    }
     for (const char *const *feed = job->feeds; feed && *feed; feed++)
         if (!add_feed(reader, program, *feed, error))
             return NULL;
     for (const char *const *setting = job->fixed; setting && *setting; setting++)
-        if (!add_fixed(reader, program, *setting, error))
+        if (!add_fixed(reader, *setting, error))
             return NULL;
     return g_steal_pointer(&reader);
 }

@@ -22,7 +22,9 @@ typedef struct {
 typedef struct {
     int port_count;
     ReaderPort *ports;
-    bool chained; /* some port is fed back */
+    bool chained;   /* some port is fed back */
+    bool is_stream; /* runs after the first start warm */
+    int hop_samples;
     GpnpuAudioDecoder decoder;
     GpnpuPictureDecoder picture_decoder;
     int sample_rate_hz;
@@ -60,8 +62,10 @@ Reader *reader_for_job(const GpnpuJob *job, GError **error);
 void reader_free(Reader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reader, reader_free)
 
-/* The port that takes a single file: the first that is neither fixed nor fed back, or -1. */
+/* The port that takes a single file: the needy one, or else the first that is not fixed; or -1. */
 int reader_file_port(const Reader *reader);
+/* The first port that a run has nothing for unless it is given something, or NULL. */
+const ReaderPort *reader_needy_port(const Reader *reader);
 
 /* Whether the shapes differ only in axes of extent 1, or `given` is flat. */
 bool reader_shape_fits(const GpnpuShape *given, const GpnpuShape *wanted);

@@ -32,8 +32,11 @@ typedef struct {
     char *program_hash;    /* where there is a profile */
     Attempt current;       /* the input that `cursor` is going through, if it has one */
     Cursor cursor;
-    Batch *first;       /* read ahead, to see how many threads are of use */
-    GpnpuRun *previous; /* in a chain of feeds, the run before */
+    Batch *first;           /* read ahead, to see how many threads are of use */
+    GpnpuRun *previous;     /* in a chain of feeds or a stream, the run before */
+    int64_t attempts;       /* so far */
+    GpnpuInput *last_input; /* of a job that has a number of steps */
+    int64_t last_position;
 } Runner;
 
 const char *runner_program_name(const GpnpuJob *job) {
@@ -110,6 +113,11 @@ static void free_batch(void *item) {
     g_free(batch);
 }
 
+/* Whether each run needs the one before to have ended. */
+static bool is_sequence(const Reader *reader) {
+    return reader->chained || reader->is_stream;
+}
+
 static Cursor open_cursor(const Runner *runner, const GpnpuInput *input) {
     return (Cursor){.reader = runner->reader,
                     .input = input,
@@ -135,12 +143,14 @@ static void close_cursor(Runner *runner) {
     runner->current = (Attempt){0};
 }
 
-static bool next_attempt(Runner *runner, Attempt *attempt) {
+static bool read_attempt(Runner *runner, Attempt *attempt) {
     Cursor *cursor = &runner->cursor;
     if (!runner->current.input) {
         if (!next_input(runner, attempt))
             return false;
         *cursor = open_cursor(runner, attempt->input);
+        attempt->is_own_stream =
+            runner->reader->is_stream && runner->reader->chained && cursor_is_clip(cursor);
         if (attempt->error || !cursor_may_divide(cursor))
             return true;
         runner->current = *attempt;
@@ -153,6 +163,40 @@ static bool next_attempt(Runner *runner, Attempt *attempt) {
     attempt->ends_input = cursor->finished;
     if (cursor->finished)
         close_cursor(runner);
+    return true;
+}
+
+/* A step beyond the inputs goes under the name of the last. */
+static void make_further_step(const Runner *runner, Attempt *attempt) {
+    g_autoptr(GPtrArray) no_tensors = g_ptr_array_new();
+    *attempt = (Attempt){.position = runner->last_position,
+                         .input = gpnpu_input_new(runner->last_input->name, no_tensors),
+                         .window.is_last = true,
+                         .row = runner->attempts};
+    const ReaderPort *needy = reader_needy_port(runner->reader);
+    if (needy)
+        gpnpu_fail(&attempt->error, GPNPU_ERROR_INPUT,
+                   "step %" PRId64 " has nothing for input '%s', since the inputs have ended",
+                   runner->attempts, needy->name);
+}
+
+static bool next_attempt(Runner *runner, Attempt *attempt) {
+    if (!runner->job->steps)
+        return read_attempt(runner, attempt);
+    if (runner->attempts == runner->job->steps)
+        return false;
+    if (read_attempt(runner, attempt)) {
+        gpnpu_input_free(runner->last_input);
+        runner->last_input = gpnpu_input_new(attempt->input->name, NULL);
+        runner->last_position = attempt->position;
+    } else if (runner->last_input) {
+        make_further_step(runner, attempt);
+        if (attempt->error)
+            runner->attempts = runner->job->steps - 1;
+    } else {
+        return false;
+    }
+    attempt->window.is_last |= ++runner->attempts == runner->job->steps;
     return true;
 }
 
@@ -169,7 +213,7 @@ static void *next_batch(void *user) {
 
 void runner_feed_back(const Reader *reader, GpnpuTensor *const *outputs, GPtrArray *inputs) {
     for (int port = 0; port < reader->port_count; port++) {
-        if (reader->ports[port].fed_by < 0)
+        if (reader->ports[port].fed_by < 0 || !outputs[reader->ports[port].fed_by])
             continue;
         const GpnpuTensor *output = outputs[reader->ports[port].fed_by];
         GpnpuTensor *input = inputs->pdata[port];
@@ -188,7 +232,9 @@ static const Attempt *read_batch(const Runner *runner, Batch *batch) {
         if (attempt->error || (!attempt->reading.tensors &&
                                !cursor_next(&cursor, &attempt->reading, &attempt->error)))
             continue;
-        if (runner->previous)
+        attempt->follows =
+            runner->previous && !(attempt->is_own_stream && attempt->window.index == 0);
+        if (attempt->follows)
             runner_feed_back(runner->reader, runner->previous->outputs, attempt->reading.tensors);
         good = attempt;
     }
@@ -217,6 +263,7 @@ static GpnpuRun *simulate(const Runner *runner, const QueueWorker *worker, Batch
     const GpnpuTensor *const *inputs = (const GpnpuTensor *const *)tensors->pdata;
     GpnpuRunOptions options = job->options;
     options.observer = worker->observer;
+    options.warm = runner->reader->is_stream && spare->follows;
     if (options.print && runner->queue.threads > 1) {
         options.print = hold_text;
         options.user = batch;
@@ -278,7 +325,7 @@ static void run_batch(void *user, const QueueWorker *worker, void *item) {
 bool runner_deliver(const GpnpuJob *job, const Steps *steps, Reader *reader,
                     const char *program_hash, const Attempt *attempt, GError **error) {
     const char *name = attempt->input->name;
-    if (attempt->error && reader->chained)
+    if (attempt->error && reader->chained && !(attempt->is_own_stream && attempt->ends_input))
         return gpnpu_fail(error, attempt->error->code, "%s; the runs after it need its outputs",
                           attempt->error->message);
     if (!attempt->error)
@@ -318,10 +365,10 @@ static bool deliver_batch(void *user, void *item, GError **error) {
             return false;
         runner->queue.done += batch->attempts[index].ends_input;
     }
-    if (runner->reader->chained) {
-        g_clear_pointer(&runner->previous, gpnpu_run_free);
+    g_clear_pointer(&runner->previous, gpnpu_run_free);
+    bool ends_stream = batch->attempts[0].is_own_stream && batch->attempts[0].ends_input;
+    if (is_sequence(runner->reader) && !ends_stream)
         runner->previous = g_steal_pointer(&batch->run);
-    }
     return true;
 }
 
@@ -346,6 +393,7 @@ static void runner_clear(Runner *runner) {
     g_clear_pointer(&runner->previous, gpnpu_run_free);
     g_clear_pointer(&runner->simulators, g_ptr_array_unref);
     g_clear_pointer(&runner->reader, reader_free);
+    gpnpu_input_free(runner->last_input);
     g_free(runner->program_hash);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Runner, runner_clear)
@@ -355,7 +403,7 @@ bool runner_run(const GpnpuJob *job, const Steps *steps, GError **error) {
     if (!runner.reader)
         return false;
     runner.first = next_batch(&runner);
-    bool alone = runner.reader->chained || job->simulate || job->options.trace;
+    bool alone = is_sequence(runner.reader) || job->simulate || job->options.trace;
     int64_t most_runs = runner.current.input ? INT64_MAX : steps->total;
     int threads = alone ? 1 : queue_threads(job->threads, most_runs);
     runner.simulators = new_simulators(job, threads, error);

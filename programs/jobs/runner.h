@@ -16,8 +16,10 @@ typedef struct {
     /* The Steps' own, freed with g_free. All the runs of an input share the first. */
     void *extra, *findings;
     GpnpuWindow window;
-    int64_t row;     /* or -1 */
-    bool ends_input; /* no other row or window follows */
+    int64_t row;        /* or -1 */
+    bool ends_input;    /* no other row or window follows */
+    bool is_own_stream; /* its input is a clip, which no state may enter or leave */
+    bool follows;       /* it takes its state, and a stream its warmth, from the run before */
 } Attempt;
 
 typedef struct {

@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+enum { MOST_FRAMES = 256 }; /* that a stream is calibrated on, of one clip */
+
 bool gpnpu_core_mode_parse(const char *text, GpnpuCoreMode *mode, GError **error) {
     bool throughput = g_ascii_strcasecmp(text, "throughput") == 0;
     *mode = throughput ? GPNPU_CORES_BATCH : GPNPU_CORES_SPLIT;
@@ -112,8 +114,11 @@ static bool take_settled_shapes(const Gathering *gathering, const char *name, GP
 }
 
 static bool gather_input(Gathering *gathering, const GpnpuInput *input, GError **error) {
-    g_auto(Cursor) cursor = {.reader = gathering->reader, .input = input, .rows = true};
-    while (!cursor.finished) {
+    g_auto(Cursor) cursor = {.reader = gathering->reader,
+                             .input = input,
+                             .rows = true,
+                             .windows = gathering->reader->chained};
+    while (!cursor.finished && cursor.window.index + 1 < MOST_FRAMES) {
         g_auto(Reading) reading = {0};
         if (!cursor_next(&cursor, &reading, error))
             return false;
@@ -129,12 +134,30 @@ static bool gather_input(Gathering *gathering, const GpnpuInput *input, GError *
     return true;
 }
 
+/* A model that feeds only itself needs no data: it starts from zeros. */
+static bool gather_from_nothing(Gathering *gathering, GError **error) {
+    const ReaderPort *needy = reader_needy_port(gathering->reader);
+    if (needy && gathering->source->fixed && gathering->source->fixed[0])
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "%s: some inputs have values to calibrate on, but '%s' has none",
+                          gathering->source->path, needy->name);
+    g_autoptr(GPtrArray) no_tensors = g_ptr_array_new();
+    GpnpuInput nothing = {.name = (char *)gathering->source->path, .tensors = no_tensors};
+    return needy || gather_input(gathering, &nothing, error);
+}
+
+static bool has_calibration(const GpnpuModelSource *source) {
+    return source->calibration && source->calibration->len > 0;
+}
+
 static bool gather(Gathering *gathering, const GArray *shapes, GError **error) {
     const GPtrArray *inputs = gathering->source->calibration;
     gathering->runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     gathering->reader = reader_for_model(shapes, gathering->source, error);
     if (!gathering->reader)
         return false;
+    if (gathering->loads && !has_calibration(gathering->source))
+        return gather_from_nothing(gathering, error);
     for (guint index = 0; index < inputs->len; index++) {
         if (cursor_passes_over(gathering->reader, inputs->pdata[index]))
             continue;
@@ -154,7 +177,7 @@ GPtrArray *gpnpu_source_read(const GpnpuModelSource *source, const GArray *shape
 GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibration,
                               GError **error) {
     *calibration = NULL;
-    if (!source->calibration || source->calibration->len == 0)
+    if (!has_calibration(source) && !source->load.feeds && !source->fixed)
         return source_check_is_model(source->path, error)
                    ? gpnpu_model_load(source->path, &source->load, error)
                    : NULL;
@@ -164,6 +187,8 @@ GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibr
     g_auto(Gathering) gathering = {.source = source, .loads = true};
     if (!gather(&gathering, declared, error))
         return NULL;
+    if (!gathering.model)
+        return gpnpu_model_load(source->path, &source->load, error);
     tell_settled_axes(gathering.reader, gathering.model, gathering.example, source->load.observer);
     *calibration = g_steal_pointer(&gathering.runs);
     return g_steal_pointer(&gathering.model);
@@ -213,6 +238,18 @@ GpnpuQuantised *gpnpu_source_quantise(const GpnpuModelSource *source, const Gpnp
     return gpnpu_quantise(model, &told, error);
 }
 
+/* Calibration saw no other value of a fixed input, so the program takes no other. */
+static bool freeze_fixed(const GpnpuModelSource *source, const GpnpuModel *model,
+                         GpnpuProgram *program, GError **error) {
+    g_autoptr(Reader) reader = reader_for_model(gpnpu_model_inputs(model), source, error);
+    for (int index = 0; reader && index < reader->port_count; index++) {
+        GpnpuPort *port = gpnpu_program_input(program, index);
+        if (reader->ports[index].fixed && !port->frozen && reader->ports[index].fed_by < 0)
+            port->frozen = gpnpu_frozen_text(reader->ports[index].fixed);
+    }
+    return reader != NULL;
+}
+
 GpnpuProgram *gpnpu_source_generate(const GpnpuModelSource *source, const GpnpuQuantised *quantised,
                                     const GpnpuMachine *machine, const GpnpuCompileOptions *options,
                                     GError **error) {
@@ -222,12 +259,13 @@ GpnpuProgram *gpnpu_source_generate(const GpnpuModelSource *source, const GpnpuQ
     GpnpuPixels pixels = source->pixels;
     if (!picture_settle_pixels(gpnpu_model_inputs(model), &pixels, error))
         return NULL;
-    GpnpuProgram *program = gpnpu_generate(quantised, machine, options, error);
-    if (!program)
+    g_autoptr(GpnpuProgram) program = gpnpu_generate(quantised, machine, options, error);
+    if (!program || !freeze_fixed(source, model, program, error))
         return NULL;
     if (source->sample_rate_hz)
         program->sample_rate_hz = source->sample_rate_hz;
+    program->hop_samples = source->hop_samples;
     program->fit = source->fit;
     program->pixels = pixels;
-    return program;
+    return g_steal_pointer(&program);
 }

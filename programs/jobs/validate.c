@@ -132,7 +132,7 @@ typedef struct {
     RunnerList list;
     const GpnpuModel *model;
     GHashTable *tensor_by_name; /* the program's GpnpuProgramTensors */
-    GPtrArray *previous;        /* in a chain of feeds, the reference's last outputs */
+    GPtrArray *previous;        /* the reference's last outputs, for a chain of feeds */
     GpnpuValidation *pooled;
 } Validator;
 
@@ -161,7 +161,7 @@ static void examine(void *user, const Reader *reader, Attempt *attempt) {
     g_autoptr(GHashTable) captures = g_hash_table_new(g_str_hash, g_str_equal);
     for (int index = 0; index < run->capture_count; index++)
         g_hash_table_insert(captures, run->captures[index].name, run->captures[index].tensor);
-    if (validator->previous)
+    if (attempt->follows)
         runner_feed_back(reader, (GpnpuTensor *const *)validator->previous->pdata,
                          attempt->reading.tensors);
 
@@ -199,11 +199,8 @@ static bool deliver(void *user, const Attempt *attempt, const GpnpuRunRecord *re
     for (guint index = 0; index < tensors->len; index++)
         pool(&g_array_index(tensors, GpnpuDeviation, index),
              (const GpnpuDeviation *)attempt->findings + index);
-    const char *const *feeds = validator->list.job->feeds;
-    if (feeds && feeds[0]) {
-        g_clear_pointer(&validator->previous, g_ptr_array_unref);
-        validator->previous = g_ptr_array_ref(attempt->reference);
-    }
+    g_clear_pointer(&validator->previous, g_ptr_array_unref);
+    validator->previous = g_ptr_array_ref(attempt->reference);
     return runner_list_deliver(user, attempt, record, error);
 }
 
@@ -227,6 +224,7 @@ GpnpuValidation *gpnpu_job_validate(const GpnpuJob *job, const GpnpuModel *model
 
     GpnpuJob capturing = *job;
     capturing.options.capture_all = true;
+    capturing.options.leave_states = false;
     Validator validator = {.list = {.job = &capturing, .inputs = inputs},
                            .model = model,
                            .tensor_by_name = tensor_by_name,

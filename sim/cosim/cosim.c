@@ -18,6 +18,7 @@ typedef struct {
     Core *core;
     Hardware hardware;
     Lockstep *lockstep; /* or NULL */
+    int64_t step;       /* of a stream, which the RTL was last started for */
 
     RtlCycle cycle;       /* the one that the simulator is about to follow */
     Operation *operation; /* whose turn it is, or NULL */
@@ -42,6 +43,13 @@ static void step_rtl(Cosim *cosim) {
 /* Captured tensors are read from the simulator, so they too must be known to be the RTL's. */
 static bool wants_lockstep(const GpnpuRunOptions *options) {
     return options->lockstep || options->commit || options->capture || options->capture_all;
+}
+
+static void begin_following(Cosim *cosim) {
+    g_clear_pointer(&cosim->lockstep, lockstep_free);
+    if (wants_lockstep(&cosim->core->simulator->options))
+        cosim->lockstep = lockstep_new(cosim->core);
+    step_rtl(cosim);
 }
 
 static void start(Cosim *cosim, Simulator *simulator) {
@@ -74,9 +82,17 @@ static void start(Cosim *cosim, Simulator *simulator) {
         gpnpu_fail(&simulator->error, GPNPU_ERROR_CAPACITY, "the host has no memory for the RTL");
         return;
     }
-    if (setup.logs_writes)
-        cosim->lockstep = lockstep_new(cosim->core);
-    step_rtl(cosim);
+    begin_following(cosim);
+}
+
+/* The simulator's external memory is the RTL's of the step before, with the new inputs. */
+static void start_warm(Cosim *cosim, const Simulator *simulator) {
+    const Hardware *hardware = &cosim->hardware;
+    memcpy(hardware->external, simulator->external.bytes, (size_t)simulator->external.size);
+    hardware->module->restart(hardware->rtl, simulator_entry(simulator),
+                              wants_lockstep(&simulator->options));
+    cosim->step = simulator->step;
+    begin_following(cosim);
 }
 
 /* Transfers. */
@@ -201,15 +217,37 @@ static void end_turn(Cosim *cosim) {
     cosim->held_cycles = 0;
 }
 
+/* So that the states which a run reports are the RTL's too. */
+static void take_states(Cosim *cosim) {
+    const GpnpuProgram *program = cosim->core->simulator->program;
+    for (guint i = 0; i < program->feeds->len; i++) {
+        const GpnpuFeed *feed = gpnpu_program_feed(program, i);
+        const GpnpuPort *port = gpnpu_program_input(program, feed->input);
+        if (feed->address >= ISA_EXTERNAL_BASE || !gpnpu_shape_elements(&port->shape))
+            continue;
+        int64_t first = feed->address, end = first + gpnpu_type_bytes(port->format.type);
+        for (int axis = 0; axis < port->shape.rank; axis++) {
+            int64_t reach = feed->stride_bytes[axis] * (port->shape.extents[axis] - 1);
+            first += MIN(reach, 0);
+            end += MAX(reach, 0);
+        }
+        for (int64_t address = first; address < end; address++)
+            *memory_to_write(&cosim->core->ocm, address, 1) = cosim->hardware.module->peek(
+                cosim->hardware.rtl, -1, (uint32_t)(address - ISA_OCM_BASE));
+    }
+}
+
 /* The last instructions' results are still on their way. Then the outputs are the RTL's. */
 static void finish(Cosim *cosim) {
-    for (int i = 0; cosim->lockstep && i < RTL_MAX_AGE; i++) {
-        lockstep_observe(cosim->lockstep, &cosim->cycle);
+    for (int i = 0; i < RTL_MAX_AGE; i++) {
+        if (cosim->lockstep)
+            lockstep_observe(cosim->lockstep, &cosim->cycle);
         step_rtl(cosim);
     }
     Memory *external = &cosim->core->simulator->external;
     memcpy(memory_to_write(external, external->base, external->size), cosim->hardware.external,
            (size_t)external->size);
+    take_states(cosim);
 }
 
 static void follow_cycle(Cosim *cosim) {
@@ -251,6 +289,8 @@ void cosim_run(Simulator *simulator) {
         simulator->engine_state = g_new0(Cosim, 1);
         simulator->free_engine_state = cosim_free;
         start(simulator->engine_state, simulator);
+    } else if (((Cosim *)simulator->engine_state)->step != simulator->step) {
+        start_warm(simulator->engine_state, simulator);
     }
     while (!simulator_should_stop(simulator))
         follow_cycle(simulator->engine_state);

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 /* The symbol of a module's RtlModule. Its number changes with anything in this file. */
-#define RTL_MODULE gpnpu_rtl_module_1
+#define RTL_MODULE gpnpu_rtl_module_2
 
 /* The world outside the core. */
 typedef struct {
@@ -64,6 +64,8 @@ typedef struct {
     /* A cold core, in the cycle in which its first instruction has its turn. NULL without room. */
     Rtl *(*create)(const RtlSetup *setup);
     void (*destroy)(Rtl *rtl);
+    /* The same again for a core that has exited, which keeps its memories and its cache. */
+    void (*restart)(Rtl *rtl, uint32_t entry, bool logs_writes);
     /* Runs a cycle, and says what happened in it. It is false if the core broke a rule of AXI. */
     bool (*step)(Rtl *rtl, RtlCycle *cycle);
     /* A byte of one PE's LRM, or of OCM where `pe` is -1. */

@@ -67,6 +67,8 @@ typedef struct {
     /* The same model at another length of a free axis, whose calibration stands in for data and
      * ranges. Quantising fails where the two do not have the same tensors. */
     const GpnpuQuantised *like;
+    /* Steps after the first start warm. A model that was loaded with feeds is always a stream. */
+    bool stream;
 } GpnpuCompileOptions;
 
 /* Optimises the graph, calibrates it and picks every format. None of that depends on the machine.
@@ -79,8 +81,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuQuantised, gpnpu_quantised_free)
 /* The model that it was made from, or NULL where it was loaded. */
 const GpnpuModel *gpnpu_quantised_model(const GpnpuQuantised *quantised);
 
-/* Plans memory and writes the code. Of the options it reads the switches, the dumps, the core mode
- * and the observer. */
+/* Plans memory and writes the code. Of the options it reads the switches, the dumps, the core mode,
+ * `stream` and the observer. */
 GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine *machine,
                              const GpnpuCompileOptions *options, GError **error);
 

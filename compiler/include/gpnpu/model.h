@@ -31,6 +31,8 @@ typedef struct {
     const char *const *kernel_files; /* custom kernels to load; ends with NULL */
     const GpnpuProgram *program;     /* to compare traces with, or NULL */
     const GpnpuObserver *observer;
+    /* "OUTPUT=INPUT" for each state, ending with NULL. A model with any compiles as a stream. */
+    const char *const *feeds;
 } GpnpuLoadOptions;
 
 /* The inputs that a model file declares, before any shape is settled: an array of GpnpuNamedShape
@@ -41,6 +43,9 @@ GArray *gpnpu_model_declared_inputs(const char *path, GError **error);
 GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, GError **error);
 void gpnpu_model_free(GpnpuModel *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuModel, gpnpu_model_free)
+
+/* As one of GpnpuLoadOptions' `feeds`, for a model that nothing uses yet. */
+bool gpnpu_model_add_feed(GpnpuModel *model, const char *feed, GError **error);
 
 /* Reads an ONNX TensorProto. `name`, unless NULL, receives its name, for the caller to free. */
 GpnpuTensor *gpnpu_tensor_load_pb(const char *path, char **name, GError **error);

@@ -1,6 +1,7 @@
 /* The inputs that calibration runs on: the user's, checked; more steps of a stream; or noise. */
 #include "compiler/quantise/calibrate/runs.h"
 
+#include "compiler/graph/feeds.h"
 #include "compiler/graph/reference.h"
 #include "compiler/quantise/nodes.h"
 
@@ -139,9 +140,12 @@ static const GpnpuShape *output_shape(const Graph *graph, int index) {
     return &g_array_index(graph->outputs, GraphOutput, index).node->shape;
 }
 
-/* The output that a streaming model's caller would feed back into an input, or -1. The first input
- * is the data. States come last on both sides and in the same order, so both count from the end. */
+/* The output that a streaming model's caller would feed back into an input, or -1. Where no feeds
+ * are stated, the first input is the data, and states come last on both sides and in the same
+ * order, so both count from the end. */
 static int state_output(const Graph *graph, guint input_index) {
+    if (graph_has_feeds(graph))
+        return graph_feeder(graph, input_index);
     const Node *input = graph->inputs->pdata[input_index];
     if (input_index == 0 || input->integral || input->user_count == 0 || graph->outputs->len < 2)
         return -1;

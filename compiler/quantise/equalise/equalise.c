@@ -256,8 +256,9 @@ Calibration *equalise(Graph *graph, Calibration *measured) {
     for (int index = 0; index < plan->count; index++)
         equalise_node(&equaliser, graph_node(graph, index));
     for (guint i = 0; i < graph->outputs->len; i++) {
-        Node **output = &g_array_index(graph->outputs, GraphOutput, i).node;
-        *output = holders[(*output)->index];
+        GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
+        output->node = output->feeds == NO_FEED ? holders[output->node->index]
+                                                : converted(&equaliser, output->node, NULL);
     }
     graph_tidy(graph);
     return equaliser.equalised;

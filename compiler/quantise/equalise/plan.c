@@ -3,6 +3,7 @@
  * SmoothQuant (Xiao and others). */
 #include "compiler/quantise/equalise/plan.h"
 
+#include "compiler/graph/feeds.h"
 #include "compiler/quantise/nodes.h"
 
 #include <math.h>
@@ -151,6 +152,7 @@ static bool is_worthwhile(const Plan *plan, const Node *node, const Measures *me
 static bool may_have_gains(const Plan *plan, const Node *node) {
     return node->shape.rank > 0 && !node->integral && !has_fixed_type(node) && !node->mantissas &&
            !is_power(node) && node->operation != OP_RECURRENT && node->operation != OP_GATHER &&
+           !graph_is_state(plan->graph, node) &&
            (node->operation != OP_INPUT || calibration_of(plan->calibration, node)->grid == 0);
 }
 

@@ -2,6 +2,7 @@
 #include "compiler/quantise/formats/groups.h"
 
 #include "compiler/graph/bounds.h"
+#include "compiler/graph/feeds.h"
 #include "compiler/kernels/custom.h"
 #include "compiler/quantise/nodes.h"
 
@@ -67,6 +68,11 @@ static int find_root(int *parents, int index) {
     return index;
 }
 
+static void join(int *parents, const Node *one, const Node *other) {
+    int first = find_root(parents, one->index), second = find_root(parents, other->index);
+    parents[MAX(first, second)] = MIN(first, second);
+}
+
 static void group_free(void *pointer) {
     Group *group = pointer;
     g_ptr_array_unref(group->members);
@@ -91,12 +97,11 @@ static void join_members(Groups *groups, const Graph *graph) {
     g_autofree int *parents = g_new(int, graph->nodes->len);
     GRAPH_EACH_NODE (node, graph) {
         parents[node->index] = node->index;
-        for (int i = 0; i < data_input_count(node); i++) {
-            int first = find_root(parents, node->index);
-            int second = find_root(parents, node->inputs[i]->index);
-            parents[MAX(first, second)] = MIN(first, second);
-        }
+        for (int i = 0; i < data_input_count(node); i++)
+            join(parents, node, node->inputs[i]);
     }
+    GRAPH_EACH_FEED (output, graph)
+        join(parents, output->node, feed_input(graph, output));
     GRAPH_EACH_NODE (node, graph) {
         if (!formatted[node->index])
             continue;

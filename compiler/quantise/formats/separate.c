@@ -2,6 +2,7 @@
  * MAC cannot read every format. Others keep a tensor wide for its other users when one of them, a
  * concat or a product, makes do with less. */
 #include "compiler/graph/build.h"
+#include "compiler/graph/feeds.h"
 #include "compiler/quantise/formats/groups.h"
 #include "compiler/quantise/nodes.h"
 
@@ -155,10 +156,22 @@ static void move_pins_to_copies(Graph *graph) {
     graph_replace_uses(graph, heirs, 0, count);
 }
 
+/* A state has its input's format. Where either end's is fixed, a copy lets the two differ. */
+static void separate_feeds(Graph *graph) {
+    GRAPH_EACH_FEED (output, graph) {
+        const Node *input = feed_input(graph, output), *source = fixed_source(output->node);
+        bool agree = source && has_pinned_scale(source) && has_pinned_scale(input) &&
+                     same_encoding(&source->format, &input->format);
+        if (!agree && (source || has_fixed_type(input)))
+            output->node = copy_of(graph, output->node);
+    }
+}
+
 void groups_separate(Graph *graph) {
     move_pins_to_copies(graph);
     graph_tidy(graph);
     separate_movers(graph);
+    separate_feeds(graph);
     graph_tidy(graph);
 
     g_autoptr(Groups) groups = groups_find(graph);

@@ -64,6 +64,8 @@ typedef struct {
     int64_t array_load_bytes, array_store_bytes, external_read_bytes, external_write_bytes;
     int64_t predicted_cycles;
     int64_t lrm_bytes, ocm_bytes; /* the most in use, in one PE and in one core */
+    int64_t
+        warm_read_bytes; /* of `external_read_bytes`, those that a stream's warm step reads too */
 } GpnpuRegion;
 
 /* Where a tensor of the source graph lies when `region` ends. */
@@ -114,6 +116,17 @@ typedef struct {
      * the table was made. No index strictly between the limits has one. */
     GArray *entries;
 } GpnpuWatch;
+
+/* A state of a stream: an output that the device keeps, and takes as an input in the next step.
+ * Both ports have one format. The host writes the input before the cold step only, and the output's
+ * own address is not used. */
+typedef struct {
+    int output, input; /* indices among the ports */
+    /* Where it lies between steps, in OCM or external memory, along the axes of the input. */
+    uint32_t address;
+    int64_t stride_bytes[GPNPU_MAX_RANK];
+    int core; /* whose OCM */
+} GpnpuFeed;
 
 /* A label. Regions need none: saving puts a symbol at each `region` instruction. */
 typedef struct {
@@ -175,6 +188,12 @@ typedef struct {
     /* GpnpuPort, each one whole number: for each output whose length depends on the data, and whose
      * shape is therefore a bound. A run gives such an output at its true length. */
     GArray *lengths;
+
+    /* Of a stream, where each step after the first starts, with the memories and the instruction
+     * cache as the step before left them and the registers reset; otherwise 0. */
+    uint32_t warm_entry;
+    GArray *feeds;   /* GpnpuFeed */
+    int hop_samples; /* from one frame of a clip to the next; 0 for the input's length */
 } GpnpuProgram;
 
 /* An empty program, for 16 kHz audio, with its code and entry at the start of external memory.
@@ -211,6 +230,14 @@ static inline GpnpuPort *gpnpu_program_output(const GpnpuProgram *program, size_
 
 /* The port that holds an output's true length, or NULL where its shape is fixed. */
 const GpnpuPort *gpnpu_program_length(const GpnpuProgram *program, size_t output);
+
+static inline GpnpuFeed *gpnpu_program_feed(const GpnpuProgram *program, size_t index) {
+    return &g_array_index(program->feeds, GpnpuFeed, index);
+}
+
+/* The feed that an input takes, or that an output gives; or NULL. */
+const GpnpuFeed *gpnpu_program_feed_to(const GpnpuProgram *program, int input);
+const GpnpuFeed *gpnpu_program_feed_from(const GpnpuProgram *program, int output);
 
 static inline GpnpuRegion *gpnpu_program_region(const GpnpuProgram *program, size_t index) {
     return &g_array_index(program->regions, GpnpuRegion, index);

@@ -1,7 +1,8 @@
 /* The simulator: runs a program file, and says what it computed and where its cycles went.
  *
- * A GpnpuSimulator serves any number of runs, each of which starts cold. It belongs to one thread
- * at a time; simulators on different threads may share one GpnpuProgram. */
+ * A GpnpuSimulator serves any number of runs, each of which starts cold unless it is a later step
+ * of a stream. It belongs to one thread at a time; simulators on different threads may share one
+ * GpnpuProgram. */
 #ifndef GPNPU_SIM_H
 #define GPNPU_SIM_H
 
@@ -160,6 +161,8 @@ typedef struct {
     GpnpuTransfer *transfers; /* by core, in the order of issue */
     int capture_count;
     GpnpuCapture *captures;
+
+    int64_t step; /* how many steps of its stream came before; it is warm unless this is 0 */
 } GpnpuRun;
 
 void gpnpu_run_free(GpnpuRun *run);
@@ -259,6 +262,12 @@ typedef struct {
     /* Hears of every instruction, in each core's order. The entry lasts only for the call. */
     void (*commit)(void *user, const GpnpuCommit *commit);
     bool lockstep; /* with GPNPU_ENGINE_RTL, stop at the first write that differs from ours */
+
+    /* Runs a stream's next step, on what the last run left. That run must have finished, with the
+     * same `check_unwritten`, and on the RTL if and only if this one is. */
+    bool warm;
+    /* Outputs that are states stay NULL in the run, which spares the host reading them. */
+    bool leave_states;
 } GpnpuRunOptions;
 
 typedef struct GpnpuSimulator GpnpuSimulator;
@@ -276,10 +285,16 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuSimulator, gpnpu_simulator_free)
  * fault is a GPNPU_ERROR_FAULT that names the instruction, its address and the region; the
  * simulator stays usable.
  *
+ * A state of a stream may be NULL, for zeros. A warm step ignores those that it is given.
+ *
  * With GPNPU_CORES_BATCH, `inputs` holds one such set for each core that is to work, core by core,
  * and the run has as many sets of outputs. */
 GpnpuRun *gpnpu_simulator_run(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
                               int input_count, const GpnpuRunOptions *options, GError **error);
+
+/* A state as the last step left it, in its input's shape. Like a debugger's read, this takes no
+ * cycles. `feed` is an index among the program's. */
+GpnpuTensor *gpnpu_simulator_read_state(const GpnpuSimulator *simulator, int feed, GError **error);
 
 /* The same run in stretches. Starting leaves it before its first instruction; whatever the options
  * point to must last until it is finished. Starting or running again abandons it. */

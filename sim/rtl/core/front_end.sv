@@ -5,7 +5,7 @@ module front_end
     parameter int ICACHE_BYTES = 256 * 1024,
     parameter int ICACHE_LINE_BYTES = 4096
 ) (
-    input logic clock, reset,
+    input logic clock, reset, warm,
     input word_t entry,
 
     input logic taken,

@@ -11,6 +11,7 @@ module gpnpu_core
     parameter int ICACHE_LINE_BYTES = 4096
 ) (
     input logic clock, reset,
+    input logic warm,  // the reset starts a stream's next step, and leaves the cache as it is
     input word_t entry, core_number,
 
     // The host and the other cores. A trap, like an exit, stops the core.

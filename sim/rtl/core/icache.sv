@@ -7,7 +7,7 @@ module icache
     parameter int BYTES = 256 * 1024,
     parameter int LINE_BYTES = 4096  // at most this, which is one burst
 ) (
-    input logic clock, reset,
+    input logic clock, reset, warm,
 
     input logic read,
     input word_t next_pc,
@@ -106,6 +106,7 @@ module icache
             tags[victim][set_of(refill_address)] <= tag_of(refill_address);
             present[victim][set_of(refill_address)] <= 1;
         end
-        if (reset) {refilling, burst_valid, present, last_used} <= '0;
+        if (reset) {refilling, burst_valid} <= '0;
+        if (reset && !warm) {present, last_used} <= '0;
     end
 endmodule

@@ -3,6 +3,7 @@
 #include "external_memory.h"
 #include "write_log.h"
 
+#include <optional>
 #include <string>
 #include <verilated_syms.h>
 
@@ -16,12 +17,15 @@ struct OneThreadContext : VerilatedContext {
 struct Rtl {
     explicit Rtl(const RtlSetup &given);
     ~Rtl();
+    void restart(uint32_t entry, bool logs_writes);
     bool step(RtlCycle &cycle);
     uint8_t peek(int pe, uint32_t offset) const;
 
   private:
     static constexpr int OCM_BANKS = 2 * ROWS, LRM_BANKS = 8;
+    static constexpr int DRAIN_CYCLES = 16; /* more than any result takes to reach its SRAM */
 
+    void reset(bool warm);
     void tick();
     const uint8_t *contents_of(const std::string &sram) const;
     void find_memories();
@@ -29,7 +33,7 @@ struct Rtl {
     RtlSetup setup;
     OneThreadContext context;
     Vprobe core{&context};
-    ExternalMemory memory{setup};
+    std::optional<ExternalMemory> memory{std::in_place, setup};
     WriteLog log;
     int64_t now = 0;
     int barrier_cycles = 0;
@@ -38,6 +42,11 @@ struct Rtl {
 
 Rtl::Rtl(const RtlSetup &given) : setup(given) {
     find_memories();
+    reset(false);
+}
+
+void Rtl::reset(bool warm) {
+    core.warm = warm;
     core.entry = setup.entry;
     core.next_logs = setup.logs_writes;
     core.reset = true;
@@ -45,6 +54,16 @@ Rtl::Rtl(const RtlSetup &given) : setup(given) {
     core.reset = false;
     while (!core.has_turn)
         tick();
+}
+
+void Rtl::restart(uint32_t entry, bool logs_writes) {
+    for (int i = 0; i < DRAIN_CYCLES; i++)
+        tick();
+    setup.entry = entry;
+    setup.logs_writes = logs_writes;
+    memory.emplace(setup);
+    now = 0;
+    reset(true);
 }
 
 /* A model takes itself out of its thread's latest context, which may be another core's. */
@@ -99,7 +118,7 @@ bool Rtl::step(RtlCycle &cycle) {
     /* The only core is also the last to arrive. */
     barrier_cycles = core.at_barrier && !core.issues ? barrier_cycles + 1 : 0;
     core.next_barrier_release = barrier_cycles + 1 >= setup.barrier_cycles;
-    bool is_legal = memory.serve(core, now++);
+    bool is_legal = memory->serve(core, now++);
     tick();
     return is_legal;
 }
@@ -116,6 +135,10 @@ static void destroy(Rtl *rtl) {
     delete rtl;
 }
 
+static void restart(Rtl *rtl, uint32_t entry, bool logs_writes) {
+    rtl->restart(entry, logs_writes);
+}
+
 static bool step(Rtl *rtl, RtlCycle *cycle) {
     return rtl->step(*cycle);
 }
@@ -125,4 +148,4 @@ static uint8_t peek(const Rtl *rtl, int pe, uint32_t offset) {
 }
 
 extern "C" __attribute__((visibility("default")))
-const RtlModule RTL_MODULE = {create, destroy, step, peek};
+const RtlModule RTL_MODULE = {create, destroy, restart, step, peek};

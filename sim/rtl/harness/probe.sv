@@ -8,7 +8,7 @@ module probe
     parameter int LRM_BYTES = 4096,
     parameter int OCM_BYTES = 4 * 1024 * 1024
 ) (
-    input logic clock, reset,
+    input logic clock, reset, warm,
     input word_t entry,
 
     // For the next cycle.

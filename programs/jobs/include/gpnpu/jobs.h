@@ -77,7 +77,9 @@ typedef struct {
     int sample_rate_hz; /* 0 for 16 kHz */
     GpnpuFit fit;
     GpnpuPictureDecoder picture_decoder;
-    GpnpuPixels pixels; /* without `std`, an 8-bit input takes pixels as they are */
+    GpnpuPixels pixels;       /* without `std`, an 8-bit input takes pixels as they are */
+    const char *const *fixed; /* as a GpnpuJob's; the program is for these values only */
+    int hop_samples;          /* as a GpnpuProgram's */
 } GpnpuModelSource;
 
 /* As gpnpu_model_declared_inputs, with the shapes that the source gives. */
@@ -99,8 +101,9 @@ bool gpnpu_core_mode_parse(const char *text, GpnpuCoreMode *mode, GError **error
 
 /* Running */
 
-/* A clip that is longer than the program's input is covered by windows, back to back, but for the
- * last, which ends at the clip's end. Anything else counts as one window. */
+/* A clip that is longer than the program's input is covered by windows, a hop apart or back to
+ * back. The last ends at the clip's end or, where state is fed back, is padded. Anything else
+ * counts as one window. */
 typedef struct {
     int64_t index;
     double start_seconds;
@@ -116,7 +119,9 @@ typedef struct {
     double host_seconds;
     const GPtrArray *reference; /* in a validation, a float GpnpuTensor for each output */
     GpnpuWindow window;
-    int64_t row; /* in a stack of tensors, where `input` is "PATH[ROW]"; otherwise -1 */
+    /* In a stack of tensors, where `input` is "PATH[ROW]"; the step's number, in one that follows
+     * the last input; otherwise -1. */
+    int64_t row;
 } GpnpuResult;
 
 /* For a run that is `saturated`: a line that names the tensor and says what to do. The caller frees
@@ -132,7 +137,8 @@ typedef struct {
     int threads;                 /* 0 for one on each processor */
     GpnpuAudioDecoder decoder;
     /* "OUTPUT=INPUT": each run's output becomes the next run's input. The first run takes its own,
-     * or zeros. A failure breaks the chain, so it ends the job. */
+     * or zeros. A failure breaks the chain, so it ends the job. A stream carries its own feeds on
+     * the device, and starts afresh for each clip. */
     const char *const *feeds;
     const char *const *fixed; /* "INPUT=VALUE": the same tensor file, or number, for every run */
     GpnpuProfile *profile;    /* gets every run */
@@ -146,6 +152,10 @@ typedef struct {
     GpnpuPictureDecoder picture_decoder;
     bool first_window_only;            /* leaves out the rest of a long clip */
     const GpnpuTechnology *technology; /* for the profile's area and energy; NULL for the default */
+    int hop_samples;                   /* 0 for the program's */
+    /* Unless 0, how many runs to make. Those after the last input have only what is fed or fixed.
+     */
+    int64_t steps;
 } GpnpuJob;
 
 /* Runs an array of GpnpuInput. An input that cannot be read, or faults, is a result like any other;

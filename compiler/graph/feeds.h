@@ -1,0 +1,32 @@
+/* The states of a stream. A feed makes an output of one step an input of the next. The two have the
+ * same elements in the same order and, once quantised, one format. A graph still means one step. */
+#ifndef COMPILER_GRAPH_FEEDS_H
+#define COMPILER_GRAPH_FEEDS_H
+
+#include "compiler/graph/graph.h"
+
+/* Visits the GraphOutputs that feed an input. */
+#define GRAPH_EACH_FEED(output, graph)                                                             \
+    for (GraphOutput *output = graph_next_feed(graph, NULL); output;                               \
+         output = graph_next_feed(graph, output))
+
+/* The first such after `previous`, which may be NULL; or NULL. */
+GraphOutput *graph_next_feed(const Graph *graph, const GraphOutput *previous);
+
+static inline bool graph_has_feeds(const Graph *graph) {
+    return graph_next_feed(graph, NULL) != NULL;
+}
+
+static inline Node *feed_input(const Graph *graph, const GraphOutput *output) {
+    return graph->inputs->pdata[output->feeds];
+}
+
+/* The index of the output that feeds an input, or NO_FEED. */
+int graph_feeder(const Graph *graph, guint input);
+/* Whether it is either end of a feed. */
+bool graph_is_state(const Graph *graph, const Node *node);
+
+/* Fails where a name is unknown, or the two do not suit each other. */
+bool graph_add_feed(Graph *graph, const char *output, const char *input, GError **error);
+
+#endif
