@@ -19,12 +19,18 @@ bool all_zero(const float *values, int64_t count) {
     return true;
 }
 
+/* Whether the node is `base` times itself, any number of times. */
+static bool is_made_of(const Node *node, const Node *base) {
+    return node == base || (node_is_map(node, MAP_MUL) && is_made_of(node->inputs[0], base) &&
+                            (node->inputs[1] == node->inputs[0] || node->inputs[1] == base));
+}
+
 static bool is_power_within(const Node *node, int depth) {
     float exponent = 0;
     if (is_sum_of_squares(node) ||
-        (node_is_map(node, MAP_MUL) && node->inputs[0] == node->inputs[1]) ||
+        (node_is_map(node, MAP_MUL) && is_made_of(node->inputs[0], node->inputs[1])) ||
         (node_is_map(node, MAP_POW) && node_is_uniform(node->inputs[1], &exponent) &&
-         exponent == 2))
+         exponent >= 2))
         return true;
     bool keeps_powers = node_only_moves(node) || node_is_map(node, MAP_COPY) ||
                         node_is_map(node, MAP_ADD) || node_is_map(node, MAP_MUL) ||

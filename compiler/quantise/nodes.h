@@ -33,7 +33,8 @@ static inline bool has_fixed_type(const Node *node) {
 bool is_zero(const Node *node);
 /* NULL, as for a bias that is not there, counts as zeros. */
 bool all_zero(const float *values, int64_t count);
-/* Whether it holds squares, or sums of them. Those need twice the bits of what was squared. */
+/* Whether it holds squares or higher powers, or sums of them. Those need twice the bits of what was
+ * squared. */
 bool is_power(const Node *node);
 /* Where the node is a softmax, the argument of its exponential; otherwise NULL. */
 Node *logits_of_softmax(const Node *node);

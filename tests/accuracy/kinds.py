@@ -7,7 +7,7 @@ import os
 import unittest
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 from realistic import Builder
 from trial import decibels, try_model
 
@@ -127,6 +127,19 @@ class Spans(KindTest):
         root = self.op("Sqrt", self.op("Add", power, 1e-7))
         self.assert_right(self.op("Div", "x", root), {"x": rows})
 
+    def test_a_cube_root_of_summed_cubes(self):
+        def rows(random):
+            return normal(32, 9, spread=np.logspace(-0.8, 0, 32)[random.permutation(32), None])(
+                random
+            )
+
+        cubes = self.op(
+            "Pad", self.op("Pow", self.op("Abs", "x"), 3.0), self.integers([0, 1, 0, 1])
+        )
+        roots = self.op("Pow", self.op("ReduceSum", cubes, self.integers([1])), 1 / 3)
+        for each in self.outcomes(roots, {"x": rows}):
+            np.testing.assert_allclose(each.ours, each.theirs, rtol=0.05)
+
     def test_a_cosine_of_a_running_phase(self):
         phase = self.op("CumSum", "x", self.integers(1))
         self.assert_right(self.op("Cos", phase), {"x": normal(1, 800, spread=0.2, mean=1)})
@@ -192,6 +205,13 @@ class Unseen(KindTest):
         output = self.attention("x", self.op("Mul", hidden, -1e4))
         sources = {"x": normal(1, 24, 32), "mask": whole(1, 2, 1, 24)}
         self.assert_right(output, sources, {"mask": padded})
+
+    def test_places_that_calibration_always_hid(self):
+        def hiding(places):
+            return lambda _: np.where(np.arange(24) < 24 - places, 0, -np.inf).astype(np.float32)
+
+        sources = {"x": normal(1, 24, 32), "mask": hiding(16)}
+        self.assert_right(self.attention("x", "mask"), sources, {"mask": hiding(0)})
 
     def test_an_additive_mask(self):
         def padded(random):

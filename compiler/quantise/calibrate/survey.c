@@ -9,6 +9,8 @@
 
 /* An axis holds features where its loudest index is this many times its quietest. */
 static const double LEAST_FEATURE_SPREAD = 16;
+/* A few half-precision floats may all lie on the grid of PCM by chance. */
+enum { LEAST_AUDIO_SAMPLES = 32 };
 enum { MOST_FEATURES = 4096, LEAST_FEATURE_SAMPLES = 4 };
 
 typedef struct {
@@ -41,8 +43,8 @@ static void note_values(Findings *findings, const float *values, int64_t count) 
 /* Multiples of 1/256, as of an image, are on the grid of PCM too, but need fewer bits. Whole
  * numbers count only where they fill half of a byte, or a scale of their own would serve them
  * better. */
-static double grid_of(const Findings *findings) {
-    if (!findings->off_pcm_grid && findings->off_byte_grid)
+static double grid_of(const Findings *findings, int64_t elements) {
+    if (!findings->off_pcm_grid && findings->off_byte_grid && elements >= LEAST_AUDIO_SAMPLES)
         return PCM_STEP;
     return !findings->fractional && findings->peak > INT8_MAX / 2.0 ? 1 : 0;
 }
@@ -99,7 +101,7 @@ void survey_inputs(Calibration *calibration, const Graph *graph, const GPtrArray
         for (guint run = 0; runs && run < runs->len; run++)
             note_values(&findings, values_of(runs, run, i), node_elements(input));
         if (runs) {
-            statistics->grid = grid_of(&findings);
+            statistics->grid = grid_of(&findings, node_elements(input));
             statistics->mask = statistics_as_saved(mask_of(&findings));
             statistics->axis = axis_of_features(runs, i, input);
         }

@@ -18,6 +18,9 @@ static const double INPUT_BENEFIT = 8;
 static const double LEAST_EFFECT = 0.5;
 /* A raised channel has this much room, and more the fewer of its values were seen. */
 static const double CHANNEL_HEADROOM = 1.05, FEW_SAMPLES = 6, LEAST_SAMPLES = 4;
+/* Where the tensor's tail is heavier than this, so are those of its channels, and one of them is
+ * likely to pass what was seen of it by far. */
+static const double LIGHT_TAIL = 0.25;
 /* Feedback makes the weights' errors the smaller, so a channel is raised this much past the
  * balance. */
 static const double ACTIVATIONS_FIRST = 2;
@@ -119,7 +122,8 @@ static Gains *best_gains(const Plan *plan, const Node *node, const Measures *mea
         loudest = peak_of(measures, c) > peak_of(measures, loudest) ? c : loudest;
     double peak = peak_of(measures, loudest), least_effect = LEAST_EFFECT * median_effect(measures);
     double samples = samples_a_channel(plan, node);
-    double headroom = CHANNEL_HEADROOM * (1 + FEW_SAMPLES / sqrt(MAX(samples, 1)));
+    double headroom = CHANNEL_HEADROOM * (1 + FEW_SAMPLES / sqrt(MAX(samples, 1))) *
+                      pow((double)count, MAX(statistics->tail - LIGHT_TAIL, 0) / 2);
     Gains *gains = gains_new(plan->channels[node->index].axis, count);
     for (int64_t c = 0; c < count && least_effect > 0; c++) {
         if (!(measures->sensitivities[c] > 0))
@@ -198,11 +202,26 @@ static void plan_concat(Plan *plan, const Node *node, const Measures *measures) 
     plan->gains[node->index] = g_steal_pointer(&gains);
 }
 
-static void plan_node(Plan *plan, const Node *node) {
+/* The next input may hide other places, so what was seen of each place is no guide to it. */
+static bool *find_maskable(const Graph *graph) {
+    bool *maskable = g_new0(bool, graph->nodes->len + 1);
+    GRAPH_EACH_NODE (node, graph) {
+        if (logits_of_softmax(node) && node->operation == OP_MAP)
+            maskable[node_base(node->inputs[0])->index] = true;
+        for (int i = 0; node->operation == OP_MAP && i < node->input_count; i++) {
+            const Node *base = node_base(node->inputs[i]);
+            if (base->operation == OP_INPUT && base->mask < 0)
+                maskable[base->index] = maskable[node->index] = true;
+        }
+    }
+    return maskable;
+}
+
+static void plan_node(Plan *plan, const Node *node, bool maskable) {
     plan->gains[node->index] = plan_natural_gains(plan, node);
     int axis = plan->channels[node->index].axis;
     Measures measures;
-    if (!find_measures(plan, node, &measures) || !may_have_gains(plan, node))
+    if (maskable || !find_measures(plan, node, &measures) || !may_have_gains(plan, node))
         return;
     if (node->operation == OP_CONCAT && axis == node->axis)
         plan_concat(plan, node, &measures);
@@ -224,8 +243,9 @@ Plan *plan_gains(const Graph *graph, Calibration *calibration) {
                    g_new0(bool, count + 1),
                    g_new0(Gains *, count + 1)};
     find_absorbed(plan);
+    g_autofree bool *maskable = find_maskable(graph);
     GRAPH_EACH_NODE (node, graph)
-        plan_node(plan, node);
+        plan_node(plan, node, maskable[node->index]);
     return plan;
 }
 

@@ -106,7 +106,7 @@ static bool gives_only_probabilities(const Graph *graph) {
 
 static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
     Policy policy = POLICIES[goal->precision];
-    policy.least_headroom = 2;
+    policy.least_headroom = LEAST_HEADROOM_16;
     if (formats_come_with_model(graph)) {
         /* Its makers chose where to round, so nothing else should. */
         policy.least_stored_bits = 32;

@@ -159,11 +159,18 @@ static bool is_discontinuous(const Node *node) {
     return node->operation == OP_QUANTISE || is_reduce(node, REDUCE_ARGMAX);
 }
 
+static bool magnifies_small_values(const Node *node) {
+    float exponent = 0;
+    return node_is_map(node, MAP_LOG) ||
+           (node_is_map(node, MAP_POW) && node_is_uniform(node->inputs[1], &exponent) &&
+            exponent < 1);
+}
+
 static void note_use(Group *group, Node *user, int slot) {
     const Node *input = user->inputs[slot];
     add_demands(&group->demands, demands_of_use(user, slot));
     group->is_compared |= is_discontinuous(user);
-    group->has_logarithm |= node_is_map(user, MAP_LOG);
+    group->has_logarithm |= slot == 0 && magnifies_small_values(user);
     if (node_is_product(user)) {
         g_ptr_array_add(group->layers, user);
         group->moved_elements += (double)node_elements(input);

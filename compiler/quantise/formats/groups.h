@@ -27,7 +27,7 @@ typedef struct {
     bool is_fused;      /* it only passes from one map to the next, in a register */
     bool is_residual;   /* only sums read it, as in a skip connection */
     bool is_compared;   /* a slight error in it can change a result by a whole step */
-    bool has_logarithm; /* so that values far smaller than any seen may count */
+    bool has_logarithm; /* or a root, so that values far smaller than any seen may count */
     double moved_elements, external_elements; /* to and from OCM, and over the external link */
 
     /* From groups_describe. */

@@ -121,7 +121,9 @@ static double power_of_two_above(double value) {
 static GpnpuFormat wide_format(const Designer *designer, GpnpuType type, double levels) {
     const Group *group = designer->group;
     bool multiplied = group->demands.multiplied;
-    double least = designer->policy->least_headroom;
+    /* Mantissas do not grow with the input. */
+    bool mantissas = ((const Node *)group->members->pdata[0])->mantissas;
+    double least = mantissas ? LEAST_HEADROOM_16 : designer->policy->least_headroom;
     if (group->is_audio) {
         double top =
             MAX(type == GPNPU_I32 ? AUDIO_REACH_32 : AUDIO_REACH_16, interval_peak(group->range));
@@ -129,8 +131,7 @@ static GpnpuFormat wide_format(const Designer *designer, GpnpuType type, double 
     }
     if (type == GPNPU_I32) {
         least = MAX(least, LEAST_HEADROOM_32);
-        /* Squares must last as long as their roots do, but mantissas do not grow with the input. */
-        bool mantissas = ((const Node *)group->members->pdata[0])->mantissas;
+        /* Squares must last as long as their roots do. */
         if (group->holds_squares && !mantissas)
             least *= least;
         if (!mantissas)

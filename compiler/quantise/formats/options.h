@@ -4,6 +4,8 @@
 
 #include "compiler/quantise/formats/groups.h"
 
+enum { LEAST_HEADROOM_16 = 2 };
+
 /* What a precision allows, and what it aims at. Noise is as in Statistics. */
 typedef struct {
     int least_mac_bits, most_mac_bits; /* of activations and inexact weights */
