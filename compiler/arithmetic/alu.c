@@ -21,6 +21,20 @@ double saturation_sensitivity(const Node *node) {
     return fmax(node->sensitivity, node->integral || node->operation == OP_GATHER);
 }
 
+int table_entry_bytes(const Table *table) {
+    return table->width * gpnpu_type_bytes(table->type);
+}
+
+int table_bytes(const Table *table) {
+    return table->count * table_entry_bytes(table);
+}
+
+void table_pack(const Table *table, uint8_t *bytes) {
+    for (ptrdiff_t index = 0; index < (ptrdiff_t)table->count * table->width; index++)
+        isa_store_element(bytes + index * gpnpu_type_bytes(table->type), table->type,
+                          table->words[index]);
+}
+
 Value alu_watched(Alu *alu, IsaOpcode opcode, Value a, Value b, int shift, Watch watch) {
     if (!b.id && (opcode >= ISA_VMOV || !a.id))
         return value_constant(isa_operate(opcode, a.constant, b.constant, shift, false));

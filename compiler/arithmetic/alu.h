@@ -51,16 +51,32 @@ Watch watch_within_reach(Watch watch, double least, double greatest);
 /* The noise of an error of 1 in one element. Any error in a whole number or an index matters. */
 double saturation_sensitivity(const Node *node);
 
+enum { TABLE_MAX_WORDS = 256 };
+
+/* Constants that every PE holds in its LRM. An entry is one element, or up to four words. */
+typedef struct {
+    GpnpuType type;
+    int width;        /* the elements of an entry */
+    int first, count; /* the number of the first entry, which may be negative; and how many */
+    int32_t words[TABLE_MAX_WORDS];
+} Table;
+
+int table_entry_bytes(const Table *table);
+int table_bytes(const Table *table);
+/* Writes it as it lies in memory. */
+void table_pack(const Table *table, uint8_t *bytes);
+
 typedef struct Alu Alu;
-typedef struct Curve Curve;
 
 struct Alu {
     Value (*operate)(Alu *alu, IsaOpcode opcode, Value a, Value b, int shift, Watch watch);
     Value (*select)(Alu *alu, IsaOpcode test, Value left, Value right, Value if_true,
                     Value if_false);
     Value (*requantise)(Alu *alu, Value a, IsaRequantiser by, IsaRounding rounding, Watch watch);
-    /* The coefficients of each element's piece of a curve, counted from the middle one. */
-    void (*look_up)(Alu *alu, const Curve *curve, Value piece, Value *terms);
+    /* The same by the four parts of a value, in the order of an IsaRequantiser. */
+    Value (*requantise_by)(Alu *alu, Value a, Value by, IsaRounding rounding, Watch watch);
+    /* The entry that lies `offset_bytes` from entry 0, with a part for each of its elements. */
+    Value (*look_up)(Alu *alu, const Table *table, Value offset_bytes);
     /* Of what is being computed now. Whoever knows the tensor sets it, and recipes watch for it. */
     Subject subject;
 };

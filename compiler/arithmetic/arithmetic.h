@@ -13,6 +13,7 @@
 
 #include "compiler/arithmetic/alu.h"
 #include "compiler/arithmetic/options.h"
+#include "compiler/graph/interval.h"
 
 /* How a node rounds to its format. */
 typedef struct {
@@ -23,10 +24,6 @@ typedef struct {
      * half by a hair, unless the result is first rounded to these. */
     int tie_bits;
 } Rounding;
-
-typedef struct {
-    double low, high;
-} Interval;
 
 typedef struct {
     ArithmeticOptions options;

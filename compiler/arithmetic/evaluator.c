@@ -1,7 +1,6 @@
 /* Each operation is a loop over the definitions in isa/arithmetic.h. */
 #include "compiler/arithmetic/evaluator.h"
 
-#include "compiler/arithmetic/curve.h"
 #include "isa/excess.h"
 
 static int32_t *new_row(Evaluator *evaluator, Value *value) {
@@ -21,7 +20,7 @@ Value evaluator_read(Evaluator *evaluator, const int32_t *words, int64_t stride)
 
 const int32_t *evaluator_words(Evaluator *evaluator, Value value) {
     int id = value.id ? value.id : evaluator_read(evaluator, &value.constant, 0).id;
-    return evaluator->rows->pdata[id - 1];
+    return evaluator->rows->pdata[id - 1 + value.part];
 }
 
 void evaluator_write(Evaluator *evaluator, int32_t *words, Value value) {
@@ -88,19 +87,44 @@ static Value requantise(Alu *alu, Value a, IsaRequantiser by, IsaRounding roundi
     return result;
 }
 
-static void look_up(Alu *alu, const Curve *curve, Value piece, Value *terms) {
+static Value requantise_by(Alu *alu, Value a, Value by, IsaRounding rounding, Watch watch) {
     Evaluator *evaluator = (Evaluator *)alu;
-    const int32_t *pieces = evaluator_words(evaluator, piece);
-    for (int term = 0; term < CURVE_TERMS; term++) {
-        int32_t *row = new_row(evaluator, &terms[term]);
-        for (int i = 0, count = evaluator->count; i < count; i++)
-            row[i] = curve->coefficients[pieces[i] + CURVE_PIECES / 2][term];
+    const int32_t *words = evaluator_words(evaluator, a), *parts[4];
+    for (int part = 0; part < (int)G_N_ELEMENTS(parts); part++)
+        parts[part] = evaluator_words(evaluator, value_part(by, part));
+    double unclamped[EVALUATOR_RUN];
+    Value result;
+    int32_t *row = new_row(evaluator, &result);
+    for (int i = 0, count = evaluator->count; i < count; i++) {
+        IsaRequantiser own = {parts[0][i], parts[1][i], parts[2][i], parts[3][i]};
+        int64_t word = isa_requantise_unclamped(words[i], &own, rounding.to_even);
+        row[i] = isa_clamp(word, rounding.low, rounding.high);
+        unclamped[i] = (double)word;
     }
-    evaluator->operations += 2;
+    evaluator->operations++;
+    if (watch.node && evaluator->saturated)
+        report(evaluator, &watch, unclamped);
+    return result;
+}
+
+/* The parts of a value are consecutive rows. */
+static Value look_up(Alu *alu, const Table *table, Value offset_bytes) {
+    Evaluator *evaluator = (Evaluator *)alu;
+    const int32_t *offsets = evaluator_words(evaluator, offset_bytes);
+    int element_bits = gpnpu_type_bytes(table->type) / 2;
+    Value parts[4] = {0};
+    for (int part = 0; part < table->width; part++) {
+        int32_t *row = new_row(evaluator, &parts[part]);
+        int start = part - table->first * table->width;
+        for (int i = 0, count = evaluator->count; i < count; i++)
+            row[i] = table->words[start + (offsets[i] >> element_bits)];
+    }
+    evaluator->operations++;
+    return parts[0];
 }
 
 Evaluator evaluator_new(SaturationHook *saturated, void *user) {
-    return (Evaluator){{operate, select_words, requantise, look_up, {0}},
+    return (Evaluator){{operate, select_words, requantise, requantise_by, look_up, {0}},
                        saturated,
                        user,
                        .rows = g_ptr_array_new_with_free_func(g_free)};

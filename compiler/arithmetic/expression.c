@@ -20,6 +20,10 @@ static int index_of(const Node *const *nodes, int count, const Node *node) {
     return count;
 }
 
+int expression_index(const Expression *expression, const Node *node) {
+    return index_of(expression->nodes, expression->node_count, node);
+}
+
 static double uniform_value(const Node *node) {
     float value = 0;
     node_is_uniform(node, &value);
@@ -27,8 +31,7 @@ static double uniform_value(const Node *node) {
 }
 
 static void note_input(Expression *expression, const Node *input) {
-    if (index_of(expression->nodes, expression->node_count, input) < 0 &&
-        !node_is_uniform(input, NULL) &&
+    if (expression_index(expression, input) < 0 && !node_is_uniform(input, NULL) &&
         index_of(expression->leaves, expression->leaf_count, input) < 0) {
         g_assert(expression->leaf_count < TREE_MAX_LEAVES);
         expression->leaves[expression->leaf_count++] = input;
@@ -194,24 +197,36 @@ static bool is_whole_power(const Expression *expression, const Node *node) {
     const Node *power = node->inputs[0];
     return node_is_map(node, MAP_ROUND) && node_is_whole(node) && node_is_map(power, MAP_POW) &&
            !power->pinned && power->inputs[0]->integral && power->inputs[1]->integral &&
-           index_of(expression->nodes, expression->node_count, power) >= 0;
+           expression_index(expression, power) >= 0;
 }
 
 static Fixed value_of(Evaluation *evaluation, const Node *node);
 
-static Fixed computed(Evaluation *evaluation, const Node *node) {
-    const Arithmetic *arithmetic = evaluation->expression->arithmetic;
+static const Shortcut *shortcut_to(const Expression *expression, const Node *node) {
+    for (int index = 0; index < expression->shortcut_count; index++)
+        if (expression->shortcuts[index].result == node)
+            return &expression->shortcuts[index];
+    return NULL;
+}
+
+static Fixed unrounded(Evaluation *evaluation, const Node *node) {
+    const Shortcut *shortcut = shortcut_to(evaluation->expression, node);
+    if (shortcut)
+        return curve_evaluate(evaluation->alu, shortcut->curve,
+                              value_of(evaluation, shortcut->argument));
     const Node *reader = is_whole_power(evaluation->expression, node) ? node->inputs[0] : node;
     Fixed inputs[MAP_MAX_ARITY] = {0};
     for (int index = 0; index < reader->input_count; index++)
         inputs[index] = value_of(evaluation, reader->inputs[index]);
-    Fixed result = inputs[0];
-    if (reader != node) {
-        evaluation->alu->subject = (Subject){node, true, true};
-        result = whole_apply(evaluation->alu, MAP_POW, inputs[0], inputs[1], inputs[2]);
-    } else if (node->operation == OP_MAP) {
-        result = mapped(evaluation, node, inputs);
-    }
+    if (reader == node)
+        return node->operation == OP_MAP ? mapped(evaluation, node, inputs) : inputs[0];
+    evaluation->alu->subject = (Subject){node, true, true};
+    return whole_apply(evaluation->alu, MAP_POW, inputs[0], inputs[1], inputs[2]);
+}
+
+static Fixed computed(Evaluation *evaluation, const Node *node) {
+    const Arithmetic *arithmetic = evaluation->expression->arithmetic;
+    Fixed result = unrounded(evaluation, node);
     if (node->operation != OP_QUANTISE && !node->pinned)
         return result;
     evaluation->alu->subject = arithmetic_subject(arithmetic, node);
@@ -222,7 +237,7 @@ static Fixed computed(Evaluation *evaluation, const Node *node) {
 static Fixed value_of(Evaluation *evaluation, const Node *node) {
     const Expression *expression = evaluation->expression;
     int leaf = index_of(expression->leaves, expression->leaf_count, node);
-    int index = index_of(expression->nodes, expression->node_count, node);
+    int index = expression_index(expression, node);
     if (leaf >= 0)
         return fixed_stored(evaluation->leaves[leaf], &node->format);
     if (index < 0)
@@ -233,17 +248,11 @@ static Fixed value_of(Evaluation *evaluation, const Node *node) {
     return evaluation->values[index];
 }
 
-Fixed expression_evaluate(Alu *alu, const Expression *expression, const Value *leaves) {
+Fixed expression_value(Alu *alu, const Expression *expression, const Value *leaves,
+                       const Node *node) {
     Evaluation evaluation = {.alu = alu, .expression = expression, .leaves = leaves};
-    return value_of(&evaluation, expression->root);
+    return value_of(&evaluation, node);
 }
-
-/* The rounding and clamping at a tree's root, which take no operations but the store's own. */
-typedef struct {
-    const Node *input;
-    GpnpuFormat format;
-    Subject subject;
-} Ending;
 
 /* Returns false, unless the ending's input only rounds or clamps and so becomes part of it. */
 static bool absorb(Ending *ending) {
@@ -267,30 +276,30 @@ static bool absorb(Ending *ending) {
     return false;
 }
 
-static Ending ending_of(const Expression *expression) {
+Ending expression_ending(const Expression *expression) {
     const Node *root = expression->root;
     Ending ending = {root, root->format, arithmetic_subject(expression->arithmetic, root)};
-    while (index_of(expression->nodes, expression->node_count, ending.input) >= 0 &&
+    while (expression_index(expression, ending.input) >= 0 &&
            (ending.input == root || (ending.input->operation == OP_MAP && !ending.input->pinned)) &&
            absorb(&ending))
         continue;
     return ending;
 }
 
-Value expression_store(Alu *alu, const Expression *expression, Fixed value) {
-    Ending ending = ending_of(expression);
-    alu->subject = ending.subject;
-    return fixed_as_result(alu, value, &ending.format,
-                           arithmetic_rounding(expression->arithmetic, expression->root))
-        .value;
-}
-
 Value expression_word(Alu *alu, const Expression *expression, const Value *leaves) {
-    Ending ending = ending_of(expression);
+    Ending ending = expression_ending(expression);
     Evaluation evaluation = {.alu = alu, .expression = expression, .leaves = leaves};
     if (node_limit(ending.input) > 2 * format_magnitude(&ending.format))
         evaluation.stored = ending.input;
-    return expression_store(alu, expression, value_of(&evaluation, ending.input));
+    const Shortcut *last = shortcut_to(expression, ending.input);
+    bool stores = last && last->curve->stores;
+    Fixed value = value_of(&evaluation, stores ? last->argument : ending.input);
+    alu->subject = ending.subject;
+    if (stores)
+        return curve_evaluate(alu, last->curve, value).value;
+    return fixed_as_result(alu, value, &ending.format,
+                           arithmetic_rounding(expression->arithmetic, expression->root))
+        .value;
 }
 
 bool expression_is_continuous(const Expression *expression) {

@@ -2,39 +2,10 @@
 #include "compiler/arithmetic/formula.h"
 
 #include "compiler/arithmetic/evaluator.h"
-
-/* Costs are in operations, and the same for every machine, since they decide a rounding. */
-enum {
-    SLOW_OPERATION_COST = 16,
-    CURVE_LEAST_COST = 24,       /* twice that of a curve */
-    CURVE_LEAST_ELEMENTS = 2048, /* fewer do not repay loading the table */
-};
+#include "compiler/arithmetic/shortcuts.h"
 
 static int leaf_bytes(const Expression *expression) {
     return expression->leaf_count == 1 ? gpnpu_type_bytes(expression->leaves[0]->format.type) : 0;
-}
-
-static int cost_of(const Expression *expression) {
-    g_auto(Evaluator) evaluator = evaluator_new(NULL, NULL);
-    Value leaf = evaluator_read(&evaluator, NULL, 0);
-    expression_word(&evaluator.alu, expression, &leaf);
-    return evaluator.operations + (SLOW_OPERATION_COST - 1) * evaluator.slow_operations;
-}
-
-static Curve *fitted_curve(const Expression *expression) {
-    const double tolerance_of_range = 1e-5;
-    const Node *root = expression->root;
-    if (leaf_bytes(expression) != 2 || node_elements(root) < CURVE_LEAST_ELEMENTS ||
-        !expression_is_continuous(expression) || cost_of(expression) < CURVE_LEAST_COST)
-        return NULL;
-    Fixed x = fixed_stored((Value){0}, &expression->leaves[0]->format);
-    Curve curve;
-    double error =
-        curve_fit(&curve, expression_real, expression, fixed_least(x), fixed_greatest(x));
-    double range = fmaxf(-root->range[0], root->range[1]);
-    if (error + curve.scale > fmax(root->format.scale / 2, tolerance_of_range * range))
-        return NULL;
-    return g_memdup2(&curve, sizeof curve);
 }
 
 bool formula_suits_table(const Formula *formula) {
@@ -90,20 +61,26 @@ Formula formula_new(const Arithmetic *arithmetic, Node *const *nodes, int count)
                              expression_of(arithmetic, nodes, count - 1, result->inputs[0])};
     Formula formula = {.expression = expression_of(arithmetic, nodes, count, result)};
     formula.table = table_of_floats(&formula);
-    if (arithmetic->options.uses_curves)
-        formula.curve = fitted_curve(&formula.expression);
+    if (arithmetic->options.uses_curves && !formula_suits_table(&formula))
+        shortcuts_find(&formula.expression);
     return formula;
 }
 
 void formula_clear(Formula *formula) {
-    g_free(formula->curve);
+    shortcuts_free(&formula->expression);
     g_free(formula->table);
 }
 
+int formula_tables(const Formula *formula, const Table *tables[FORMULA_MAX_TABLES]) {
+    int count = 0;
+    for (int index = 0; index < formula->expression.shortcut_count; index++) {
+        const Curve *curve = formula->expression.shortcuts[index].curve;
+        tables[count++] = &curve->cells;
+        tables[count++] = &curve->pieces;
+    }
+    return count;
+}
+
 Value formula_word(Alu *alu, const Formula *formula, const Value *leaves) {
-    const Expression *expression = &formula->expression;
-    if (!formula->curve)
-        return expression_word(alu, expression, leaves);
-    Fixed x = fixed_stored(leaves[0], &expression->leaves[0]->format);
-    return expression_store(alu, expression, curve_evaluate(alu, formula->curve, x));
+    return expression_word(alu, &formula->expression, leaves);
 }

@@ -1,17 +1,14 @@
 /* How a tree of maps becomes the words to store. Mostly that is its expression, operation by
- * operation. Two kinds of function of one tensor are defined otherwise, by the graph alone. */
+ * operation, with curves for its costly parts. A function of one 8-bit tensor may be a table. */
 #ifndef COMPILER_ARITHMETIC_FORMULA_H
 #define COMPILER_ARITHMETIC_FORMULA_H
 
-#include "compiler/arithmetic/curve.h"
 #include "compiler/arithmetic/expression.h"
 
-enum { TABLE_ENTRIES = 256 };
+enum { TABLE_ENTRIES = 256, FORMULA_MAX_TABLES = EXPRESSION_MAX_SHORTCUTS * CURVE_TABLES };
 
 typedef struct {
     Expression expression;
-    /* Of 16 bits, where the function is costly and smooth and the tensor great enough; or NULL. */
-    Curve *curve;
     /* Of 8 bits, where a quantised model's floats round some result the other way than the
      * expression does: the words that they give. Otherwise NULL. */
     int32_t *table;
@@ -22,6 +19,8 @@ Formula formula_new(const Arithmetic *arithmetic, Node *const *nodes, int count)
 void formula_clear(Formula *formula);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Formula, formula_clear)
 
+/* Lists the tables that formula_word looks up, and returns how many. They take at most 1 kB. */
+int formula_tables(const Formula *formula, const Table *tables[FORMULA_MAX_TABLES]);
 /* The word to store, given that of each leaf. The formula has no table. */
 Value formula_word(Alu *alu, const Formula *formula, const Value *leaves);
 

@@ -5,7 +5,12 @@
 #include <math.h>
 
 static Fixed tanh_gate(Alu *alu, const RecurrentLayer *layer, Fixed x) {
-    return layer->uses_curve ? curve_evaluate(alu, &layer->tanh, x) : fixed_tanh(alu, x);
+    if (!layer->uses_curve)
+        return fixed_tanh(alu, x);
+    x = fixed_at_scale(alu, x, layer->tanh_step);
+    x.low = INT32_MIN;
+    x.high = INT32_MAX;
+    return curve_evaluate(alu, &layer->tanh, x);
 }
 
 static Fixed sigmoid_gate(Alu *alu, const RecurrentLayer *layer, Fixed x) {

@@ -11,6 +11,22 @@ static double tanh_of(double x, const void *user) {
     return tanh(x);
 }
 
+/* Lines do for a hidden state of 8 bits, and one of 16 needs cubics. */
+static void fit_tanh(RecurrentLayer *layer) {
+    const Interval domain = {-TANH_REACH, TANH_REACH};
+    layer->tanh_step = ldexp(TANH_REACH, -31);
+    CurveGoal goal = {.function = tanh_of,
+                      .argument = {.scale = layer->tanh_step, .low = INT32_MIN, .high = INT32_MAX},
+                      .type = GPNPU_I32,
+                      .domain = domain,
+                      .usual = domain,
+                      .tolerance = layer->hidden.type == GPNPU_I8 ? 2e-3 : 5e-5,
+                      .most_operations = INT_MAX,
+                      .most_bytes = CURVE_LEAST_BYTES};
+    bool fits = curve_fit(&layer->tanh, &goal);
+    g_assert(fits);
+}
+
 static GpnpuFormat symmetric_format(GpnpuType type, double magnitude, int32_t high) {
     return (GpnpuFormat){type, fmax(magnitude, G_MINFLOAT) / high, 0, -high, high};
 }
@@ -77,7 +93,7 @@ RecurrentLayer recurrent_layer_new(const Arithmetic *arithmetic, const Node *nod
                             .subject = arithmetic_subject(arithmetic, node)};
     choose_formats(&layer);
     encode_constants(&layer);
-    curve_fit(&layer.tanh, tanh_of, NULL, -TANH_REACH, TANH_REACH);
+    fit_tanh(&layer);
     return layer;
 }
 

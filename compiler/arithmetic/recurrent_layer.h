@@ -16,7 +16,8 @@ typedef struct {
     int32_t *biases;     /* of a GRU's candidate, by unit; otherwise NULL */
     bool uses_curve;
     Curve tanh;
-    Subject subject; /* of its output */
+    double tanh_step; /* of its argument */
+    Subject subject;  /* of its output */
 } RecurrentLayer;
 
 RecurrentLayer recurrent_layer_new(const Arithmetic *arithmetic, const Node *node);

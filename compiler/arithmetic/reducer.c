@@ -49,7 +49,7 @@ static void plan_product(Reducer *reducer) {
 
 static Fixed element_of(Alu *alu, const Reducer *reducer, const Value *leaves) {
     const Node *node = reducer->node;
-    Fixed element = expression_evaluate(alu, reducer->expression, leaves);
+    Fixed element = expression_value(alu, reducer->expression, leaves, reducer->expression->root);
     alu->subject = (Subject){node->inputs[0], true, true};
     if (node->reduction == REDUCE_PRODUCT)
         return node_is_whole(node) ? whole_of(alu, element) : fixed_plain(alu, element);

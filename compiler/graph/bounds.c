@@ -44,8 +44,7 @@ static Interval at_corners(MapFunction function, Interval x, Interval y) {
     return result;
 }
 
-/* Where the node's second input repeats this reduction of its first over the reduced axes. */
-static bool takes_own_reduction(const Node *node, Reduction reduction) {
+bool node_takes_own_reduction(const Node *node, Reduction reduction) {
     const Node *spread = node->inputs[1], *reduce = node_base(spread);
     return reduce->operation == OP_REDUCE && reduce->reduction == reduction &&
            node_base(reduce->inputs[0]) == node_base(node->inputs[0]) &&
@@ -116,7 +115,7 @@ static Bounds bounds_of_map(const Node *node, const Bounds *bounds) {
     case MAP_EXP: return (Bounds){interval, x.low, x.interval.high <= 0 ? x.high : BOUND_LOOSE};
     case MAP_ADD: return (Bounds){interval, MIN(x.low, y.low), MIN(x.high, y.high)};
     case MAP_SUB:
-        if (takes_own_reduction(node, REDUCE_MAX))
+        if (node_takes_own_reduction(node, REDUCE_MAX))
             return (Bounds){{interval.low, 0}, BOUND_LOOSE, BOUND_REACHED};
         return (Bounds){interval, MIN(x.low, y.high), MIN(x.high, y.low)};
     case MAP_MUL:
@@ -124,7 +123,7 @@ static Bounds bounds_of_map(const Node *node, const Bounds *bounds) {
             return loose(interval);
         return (Bounds){interval, factor < 0 ? x.high : x.low, factor < 0 ? x.low : x.high};
     case MAP_DIV:
-        return x.interval.low >= 0 && takes_own_reduction(node, REDUCE_SUM)
+        return x.interval.low >= 0 && node_takes_own_reduction(node, REDUCE_SUM)
                    ? reached((Interval){0, 1})
                    : loose(interval);
     case MAP_MIN:
@@ -140,7 +139,7 @@ static bool sums_shifted_powers(const Node *sum) {
     if (!node_is_map(powers, MAP_EXP) || !node_is_map(powers->inputs[0], MAP_SUB))
         return false;
     const Node *shifted = powers->inputs[0];
-    return takes_own_reduction(shifted, REDUCE_MAX) &&
+    return node_takes_own_reduction(shifted, REDUCE_MAX) &&
            node_elements(node_base(shifted->inputs[1])) == node_elements(sum);
 }
 

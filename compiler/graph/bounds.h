@@ -21,6 +21,9 @@ typedef struct {
  * frees them. */
 Bounds *bounds_of_graph(const Graph *graph);
 
+/* Whether a map's second input repeats this reduction of its first over the reduced axes. */
+bool node_takes_own_reduction(const Node *node, Reduction reduction);
+
 /* The least and the greatest of a constant's values, without the infinities that stand for "none".
  */
 Interval bounds_of_constant(const Node *constant);

@@ -152,6 +152,7 @@ struct Node {
     /* What saturating costs: n elements whose excesses have squares that add up to s cause a noise
      * of s * sensitivity * (1 + n * coherence), as errors of one sign may pile up. */
     double sensitivity, coherence;
+    double tolerance; /* of a map: an error in every element that is too small to matter */
     /* As in a GpnpuPort: the node's values are the model's over their parts' gains. Owned. */
     int part_axis, part_count;
     GpnpuPart *parts;

@@ -382,6 +382,9 @@ static void read_findings(Statement *line, Node *node) {
         statement_fail(line, "sensitivity is two finite numbers, neither negative");
     node->sensitivity = sensitivity[0];
     node->coherence = sensitivity[1];
+    statement_numbers(line, "tolerance", &node->tolerance, 1);
+    if (!(node->tolerance >= 0 && isfinite(node->tolerance)))
+        statement_fail(line, "tolerance is a finite number, and not negative");
     node->mantissas = statement_flag(line, "mantissas");
     if (g_hash_table_contains(line->attributes, "integral"))
         node->integral = statement_flag(line, "integral");

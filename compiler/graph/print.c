@@ -142,6 +142,8 @@ static void print_findings(Printer *printer, const Node *node) {
         print_number(printer, " sensitivity=", node->sensitivity, "%.17g");
         print_number(printer, ",", node->coherence, "%.17g");
     }
+    if (printer->exact && node->tolerance > 0)
+        print_number(printer, " tolerance=", node->tolerance, "%.17g");
     if (printer->exact && node->integral != node_is_integral(node))
         g_string_append(printer->text, node->integral ? " integral=yes" : " integral=no");
 }

@@ -103,12 +103,8 @@ static bool claim_bounds(Draft *draft, int32_t low, int32_t high) {
     return draft->low == low && draft->high == high;
 }
 
-static Value requantise(Alu *alu, Value a, IsaRequantiser by, IsaRounding rounding, Watch watch) {
+static Value requantise_by(Alu *alu, Value a, Value words, IsaRounding rounding, Watch watch) {
     Draft *draft = (Draft *)alu;
-    Value words = new_value(draft, (ValueKind){.width = REQUANTISER_WORDS});
-    record(draft, STEP_REQUANTISER, (IsaInstruction){0}, words, (Value){0}, (Value){0});
-    latest_step(draft)->words = by;
-
     bool unbounded = rounding.low == INT32_MIN && rounding.high == INT32_MAX;
     bool clamps = !unbounded && claim_bounds(draft, rounding.low, rounding.high);
     static const IsaOpcode opcodes[2][2] = {{ISA_VRQ_WIDE, ISA_VRQ_WIDE_EVEN},
@@ -121,39 +117,46 @@ static Value requantise(Alu *alu, Value a, IsaRequantiser by, IsaRounding roundi
     return alu_with(alu, ISA_VMIN, alu_with(alu, ISA_VMAX, result, rounding.low), rounding.high);
 }
 
-static void look_up_on_bus(Draft *draft, Value piece, Value *terms) {
-    Value ahead = draft_variable(draft, piece);
-    for (int term = 0; term < CURVE_TERMS; term++)
-        terms[term] = draft_variable(draft, value_constant(0));
-    builder_seek(draft->builder, 0, draft->curve.address);
-    builder_loop(draft->builder, CURVE_PIECES);
-    Value is_own = alu_with(&draft->alu, ISA_VSEQ, ahead, -CURVE_PIECES / 2);
-    for (int term = 0; term < CURVE_TERMS; term++) {
-        Value coefficient = draft_read(draft, isa_bus(GPNPU_I32));
-        draft_update(draft, terms[term], ISA_VADD,
-                     alu_binary(&draft->alu, ISA_VMUL, is_own, coefficient));
-    }
-    draft_update(draft, ahead, ISA_VADD, value_constant(-1));
-    builder_end(draft->builder);
+static Value requantise(Alu *alu, Value a, IsaRequantiser by, IsaRounding rounding, Watch watch) {
+    Draft *draft = (Draft *)alu;
+    Value words = new_value(draft, (ValueKind){.width = REQUANTISER_WORDS});
+    record(draft, STEP_REQUANTISER, (IsaInstruction){0}, words, (Value){0}, (Value){0});
+    latest_step(draft)->words = by;
+    return requantise_by(alu, a, words, rounding, watch);
 }
 
-static void look_up(Alu *alu, const Curve *curve, Value piece, Value *terms) {
-    const int piece_bytes_bits = 4;
-    Draft *draft = (Draft *)alu;
-    if (!draft->curve.in_lrm) {
-        look_up_on_bus(draft, piece, terms);
-        return;
+static Value look_up_on_bus(Draft *draft, const Table *table, int64_t address, Value offset) {
+    Value ahead = draft_variable(draft, offset);
+    Value entry = new_value(draft, (ValueKind){.width = table->width, .variable = true});
+    for (int part = 0; part < table->width; part++)
+        draft_assign(draft, value_part(entry, part), value_constant(0));
+    builder_seek(draft->builder, 0, address);
+    builder_loop(draft->builder, table->count);
+    Value is_own = alu_with(&draft->alu, ISA_VSEQ, ahead, table->first * table_entry_bytes(table));
+    for (int part = 0; part < table->width; part++) {
+        Value element = draft_read(draft, isa_bus(table->type));
+        draft_update(draft, value_part(entry, part), ISA_VADD,
+                     alu_binary(&draft->alu, ISA_VMUL, is_own, element));
     }
-    int32_t middle = (int32_t)(draft->curve.address + sizeof curve->coefficients / 2);
-    Value all = draft_look_up(draft, isa_lrm(GPNPU_I32, 0, middle),
-                              alu_with(alu, ISA_VSLL, piece, piece_bytes_bits), CURVE_TERMS);
-    for (int term = 0; term < CURVE_TERMS; term++)
-        terms[term] = value_part(all, term);
+    draft_update(draft, ahead, ISA_VADD, value_constant(-table_entry_bytes(table)));
+    builder_end(draft->builder);
+    return entry;
+}
+
+static Value look_up(Alu *alu, const Table *table, Value offset_bytes) {
+    Draft *draft = (Draft *)alu;
+    int64_t address = draft->place.address;
+    for (int index = 0; draft->place.tables[index] != table; index++)
+        address += table_bytes(draft->place.tables[index]);
+    if (!draft->place.in_lrm)
+        return look_up_on_bus(draft, table, address, offset_bytes);
+    int32_t zero = (int32_t)address - table->first * table_entry_bytes(table);
+    return draft_look_up(draft, isa_lrm(table->type, 0, zero), offset_bytes, table->width);
 }
 
 Draft *draft_new(Builder *builder) {
     Draft *draft = g_new0(Draft, 1);
-    draft->alu = (Alu){operate, select_words, requantise, look_up, {0}};
+    draft->alu = (Alu){operate, select_words, requantise, requantise_by, look_up, {0}};
     draft->open_sites = g_array_new(FALSE, FALSE, sizeof(OpenSite));
     draft->builder = builder;
     draft->first_item = builder->items->len;
@@ -171,18 +174,28 @@ void draft_expect_repeats(Draft *draft) {
     draft->repeats = true;
 }
 
-CurvePlace curve_load(Builder *builder, const Curve *curve, bool in_lrm) {
-    const int64_t bytes = sizeof curve->coefficients;
-    int64_t address = builder_constant(builder, curve->coefficients, bytes);
-    if (!in_lrm)
-        return (CurvePlace){false, address};
-    int32_t offset = builder_lrm(builder, bytes, "function table");
-    broadcast_to_lrm(builder, offset, address, bytes);
-    return (CurvePlace){true, offset};
+int64_t tables_bytes(const TablePlace *place) {
+    int64_t bytes = 0;
+    for (int index = 0; index < place->count; index++)
+        bytes += table_bytes(place->tables[index]);
+    return bytes;
 }
 
-void draft_use_curve(Draft *draft, CurvePlace place) {
-    draft->curve = place;
+void tables_load(Builder *builder, TablePlace *place) {
+    uint8_t packed[CURVE_MOST_BYTES];
+    int64_t bytes = 0;
+    for (int index = 0; index < place->count; bytes += table_bytes(place->tables[index++]))
+        table_pack(place->tables[index], packed + bytes);
+    place->address = builder_constant(builder, packed, bytes);
+    if (!place->in_lrm)
+        return;
+    int32_t offset = builder_lrm(builder, bytes, "function table");
+    broadcast_to_lrm(builder, offset, place->address, bytes);
+    place->address = offset;
+}
+
+void draft_use_tables(Draft *draft, TablePlace place) {
+    draft->place = place;
 }
 
 Value draft_neighbour(Draft *draft, IsaOpcode direction, Value a) {

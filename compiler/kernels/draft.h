@@ -6,7 +6,7 @@
 #ifndef COMPILER_KERNELS_DRAFT_H
 #define COMPILER_KERNELS_DRAFT_H
 
-#include "compiler/arithmetic/curve.h"
+#include "compiler/arithmetic/formula.h"
 #include "compiler/code/builder.h"
 
 typedef struct Draft Draft;
@@ -20,16 +20,19 @@ Alu *draft_alu(Draft *draft);
 /* Says that some items are computed twice, so each watch must know where its result is written. */
 void draft_expect_repeats(Draft *draft);
 
-/* Where a curve's coefficients lie. An LRM with no room for them has each lookup go through all of
- * them on the bus, which is slow but gives the same words. */
+/* Where the tables of a recipe lie, one behind the other. An LRM with no room for them has each
+ * lookup go through its table on the bus, which is slow but gives the same words. */
 typedef struct {
+    const Table *tables[FORMULA_MAX_TABLES];
+    int count;
     bool in_lrm;
     int64_t address;
-} CurvePlace;
+} TablePlace;
 
+int64_t tables_bytes(const TablePlace *place);
 /* Makes them a constant and, if `in_lrm`, copies that to a new LRM buffer. */
-CurvePlace curve_load(Builder *builder, const Curve *curve, bool in_lrm);
-void draft_use_curve(Draft *draft, CurvePlace place);
+void tables_load(Builder *builder, TablePlace *place);
+void draft_use_tables(Draft *draft, TablePlace place);
 
 /* ISA_VNORTH to ISA_VWEST. */
 Value draft_neighbour(Draft *draft, IsaOpcode direction, Value a);

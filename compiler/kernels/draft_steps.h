@@ -39,7 +39,7 @@ struct Draft {
     GArray *values;   /* ValueKind, by id */
     bool has_bounds;
     int32_t low, high;
-    CurvePlace curve;
+    TablePlace place;
     bool repeats;
     GArray *open_sites; /* OpenSite */
 };

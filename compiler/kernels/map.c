@@ -9,13 +9,12 @@
 
 enum {
     LOOKUP_OPERATIONS = 4, /* for an element, with its load and store */
-    CURVE_OPERATIONS = 13, /* the same */
 };
 
 typedef struct {
     const MapDetails *details;
     LeafStreams leaves;
-    CurvePlace curve;
+    TablePlace curves;
     int32_t table;         /* in LRM */
     GArray *table_watches; /* BuilderWatch; NULL until the table is made */
 } Mapping;
@@ -75,7 +74,7 @@ static void map_lanes_with(Walk *walk, const Mapping *mapping, ElementFunction *
 static Value element_directly(Draft *draft, const Mapping *mapping, const Value *leaves) {
     if (!mapping->details)
         return leaves[0];
-    draft_use_curve(draft, mapping->curve);
+    draft_use_tables(draft, mapping->curves);
     return formula_word(draft_alu(draft), &mapping->details->formula, leaves);
 }
 
@@ -183,13 +182,14 @@ static void map_emit(Builder *builder, const Task *piece) {
     const MapDetails *details = piece->details;
     Mapping mapping = {.details = details};
     Tiles tiles = tiles_over_output(piece, &mapping);
-    const Curve *curve = details->formula.curve;
-    if (curve) {
-        const int64_t least_buffer_bytes = 4 * WORD_BYTES;
-        bool fits = builder->machine->lrm_size - builder->lrm_bytes - least_buffer_bytes >=
-                    (int64_t)sizeof curve->coefficients;
-        mapping.curve = curve_load(builder, curve, fits);
-        tiles.lanes = fits ? map_lanes(CURVE_OPERATIONS) : 1;
+    TablePlace *curves = &mapping.curves;
+    curves->count = formula_tables(&details->formula, curves->tables);
+    if (curves->count) {
+        const int64_t least_buffer_bytes = 4 * WORD_BYTES * (TREE_MAX_LEAVES + 1);
+        curves->in_lrm = builder->machine->lrm_size - builder->lrm_bytes - least_buffer_bytes >=
+                         tables_bytes(curves);
+        tables_load(builder, curves);
+        tiles.lanes = curves->in_lrm ? MIN(tiles.lanes, 6 / curves->count) : 1;
     }
     Tiles by_table = tiles;
     by_table.body = map_by_table;
@@ -240,6 +240,9 @@ static void measure_expression(MapDetails *details) {
     GpnpuMachine machine = gpnpu_machine_default();
     g_autoptr(Builder) spare = builder_new(&machine, 0);
     Draft *draft = draft_new(spare);
+    TablePlace curves = {.in_lrm = true};
+    curves.count = formula_tables(&details->formula, curves.tables);
+    draft_use_tables(draft, curves);
     Value leaves[TREE_MAX_LEAVES];
     builder_loop(spare, 2);
     for (int leaf = 0; leaf < details->formula.expression.leaf_count; leaf++)

@@ -322,9 +322,9 @@ static void allocate(Run *run) {
     run->result = builder_lrm(builder, WORD_BYTES, "result");
     run->at[AT_STATE].lag_bytes = builder_lrm(builder, run->groups * WORD_BYTES, "states");
     int64_t spare_bytes = builder->machine->lrm_size - builder->lrm_bytes;
-    int64_t curve_bytes = layer->uses_curve ? (int64_t)sizeof layer->tanh.coefficients : 0;
-    run->curve_fits = spare_bytes - curve_bytes >= run->packed->header_bytes + WORD_BYTES;
-    spare_bytes -= run->curve_fits ? curve_bytes : 0;
+    int64_t tanh_bytes = layer->uses_curve ? curve_bytes(&layer->tanh) : 0;
+    run->curve_fits = spare_bytes - tanh_bytes >= run->packed->header_bytes + WORD_BYTES;
+    spare_bytes -= run->curve_fits ? tanh_bytes : 0;
     run->resident =
         run->groups * run->packed->record_bytes <= spare_bytes && layer->units <= ISA_MAX_RUN;
     run->record = builder_lrm(builder,
@@ -340,7 +340,7 @@ static void allocate(Run *run) {
 }
 
 /* Returns the cycles until the first step can run. */
-static int64_t load_weights_and_curve(Run *run, CurvePlace *curve) {
+static int64_t load_weights_and_curve(Run *run, TablePlace *curve) {
     const RecurrentLayer *layer = run->layer;
     int64_t cycles = 0;
     for (int64_t group = 0; run->resident && group < run->groups; group++)
@@ -349,7 +349,7 @@ static int64_t load_weights_and_curve(Run *run, CurvePlace *curve) {
                          group * run->pes * run->packed->record_bytes, run->packed->record_bytes,
                          MIN(run->pes, layer->units - group * run->pes));
     if (layer->uses_curve)
-        *curve = curve_load(run->builder, &layer->tanh, run->curve_fits);
+        tables_load(run->builder, curve);
     builder_wait(run->builder, ISA_ENGINE_LOAD, 0);
     return cycles;
 }
@@ -378,12 +378,12 @@ static void recurrent_emit(Builder *builder, const Task *piece) {
     run.groups = divide_up(layer->units, gpnpu_machine_pes(builder->machine));
     run.pes = divide_up(layer->units, run.groups);
     allocate(&run);
-    CurvePlace curve = {0};
+    TablePlace curve = {{&layer->tanh.cells, &layer->tanh.pieces}, CURVE_TABLES, run.curve_fits, 0};
     predicted_cycles += load_weights_and_curve(&run, &curve);
     set_pointers(&run);
 
     run.draft = draft_new(builder);
-    draft_use_curve(run.draft, curve);
+    draft_use_tables(run.draft, curve);
     builder_loop(builder, batch);
     run_sequence(&run);
     for (int at = 0; at < AT_COUNT; at++) {

@@ -248,10 +248,32 @@ static void apply(const Group *group, Option option) {
     }
 }
 
+/* The functions that may follow curves share some noise by their sizes, as those say what a cheaper
+ * curve saves. A curve's greatest error is twice its typical one. Sensitivities are of first order,
+ * so an error must be small beside the range too. */
+static void set_tolerances(Graph *graph, Calibration *calibration, const Policy *policy) {
+    const double trifles_in_all = 600, most_trifles = 50;
+    double elements = 1;
+    GRAPH_EACH_NODE (node, graph)
+        if (node->operation == OP_MAP && node->function >= MAP_SQRT &&
+            node->function <= MAP_SOFTPLUS)
+            elements += (double)node_elements(node);
+    GRAPH_EACH_NODE (node, graph) {
+        double sensitivity = calibration_of(calibration, node)->sensitivity;
+        double peak = MAX(-node->range[0], node->range[1]);
+        double trifles = MIN(trifles_in_all * (double)node_elements(node) / elements, most_trifles);
+        if (node->operation == OP_MAP && sensitivity > 0)
+            node->tolerance =
+                2 * sqrt(policy->trifling_noise) * MIN(sqrt(trifles / sensitivity), peak);
+    }
+}
+
 FormatForecast formats_choose(Graph *graph, Calibration *calibration, const FormatGoal *goal) {
     Policy policy = policy_for(graph, goal);
     g_autoptr(Groups) groups = groups_find(graph);
     groups_describe(groups, graph, calibration);
+    if (!formats_come_with_model(graph))
+        set_tolerances(graph, calibration, &policy);
     int count = (int)groups->all->len;
     g_autofree Menu *menus = g_new0(Menu, count);
     for (int i = 0; i < count; i++) {
