@@ -35,7 +35,9 @@ bool compile_optimise(Graph *graph, const GpnpuCompileOptions *options, GError *
         !finish_pass(graph, PASS_IMPORT, options, error))
         return false;
     for (const GraphPass *pass = graph_passes; pass < graph_passes + graph_pass_count; pass++) {
-        if (pass->required || switches_enable(options, pass->name))
+        bool suits =
+            pass->role != PASS_OPTIMISES_WIDE || options->precision != GPNPU_PRECISION_INT8;
+        if (pass->role == PASS_REQUIRED || (suits && switches_enable(options, pass->name)))
             pass->run(graph);
         if (!finish_pass(graph, pass->name, options, error))
             return false;

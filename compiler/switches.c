@@ -34,7 +34,8 @@ GArray *gpnpu_compiler_passes(void) {
     GArray *passes = g_array_new(false, false, sizeof(GpnpuPass));
     add_pass(passes, (GpnpuPass){PASS_IMPORT, "read the model as primitives", false, false});
     for (const GraphPass *pass = graph_passes; pass < graph_passes + graph_pass_count; pass++)
-        add_pass(passes, (GpnpuPass){pass->name, pass->summary, !pass->required, false});
+        add_pass(passes,
+                 (GpnpuPass){pass->name, pass->summary, pass->role != PASS_REQUIRED, false});
     add_pass(passes, (GpnpuPass){PASS_ROW_EXPONENTS,
                                  "give exponents to values that span more than a format holds",
                                  false, false});

@@ -5,10 +5,16 @@
 
 #include "compiler/graph/graph.h"
 
+typedef enum {
+    PASS_REQUIRED, /* brings the graph into the form that the back end expects, even at -O0 */
+    PASS_OPTIMISES,
+    PASS_OPTIMISES_WIDE, /* makes products that need 16 bits, and so is not for int8 */
+} PassRole;
+
 typedef struct {
     const char *name; /* for switches and dumps */
     const char *summary;
-    bool required; /* brings the graph into the form that the back end expects, even at -O0 */
+    PassRole role;
     /* Takes a tidy graph, and returns whether it changed it. */
     bool (*run)(Graph *graph);
 } GraphPass;
@@ -38,6 +44,7 @@ bool pass_fuse_max(Graph *graph);
 bool pass_fuse_pool(Graph *graph);
 bool pass_fuse_norm(Graph *graph);
 bool pass_fuse_activation(Graph *graph);
+bool pass_two_stage(Graph *graph);
 bool pass_symmetry(Graph *graph);
 
 /* The part of `layout` that moves reshapes below maps, for a later pass that makes new ones. */

@@ -8,16 +8,12 @@
  * first turned until one is even and the other odd, whatever phase the model gave them. */
 #include "compiler/passes/passes.h"
 
-#include "compiler/passes/layer.h"
+#include "compiler/passes/spectrum.h"
 
 #include <math.h>
 
 /* With fewer rows, making the sums and differences costs more than it saves. */
 enum { MIN_ROWS = 64, MIN_COLUMNS = 32, MAX_UNPAIRED = 4 };
-
-/* Of the greatest weight nearby: the error of a basis that was worked out in floats, and well under
- * a step of the 12 bits that a spectrum needs. */
-static const double tolerance = 2e-4;
 
 /* Taps first + i and last - i are mirrored. */
 typedef struct {
@@ -33,7 +29,7 @@ static double greatest(const float *values, int64_t count) {
 
 static bool has_parity(const float *row, Mirror mirror, float sign, double size) {
     for (int64_t low = mirror.first, high = mirror.last; low <= high; low++, high--)
-        if (!(fabsf(row[low] - sign * row[high]) <= 2 * tolerance * size))
+        if (!(fabsf(row[low] - sign * row[high]) <= 2 * SPECTRUM_TOLERANCE * size))
             return false;
     return true;
 }

@@ -12,7 +12,7 @@ enum {
     QUEUEING_CYCLES = 3, /* for each further hardware transfer that a transfer takes */
     TURN_CODE_BYTES = 150,
     MAX_ACCUMULATORS = 12, /* a pool takes as many again */
-    MAX_BANDED_CHANNELS = 128,
+    MAX_BANDED_CHANNELS = 2048,
 };
 
 /* The rounds in which a plan goes through each of its axes. */
