@@ -155,18 +155,19 @@ library_sources = \
     compiler/switches.h \
     compiler/arithmetic/alu.c compiler/arithmetic/alu.h compiler/arithmetic/arithmetic.c \
     compiler/arithmetic/arithmetic.h compiler/arithmetic/curve.c compiler/arithmetic/curve.h \
-    compiler/arithmetic/evaluator.c compiler/arithmetic/evaluator.h \
-    compiler/arithmetic/expression.c compiler/arithmetic/expression.h compiler/arithmetic/fixed.c \
-    compiler/arithmetic/fixed.h compiler/arithmetic/fixed_functions.c \
-    compiler/arithmetic/formula.c compiler/arithmetic/formula.h compiler/arithmetic/harm.c \
-    compiler/arithmetic/operations.h compiler/arithmetic/options.h \
-    compiler/arithmetic/recurrent_cell.c compiler/arithmetic/recurrent_layer.c \
-    compiler/arithmetic/recurrent_layer.h compiler/arithmetic/reducer.c \
-    compiler/arithmetic/reducer.h compiler/arithmetic/reference.c compiler/arithmetic/reference.h \
-    compiler/arithmetic/reference_maps.c compiler/arithmetic/reference_product.c \
-    compiler/arithmetic/reference_recurrent.c compiler/arithmetic/requantisers.c \
-    compiler/arithmetic/requantisers.h compiler/arithmetic/ties.c compiler/arithmetic/trees.c \
-    compiler/arithmetic/whole.c compiler/arithmetic/whole.h \
+    compiler/arithmetic/curve_fit.c compiler/arithmetic/evaluator.c \
+    compiler/arithmetic/evaluator.h compiler/arithmetic/expression.c \
+    compiler/arithmetic/expression.h compiler/arithmetic/fixed.c compiler/arithmetic/fixed.h \
+    compiler/arithmetic/fixed_functions.c compiler/arithmetic/formula.c \
+    compiler/arithmetic/formula.h compiler/arithmetic/harm.c compiler/arithmetic/operations.h \
+    compiler/arithmetic/options.h compiler/arithmetic/recurrent_cell.c \
+    compiler/arithmetic/recurrent_layer.c compiler/arithmetic/recurrent_layer.h \
+    compiler/arithmetic/reducer.c compiler/arithmetic/reducer.h compiler/arithmetic/reference.c \
+    compiler/arithmetic/reference.h compiler/arithmetic/reference_maps.c \
+    compiler/arithmetic/reference_product.c compiler/arithmetic/reference_recurrent.c \
+    compiler/arithmetic/requantisers.c compiler/arithmetic/requantisers.h \
+    compiler/arithmetic/shortcuts.c compiler/arithmetic/shortcuts.h compiler/arithmetic/ties.c \
+    compiler/arithmetic/trees.c compiler/arithmetic/whole.c compiler/arithmetic/whole.h \
     compiler/code/builder.c compiler/code/builder.h compiler/code/dma_fields.c \
     compiler/code/finish.c compiler/code/finish.h compiler/code/reorder.c compiler/code/reorder.h \
     compiler/code/repeats.c compiler/code/repeats.h compiler/code/transfer.c \
@@ -234,8 +235,9 @@ library_sources = \
     compiler/passes/masks.c compiler/passes/passes.c compiler/passes/passes.h \
     compiler/passes/reading.c compiler/passes/reading.h compiler/passes/reroll.c \
     compiler/passes/rewrite.c compiler/passes/rewrite.h compiler/passes/siblings.c \
-    compiler/passes/simplify.c compiler/passes/split_long.c compiler/passes/symmetry.c \
-    compiler/passes/trim.c compiler/passes/whole_products.c \
+    compiler/passes/simplify.c compiler/passes/spectrum.c compiler/passes/spectrum.h \
+    compiler/passes/split_long.c compiler/passes/symmetry.c compiler/passes/trim.c \
+    compiler/passes/two_stage.c compiler/passes/whole_products.c \
     compiler/quantise/channels.c compiler/quantise/channels.h compiler/quantise/given.c \
     compiler/quantise/given.h compiler/quantise/measure.c compiler/quantise/measure.h \
     compiler/quantise/names.c compiler/quantise/names.h compiler/quantise/nodes.c \
