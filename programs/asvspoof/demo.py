@@ -29,6 +29,10 @@ POOLS: dict[str, Callable[[list[float]], float]] = {
     "min": min,
     "first": min,
 }
+CATEGORIES = "compute", "mac", "data_array", "data_ocm", "data_external"
+# The detector is meant to hear short clips repeated, and is calibrated on the start of long ones.
+ROUTINE_FITTING = re.compile(r": (repeated from \d+ to|cut to its first) \d+ samples \(")
+SAID: set[str] = set()
 UNTRAINED_NOTE = f"""\
 These weights are UNTRAINED and the clips are generated signals. The cycles are real, but the
 scores mean nothing, so there are no verdicts. For the trained detector, take the challenge's
@@ -55,18 +59,29 @@ def find_command() -> str:
     return command
 
 
-def gpnpu(*words: str | Path) -> None:
-    """Shows a command and runs it."""
-    print(f"\n$ {shlex.join(['gpnpu', *map(str, words)])}", flush=True)
-    if status := subprocess.run([find_command(), *words], check=False).returncode:
-        sys.exit(status)
+def call(words: list[str | Path], clips: list[Path]) -> subprocess.CompletedProcess[str]:
+    """Shows a command and runs it. Of its messages, only those that are new are passed on."""
+    print(f"$ {shlex.join(['gpnpu', *map(str, words)])}{' CLIP...' if clips else ''}", flush=True)
+    command: list[str | Path] = [find_command(), *words, *clips]
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    for line in result.stderr.splitlines():
+        if line not in SAID and not ROUTINE_FITTING.search(line):
+            SAID.add(line)
+            print(line, file=sys.stderr)
+    return result
+
+
+def gpnpu(*words: str | Path) -> str:
+    """Returns what the command prints."""
+    result = call(list(words), [])
+    if result.returncode:
+        sys.exit(result.returncode)
+    return result.stdout
 
 
 def simulate(*words: str | Path, clips: list[Path]) -> list[dict[str, Any]]:
     """The same on clips, for a line of JSON each. Saturation is named, but ends nothing yet."""
-    print(f"\n$ {shlex.join(['gpnpu', *map(str, words)])} --json CLIP...", flush=True)
-    command: list[str | Path] = [find_command(), *words, "--json", *clips]
-    result = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=False)
+    result = call([*words, "--json"], clips)
     runs = [run for run in map(json.loads, result.stdout.splitlines()) if "input" in run]
     if result.returncode and not (len(runs) == len(clips) and any("saturated" in x for x in runs)):
         sys.exit(result.returncode)
@@ -173,6 +188,12 @@ def show_scores(runs: list[dict[str, Any]], material: Material, pool: str) -> No
         print(f"Verdicts that agree with the float model: {agreed} of {len(scores)}")
 
 
+def show_cycles(summary: dict[str, Any], page: Path) -> None:
+    shares = ", ".join(f"{name} {summary[name] / summary['total']:.0%}" for name in CATEGORIES)
+    print(f"Cycles a window: {summary['total']:,} ({shares})")
+    print(f"Where they went, region by region: {page}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--model", type=Path, help="the detector, as an ONNX file")
@@ -191,13 +212,16 @@ def main() -> None:
     material = choose_material(options)
     clips, calibration = choose_clips(material, options.count)
     model = material.model
-    gpnpu("compile", model, "--calibrate", *calibration, "-o", program, *compile_options)
+    words = ["--calibrate", *calibration, "-o", program, "--quiet", *compile_options]
+    print(gpnpu("compile", model, *words), end="")
     windows = ["--windows=first"] if options.windows == "first" else []
     runs = simulate("validate", model, program, *windows, clips=clips)
-    show_scores(runs, material, options.windows)
     database.unlink(missing_ok=True)
     simulate("run", program, "--db", database, *windows, clips=clips)
-    gpnpu("report", database)
+    page = options.folder / "report.html"
+    summary = json.loads(gpnpu("report", database, "--html", page, "--json"))
+    show_scores(runs, material, options.windows)
+    show_cycles(summary, page)
     if not material.trained:
         print(f"\n{UNTRAINED_NOTE}")
     if count := sum("saturated" in run for run in runs):

@@ -95,6 +95,7 @@ class InstallTest(unittest.TestCase):
         output = self.shell(f"SHARED='{SHARED}' gpnpu-demo")
         self.assertIn("agree with the float model: 16 of 16", output)
         self.assertNotIn("UNTRAINED", output)
+        self.assertLess(len(output.splitlines()), 30)
 
     def test_the_demo_takes_the_users_model_and_clips(self):
         require_shared()

@@ -142,3 +142,5 @@ class DemoTest(CommandTest):
         self.assertRegex(result.stdout, r"(?m)^long .* SATURATED")
         self.assertIn("data_external", result.stdout)
         self.assertRegex(result.stderr, "long.wav at 0.00 s: tensor '.*' saturated")
+        self.assertEqual(len(set(lines := result.stderr.splitlines())), len(lines))
+        self.assertIn("<!DOCTYPE html>", (self.folder / "gpnpu-demo/report.html").read_text())
