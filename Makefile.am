@@ -151,8 +151,8 @@ library_sources = \
     sim/lanes/plain.c sim/lanes/transpose_avx2.c sim/lanes/vector.h sim/lanes/vector_alu.h \
     sim/lanes/vector_backend.h sim/lanes/vector_dot.h \
     compiler/compile.c compiler/compose.c compiler/integer_run.c compiler/model.c compiler/model.h \
-    compiler/quantised.c compiler/quantised.h compiler/quantised_file.c compiler/switches.c \
-    compiler/switches.h \
+    compiler/operator_kinds.c compiler/operator_kinds.h compiler/quantised.c compiler/quantised.h \
+    compiler/quantised_file.c compiler/switches.c compiler/switches.h \
     compiler/arithmetic/alu.c compiler/arithmetic/alu.h compiler/arithmetic/arithmetic.c \
     compiler/arithmetic/arithmetic.h compiler/arithmetic/curve.c compiler/arithmetic/curve.h \
     compiler/arithmetic/curve_fit.c compiler/arithmetic/evaluator.c \
@@ -326,10 +326,10 @@ dist_queries_DATA = traces/queries/banks.sql traces/queries/cores.sql \
     traces/queries/energy.sql traces/queries/failures.sql traces/queries/flipped.sql \
     traces/queries/formats.sql traces/queries/headroom.sql traces/queries/hottest-instructions.sql \
     traces/queries/hottest-regions.sql traces/queries/memory.sql traces/queries/misclassified.sql \
-    traces/queries/mistakes.sql traces/queries/nodes.sql traces/queries/overhead.sql \
-    traces/queries/power.sql traces/queries/programs.sql traces/queries/saturated-runs.sql \
-    traces/queries/saturation.sql traces/queries/smallest-machine.sql traces/queries/stalls.sql \
-    traces/queries/utilisation.sql
+    traces/queries/mistakes.sql traces/queries/nodes.sql traces/queries/operators.sql \
+    traces/queries/overhead.sql traces/queries/power.sql traces/queries/programs.sql \
+    traces/queries/saturated-runs.sql traces/queries/saturation.sql \
+    traces/queries/smallest-machine.sql traces/queries/stalls.sql traces/queries/utilisation.sql
 
 embedded_files = $(dist_presets_DATA) $(dist_queries_DATA) traces/page/report.css \
     traces/page/report.html traces/page/report.js traces/page/scores.js traces/page/studies.js \

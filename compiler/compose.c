@@ -145,6 +145,7 @@ static Node *take_as(Node *operand, const Node *input) {
 static void copy_stage(GpnpuComposer *composer, const Graph *part, Node *const *operands,
                        const GArray *output_types) {
     g_autofree Node **copies = g_new0(Node *, part->nodes->len);
+    graph_add_operator_kinds(composer->graph, part);
     for (guint index = 0; index < part->inputs->len; index++) {
         const Node *input = part->inputs->pdata[index];
         copies[input->index] = take_as(operands[index], input);

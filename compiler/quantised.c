@@ -2,6 +2,7 @@
 #include "compiler/quantised.h"
 
 #include "compiler/graph/functions.h"
+#include "compiler/operator_kinds.h"
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/range_file.h"
 #include "compiler/switches.h"
@@ -77,6 +78,7 @@ void quantised_label(const GpnpuQuantised *quantised, const GpnpuCompileOptions 
                      GpnpuProgram *program) {
     const GpnpuProgram *labels = quantised->labels;
     set_lengths_apart(quantised->graph, program);
+    operator_kinds_label(quantised->graph, program);
     program->options = switches_reprint(labels->options, options);
     program->source = g_strdup(labels->source);
     program->model_digest = g_strdup(labels->model_digest);

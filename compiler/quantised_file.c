@@ -1,6 +1,7 @@
 /* A quantised graph on disk: a line that names the format, a line of JSON with all that a program
  * takes over from the model and its options, and the exact IR text. The JSON is the metadata of a
- * program that has only ports, so whatever program files come to record is kept here too. */
+ * program that has only ports, so whatever program files come to record is kept here too, and
+ * beside it the kinds of the model's operators. */
 #include "compiler/graph/text.h"
 #include "compiler/quantised.h"
 #include "isa/metadata.h"
@@ -22,12 +23,23 @@ static void forget_float_weights(Graph *graph) {
             memset(node->data, 0, (size_t)node_elements(node) * sizeof(float));
 }
 
-static char *labels_text(const GpnpuProgram *program) {
+static json_t *operator_kinds_json(const Graph *graph) {
+    json_t *kinds = json_object();
+    g_autoptr(GList) nodes =
+        g_list_sort(g_hash_table_get_keys(graph->operator_kinds), (GCompareFunc)strcmp);
+    for (const GList *node = nodes; node; node = node->next)
+        json_object_set_new(kinds, node->data,
+                            json_string(g_hash_table_lookup(graph->operator_kinds, node->data)));
+    return kinds;
+}
+
+static char *labels_text(const GpnpuProgram *program, const Graph *graph) {
     g_autoptr(json_t) metadata = metadata_to_json(program);
     g_autoptr(json_t) labels = json_object();
     for (const char *const *kind = (const char *const[]){"program", "input", "output", NULL}; *kind;
          kind++)
         json_object_set(labels, *kind, json_object_get(metadata, *kind));
+    json_object_set_new(labels, "operators", operator_kinds_json(graph));
     return metadata_text(labels);
 }
 
@@ -41,7 +53,7 @@ bool gpnpu_quantised_save(const GpnpuQuantised *quantised, const GpnpuProgram *p
                 path, node->custom->name);
     g_autoptr(Graph) graph = graph_copy(quantised->graph);
     forget_float_weights(graph);
-    g_autofree char *labels = labels_text(program);
+    g_autofree char *labels = labels_text(program, graph);
     g_autofree char *nodes = graph_print(graph, PRINT_EXACT);
     g_autofree char *text = g_strconcat(HEADING VERSION "\n", labels, "\n", nodes, NULL);
     return gpnpu_file_save(path, text, strlen(text), error);
@@ -56,12 +68,21 @@ bool gpnpu_is_quantised_file(const char *path) {
     return starts;
 }
 
-static GpnpuProgram *parse_labels(const char *line, GError **error) {
+static void take_operator_kinds(json_t *metadata, Graph *graph) {
+    const char *node;
+    json_t *kind;
+    json_object_foreach(json_object_get(metadata, "operators"), node, kind) g_hash_table_insert(
+        graph->operator_kinds, g_strdup(node), g_strdup(json_string_value(kind)));
+    json_object_del(metadata, "operators");
+}
+
+static GpnpuProgram *parse_labels(const char *line, Graph *graph, GError **error) {
     json_error_t problem;
     g_autoptr(json_t) metadata = json_loads(line, 0, &problem);
     g_autoptr(GpnpuProgram) labels = gpnpu_program_new(NULL);
     if (!metadata)
         gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", problem.text);
+    take_operator_kinds(metadata, graph);
     return metadata && metadata_from_json(labels, metadata, error) ? g_steal_pointer(&labels)
                                                                    : NULL;
 }
@@ -89,14 +110,14 @@ GpnpuQuantised *gpnpu_quantised_load(const char *path, GError **error) {
         gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: not a quantised graph of version " VERSION, path);
         return NULL;
     }
-    g_autoptr(GpnpuProgram) labels = parse_labels(metadata, error);
+    g_autoptr(Graph) graph = graph_parse_saved(rest, 3, path, error);
+    if (!graph)
+        return NULL;
+    g_autoptr(GpnpuProgram) labels = parse_labels(metadata, graph, error);
     if (!labels) {
         g_prefix_error(error, "%s:2: ", path);
         return NULL;
     }
-    g_autoptr(Graph) graph = graph_parse_saved(rest, 3, path, error);
-    if (!graph)
-        return NULL;
     if (!check_whole(graph, labels, error)) {
         g_prefix_error(error, "%s: ", path);
         return NULL;

@@ -81,7 +81,8 @@ static const Member region_members[] = {
     MEMBER(GpnpuRegion, array_load_bytes, INT64), MEMBER(GpnpuRegion, array_store_bytes, INT64),
     MEMBER(GpnpuRegion, external_read_bytes, INT64), MEMBER(GpnpuRegion, external_write_bytes, INT64),
     MEMBER(GpnpuRegion, predicted_cycles, INT64), MEMBER(GpnpuRegion, lrm_bytes, INT64),
-    MEMBER(GpnpuRegion, ocm_bytes, INT64), MEMBER(GpnpuRegion, warm_read_bytes, INT64), {0}};
+    MEMBER(GpnpuRegion, ocm_bytes, INT64), MEMBER(GpnpuRegion, warm_read_bytes, INT64),
+    MEMBER(GpnpuRegion, operators, TEXT), {0}};
 
 #define LIMIT(field, type) {#field, type, offsetof(GpnpuWatch, limits.field), NULL, 0}
 static const Member watch_members[] = {

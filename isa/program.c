@@ -17,6 +17,7 @@ static void clear_region(void *pointer) {
     g_free(region->name);
     g_strfreev(region->nodes);
     g_free(region->kernel);
+    g_free(region->operators);
 }
 
 static void clear_tensor(void *tensor) {

@@ -29,6 +29,7 @@ static const struct {
     {"counters", "SELECT c.*, energy, peak_lrm_bytes, peak_ocm_bytes FROM region_counters c"
                  " JOIN region_energy USING (run_id, region_index, core)"
                  " JOIN region_memory USING (run_id, region_index) WHERE run_id = ?"},
+    {"operators", "SELECT * FROM operator_cycles WHERE run_id = ? ORDER BY total DESC, operator"},
     {"spans", "SELECT core, region_index, start_cycle, end_cycle FROM region_spans"
               " WHERE run_id = ? ORDER BY core, start_cycle"},
     {"instructions",

@@ -14,7 +14,7 @@ static const char run_sql[] =
     " LEFT JOIN (SELECT * FROM run_bounds WHERE run_id = ?1) b WHERE r.id = ?1";
 
 static const char regions_sql[] =
-    "SELECT region_index, c.region, r.kernel, r.nodes, r.cycles AS total,"
+    "SELECT region_index, c.region, r.kernel, r.nodes, r.operator, r.cycles AS total,"
     " sum(compute) / ?2 AS compute, sum(mac) / ?2 AS mac, sum(data_array) / ?2 AS data_array,"
     " sum(data_ocm) / ?2 AS data_ocm, sum(data_external) / ?2 AS data_external,"
     " u.useful_macs, u.utilisation_percent, b.lower_bound, b.limited_by,"

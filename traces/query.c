@@ -21,6 +21,7 @@ ISA_EMBED(query_energy, "traces/queries/energy.sql");
 ISA_EMBED(query_power, "traces/queries/power.sql");
 ISA_EMBED(query_banks, "traces/queries/banks.sql");
 ISA_EMBED(query_memory, "traces/queries/memory.sql");
+ISA_EMBED(query_operators, "traces/queries/operators.sql");
 ISA_EMBED(query_overhead, "traces/queries/overhead.sql");
 ISA_EMBED(query_formats, "traces/queries/formats.sql");
 ISA_EMBED(query_saturation, "traces/queries/saturation.sql");
@@ -38,6 +39,7 @@ static const struct {
     const char *name, *sql;
 } named_queries[] = {
     {"hottest-regions", query_hottest_regions},
+    {"operators", query_operators},
     {"headroom", query_headroom},
     {"utilisation", query_utilisation},
     {"stalls", query_stalls},

@@ -61,14 +61,14 @@ static void record_regions(GpnpuProfile *profile, int64_t id, const GpnpuProgram
         read_bytes_so_far += (double)times(region->external_read_bytes, inferences);
         database_execute(
             profile,
-            "INSERT INTO program_regions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            "iissiiiiiiiiiid", id, index, region->name, region->kernel,
+            "INSERT INTO program_regions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "iissiiiiiiiiiids", id, index, region->name, region->kernel,
             times(region->useful_macs, inferences), times(region->products, inferences),
             times(region->alu_operations, inferences), times(region->array_load_bytes, inferences),
             times(region->array_store_bytes, inferences),
             times(region->external_read_bytes, inferences),
             times(region->external_write_bytes, inferences), region->predicted_cycles,
-            region->lrm_bytes, region->ocm_bytes, read_bytes_so_far);
+            region->lrm_bytes, region->ocm_bytes, read_bytes_so_far, region->operators);
         for (char **node = region->nodes; node && *node; node++)
             database_execute(profile, "INSERT OR IGNORE INTO program_nodes VALUES (?, ?, ?)", "iis",
                              id, index, *node);

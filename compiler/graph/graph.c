@@ -36,6 +36,7 @@ Graph *graph_new(void) {
     graph->inputs = g_ptr_array_new();
     graph->outputs = g_array_new(FALSE, FALSE, sizeof(GraphOutput));
     graph->names = g_hash_table_new(g_str_hash, g_str_equal);
+    graph->operator_kinds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     graph_set_origin(graph, NULL, NULL);
     return graph;
 }
@@ -51,6 +52,7 @@ void graph_free(Graph *graph) {
     g_ptr_array_unref(graph->inputs);
     g_array_unref(graph->outputs);
     g_hash_table_unref(graph->names);
+    g_hash_table_unref(graph->operator_kinds);
     g_free(graph->stem);
     g_free(graph->source);
     g_free(graph);
@@ -187,8 +189,17 @@ Node *graph_clone(Graph *graph, const Node *node, Node *const *inputs) {
     return clone;
 }
 
+static void add_operator_kind(void *node, void *kind, void *kinds) {
+    g_hash_table_insert(kinds, g_strdup(node), g_strdup(kind));
+}
+
+void graph_add_operator_kinds(Graph *graph, const Graph *other) {
+    g_hash_table_foreach(other->operator_kinds, add_operator_kind, graph->operator_kinds);
+}
+
 Graph *graph_copy(const Graph *graph) {
     Graph *copy = graph_new();
+    graph_add_operator_kinds(copy, graph);
     GRAPH_EACH_NODE (node, graph) {
         g_autofree Node **inputs = g_new(Node *, node->input_count);
         for (int i = 0; i < node->input_count; i++)

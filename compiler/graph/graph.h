@@ -181,6 +181,7 @@ typedef struct {
     GHashTable *names;   /* the node of each name */
     char *stem, *source; /* what new nodes are given: see graph_set_origin */
     int next_suffix;
+    GHashTable *operator_kinds; /* of the model's nodes, such as "Conv", by name; it owns both */
 } Graph;
 
 /* Limits on what is imported or parsed. That a graph has too many nodes shows only once they are
@@ -201,6 +202,8 @@ Graph *graph_copy(const Graph *graph);
 Node *graph_node(const Graph *graph, int index);
 Node *graph_find(const Graph *graph, const char *name);
 
+/* Adds the `operator_kinds` of another graph. */
+void graph_add_operator_kinds(Graph *graph, const Graph *other);
 /* Nodes made from now on are named `stem`~N and stand for the model's nodes in `source`. */
 void graph_set_origin(Graph *graph, const char *stem, const char *source);
 /* The length of a name without its ~N. */

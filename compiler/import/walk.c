@@ -115,6 +115,8 @@ static void set_origin(const Visit *visit) {
                                     (const char *)visit->node->outputs->pdata[0]);
     graph_set_origin(visit->call.importer->graph, *stem ? stem : visit->call.name,
                      visit->call.name);
+    g_hash_table_insert(visit->call.importer->graph->operator_kinds, g_strdup(visit->call.name),
+                        g_strdup(arena_printable(arena, visit->node->type)));
 }
 
 Value **call_subgraph(const Call *call, const char *name, int argument_count,

@@ -42,6 +42,33 @@ class CompileTest(CommandTest):
     def test_a_layer_is_named_after_its_node_whatever_is_fused_behind_it(self):
         self.assertRegex(self.compile().stdout, r"\nproduct +matmul .* 2,048\n")
 
+    def test_cycles_roll_up_by_kind_of_operator(self):
+        nodes = []
+        for layer, source in ("a", "waveform"), ("b", "a_shares"):
+            nodes += [
+                ("MatMul", [source, "w"], layer),
+                ("Relu", [layer], f"{layer}_relu"),
+                ("Softmax", [f"{layer}_relu"], f"{layer}_shares"),
+            ]
+        weights = {"w": np.random.default_rng(0).normal(size=(64, 64))}
+        model = onnx_model({"waveform": [1, 64]}, nodes, {"b_shares": [1, 64]}, weights)
+        self.write("layers.onnx", model)
+        words = ["--calibrate", "clips", "--save-quantised=saved", "-o", "1.elf"]
+        self.gpnpu("compile", "layers.onnx", *words)
+        self.gpnpu("compile", "saved", "--set=num_cores=2", "-o", "2.elf")
+        for run in 1, 2:
+            (result,) = self.run_json(f"{run}.elf", "clips/0.wav", "--db=p.db")
+            query = "SELECT operator, total FROM operator_cycles WHERE run_id = ?"
+            totals = dict(self.sql("p.db", query, run))
+            self.assertAlmostEqual(
+                sum(totals.values()), result["cycles"], delta=(run - 1) * len(totals)
+            )
+            query = """SELECT sum(total) / ? FROM region_cycles JOIN region_utilisation
+                       USING (run_id, region_index) WHERE run_id = ? AND useful_macs"""
+            self.assertEqual([(totals["MatMul"],)], self.sql("p.db", query, run, run))
+            self.assertIn("Softmax", totals)
+        self.assertIn("MatMul", self.gpnpu("query", "p.db", "operators").stdout)
+
     def test_a_region_has_the_short_name_of_its_product(self):
         nodes = [("Mul", ["x", "half"], "scaled"), ("MatMul", ["scaled", "w"], "dense;bias;relu")]
         weights = {"half": [0.5], "w": FIRST}

@@ -165,6 +165,7 @@ class Page(ProfileTest):
             sections: all("section[id]").map((node) => node.id),
             cycles: texts(".figure b")[0],
             marks: [all(".bar").length, all("#roofline circle").length, all("#memory rect").length],
+            bounded: all("#bounds circle").length,
             colours: (() => {
                 const canvas = all("canvas")[0];
                 const image = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -177,10 +178,12 @@ class Page(ProfileTest):
         )
         ((cycles,),) = self.sql("p.db", "SELECT total_cycles FROM runs")
         by_cycles = self.sql("p.db", "SELECT region FROM region_cycles ORDER BY total DESC")
-        sections = ["cycles", "headroom", "timeline", "roofline", "memory", "regions"]
+        sections = ["cycles", "headroom", "timeline", "roofline", "bounds", "memory", "regions"]
         self.assertEqual(seen["sections"], sections)
         self.assertEqual(seen["cycles"], f"{cycles:,}")
         self.assertEqual(seen["marks"], [3, 1, 3])
+        bounded = self.sql("p.db", "SELECT count(*) FROM region_bounds WHERE lower_bound > 0")
+        self.assertEqual([(seen["bounded"],)], bounded)
         self.assertGreater(seen["colours"], 8)
         self.assertEqual(seen["sorted"], [name for (name,) in by_cycles])
         self.assertIn("vdot v0", seen["detail"])

@@ -88,6 +88,21 @@ function cyclesSection() {
             ` Show ${hidden.size} short regions too, ${percent(sum(slivers, "share"))} of the run in all`));
 }
 
+function operatorsSection() {
+    const full = largest(tables.operators.map((row) => row.total));
+    const bar = (row) =>
+        html("div", { class: "bar", tip: `${row.operator}\n${percent(row.percent)} of the run, ` +
+            `${count(row.excess_cycles)} cycles above its lower bounds` },
+            html("span", { class: "name" }, `${count(row.regions)} × ${row.operator}`),
+            html("div", { class: "stack" }, stack(row, full), row.total > row.excess_cycles &&
+                html("div", { class: "bound", style: `left: ${(100 * (row.total - row.excess_cycles)) / full}%` })),
+            html("span", { class: "number" }, count(row.total)));
+    return tables.operators.length < run.regions.length &&
+        section("operators", "By kind of operator",
+            "Many short regions can outweigh the longest. A layer includes what is fused with it.",
+            html("div", { class: "bars" }, tables.operators.slice(0, 12).map(bar)));
+}
+
 // What a region spends its cycles on, besides the work that its bound allows for.
 function mainCause(region) {
     const beyond = (name, limit) => region[name] - (region.limited_by === limit ? region.lower_bound : 0);
@@ -156,6 +171,25 @@ function rooflineSection() {
         ]));
 }
 
+// Unlike the roofline, this has the regions that do not multiply too.
+function boundsSection() {
+    const bounded = run.regions.filter((region) => region.lower_bound > 0 && region.total > 0);
+    if (bounded.length === 0) return false;
+    const all = bounded.flatMap((region) => [region.lower_bound, region.total]);
+    const [xAxis, yAxis] = ["lower bound", "cycles"].map((title) =>
+        logAxis(title, smallest(all), largest(all) * 1.01, short));
+    const [first, last] = [xAxis.ticks[0], xAxis.ticks.at(-1)];
+    return section("bounds", "Cycles against bounds",
+        "Every region that has a bound, whatever sets it. The higher above the line, the more there is to gain.",
+        chart(xAxis, yAxis, (x, y) => [
+            svg("path", { class: "roof", d: `M${x(first)} ${y(first)} L${x(last)} ${y(last)}` }),
+            ...bounded.map((region) => svg("circle", {
+                cx: x(region.lower_bound), cy: y(region.total), r: 3.5 + 1.6 * Math.sqrt(region.share),
+                tip: describeRegion(region), onclick: () => openRegion(region),
+            })),
+        ]));
+}
+
 function memorySection() {
     const used = (span) => regions.get(span.region_index).cores[0].peak_ocm_bytes;
     const spans = tables.spans.filter((span) => span.core === 0);
@@ -181,6 +215,7 @@ const listStalls = (rows) =>
 function regionDetail(region) {
     const all = sum(region.cores, "total");
     const facts = [
+        ["Operators", region.operator],
         ["Nodes", region.nodes],
         ["Kernel", region.kernel],
         ["Cycles waiting for", listStalls(region.cores)],
@@ -234,9 +269,10 @@ fill(document.querySelector("main"), {}, [
     saturationSection(),
     study && studySection(study),
     cyclesSection(),
+    operatorsSection(),
     headroomSection(),
     timelineSection(),
-    html("div", { class: "columns" }, rooflineSection(), memorySection()),
+    html("div", { class: "columns" }, rooflineSection(), boundsSection(), memorySection()),
     regionsSection(),
     run.calibrated > 0 && appendix("Outputs", [["output", "output"], ["shape", "shape"], ["minimum", "minimum", precise],
         ["mean", "mean", precise], ["maximum", "maximum", precise]], tables.outputs),

@@ -10,6 +10,8 @@ ALTER TABLE machines ADD COLUMN lrm_mm2 REAL;
 ALTER TABLE machines ADD COLUMN ocm_mm2 REAL;
 ALTER TABLE machines ADD COLUMN icache_mm2 REAL;
 
+ALTER TABLE program_regions ADD COLUMN operator TEXT;
+
 ALTER TABLE timings ADD COLUMN energy_uj REAL;
 ALTER TABLE timing_regions ADD COLUMN narrow_products INTEGER;
 ALTER TABLE timing_regions ADD COLUMN multiplier_cycles INTEGER;

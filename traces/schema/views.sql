@@ -119,7 +119,8 @@ SELECT r.id AS run_id, g.region, g.kernel,
         WHERE c.timing_id = t.id AND c.region_index = g.region_index) AS start_cycle,
        (SELECT group_concat(node, ', ') FROM program_nodes n
         WHERE n.program_id = g.program_id AND n.region_index = g.region_index) AS nodes,
-       g.region_index, t.machine_id, t.program_id
+       g.region_index, t.machine_id, t.program_id,
+       coalesce(g.operator, g.kernel, g.region) AS operator
 FROM run_log r
 JOIN timings t ON t.id = r.timing_id
 JOIN machines m ON m.id = t.machine_id
@@ -292,3 +293,19 @@ FROM (SELECT study_id, key, max(latency_ms) / min(latency_ms) AS ratio
       GROUP BY study_id, key, others
       HAVING count(*) > 1)
 GROUP BY study_id, key;
+
+-- Cycles are those of the mean core, as in `regions`.
+CREATE VIEW operator_cycles AS
+SELECT r.id AS run_id, coalesce(g.operator, g.kernel, g.region) AS operator,
+       sum(c.total) / r.cores AS total,
+       round(100.0 * sum(c.total) / r.cores / r.total_cycles, 2) AS percent,
+       count(DISTINCT g.region_index) AS regions,
+       sum(c.compute) / r.cores AS compute, sum(c.mac) / r.cores AS mac,
+       sum(c.data_array) / r.cores AS data_array, sum(c.data_ocm) / r.cores AS data_ocm,
+       sum(c.data_external) / r.cores AS data_external,
+       sum(b.excess_cycles) / r.cores AS excess_cycles, sum(c.energy_uj) AS energy_uj
+FROM runs r
+JOIN region_counters c ON c.run_id = r.id
+JOIN program_regions g ON g.program_id = r.program_id AND g.region_index = c.region_index
+JOIN region_bounds b ON b.run_id = r.id AND b.region_index = c.region_index
+GROUP BY r.id, 2;

@@ -64,8 +64,8 @@ typedef struct {
     int64_t array_load_bytes, array_store_bytes, external_read_bytes, external_write_bytes;
     int64_t predicted_cycles;
     int64_t lrm_bytes, ocm_bytes; /* the most in use, in one PE and in one core */
-    int64_t
-        warm_read_bytes; /* of `external_read_bytes`, those that a stream's warm step reads too */
+    int64_t warm_read_bytes;      /* the external reads that a stream's warm step makes too */
+    char *operators; /* the kinds that it counts under, as "Conv" or "Sigmoid+Mul"; may be NULL */
 } GpnpuRegion;
 
 /* Where a tensor of the source graph lies when `region` ends. */
