@@ -51,7 +51,7 @@ def main():
         f"{min(quiet):.1f} dB, first percentile {np.percentile(quiet, 1):.1f}, median {np.median(quiet):.1f}. "
         f"Geometric mean of the cycles: {np.exp(np.mean([np.log(row[3]) for row in rows])):,.0f}"
     )
-    return min(quiet) < LEAST_DECIBELS or flagged > MOST_FLAGGED * len(rows)
+    return int(min(quiet) < LEAST_DECIBELS or flagged > MOST_FLAGGED * len(rows))
 
 
 if __name__ == "__main__":
