@@ -11,9 +11,12 @@
 
 #include <math.h>
 
-enum { MOST_TRIALS = 8 };
+enum { MOST_TRIALS = 32, LEAST_VALUES_JUDGED_ALONE = 8 };
 /* The budget of one measurement, in the units of graph_effort. */
-static const double TRIAL_EFFORT = 4e9;
+static const double TRIAL_EFFORT = 2e9;
+/* One trial counts for the whole with this share of its noise, against its own power or, if that is
+ * more, against that share of the mean. */
+static const double WORST_TRIAL_SHARE = 0.33, QUIETEST_TRIAL = 1.0 / 16;
 
 struct Trials {
     const GPtrArray *runs;
@@ -21,7 +24,7 @@ struct Trials {
 };
 
 Trials *trials_new(const Graph *model, const GPtrArray *runs) {
-    int count = (int)MIN(TRIAL_EFFORT / graph_effort(model), MIN(runs->len, MOST_TRIALS));
+    int count = (int)MIN(rint(TRIAL_EFFORT / graph_effort(model)), MIN(runs->len, MOST_TRIALS));
     g_autoptr(Trials) trials = g_new(Trials, 1);
     *trials = (Trials){runs, g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref)};
     for (int trial = 0; trial < count; trial++) {
@@ -39,7 +42,7 @@ void trials_free(Trials *trials) {
 }
 
 typedef struct {
-    double signal, error;
+    double signal, error, values;
 } Energy;
 
 /* Masked values say nothing of the others' precision. */
@@ -57,6 +60,7 @@ static void add_energies(Energy *energies, const GraphOutput *output, const Gpnp
                 if (!counts_as_finite((float)value) ||
                     (output->mask != 0 && value / output->mask > 0.5))
                     continue;
+                energies[part].values++;
                 energies[part].signal += value * value;
                 energies[part].error += pow(gpnpu_tensor_get(given, i) - value, 2);
             }
@@ -64,31 +68,53 @@ static void add_energies(Energy *energies, const GraphOutput *output, const Gpnp
     }
 }
 
-static double worst_noise(const Energy *energies, int parts) {
-    double worst = 0;
-    for (int part = 0; part < parts; part++)
-        if (energies[part].signal > 0)
-            worst = MAX(worst, energies[part].error / energies[part].signal);
-    return worst;
+/* `energies` has one part's, for each trial, `stride` apart. */
+static Noise noise_of_part(const Energy *energies, guint trials, int stride) {
+    Energy all = {0};
+    for (const Energy *own = energies; own < energies + (size_t)trials * stride; own += stride)
+        all = (Energy){all.signal + own->signal, all.error + own->error, all.values + own->values};
+    if (all.signal == 0)
+        return (Noise){0};
+    Noise noise = {all.error / all.signal, all.error / all.signal};
+    for (const Energy *own = energies; own < energies + (size_t)trials * stride; own += stride)
+        if (own->values >= LEAST_VALUES_JUDGED_ALONE)
+            noise.judged =
+                MAX(noise.judged, WORST_TRIAL_SHARE * own->error /
+                                      MAX(own->signal, QUIETEST_TRIAL * all.signal / trials));
+    return noise;
 }
 
-bool trials_measure(const Trials *trials, const Graph *quantised, double *noises) {
+static int parts_of(const GraphOutput *output) {
+    return MAX(output->node->part_count, 1);
+}
+
+bool trials_measure(const Trials *trials, const Graph *quantised, Noise *noises) {
     const GraphOutput *outputs = &g_array_index(quantised->outputs, GraphOutput, 0);
-    guint count = quantised->outputs->len;
+    guint count = trials->expected->len;
     g_autoptr(GPtrArray) energies = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < count; i++)
-        g_ptr_array_add(energies, g_new0(Energy, outputs[i].node->part_count + 1));
-    for (guint trial = 0; trial < trials->expected->len; trial++) {
+    for (guint i = 0; i < quantised->outputs->len; i++)
+        g_ptr_array_add(energies, g_new0(Energy, (size_t)count * parts_of(&outputs[i])));
+    for (guint trial = 0; trial < count; trial++) {
         const GPtrArray *expected = trials->expected->pdata[trial];
-        g_autoptr(GPtrArray) given = integer_run(
-            quantised, ARITHMETIC_DEFAULTS,
-            runs_sample(trials->runs, (int)trial, (int)trials->expected->len), NULL, NULL);
+        g_autoptr(GPtrArray) given =
+            integer_run(quantised, ARITHMETIC_DEFAULTS,
+                        runs_sample(trials->runs, (int)trial, (int)count), NULL, NULL);
         if (!given)
             return false;
-        for (guint i = 0; i < count; i++)
-            add_energies(energies->pdata[i], &outputs[i], expected->pdata[i], given->pdata[i]);
+        for (guint i = 0; i < energies->len; i++)
+            add_energies((Energy *)energies->pdata[i] + (size_t)trial * parts_of(&outputs[i]),
+                         &outputs[i], expected->pdata[i], given->pdata[i]);
     }
-    for (guint i = 0; i < count; i++)
-        noises[i] = worst_noise(energies->pdata[i], MAX(outputs[i].node->part_count, 1));
+    for (guint i = 0; i < energies->len; i++) {
+        noises[i] = (Noise){0};
+        for (int part = 0; part < parts_of(&outputs[i]); part++) {
+            Noise own =
+                noise_of_part((Energy *)energies->pdata[i] + part, count, parts_of(&outputs[i]));
+            noises[i] =
+                (Noise){MAX(noises[i].pooled, own.pooled), MAX(noises[i].judged, own.judged)};
+        }
+        if (logits_of_softmax(outputs[i].node)) /* a doubtful input is bound to stand out */
+            noises[i].judged = noises[i].pooled;
+    }
     return true;
 }

@@ -13,8 +13,13 @@ Trials *trials_new(const Graph *model, const GPtrArray *runs);
 void trials_free(Trials *trials);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Trials, trials_free)
 
-/* Gives the noise of each output: that of its worst part, over all the trials. Returns false where
- * it could not be run. */
-bool trials_measure(const Trials *trials, const Graph *quantised, double *noises);
+/* Of an output's worst part. */
+typedef struct {
+    double pooled; /* over all the trials */
+    double judged; /* that, or more where one trial stands out */
+} Noise;
+
+/* Gives the noise of each output. Returns false where it could not be run. */
+bool trials_measure(const Trials *trials, const Graph *quantised, Noise *noises);
 
 #endif

@@ -23,7 +23,8 @@ typedef struct {
     Graph *graph;
     FormatForecast forecast;
     double strictness;
-    double *noises, worst_noise; /* by output, and the worst of those that are not whole numbers */
+    Noise *noises;      /* by output */
+    double worst_noise; /* as judged, of those that are not whole numbers */
     bool measured;
 } Attempt;
 
@@ -36,16 +37,16 @@ static Attempt attempt_new(const Graph *equalised, Calibration *statistics, Form
                            const Trials *trials) {
     Graph *graph = graph_copy(equalised);
     Attempt attempt = {graph, formats_choose(graph, statistics, &goal), goal.strictness,
-                       .noises = g_new(double, graph->outputs->len)};
+                       .noises = g_new(Noise, graph->outputs->len)};
     GRAPH_EACH_NODE (node, graph)
         if (has_constant_weights(node))
             weights_round(node, calibration_of(statistics, node));
     attempt.measured = trials && trials_measure(trials, graph, attempt.noises);
     for (guint i = 0; i < graph->outputs->len; i++) {
         if (!attempt.measured)
-            attempt.noises[i] = attempt.forecast.noise;
+            attempt.noises[i].pooled = attempt.forecast.noise;
         else if (!output_of(graph, i)->node->integral) /* where a near tie is no sign of much */
-            attempt.worst_noise = MAX(attempt.worst_noise, attempt.noises[i]);
+            attempt.worst_noise = MAX(attempt.worst_noise, attempt.noises[i].judged);
     }
     return attempt;
 }
@@ -104,7 +105,7 @@ void quantise_settle(GpnpuQuantised *quantised, Calibration *equalised,
         !quantised->uncalibrated && (attempt.measured || !formats_come_with_model(attempt.graph));
     for (guint i = 0; has_estimates && i < model->outputs->len; i++) {
         GpnpuEstimate estimate = {g_array_index(model->outputs, GpnpuNamedShape, i).name,
-                                  -10 * log10(attempt.noises[i]), attempt.measured};
+                                  -10 * log10(attempt.noises[i].pooled), attempt.measured};
         g_array_append_val(quantised->estimates, estimate);
         if (estimate.snr_db < RUINED_DECIBELS && !output_of(attempt.graph, i)->node->integral)
             warn_of_ruin(&attempt, &estimate, options);

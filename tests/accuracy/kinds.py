@@ -91,6 +91,27 @@ class Parts(KindTest):
         weights = self.graph.random.normal(size=(8, 12)) / spreads[:, None]
         self.assert_right(self.op("MatMul", "x", weights), {"x": normal(1, 8, spread=spreads)})
 
+    def test_outlier_channels_of_queries_and_keys(self):
+        def heads(outliers, order):
+            weights = self.graph.weights(32, 32).T * np.where(np.arange(32) % 8 == outliers, 3e3, 1)
+            split = self.graph.reshape(self.op("MatMul", "x", weights / sizes), 1, 20, 4, 8)
+            return self.op("Transpose", split, perm=order)
+
+        sizes = np.where(np.arange(32) % 8 < 2, 55, 1)
+        scores = self.op("MatMul", heads(0, [0, 2, 1, 3]), heads(1, [0, 2, 3, 1]))
+        self.assert_right(self.op("Softmax", scores), {"x": normal(1, 20, 32)})
+
+    def test_a_class_that_calibration_never_favoured(self):
+        offsets = np.array([0, -25, -12, -40, -30, -8])
+        output = self.op("Softmax", self.op("Add", self.op("Mul", "x", 10.0), offsets))
+
+        def favouring(place):
+            return lambda random: np.float32(
+                random.random((4, 6)) / 4 + 5 * (np.arange(6) == place)
+            )
+
+        self.assert_right(output, {"x": favouring(0)}, {"x": favouring(3)})
+
 
 class Spans(KindTest):
     def test_a_floor_under_the_logarithm_of_a_power(self):

@@ -214,6 +214,13 @@ static void set_parts(Node *node, const Gains *gains, int own_axis, const GArray
     node->parts = g_array_steal(parts, NULL);
 }
 
+static void undo_pair_gain(Node *matmul, float gain) {
+    float *had = matmul->product.gain;
+    matmul->product.gain = had ? had : g_new(float, last_extent(matmul));
+    for (int64_t c = 0; c < last_extent(matmul); c++)
+        matmul->product.gain[c] = had ? had[c] * gain : gain;
+}
+
 static void equalise_node(const Equaliser *equaliser, Node *node) {
     Graph *graph = equaliser->graph;
     const Gains *gains = equaliser->plan->gains[node->index];
@@ -225,6 +232,8 @@ static void equalise_node(const Equaliser *equaliser, Node *node) {
     work_beside(graph, node, "gains");
     const Gains *absorbed = connect_inputs(equaliser, node, natural);
     g_autofree Gains *inverse = gains_ratio(NULL, further);
+    if (equaliser->plan->pair_gains[node->index] > 0)
+        undo_pair_gain(node, equaliser->plan->pair_gains[node->index]);
     if (node_is_product(node) && (absorbed || come_free))
         absorb_in_weights(equaliser, node, absorbed, come_free ? further : NULL);
     else if (node_is_map(node, MAP_LOG) && absorbed)

@@ -22,9 +22,10 @@ float gains_at(const Gains *gains, int64_t channel);
 Gains *gains_ratio(const Gains *first, const Gains *second);
 
 typedef enum {
-    GAINS_UNDONE,   /* the node needs the model's values, which takes a multiplication */
-    GAINS_ABSORBED, /* its constants take them on, or they make no difference to it */
-    GAINS_PASSED,   /* its result has them in turn */
+    GAINS_UNDONE,    /* the node needs the model's values, which takes a multiplication */
+    GAINS_ABSORBED,  /* its constants take them on, or they make no difference to it */
+    GAINS_PASSED,    /* its result has them in turn */
+    GAINS_CANCELLED, /* those of the tensor that it is multiplied by make up for them */
 } Handling;
 
 /* For gains along `axis` of input number `slot`, where the node's own channels lie along

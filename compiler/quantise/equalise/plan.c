@@ -4,6 +4,7 @@
 #include "compiler/quantise/equalise/plan.h"
 
 #include "compiler/graph/feeds.h"
+#include "compiler/quantise/equalise/pairs.h"
 #include "compiler/quantise/nodes.h"
 
 #include <math.h>
@@ -26,12 +27,7 @@ static const double LIGHT_TAIL = 0.25;
 static const double ACTIVATIONS_FIRST = 2;
 static const double LEAST_GAIN = 0x1p-60, GAINS_AN_OCTAVE = 8;
 
-typedef struct {
-    int64_t count;
-    const float *lows, *highs, *sensitivities;
-} Measures;
-
-static bool find_measures(const Plan *plan, const Node *node, Measures *measures) {
+bool plan_measures(const Plan *plan, const Node *node, Measures *measures) {
     const Statistics *statistics = calibration_of(plan->calibration, node);
     int64_t count = plan->channels[node->index].count;
     *measures = (Measures){count, statistics_list(statistics, LIST_LOWS, count),
@@ -44,11 +40,13 @@ static bool find_measures(const Plan *plan, const Node *node, Measures *measures
 static Handling handling_along(const Plan *plan, const Node *node, int slot, int axis) {
     Handling handling = gains_handling(node, slot, axis, plan->channels[node->index].axis);
     bool has_ranges =
-        axis == NO_AXIS || node_only_moves(node) || find_measures(plan, node, &(Measures){0});
+        axis == NO_AXIS || node_only_moves(node) || plan_measures(plan, node, &(Measures){0});
     return handling == GAINS_PASSED && !has_ranges ? GAINS_UNDONE : handling;
 }
 
 Handling plan_handling(const Plan *plan, const Node *node, int slot) {
+    if (plan->paired[node->inputs[slot]->index])
+        return GAINS_CANCELLED;
     const Gains *gains = plan->gains[node->inputs[slot]->index];
     return handling_along(plan, node, slot, gains ? gains->axis : NO_AXIS);
 }
@@ -82,10 +80,6 @@ static void find_absorbed(Plan *plan) {
     }
 }
 
-static double peak_of(const Measures *measures, int64_t channel) {
-    return MAX(-measures->lows[channel], measures->highs[channel]);
-}
-
 static int compare_doubles(const void *first, const void *second) {
     return (*(const double *)first > *(const double *)second) -
            (*(const double *)first < *(const double *)second);
@@ -95,7 +89,7 @@ static double median_effect(const Measures *measures) {
     g_autofree double *effects = g_new0(double, measures->count);
     size_t live = 0;
     for (int64_t c = 0; c < measures->count; c++) {
-        effects[live] = peak_of(measures, c) * sqrt((double)measures->sensitivities[c]);
+        effects[live] = measures_peak(measures, c) * sqrt((double)measures->sensitivities[c]);
         live += effects[live] > 0;
     }
     qsort(effects, live, sizeof *effects, compare_doubles);
@@ -119,8 +113,9 @@ static Gains *best_gains(const Plan *plan, const Node *node, const Measures *mea
     const Statistics *statistics = calibration_of(plan->calibration, node);
     int64_t count = measures->count, loudest = 0;
     for (int64_t c = 0; c < count; c++)
-        loudest = peak_of(measures, c) > peak_of(measures, loudest) ? c : loudest;
-    double peak = peak_of(measures, loudest), least_effect = LEAST_EFFECT * median_effect(measures);
+        loudest = measures_peak(measures, c) > measures_peak(measures, loudest) ? c : loudest;
+    double peak = measures_peak(measures, loudest),
+           least_effect = LEAST_EFFECT * median_effect(measures);
     double samples = samples_a_channel(plan, node);
     double headroom = CHANNEL_HEADROOM * (1 + FEW_SAMPLES / sqrt(MAX(samples, 1))) *
                       pow((double)count, MAX(statistics->tail - LIGHT_TAIL, 0) / 2);
@@ -129,7 +124,7 @@ static Gains *best_gains(const Plan *plan, const Node *node, const Measures *mea
         if (!(measures->sensitivities[c] > 0))
             continue;
         double root = sqrt((double)measures->sensitivities[c]), least = least_effect / root / peak;
-        double balanced = sqrt(MAX(peak_of(measures, c) / peak, least) *
+        double balanced = sqrt(MAX(measures_peak(measures, c) / peak, least) *
                                sqrt((double)measures->sensitivities[loudest]) / root);
         double fitting = MAX(headroom * share_of_range(measures, c, statistics->range), least);
         double gain = CLAMP(MAX(balanced / ACTIVATIONS_FIRST, fitting), LEAST_GAIN, 1);
@@ -153,7 +148,7 @@ static bool is_worthwhile(const Plan *plan, const Node *node, const Measures *me
     return before > needed * after;
 }
 
-static bool may_have_gains(const Plan *plan, const Node *node) {
+bool plan_may_have_gains(const Plan *plan, const Node *node) {
     return node->shape.rank > 0 && !node->integral && !has_fixed_type(node) && !node->mantissas &&
            !is_power(node) && node->operation != OP_RECURRENT && node->operation != OP_GATHER &&
            !graph_is_state(plan->graph, node) &&
@@ -162,7 +157,7 @@ static bool may_have_gains(const Plan *plan, const Node *node) {
 
 /* Whether an operand of a concat can be scaled as a whole, without any other reader seeing it. */
 static bool can_scale(const Plan *plan, const Node *node) {
-    if (node->user_count > 1 || !may_have_gains(plan, node))
+    if (node->user_count > 1 || plan->paired[node->index] || !plan_may_have_gains(plan, node))
         return false;
     for (int i = 0; node_only_moves(node) && i < node->input_count; i++)
         if (plan_handling(plan, node, i) != GAINS_PASSED || !can_scale(plan, node->inputs[i]))
@@ -202,12 +197,13 @@ static void plan_concat(Plan *plan, const Node *node, const Measures *measures) 
     plan->gains[node->index] = g_steal_pointer(&gains);
 }
 
-/* The next input may hide other places, so what was seen of each place is no guide to it. */
+/* The next input may hide other places, or give a softmax another winner, so what was seen of each
+ * place is no guide to it. */
 static bool *find_maskable(const Graph *graph) {
     bool *maskable = g_new0(bool, graph->nodes->len + 1);
     GRAPH_EACH_NODE (node, graph) {
         if (logits_of_softmax(node) && node->operation == OP_MAP)
-            maskable[node_base(node->inputs[0])->index] = true;
+            maskable[node->index] = maskable[node_base(node->inputs[0])->index] = true;
         for (int i = 0; node->operation == OP_MAP && i < node->input_count; i++) {
             const Node *base = node_base(node->inputs[i]);
             if (base->operation == OP_INPUT && base->mask < 0)
@@ -221,7 +217,7 @@ static void plan_node(Plan *plan, const Node *node, bool maskable) {
     plan->gains[node->index] = plan_natural_gains(plan, node);
     int axis = plan->channels[node->index].axis;
     Measures measures;
-    if (maskable || !find_measures(plan, node, &measures) || !may_have_gains(plan, node))
+    if (maskable || !plan_measures(plan, node, &measures) || !plan_may_have_gains(plan, node))
         return;
     if (node->operation == OP_CONCAT && axis == node->axis)
         plan_concat(plan, node, &measures);
@@ -241,11 +237,16 @@ Plan *plan_gains(const Graph *graph, Calibration *calibration) {
                    count,
                    channels_of_graph(graph, calibration),
                    g_new0(bool, count + 1),
-                   g_new0(Gains *, count + 1)};
+                   g_new0(Gains *, count + 1),
+                   g_new0(bool, count + 1),
+                   g_new0(float, count + 1)};
     find_absorbed(plan);
     g_autofree bool *maskable = find_maskable(graph);
     GRAPH_EACH_NODE (node, graph)
-        plan_node(plan, node, maskable[node->index]);
+        plan_pair(plan, node);
+    GRAPH_EACH_NODE (node, graph)
+        if (!plan->paired[node->index])
+            plan_node(plan, node, maskable[node->index]);
     return plan;
 }
 
@@ -254,6 +255,8 @@ void plan_free(Plan *plan) {
         g_free(plan->gains[index]);
     g_free((void *)plan->gains);
     g_free(plan->absorbed);
+    g_free(plan->paired);
+    g_free(plan->pair_gains);
     g_free(plan->channels);
     g_free(plan);
 }

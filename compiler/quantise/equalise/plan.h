@@ -11,12 +11,28 @@ typedef struct {
     Channels *channels;
     bool *absorbed; /* all that its gains would reach absorbs them, at no cost */
     Gains **gains;
+    /* See pairs.h. */
+    bool *paired;      /* of a layer: its gains cancel against another's */
+    float *pair_gains; /* of their matmul: the one gain that is left on its sums; otherwise 0 */
 } Plan;
+
+/* What calibration saw of each channel of a tensor. */
+typedef struct {
+    int64_t count;
+    const float *lows, *highs, *sensitivities;
+} Measures;
+
+static inline double measures_peak(const Measures *measures, int64_t channel) {
+    return MAX(-measures->lows[channel], measures->highs[channel]);
+}
 
 Plan *plan_gains(const Graph *graph, Calibration *calibration);
 void plan_free(Plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 
+/* Returns false where there are none. */
+bool plan_measures(const Plan *plan, const Node *node, Measures *measures);
+bool plan_may_have_gains(const Plan *plan, const Node *node);
 /* What the node does with the gains that this input has. */
 Handling plan_handling(const Plan *plan, const Node *node, int slot);
 /* The gains of the node's result, if nothing is done to give it others. */

@@ -26,6 +26,8 @@ static const double LINK_CYCLES = 200;
 /* Nominal costs leave out start-up and instruction fills, which wider kernels add to. Those weigh
  * most in a small model, so one of this many cycles gets only half of the spare share. */
 static const double SMALL_MODEL_CYCLES = 2e5;
+/* Starting any program takes several times as long as this. */
+static const double LEAST_SPARE_CYCLES = 200;
 
 /* With no data only the cycles count, and random inputs would ask for widths that real ones do not.
  */
@@ -194,7 +196,8 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
     }
     g_array_sort(widenings, compare_returns);
     double allowance = 1 + policy->spare_share * cycles / (cycles + SMALL_MODEL_CYCLES);
-    double budget = cycles * allowance;
+    double budget =
+        MAX(cycles * allowance, cycles + (policy->spare_share > 0 ? LEAST_SPARE_CYCLES : 0));
     for (guint i = 0; i < widenings->len; i++) {
         const Widening *widening = &g_array_index(widenings, Widening, i);
         bool needed = removable > policy->tolerable_noise;
