@@ -260,6 +260,7 @@ library_sources = \
     compiler/quantise/calibrate/variations.h \
     compiler/quantise/equalise/equalise.c compiler/quantise/equalise/equalise.h \
     compiler/quantise/equalise/gains.c compiler/quantise/equalise/gains.h \
+    compiler/quantise/equalise/pairs.c compiler/quantise/equalise/pairs.h \
     compiler/quantise/equalise/plan.c compiler/quantise/equalise/plan.h \
     compiler/quantise/formats/formats.c compiler/quantise/formats/formats.h \
     compiler/quantise/formats/groups.c compiler/quantise/formats/groups.h \

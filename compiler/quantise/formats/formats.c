@@ -12,7 +12,7 @@
 
 /* A widening pays where each 1% of cycles removes this many percent of the noise, until that is
  * down to this share of the tolerable noise. */
-static const double LEAST_RETURN = 4, AMPLE_SHARE = 0.1;
+static const double LEAST_RETURN = 10, AMPLE_SHARE = 0.1;
 /* A softmax magnifies the errors of doubtful inputs, where either class is a fair answer. So a
  * classifier's probabilities may have this many times the noise of other values. */
 static const double PROBABILITY_ALLOWANCE = 2.5;
@@ -23,10 +23,7 @@ static const double BYTE_HEADROOM_SHARE = 0.15;
 /* A short transfer over the external link takes this long whatever its width. */
 static const double LINK_CYCLES = 200;
 
-/* Nominal costs leave out start-up and instruction fills, which wider kernels add to. Those weigh
- * most in a small model, so one of this many cycles gets only half of the spare share. */
-static const double SMALL_MODEL_CYCLES = 2e5;
-/* Starting any program takes several times as long as this. */
+/* However small a model is, it can spare these: to start a program takes several times as long. */
 static const double LEAST_SPARE_CYCLES = 200;
 
 /* With no data only the cycles count, and random inputs would ask for widths that real ones do not.
@@ -39,7 +36,7 @@ static const Policy POLICIES[] = {
                               .least_stored_bits = 8,
                               .trifling_noise = 1e-7,
                               .tolerable_noise = 1e-3,
-                              .spare_share = 0.35},
+                              .spare_share = 0.05},
     [GPNPU_PRECISION_INT8] = {.least_mac_bits = 8,
                               .most_mac_bits = 8,
                               .least_stored_bits = 8,
@@ -195,7 +192,7 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
         removable += list_widenings(menu, widenings);
     }
     g_array_sort(widenings, compare_returns);
-    double allowance = 1 + policy->spare_share * cycles / (cycles + SMALL_MODEL_CYCLES);
+    double allowance = 1 + policy->spare_share;
     double budget =
         MAX(cycles * allowance, cycles + (policy->spare_share > 0 ? LEAST_SPARE_CYCLES : 0));
     for (guint i = 0; i < widenings->len; i++) {
