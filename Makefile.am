@@ -14,7 +14,7 @@ AM_CFLAGS = -std=c11 -pthread -ffp-contract=off -fno-semantic-interposition \
 noinst_LTLIBRARIES = libinternal.la libcommand.la
 libinternal_la_SOURCES = $(library_sources)
 libinternal_la_LIBADD = $(LIBRARY_LIBS) $(CAPSTONE_LIBS) -lm
-$(libinternal_la_OBJECTS): $(embedded_files)
+$(libinternal_la_OBJECTS): $(embedded_files) compiler/kernels/suppress.s
 
 lib_LTLIBRARIES = libgpnpu.la
 libgpnpu_la_SOURCES =
@@ -113,6 +113,7 @@ EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.i
     bootstrap programs/python sim/rtl tests/.clang-tidy tests/aarch64/digest.c tests/accuracy tests/bench \
     tests/cli/samples.py tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures \
     tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
+    compiler/kernels/suppress.s tests/lowering/selections \
     tests/lowering/recurrent tests/lowering/reductions tests/import/onnx_cases.py \
     tests/import/tflite_cases.py tests/import/tflite_faults.py tests/import/tflite_writer.py \
     tests/python/installed.py tests/rtl/agreement.py tests/support/count tests/support/environment.sh \
@@ -166,7 +167,8 @@ library_sources = \
     compiler/arithmetic/reference.h compiler/arithmetic/reference_maps.c \
     compiler/arithmetic/reference_product.c compiler/arithmetic/reference_recurrent.c \
     compiler/arithmetic/requantisers.c compiler/arithmetic/requantisers.h \
-    compiler/arithmetic/shortcuts.c compiler/arithmetic/shortcuts.h compiler/arithmetic/ties.c \
+    compiler/arithmetic/shortcuts.c compiler/arithmetic/shortcuts.h \
+    compiler/arithmetic/suppressor.c compiler/arithmetic/suppressor.h compiler/arithmetic/ties.c \
     compiler/arithmetic/trees.c compiler/arithmetic/whole.c compiler/arithmetic/whole.h \
     compiler/code/builder.c compiler/code/builder.h compiler/code/dma_fields.c \
     compiler/code/finish.c compiler/code/finish.h compiler/code/reorder.c compiler/code/reorder.h \
@@ -179,14 +181,16 @@ library_sources = \
     compiler/graph/graph.h compiler/graph/interval.h compiler/graph/lengths.c \
     compiler/graph/node.c compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
     compiler/graph/reference.h compiler/graph/statement.c compiler/graph/statement.h \
-    compiler/graph/text.h compiler/graph/verify.c compiler/graph/view.c compiler/graph/view.h \
+    compiler/graph/suppression.c compiler/graph/suppression.h compiler/graph/text.h \
+    compiler/graph/verify.c compiler/graph/view.c compiler/graph/view.h \
     compiler/import/arena.c compiler/import/arena.h compiler/import/arrange.c \
     compiler/import/arrange.h compiler/import/call.c compiler/import/call.h \
-    compiler/import/custom.c compiler/import/custom.h compiler/import/digest.c \
-    compiler/import/element.c compiler/import/element.h compiler/import/elementwise.c \
-    compiler/import/elementwise.h compiler/import/file.c compiler/import/file.h \
-    compiler/import/freeze.c compiler/import/import.c compiler/import/import.h \
-    compiler/import/index.c compiler/import/index.h compiler/import/order.c \
+    compiler/import/custom.c compiler/import/custom.h compiler/import/detection.c \
+    compiler/import/detection.h compiler/import/digest.c compiler/import/element.c \
+    compiler/import/element.h compiler/import/elementwise.c compiler/import/elementwise.h \
+    compiler/import/file.c compiler/import/file.h compiler/import/freeze.c \
+    compiler/import/import.c compiler/import/import.h compiler/import/index.c \
+    compiler/import/index.h compiler/import/memory.c compiler/import/order.c \
     compiler/import/order.h compiler/import/recurrent.c compiler/import/recurrent.h \
     compiler/import/reduce.c compiler/import/reduce.h compiler/import/resample.c \
     compiler/import/resample.h compiler/import/scaling.c compiler/import/scaling.h \
@@ -196,21 +200,23 @@ library_sources = \
     compiler/import/onnx/attention.h compiler/import/onnx/lengths.c compiler/import/onnx/onnx.h \
     compiler/import/onnx/operators.c compiler/import/onnx/read.h compiler/import/onnx/read_model.c \
     compiler/import/onnx/read_tensor.c compiler/import/onnx/rewrite.h \
-    compiler/import/onnx/rewrite_attention.c compiler/import/onnx/rewrite_control.c \
-    compiler/import/onnx/rewrite_einsum.c compiler/import/onnx/rewrite_elementwise.c \
-    compiler/import/onnx/rewrite_function.c compiler/import/onnx/rewrite_fused.c \
-    compiler/import/onnx/rewrite_index.c compiler/import/onnx/rewrite_linear_attention.c \
-    compiler/import/onnx/rewrite_pool.c compiler/import/onnx/rewrite_product.c \
-    compiler/import/onnx/rewrite_quantised.c compiler/import/onnx/rewrite_recurrent.c \
-    compiler/import/onnx/rewrite_reduce.c compiler/import/onnx/rewrite_resize.c \
-    compiler/import/onnx/rewrite_runtime_attention.c compiler/import/onnx/rewrite_sample.c \
-    compiler/import/onnx/rewrite_shape.c compiler/import/onnx/rewrite_signal.c \
-    compiler/import/onnx/window.c compiler/import/onnx/wire.c compiler/import/onnx/wire.h \
+    compiler/import/onnx/rewrite_attention.c compiler/import/onnx/rewrite_blocks.c \
+    compiler/import/onnx/rewrite_control.c compiler/import/onnx/rewrite_einsum.c \
+    compiler/import/onnx/rewrite_elementwise.c compiler/import/onnx/rewrite_function.c \
+    compiler/import/onnx/rewrite_fused.c compiler/import/onnx/rewrite_index.c \
+    compiler/import/onnx/rewrite_linear_attention.c compiler/import/onnx/rewrite_pool.c \
+    compiler/import/onnx/rewrite_product.c compiler/import/onnx/rewrite_quantised.c \
+    compiler/import/onnx/rewrite_recurrent.c compiler/import/onnx/rewrite_reduce.c \
+    compiler/import/onnx/rewrite_resize.c compiler/import/onnx/rewrite_runtime_attention.c \
+    compiler/import/onnx/rewrite_sample.c compiler/import/onnx/rewrite_shape.c \
+    compiler/import/onnx/rewrite_signal.c compiler/import/onnx/window.c \
+    compiler/import/onnx/wire.c compiler/import/onnx/wire.h \
     compiler/import/tflite/conversion.c compiler/import/tflite/flatbuffer.c \
     compiler/import/tflite/flatbuffer.h compiler/import/tflite/operators.c \
-    compiler/import/tflite/read.h compiler/import/tflite/read_model.c \
-    compiler/import/tflite/read_sparse.c compiler/import/tflite/read_tensor.c \
-    compiler/import/tflite/rewrite.h compiler/import/tflite/rewrite_elementwise.c \
+    compiler/import/tflite/read.h compiler/import/tflite/read_custom.c \
+    compiler/import/tflite/read_model.c compiler/import/tflite/read_sparse.c \
+    compiler/import/tflite/read_tensor.c compiler/import/tflite/rewrite.h \
+    compiler/import/tflite/rewrite_detection.c compiler/import/tflite/rewrite_elementwise.c \
     compiler/import/tflite/rewrite_index.c compiler/import/tflite/rewrite_layer.c \
     compiler/import/tflite/rewrite_recurrent.c compiler/import/tflite/rewrite_reduce.c \
     compiler/import/tflite/rewrite_shape.c compiler/import/tflite/tflite.h \
@@ -219,7 +225,8 @@ library_sources = \
     compiler/kernels/draft.c compiler/kernels/draft.h compiler/kernels/draft_finish.c \
     compiler/kernels/draft_steps.h compiler/kernels/gather.c compiler/kernels/kernels.h \
     compiler/kernels/map.c compiler/kernels/map.h compiler/kernels/recurrent.c \
-    compiler/kernels/reduce.c compiler/kernels/task.c compiler/kernels/task.h \
+    compiler/kernels/reduce.c compiler/kernels/suppress.c compiler/kernels/suppress.h \
+    compiler/kernels/suppress_task.c compiler/kernels/task.c compiler/kernels/task.h \
     compiler/kernels/tile_loop.c compiler/kernels/tiles.c compiler/kernels/tiles.h \
     compiler/kernels/tiling.c compiler/kernels/tiling.h compiler/kernels/walk.c \
     compiler/kernels/product/batch.c compiler/kernels/product/batch.h \
@@ -273,6 +280,7 @@ library_sources = \
     compiler/quantise/prepare/rows.c compiler/quantise/prepare/rows.h \
     compiler/quantise/prepare/spans.c compiler/quantise/prepare/spans.h \
     compiler/quantise/prepare/taper.c compiler/quantise/prepare/taper.h \
+    compiler/quantise/round/blocks.c compiler/quantise/round/blocks.h \
     compiler/quantise/round/feedback.c compiler/quantise/round/feedback.h \
     compiler/quantise/round/weights.c compiler/quantise/round/weights.h \
     compiler/schedule/cores.c compiler/schedule/cut.c compiler/schedule/describe.c \

@@ -20,7 +20,7 @@ static void forget_float_weights(Graph *graph) {
             rounded_uses[node->inputs[1]->index]++;
     GRAPH_EACH_NODE (node, graph)
         if (node->operation == OP_CONSTANT && node->user_count == rounded_uses[node->index])
-            memset(node->data, 0, (size_t)node_elements(node) * sizeof(float));
+            node_set_data(node, g_new0(float, node_elements(node) + 1));
 }
 
 static json_t *operator_kinds_json(const Graph *graph) {

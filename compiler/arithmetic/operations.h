@@ -23,5 +23,7 @@ void integer_gather(const IntegerRun *run, const Node *node, int32_t *output);
 void integer_product(const IntegerRun *run, const Node *node, int32_t *output);
 /* reference_recurrent.c */
 void integer_recurrent(const IntegerRun *run, const Node *node, int32_t *output);
+/* suppressor.c */
+void integer_suppress(const IntegerRun *run, const Node *node, int32_t *output);
 
 #endif

@@ -93,6 +93,7 @@ static bool compute(const Walk *walk, const Node *node, int32_t *output, GError 
     case OP_MATMUL: integer_product(run, node, output); break;
     case OP_GATHER: integer_gather(run, node, output); break;
     case OP_RECURRENT: integer_recurrent(run, node, output); break;
+    case OP_SUPPRESS: integer_suppress(run, node, output); break;
     case OP_CUSTOM: return round_custom(run, node, output, error);
     default: integer_tree(run, walk->trees->pdata[node->index], output);
     }

@@ -22,7 +22,7 @@ static bool is_elementwise(const Node *node) {
 static bool computes(const Node *node) {
     return is_elementwise(node) || node_is_product(node) || node->operation == OP_REDUCE ||
            node->operation == OP_GATHER || node->operation == OP_RECURRENT ||
-           node->operation == OP_CUSTOM;
+           node->operation == OP_SUPPRESS || node->operation == OP_CUSTOM;
 }
 
 static int count_leaves(GPtrArray *tree) {

@@ -38,7 +38,8 @@ typedef enum {
     ITEM_SKIP,    /* past the matching ITEM_END, if the branch in `instruction` is taken */
     ITEM_ROUTINE, /* defines routine `number`, up to the matching ITEM_END */
     ITEM_END,
-    ITEM_CALL, /* of routine `number` */
+    ITEM_CALL,     /* of routine `number` */
+    ITEM_VERBATIM, /* an instruction of finished code, which no pass may move */
 } ItemKind;
 
 /* Names by which an instruction is found once it is encoded: as one that is watched, and as one

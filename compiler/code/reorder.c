@@ -270,7 +270,7 @@ static int estimate_block(Estimate *estimate) {
             issue(estimate->machine, &estimate->pipeline, &effects);
         } else if (item->kind == ITEM_LOOP) {
             inner_depth = estimate_loop(estimate, item->number);
-        } else if (item->kind != ITEM_CALL) {
+        } else if (item_opens_block(item)) {
             estimate->pipeline.now++;
             inner_depth = estimate_block(estimate);
         }

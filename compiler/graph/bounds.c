@@ -216,6 +216,7 @@ static Bounds bounds_of_node(const Node *node, const Bounds *bounds) {
             return reached((Interval){node->range[0], node->range[1]});
         return bounds_of_map(node, bounds);
     case OP_REDUCE: return bounds_of_reduce(node, bounds[node->inputs[0]->index]);
+    case OP_SUPPRESS: return reached((Interval){0, (double)node_elements(node->inputs[1])});
     case OP_RECURRENT:
         return node->recurrence.keeps_cell
                    ? loose(UNBOUNDED)

@@ -6,6 +6,7 @@
 
 #include "compiler/graph/functions.h"
 #include "compiler/graph/reference.h"
+#include "compiler/graph/suppression.h"
 #include "compiler/graph/view.h"
 
 static bool is_empty(const GpnpuShape *shape) {
@@ -60,7 +61,7 @@ Node *graph_input(Graph *graph, const char *name, const GpnpuShape *shape) {
 
 Node *graph_constant_take(Graph *graph, const GpnpuShape *shape, float *data) {
     Node *node = graph_add(graph, OP_CONSTANT, shape, 0, NULL);
-    node->data = data;
+    node_set_data(node, data);
     node->integral = node_is_integral(node);
     return node;
 }
@@ -87,6 +88,19 @@ Node *graph_fill(Graph *graph, const GpnpuShape *shape, float value) {
 }
 
 Node *graph_dense_copy(Graph *graph, const Node *node) {
+    const Node *base = node->operation == OP_VIEW ? node->inputs[0] : node;
+    if (base->operation == OP_CONSTANT && !base->rest &&
+        node_elements(base) == node_elements(node) &&
+        (base == node || view_is_dense(&node->shape, &node->view))) {
+        Node *copy = graph_add(graph, OP_CONSTANT, &node->shape, 0, NULL);
+        copy->data = base->data;
+        copy->storage = g_bytes_ref(base->storage);
+        copy->integral = node_is_integral(copy);
+        if (base->block && base->shape.rank > 0 && node->shape.rank > 0 &&
+            base->shape.extents[base->shape.rank - 1] == node->shape.extents[node->shape.rank - 1])
+            copy->block = base->block;
+        return copy;
+    }
     return exact_constant(graph, &node->shape, node_values(node), node_rests(node));
 }
 
@@ -302,6 +316,15 @@ Node *graph_recurrent(Graph *graph, const Recurrence *recurrence, Node *gates, N
                       recurrence->cell == CELL_GRU ? graph_dense(graph, extra) : extra};
     Node *node = graph_add(graph, OP_RECURRENT, &shape, extra ? 4 : 3, inputs);
     node->recurrence = *recurrence;
+    return finish(graph, node);
+}
+
+Node *graph_suppress(Graph *graph, const Suppression *suppression, Node *const *inputs) {
+    const int64_t *extents = inputs[SUPPRESS_SCORES]->shape.extents;
+    Node *node =
+        graph_add(graph, OP_SUPPRESS, SHAPE(extents[0] * extents[2] * suppression->most + 1),
+                  SUPPRESS_INPUTS, inputs);
+    node->suppression = *suppression;
     return finish(graph, node);
 }
 

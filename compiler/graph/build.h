@@ -66,6 +66,7 @@ Node *graph_gather(Graph *graph, Node *table, Node *indices);
 /* `extra` is the fourth input of OP_RECURRENT, and NULL for CELL_RNN. */
 Node *graph_recurrent(Graph *graph, const Recurrence *recurrence, Node *gates, Node *weights,
                       Node *hidden, Node *extra);
+Node *graph_suppress(Graph *graph, const Suppression *suppression, Node *const *inputs);
 /* Is never folded, so that even a constant keeps its format. */
 Node *graph_quantise(Graph *graph, Node *input, const GpnpuFormat *format);
 /* Takes over the caller's reference to `call`. */

@@ -5,6 +5,7 @@
 #include "compiler/graph/evaluate.h"
 
 #include "compiler/graph/functions.h"
+#include "compiler/graph/suppression.h"
 #include "compiler/graph/view.h"
 
 #include <math.h>
@@ -190,6 +191,13 @@ static bool evaluate_custom(const Node *node, const Strided *inputs, float *outp
     return node->custom->evaluate(node, values, output, error);
 }
 
+static void evaluate_suppress(const Node *node, const Strided *inputs, float *output) {
+    const float *values[SUPPRESS_INPUTS];
+    for (int i = 0; i < SUPPRESS_INPUTS; i++)
+        values[i] = inputs[i].data + inputs[i].layout.offset;
+    suppression_evaluate(node, values, output);
+}
+
 bool evaluate_needs_dense(const Node *node, int input) {
     switch (node->operation) {
     case OP_MAP:
@@ -216,6 +224,7 @@ bool evaluate_node(const Node *node, const Strided *inputs, float *output, GErro
     case OP_MATMUL: evaluate_product(node, inputs, output); break;
     case OP_GATHER: evaluate_gather(node, inputs, output); break;
     case OP_RECURRENT: evaluate_recurrent(node, inputs, output); break;
+    case OP_SUPPRESS: evaluate_suppress(node, inputs, output); break;
     case OP_QUANTISE: evaluate_quantise(node, inputs, output); break;
     case OP_CUSTOM: return evaluate_custom(node, inputs, output, error);
     default: g_assert_not_reached();

@@ -41,6 +41,7 @@ static double partial_sum_bound(const Node *node, const Strided *inputs) {
 bool evaluate_may_have_rounded(const Node *node, const Strided *inputs, const float *output) {
     const Product *product = &node->product;
     if (!node->integral || node->operation == OP_CUSTOM || node->operation == OP_RECURRENT ||
+        node->operation == OP_SUPPRESS ||
         (node_is_product(node) && product->members * product->pool[0] * product->pool[1] > 1))
         return false;
     for (int i = 0; i < node->input_count; i++)

@@ -124,6 +124,7 @@ const char *operation_name(Operation operation) {
                                         [OP_MATMUL] = "matmul",
                                         [OP_GATHER] = "gather",
                                         [OP_RECURRENT] = "recurrent",
+                                        [OP_SUPPRESS] = "suppress",
                                         [OP_QUANTISE] = "quantise",
                                         [OP_CUSTOM] = "custom"};
     return names[operation];

@@ -12,7 +12,7 @@ static void *copy_array(const void *values, int64_t count, size_t element_bytes)
 
 static void node_free(Node *node) {
     if (node->operation == OP_CONSTANT) {
-        g_free(node->data);
+        g_bytes_unref(node->storage);
         g_free(node->rest);
     } else if (node_is_product(node)) {
         g_free(node->product.bias);
@@ -147,6 +147,12 @@ Node *graph_add(Graph *graph, Operation operation, const GpnpuShape *shape, int 
     return node;
 }
 
+void node_set_data(Node *node, float *data) {
+    g_bytes_unref(node->storage);
+    node->storage = g_bytes_new_take(data, data ? (size_t)node_elements(node) * sizeof(float) : 0);
+    node->data = data;
+}
+
 void node_set_product(Node *node, const Product *product) {
     int64_t channels = node->shape.extents[node->shape.rank - 1];
     Product old = node->product;
@@ -172,7 +178,7 @@ Node *graph_clone(Graph *graph, const Node *node, Node *const *inputs) {
     clone->parts = copy_array(node->parts, node->part_count, sizeof(GpnpuPart));
 
     if (node->operation == OP_CONSTANT) {
-        clone->data = copy_array(node->data, node_elements(node), sizeof(float));
+        g_bytes_ref(clone->storage);
         clone->rest = copy_array(node->rest, node_elements(node), sizeof(float));
     } else if (node_is_product(node)) {
         clone->product = product_plain();

@@ -29,6 +29,11 @@ typedef enum {
      * candidate [H] (GRU, linear before reset). Makes the hidden states [T, B, H] or, with
      * `keeps_cell`, [T + 1, B, H] whose last step is the final cell state. */
     OP_RECURRENT,
+    /* Non-maximum suppression. Inputs: boxes [B, N, 4], as two opposite corners; scores [B, N, C];
+     * and [B, N], 1 for the boxes that take part and else 0. Makes [B * C * most + 1]: the
+     * row-major positions of the selected scores, by batch, by class and by falling score, with
+     * the earlier of equals first; then zeros; and last how many were selected. */
+    OP_SUPPRESS,
     /* Rounds and saturates to its pinned `format`: how a quantised model keeps its scales. */
     OP_QUANTISE,
     OP_CUSTOM, /* a user's kernel */
@@ -93,6 +98,13 @@ typedef struct {
     bool reverse, keeps_cell;
 } Recurrence;
 
+/* Up to `most` boxes of a class are kept. Each scores above `floor`, and its intersection with
+ * any better one that is kept is at most `overlap` of their union. */
+typedef struct {
+    int64_t most;
+    float overlap, floor;
+} Suppression;
+
 /* The constant weights of a conv, matmul or recurrent node, as the device multiplies by them. No
  * input within its format's bounds can overflow a 32-bit sum of products and bias. An i32 input is
  * multiplied in digits of at most 16 bits, so there the bound is that of a u16. */
@@ -125,10 +137,15 @@ struct Node {
     int index;      /* in the graph's list */
     int user_count; /* uses as an input or as a graph output, as of the last graph_tidy */
     union {
-        /* OP_CONSTANT, owned. Whole numbers beyond 2^24 are the sum of `data` and `rest`, which is
-         * NULL where floats hold them all. */
+        /* OP_CONSTANT. Whole numbers beyond 2^24 are the sum of `data` and `rest`, which is owned,
+         * and NULL where floats hold them all. */
         struct {
-            float *data, *rest;
+            const float *data; /* lies in `storage`, which copies share: see node_set_data */
+            GBytes *storage;
+            float *rest;
+            /* Unless 0, these are weights of 4 bits or fewer with a scale for each block: in each
+             * run of so many along the last axis, they are multiples, up to 15, of one step. */
+            int64_t block;
         };
         /* OP_INPUT, going by its data: the negative number by which it may hide what it is added
          * to, or 1 where it holds only zeros and ones; otherwise 0. */
@@ -140,6 +157,7 @@ struct Node {
         Reduction reduction;
         Product product;
         Recurrence recurrence;
+        Suppression suppression;
         CustomCall *custom;
     };
 
@@ -195,7 +213,7 @@ enum { GRAPH_MAX_ELEMENTS = 1 << 28, GRAPH_MAX_NODES = 1 << 17 };
 Graph *graph_new(void);
 void graph_free(Graph *graph);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
-/* A deep copy, whose nodes have the same indices. */
+/* A copy, whose nodes have the same indices. Only the values of constants are shared. */
 Graph *graph_copy(const Graph *graph);
 
 /* Both return NULL where there is none. */
@@ -217,7 +235,7 @@ void node_add_source(Node *node, const char *source);
  * builders of build.h are the usual way. */
 Node *graph_add(Graph *graph, Operation operation, const GpnpuShape *shape, int input_count,
                 Node *const *inputs);
-/* Appends a deep copy of `node`, under a new name, that reads `inputs`. */
+/* Appends a copy of `node`, under a new name, that reads `inputs`. */
 Node *graph_clone(Graph *graph, const Node *node, Node *const *inputs);
 void graph_add_output(Graph *graph, const char *name, Node *node);
 void graph_add_length(Graph *graph, int output, int axis, Node *length);
@@ -259,6 +277,8 @@ float *node_values(const Node *node);
 /* What those floats miss, or NULL; and the sum of both, for whole numbers within int32. */
 float *node_rests(const Node *node);
 int32_t *node_integers(const Node *node);
+/* Gives an OP_CONSTANT other values, which it takes over. */
+void node_set_data(Node *node, float *data);
 /* One element of an OP_CONSTANT, exactly. */
 static inline double node_value(const Node *node, int64_t index) {
     return (double)node->data[index] + (node->rest ? node->rest[index] : 0);

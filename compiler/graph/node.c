@@ -57,6 +57,7 @@ bool node_is_integral(const Node *node) {
     case OP_CONV:
     case OP_MATMUL: return inputs && product_is_integral(node);
     case OP_GATHER: return node->inputs[0]->integral;
+    case OP_SUPPRESS: return true;
     case OP_QUANTISE: return node->format.scale == rint(node->format.scale);
     default: return node->integral;
     }

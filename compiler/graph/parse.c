@@ -8,6 +8,7 @@
 #include "compiler/graph/feeds.h"
 #include "compiler/graph/functions.h"
 #include "compiler/graph/statement.h"
+#include "compiler/graph/suppression.h"
 #include "compiler/graph/view.h"
 
 #include <math.h>
@@ -130,6 +131,7 @@ static Node *parse_constant(Parser *parser) {
         return NULL;
     Node *node = graph_constant_take(parser->graph, &parser->shape, values);
     node->rest = read_values(parser, statement_take(parser->line, "rest"), count);
+    statement_integers(parser->line, "block", &node->block, 1);
     return node;
 }
 
@@ -284,6 +286,20 @@ static Node *parse_gather(Parser *parser) {
     return add(parser, OP_GATHER, &shape);
 }
 
+static Node *parse_suppress(Parser *parser) {
+    if (!read_operands(parser, SUPPRESS_INPUTS, SUPPRESS_INPUTS))
+        return NULL;
+    const int64_t *extents = parser->inputs[SUPPRESS_SCORES]->shape.extents;
+    Suppression suppression = {extents[1], .floor = -INFINITY};
+    statement_integers(parser->line, "most", &suppression.most, 1);
+    statement_float(parser->line, "overlap", &suppression.overlap);
+    statement_float(parser->line, "floor", &suppression.floor);
+    Node *node = add(parser, OP_SUPPRESS,
+                     SHAPE(extents[0] * extents[2] * CLAMP(suppression.most, 0, extents[1]) + 1));
+    node->suppression = suppression;
+    return node;
+}
+
 static Node *parse_recurrent(Parser *parser, Cell cell) {
     int count = cell == CELL_RNN ? 3 : 4;
     if (!read_operands(parser, count, count))
@@ -311,7 +327,8 @@ static Node *parse_operation(Parser *parser) {
                    {"transpose", parse_transpose}, {"slice", parse_slice},
                    {"concat", parse_concat},       {"pad", parse_pad},
                    {"conv", parse_product},        {"matmul", parse_product},
-                   {"gather", parse_gather},       {"quantise", parse_quantise}};
+                   {"gather", parse_gather},       {"quantise", parse_quantise},
+                   {"suppress", parse_suppress}};
     for (size_t i = 0; i < G_N_ELEMENTS(readers); i++)
         if (strcmp(parser->kind, readers[i].kind) == 0)
             return readers[i].parse(parser);

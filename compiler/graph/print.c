@@ -102,6 +102,8 @@ static void print_attributes(Printer *printer, const Node *node) {
         print_floats(printer, " ", node->data,
                      node_is_uniform(node, NULL) ? 1 : node_elements(node));
         print_floats(printer, " rest=", node->rest, node_elements(node));
+        if (node->block)
+            g_string_append_printf(printer->text, " block=%d", (int)node->block);
         break;
     case OP_VIEW: print_view(printer, node); break;
     case OP_CONCAT: g_string_append_printf(printer->text, " axis=%d", node->axis); break;
@@ -111,6 +113,12 @@ static void print_attributes(Printer *printer, const Node *node) {
     case OP_RECURRENT:
         g_string_append(printer->text, node->recurrence.reverse ? " reverse=yes" : "");
         g_string_append(printer->text, node->recurrence.keeps_cell ? " keeps_cell=yes" : "");
+        break;
+    case OP_SUPPRESS:
+        g_string_append_printf(printer->text, " most=%d", (int)node->suppression.most);
+        print_float(printer, " overlap=", node->suppression.overlap);
+        if (node->suppression.floor != -INFINITY)
+            print_float(printer, " floor=", node->suppression.floor);
         break;
     case OP_CUSTOM: print_name(printer, " kernel=", node->custom->name); break;
     default: break;

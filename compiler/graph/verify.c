@@ -6,6 +6,7 @@
 #include "compiler/graph/graph.h"
 
 #include "compiler/graph/functions.h"
+#include "compiler/graph/suppression.h"
 #include "compiler/graph/view.h"
 
 #include <math.h>
@@ -47,6 +48,7 @@ static int expected_inputs(const Node *node) {
     case OP_CONV:
     case OP_MATMUL:
     case OP_GATHER: return 2;
+    case OP_SUPPRESS: return SUPPRESS_INPUTS;
     case OP_RECURRENT: return node->recurrence.cell == CELL_RNN ? 3 : 4;
     default: return 1;
     }
@@ -178,7 +180,10 @@ static const char *check_operation(const Node *node) {
         if (node_elements(node->inputs[i]) == 0)
             return "an input has no elements";
     switch (node->operation) {
-    case OP_CONSTANT: return node->data ? NULL : "it has no values";
+    case OP_CONSTANT:
+        if (node->block < 0 || node->block > GRAPH_MAX_ELEMENTS)
+            return "its blocks have no valid length";
+        return node->data ? NULL : "it has no values";
     case OP_VIEW: return check_view(node);
     case OP_CONCAT: return check_concat(node);
     case OP_PAD: return check_pad(node);
@@ -188,6 +193,7 @@ static const char *check_operation(const Node *node) {
     case OP_CONV:
     case OP_MATMUL: return check_product(node);
     case OP_GATHER: return check_gather(node);
+    case OP_SUPPRESS: return suppression_check(node);
     case OP_RECURRENT: return check_recurrent(node);
     case OP_CUSTOM: return node->custom ? NULL : "it has no kernel";
     default: return NULL;

@@ -4,10 +4,11 @@
 
 #include "compiler/graph/graph.h"
 
-/* docs/onnx.md explains each. */
+/* docs/onnx.md explains each. Floats for all of the device's 1 GB of weights take 4 GB. */
+#define IMPORT_MAX_FILE_BYTES (INT64_C(4) << 30)
 enum {
-    IMPORT_MAX_FILE_BYTES = 256 << 20,
     IMPORT_MAX_CONSTANT_BYTES = 640 << 20,
+    IMPORT_MAX_GROWTH = 256, /* a byte may be four weights, each a float in several constants */
     IMPORT_MAX_ELEMENTS = GRAPH_MAX_ELEMENTS,
     IMPORT_MAX_NAME_BYTES = 1 << 16,
     IMPORT_MAX_ATTRIBUTES = 256,

@@ -62,6 +62,10 @@ static void read_model(void *argument) {
         tflite_read_model(loading->model, loading->bytes);
     else
         onnx_read_model(loading->model, loading->bytes, loading->path);
+    GHashTableIter files;
+    g_hash_table_iter_init(&files, loading->model->external_files);
+    for (void *file; g_hash_table_iter_next(&files, NULL, &file);)
+        loading->model->bytes += (int64_t)g_bytes_get_size(file);
 }
 
 ModelFile *model_file_parse(GBytes *bytes, const char *name, const char *path, GError **error) {
@@ -69,6 +73,7 @@ ModelFile *model_file_parse(GBytes *bytes, const char *name, const char *path, G
     ModelFile *model = ARENA_NEW(arena, ModelFile, 1);
     model->arena = arena;
     model->name = arena_printf(arena, "%s", name);
+    model->bytes = (int64_t)g_bytes_get_size(bytes);
     model->functions = arena_table(arena, function_hash, function_equal);
     model->external_files = arena_table(arena, g_str_hash, g_str_equal);
     arena_keep(arena, g_bytes_ref(bytes), (GDestroyNotify)g_bytes_unref);

@@ -71,6 +71,7 @@ struct ModelFile {
     Value *(*apply)(Call *call); /* runs the call's rewrite in the format's own way */
     const char *warning;         /* for whoever imports it, or NULL */
     int64_t opset;
+    int64_t bytes; /* with its external weights */
     const FileGraph *graph;
     GHashTable *functions;      /* a set of FileFunction, by domain, name and overload */
     GPtrArray *inputs;          /* the graph's, less its weights */

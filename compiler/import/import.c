@@ -287,14 +287,18 @@ static void list_refusals(const Walk *walk, GError **error) {
 static Graph *import_once(const ModelFile *model, const ImportOptions *options, GError **error) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Graph) graph = graph_new();
-    Attempt attempt = {
-        .walk = {.importer = {.arena = arena, .graph = graph, .warnings = arena_list(arena)},
-                 .model = model,
-                 .options = options,
-                 .bindings = arena_list(arena),
-                 .refusals = arena_list(arena),
-                 .weights = arena_table(arena, NULL, NULL)},
-        .free_axes = arena_table(arena, g_str_hash, g_str_equal)};
+    g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func(g_free);
+    Attempt attempt = {.walk = {.importer = {.arena = arena,
+                                             .graph = graph,
+                                             .lists = lists,
+                                             .file_bytes = model->bytes,
+                                             .warnings = arena_list(arena)},
+                                .model = model,
+                                .options = options,
+                                .bindings = arena_list(arena),
+                                .refusals = arena_list(arena),
+                                .weights = arena_table(arena, NULL, NULL)},
+                       .free_axes = arena_table(arena, g_str_hash, g_str_equal)};
     g_autoptr(GError) failure = NULL;
     bool finished = arena_attempt(arena, attempt_import, &attempt, &failure);
     if (attempt.walk.froze_input)

@@ -244,6 +244,12 @@ static Value *top_by_elimination(const Value *x, int64_t count) {
     return value_concat(last, count, found);
 }
 
+Value *value_top_indices(const Value *x, int64_t count) {
+    return count == 1 || (count > 0 && x->shape.extents[x->shape.rank - 1] > MAX_RANKED_EXTENT)
+               ? top_by_elimination(x, count)
+               : top_by_rank(x, count);
+}
+
 Value *rewrite_top_k(Call *call) {
     Value *x = call_input(call, 0);
     int last = x->shape.rank - 1;
@@ -255,10 +261,7 @@ Value *rewrite_top_k(Call *call) {
         CALL_INVALID(call, "it cannot take %" PRId64 " of %" PRId64, count, extent);
     Value *keys =
         value_move_axis(call_integer(call, "largest", 1) ? x : value_reverse_order(x), axis, last);
-    Value *indices = count == 1 || (count > 0 && extent > MAX_RANKED_EXTENT)
-                         ? top_by_elimination(keys, count)
-                         : top_by_rank(keys, count);
-    indices = value_move_axis(indices, last, axis);
+    Value *indices = value_move_axis(value_top_indices(keys, count), last, axis);
     call_set_output(call, 1, indices);
     return value_index_elements(x, axis, indices);
 }

@@ -31,6 +31,9 @@ Value *call_scatter(const Call *call, Value *x, const Value *indices, Value *upd
 /* 1 at each index, along a new "axis" whose extent is the second input. */
 Value *call_one_hot(const Call *call, const Value *indices);
 
+/* The indices of the `count` greatest along the last axis, greatest first. */
+Value *value_top_indices(const Value *x, int64_t count);
+
 Rewrite rewrite_gather_nd, rewrite_top_k;
 
 #endif

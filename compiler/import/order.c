@@ -39,17 +39,23 @@ static void reach(Search *search, Vertex *vertex) {
     g_ptr_array_add(search->stack, vertex);
 }
 
+/* The names are needed until `count` nodes are done. */
+static void want(NodeOrder *order, const GPtrArray *names, guint count) {
+    for (guint index = 0; index < names->len; index++)
+        g_hash_table_insert(order->wanted, names->pdata[index], GUINT_TO_POINTER(count));
+}
+
 static void search_from(Search *search, Vertex *start) {
     reach(search, start);
     while (search->stack->len > 0) {
         Vertex *vertex = search->stack->pdata[search->stack->len - 1];
         if (vertex->next_read < vertex->reads->len) {
             char *name = vertex->reads->pdata[vertex->next_read++];
-            g_hash_table_add(search->order.wanted, name);
             reach(search, g_hash_table_lookup(search->makers, name));
         } else {
             g_ptr_array_remove_index(search->stack, search->stack->len - 1);
             g_ptr_array_add(search->order.nodes, (FileNode *)vertex->node);
+            want(&search->order, vertex->reads, search->order.nodes->len);
         }
     }
 }
@@ -75,13 +81,16 @@ NodeOrder order_nodes(Arena *arena, const GPtrArray *nodes, const GPtrArray *res
                 g_hash_table_insert(search.makers, name, &vertices[index]);
         }
     }
-    for (guint index = 0; index < results->len; index++) {
-        g_hash_table_add(search.order.wanted, results->pdata[index]);
+    for (guint index = 0; index < results->len; index++)
         search_from(&search, g_hash_table_lookup(search.makers, results->pdata[index]));
-    }
     search.earlier_searches++;
     g_ptr_array_set_size(search.order.nodes, 0);
     for (guint index = 0; index < nodes->len; index++)
         search_from(&search, &vertices[index]);
+    want(&search.order, results, G_MAXUINT);
     return search.order;
+}
+
+bool order_still_needs(const NodeOrder *order, const char *name, guint next) {
+    return GPOINTER_TO_UINT(g_hash_table_lookup(order->wanted, name)) > next;
 }

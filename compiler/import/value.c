@@ -1,52 +1,8 @@
-/* Makes values and reads them, and keeps the count of memory that holds an import to its limits. */
+/* Makes values and reads them. */
 #include "compiler/import/value.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-/* The builders cannot fail, so the host is asked beforehand for what they will take. */
-static void check_host_memory(Importer *importer, int64_t bytes) {
-    enum { LARGE_BYTES = 1 << 20 };
-    if (bytes < LARGE_BYTES)
-        return;
-    void *trial = g_try_malloc((size_t)bytes);
-    if (!trial)
-        IMPORT_INVALID(importer, "the host has too little memory for the model's constants");
-    g_free(trial);
-}
-
-static void check_memory(Importer *importer, int64_t more_bytes) {
-    for (Node *node; (node = graph_node(importer->graph, importer->counted_nodes));) {
-        if (node->operation == OP_CONSTANT)
-            importer->constant_bytes += node_elements(node) * (int64_t)sizeof(float);
-        importer->constant_bytes += (int64_t)(strlen(node->name) + strlen(node->source));
-        importer->counted_nodes++;
-    }
-    if (importer->counted_nodes > IMPORT_MAX_PRIMITIVES)
-        IMPORT_INVALID(importer, "the model passes the limit of %d primitives",
-                       IMPORT_MAX_PRIMITIVES);
-    if (importer->constant_bytes + more_bytes > IMPORT_MAX_CONSTANT_BYTES)
-        IMPORT_INVALID(importer, "the model's constants pass the limit of %d MB",
-                       IMPORT_MAX_CONSTANT_BYTES >> 20);
-    check_host_memory(importer, more_bytes);
-}
-
-void importer_reserve(Importer *importer, const GpnpuShape *shape, bool constant) {
-    if (!shape_within_limit(shape))
-        IMPORT_INVALID(importer,
-                       "a tensor of %s has a negative extent, or passes the limit of %d "
-                       "elements",
-                       importer_shape_text(importer, shape), IMPORT_MAX_ELEMENTS);
-    check_memory(importer, constant ? gpnpu_shape_elements(shape) * (int64_t)sizeof(float) : 0);
-}
-
-void *importer_scratch(Importer *importer, int64_t count, size_t element_bytes) {
-    importer_reserve(importer, SHAPE(count), false);
-    int64_t bytes = count * (int64_t)element_bytes;
-    check_memory(importer, bytes);
-    importer->constant_bytes += bytes;
-    return arena_allocate(importer->arena, (size_t)bytes);
-}
 
 const char *importer_shape_text(Importer *importer, const GpnpuShape *shape) {
     return arena_keep(importer->arena, gpnpu_shape_text(shape), g_free);
@@ -144,7 +100,7 @@ Value *value_scalar(Importer *importer, ElementType type, double number) {
 Value *value_count_up(Importer *importer, int64_t count) {
     /* Both the list and its floats have to fit, which is quicker to learn before filling either. */
     importer_reserve(importer, SHAPE(count), false);
-    check_memory(importer, count * (int64_t)(sizeof(int64_t) + sizeof(float)));
+    importer_check_memory(importer, count * (int64_t)(sizeof(int64_t) + sizeof(float)));
     int64_t *integers = importer_scratch(importer, count, sizeof(int64_t));
     for (int64_t index = 0; index < count; index++)
         integers[index] = index;
@@ -217,15 +173,14 @@ static void prepare_list(const Value *value) {
                            importer->unknown->name);
     }
     importer_reserve(importer, &value->shape, true);
-    importer->constant_bytes += value_elements(value) * (int64_t)sizeof(float);
+    importer->made_bytes += value_elements(value) * (int64_t)sizeof(float);
 }
 
 float *value_reals(const Value *value) {
     prepare_list(value);
     if (value_elements(value) == 0)
         return arena_allocate(value->importer->arena, sizeof(float));
-    float *reals =
-        arena_keep(value->importer->arena, node_values(value->planes[PLANE_VALUE]), g_free);
+    float *reals = importer_keep(value->importer, node_values(value->planes[PLANE_VALUE]));
     const int64_t *large = value->planes[PLANE_EXCESS_LOW] ? value_integers(value) : NULL;
     for (int64_t index = 0; large && index < value_elements(value); index++)
         reals[index] = (float)large[index];

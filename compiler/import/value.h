@@ -14,7 +14,10 @@
 typedef struct {
     Arena *arena;
     Graph *graph;
-    int64_t constant_bytes; /* of scratch lists, and the first `counted_nodes` nodes and names */
+    GPtrArray *lists;   /* the scratch lists, which last until the next importer_collect */
+    int64_t made_bytes; /* of all those so far, and of the first `counted_nodes` nodes and names */
+    int64_t collected_at_bytes;
+    int64_t file_bytes; /* of the model, with its external weights */
     int counted_nodes;
     Node *unknown;       /* the last tensor that had to be constant and was not */
     GPtrArray *warnings; /* held back until no further attempt will repeat them */
@@ -59,12 +62,20 @@ typedef struct Value {
 #define IMPORT_UNSUPPORTED(importer, ...)                                                          \
     arena_give_up((importer)->arena, GPNPU_ERROR_UNSUPPORTED, __VA_ARGS__)
 
-/* value.c: limits, shapes, and the way into and out of values. */
+/* memory.c */
 
+void importer_check_memory(Importer *importer, int64_t more_bytes);
 /* Checks the limits before a tensor is made, `constant` if its numbers will take memory now. */
 void importer_reserve(Importer *importer, const GpnpuShape *shape, bool constant);
-/* A zeroed list that counts against the limits. */
+/* A zeroed list that counts against the limits. importer_keep takes over one that has counted. */
 void *importer_scratch(Importer *importer, int64_t count, size_t element_bytes);
+void *importer_keep(Importer *importer, void *list);
+bool importer_wants_collecting(const Importer *importer);
+/* Frees the scratch lists, and the numbers of every constant that none of the `values` needs. */
+void importer_collect(Importer *importer, const GPtrArray *values);
+
+/* value.c: shapes, and the way into and out of values. */
+
 const char *importer_shape_text(Importer *importer, const GpnpuShape *shape);
 void importer_append_axis(Importer *importer, GpnpuShape *shape, int64_t extent);
 /* Appends the axes from `first` up to, but without, `end`. */

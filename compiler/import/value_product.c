@@ -6,6 +6,23 @@
 /* A product of two constants is computed at once, so this bounds the time that one can take. */
 static const double MAX_FOLDED_PRODUCTS = 2e9;
 
+/* The length of the blocks within which a step stays the same, if all integers are small; else 0.
+ */
+static int64_t small_block(const float *reals, const float *steps, int64_t count, int64_t columns) {
+    enum { LEAST_BLOCK = 16, MOST_STEPS = 15 };
+    int64_t block = columns;
+    for (int64_t index = 0; index < count; index++) {
+        if (reals[index] != 0 && !(fabsf(reals[index] / steps[index]) < MOST_STEPS + 0.5F))
+            return 0;
+        if (index % columns && steps[index] != steps[index - 1])
+            block = MIN(block, index % columns);
+    }
+    for (int64_t index = 0; index < count; index++)
+        if (index % columns % block && steps[index] != steps[index - 1])
+            return 0;
+    return block >= LEAST_BLOCK && block < columns ? block : 0;
+}
+
 /* Hands the model's own integers to the node, if every row of the weights has one scale. */
 static void keep_quantised_weights(Node *node, const Value *weights) {
     int64_t count = value_elements(weights);
@@ -16,6 +33,8 @@ static void keep_quantised_weights(Node *node, const Value *weights) {
         value_reals(value_new(weights->importer, weights->planes[PLANE_STEP], ELEMENT_FLOAT));
     int64_t rows = node_weight_rows(node);
     int64_t columns = node_weight_columns(node);
+    if (node->operation == OP_MATMUL)
+        node->inputs[1]->block = small_block(reals, steps, count, columns);
     bool narrow = true;
     for (int64_t index = 0; index < count; index++) {
         float whole = rintf(reals[index] / steps[index]);

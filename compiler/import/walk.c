@@ -338,7 +338,7 @@ static void visit_node(Scope *scope, const FileNode *node) {
                  .visit = &visit},
     };
     /* Names grow with each function that they are inside, and the walk keeps several copies. */
-    importer->constant_bytes +=
+    importer->made_bytes +=
         8 * (int64_t)(strlen(visit.call.name) + strlen(node->outputs->pdata[0]));
     importer_reserve(importer, SHAPE(1), false);
     set_origin(&visit);
@@ -347,6 +347,25 @@ static void visit_node(Scope *scope, const FileNode *node) {
     if (!arena_attempt(arena, rewrite_node, &visit, &error))
         note_failure(&visit, error);
     bind_outputs(&visit, first_new);
+}
+
+/* Between two nodes of the main graph. A weight that is read again later is decoded again. */
+static void collect_garbage(const Scope *scope, const NodeOrder *order, guint next) {
+    GPtrArray *needed = arena_list(scope->walk->importer.arena);
+    GHashTableIter entries;
+    void *key, *value;
+    g_hash_table_iter_init(&entries, scope->values);
+    while (g_hash_table_iter_next(&entries, &key, &value))
+        if (order_still_needs(order, key, next))
+            g_ptr_array_add(needed, value);
+    g_hash_table_iter_init(&entries, scope->walk->weights);
+    while (g_hash_table_iter_next(&entries, &key, &value)) {
+        if (order_still_needs(order, ((const StoredTensor *)key)->name, next))
+            g_ptr_array_add(needed, value);
+        else
+            g_hash_table_iter_replace(&entries, NULL);
+    }
+    importer_collect(&scope->walk->importer, needed);
 }
 
 static Value **walk_nodes(Scope *scope, const GPtrArray *nodes, const GPtrArray *results) {
@@ -363,8 +382,11 @@ static Value **walk_nodes(Scope *scope, const GPtrArray *nodes, const GPtrArray 
     if (++walk->nesting > IMPORT_MAX_NESTING)
         IMPORT_INVALID(importer, "functions and branches nest deeper than the limit of %d",
                        IMPORT_MAX_NESTING);
-    for (guint index = 0; index < order.nodes->len; index++)
+    for (guint index = 0; index < order.nodes->len; index++) {
         visit_node(scope, order.nodes->pdata[index]);
+        if (walk->nesting == 1 && importer_wants_collecting(importer))
+            collect_garbage(scope, &order, index + 1);
+    }
     walk->nesting--;
     Value **values = ARENA_NEW(importer->arena, Value *, results->len);
     for (guint index = 0; index < results->len; index++) {

@@ -13,7 +13,7 @@ typedef struct {
     GPtrArray *bindings;
     bool froze_input;    /* so that the import has to start again */
     GPtrArray *refusals; /* a line for each node that cannot be compiled */
-    GHashTable *weights; /* the Value of each StoredTensor that has been read */
+    GHashTable *weights; /* the Value of each StoredTensor that has been read, or NULL once freed */
     int nesting;
     int64_t nodes_seen, names_seen;
 } Walk;

@@ -15,6 +15,7 @@ Task *map_task(const Arithmetic *arithmetic, Node *const *nodes, int count);
 Task *copy_task(const Node *node);
 Task *gather_task(const Arithmetic *arithmetic, const Node *node);
 Task *recurrent_task(const Arithmetic *arithmetic, const Node *node);
+Task *suppress_task(const Arithmetic *arithmetic, const Node *node);
 Task *custom_task(const Arithmetic *arithmetic, const Node *node);
 
 /* A conv or matmul, and after it any pointwise ones that product_chains allows. */

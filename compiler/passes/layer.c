@@ -5,8 +5,8 @@
 
 bool is_layer(const Node *node) {
     return node_is_product(node) && node->inputs[1]->operation == OP_CONSTANT &&
-           !node->inputs[1]->pinned && !node->inputs[1]->rest && !node->weights.values &&
-           node_weight_rows(node) == product_channels(node);
+           !node->inputs[1]->pinned && !node->inputs[1]->rest && !node->inputs[1]->block &&
+           !node->weights.values && node_weight_rows(node) == product_channels(node);
 }
 
 static float *copy_floats(const float *values, int64_t count) {

@@ -148,6 +148,7 @@ Node *rebuild(Graph *graph, const Node *node, Node *const *inputs) {
     case OP_RECURRENT:
         return graph_recurrent(graph, &node->recurrence, inputs[0], inputs[1], inputs[2],
                                count > 3 ? inputs[3] : NULL);
+    case OP_SUPPRESS: return graph_suppress(graph, &node->suppression, inputs);
     case OP_QUANTISE: return graph_quantise(graph, inputs[0], &node->format);
     default: return graph_clone(graph, node, inputs);
     }

@@ -27,7 +27,8 @@ static inline bool has_pinned_scale(const Node *node) {
 
 /* Whether its type is no matter of choice: a pin or a kernel settles it, or it needs 32 bits. */
 static inline bool has_fixed_type(const Node *node) {
-    return node->pinned || node->operation == OP_CUSTOM || is_sum_of_squares(node);
+    return node->pinned || node->operation == OP_CUSTOM || node->operation == OP_SUPPRESS ||
+           is_sum_of_squares(node);
 }
 
 bool is_zero(const Node *node);

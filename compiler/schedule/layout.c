@@ -257,6 +257,7 @@ static Task *task_for(const Arithmetic *arithmetic, const GPtrArray *group) {
     case OP_MATMUL: return product_task(arithmetic, nodes, (int)group->len);
     case OP_GATHER: return gather_task(arithmetic, nodes[0]);
     case OP_RECURRENT: return recurrent_task(arithmetic, nodes[0]);
+    case OP_SUPPRESS: return suppress_task(arithmetic, nodes[0]);
     case OP_CUSTOM: return custom_task(arithmetic, nodes[0]);
     default: return map_task(arithmetic, nodes, (int)group->len);
     }

@@ -446,6 +446,50 @@ def fusions():
     yield model, feeds
 
 
+def scene(batches, count, classes):
+    """Boxes that often overlap, with their corners in any order, and scores that all differ."""
+    centres, halves = reals(batches, count, 2), reals(batches, count, 2) / 2
+    scores = random.permutation(batches * classes * count).reshape(batches, classes, count)
+    boxes = np.concatenate([centres - halves, centres + halves], 2)
+    return boxes, ((scores + 0.5) / scores.size).astype(np.float32)
+
+
+def selections():
+    boxes, scores = scene(*between(1, 2, 1), pick(1, 9, 70), *between(1, 3, 1))
+    centred, limit = pick(0, 1), ints([pick(0, 1, 5, 2**63 - 1)])
+    thresholds = [np.float32([x]) for x in (pick(0, 0.2, 0.5, 1), pick(-1, 0.613, 2))]
+    operands = Fed(np.abs(boxes) if centred else boxes), Fed(scores), limit, *thresholds
+    yield single("NonMaxSuppression", *operands[: pick(4, 5)], center_point_box=centred)
+    yield written(
+        f"""selected (float[1, 40, 4] boxes, float[1, 3, 40] scores) => (float[] rows, float[] top,
+                float[] turned, float[] both, float[] areas, int64[] count, float[] last)
+            <int64[1] most = {{6}}, float[1] overlap = {{0.2}}, float[1] least = {{{pick(0.5, 0.9)}}},
+                int64 zero = {{0}}, int64 two = {{2}}, int64 back = {{-1}}, int64[1] first = {{0}},
+                int64[1] one = {{1}}, int64[1] end = {{{pick(2, 9, -1)}}}, int64[1] step = {{{pick(1, 2)}}},
+                int64[2] column = {{-1, 1}}, float[2, 4] known = {{1, 2, 3, 4, 5, 6, 7, 8}}> {{
+            kept = NonMaxSuppression (boxes, scores, most, overlap, least)
+            which = Gather <axis = 1> (kept, two)
+            batched = Gather <axis = 1> (boxes, which)
+            chosen = Squeeze (batched, first)
+            own = GatherND (scores, kept)
+            own_column = Reshape (own, column)
+            extents = Shape (kept)
+            count = Gather (extents, zero)
+            listed = Unsqueeze (count, first)
+            target = Concat <axis = 0> (listed, one)
+            ones = ConstantOfShape <value = float[1] {{1}}> (target)
+            doubt = Sub (ones, own_column)
+            rows = Concat <axis = 1> (chosen, doubt)
+            top = Slice (rows, one, end, first, step)
+            turned = Transpose (batched)
+            both = Concat <axis = 0> (chosen, known, chosen)
+            areas = ReduceMax <keepdims = 0> (rows, one)
+            last = Gather (chosen, back)
+        }}""",
+        *scene(1, 40, 3),
+    )
+
+
 def loops():
     for count, condition, trail in ("n", "", ", all"), ("n", "go", ""), ("", "go", ", all"):
         ending = "Less (total, top)" if count else "Less (i, two)"
@@ -621,7 +665,7 @@ def save(folder, model, feeds):
 def main(folder, rounds="8"):
     onnxruntime.set_default_logger_severity(3)
     families = convolutions, pools, products, recurrences, resizings, indexing, signals, elements
-    families += integers, functions, samplings, attentions, fusions
+    families += integers, functions, samplings, attentions, fusions, selections
     cases = [case for _ in range(int(rounds)) for family in families for case in family()]
     for number, (model, feeds) in enumerate(
         [*cases, *structures(), *loops(), *einsums(), *normalisations()]

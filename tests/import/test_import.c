@@ -2,6 +2,7 @@
 #include "compiler/graph/build.h"
 #include "compiler/graph/reference.h"
 #include "compiler/import/onnx/onnx.h"
+#include "compiler/quantised.h"
 #include "tests/import/sketch.h"
 #include "tests/import/suites.h"
 
@@ -202,6 +203,25 @@ START_TEST(a_quantised_model_keeps_its_formats_and_integers) {
 }
 END_TEST
 
+/* Each block holds -8 to -1 twice. Plain rounding would not keep the second one even. */
+START_TEST(weights_of_four_bits_keep_their_integers) {
+    g_autoptr(GString) text = g_string_new("input x float 1 32; weight w uint8 1 2 8 =");
+    for (int pair = 0; pair < 16; pair++)
+        g_string_append_printf(text, " %d", pair % 4 * 34 + 16);
+    g_string_append(text, "; weight s float 2 = 0.5 0.11; y = com.microsoft:MatMulNBits x w s "
+                          "K=32 N=1 block_size=16; output y");
+    GpnpuModel *model = model_from_graph(import(text->str, NULL), "m");
+    GpnpuQuantised *quantised =
+        gpnpu_quantise(model, &(GpnpuCompileOptions){.precision = GPNPU_PRECISION_INT8}, NULL);
+    const int16_t *values = node_base(first_output(quantised->graph))->weights.values;
+    for (int column = 0; column < 32; column++)
+        ck_assert_int_eq(values[column], (column % 8 - 8) * -values[column / 16 * 16 + 7]);
+    ck_assert_int_lt(values[31], 0);
+    gpnpu_quantised_free(quantised);
+    gpnpu_model_free(model);
+}
+END_TEST
+
 START_TEST(shape_arithmetic_is_exact_past_what_a_double_holds) {
     g_autoptr(Graph) graph = import(
         "input x float 9; weight big int64 3 = 4611686018427387905 1 1; weight base int64 1 = "
@@ -322,6 +342,7 @@ Suite *import_suite(void) {
     tcase_add_test(tests, every_refused_node_is_listed_at_once);
     tcase_add_test(tests, a_custom_node_goes_to_the_hook);
     tcase_add_test(tests, a_quantised_model_keeps_its_formats_and_integers);
+    tcase_add_test(tests, weights_of_four_bits_keep_their_integers);
     tcase_add_test(tests, shape_arithmetic_is_exact_past_what_a_double_holds);
     tcase_add_test(tests, an_infinite_bound_is_no_bound);
     tcase_add_loop_test(tests, a_wrong_model_gets_one_line_with_the_cause, 0, G_N_ELEMENTS(wrong));

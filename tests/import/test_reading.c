@@ -110,7 +110,7 @@ START_TEST(only_a_regular_file_within_the_limit_is_read) {
     g_autofree char *large = support_scratch_file("large.onnx", "", 0);
     ck_assert_int_eq(truncate(large, IMPORT_MAX_FILE_BYTES + 1L), 0);
     const char *const cases[][2] = {
-        {folder, "not a regular file"}, {missing, "No such file"}, {large, "limit of 256 MB"}};
+        {folder, "not a regular file"}, {missing, "No such file"}, {large, "limit of 4096 MB"}};
     for (size_t index = 0; index < G_N_ELEMENTS(cases); index++) {
         g_autoptr(GError) error = NULL;
         ck_assert_ptr_null(model_file_load(cases[index][0], &error));

@@ -617,6 +617,44 @@ def float_island():
     return Written("island", graph.output(y), [], [whole(-128, 127, 50, dtype=np.int8).draw()], 1)
 
 
+def post_processing(dtype, regular):
+    """As at the end of an SSD. No two scores are equal, since their order would be open."""
+    graph, count, classes = Graph(), 50, between(2, 4)
+    columns = classes + pick(0, 1)
+    anchors = np.hstack([random.uniform(0, 1, (count, 2)), random.uniform(0.2, 0.6, (count, 2))])
+    scores = random.permutation(256)[: count * columns].reshape(1, count, columns) / 256
+    arrays = [x.astype(np.float32) for x in (reals(1, count, pick(4, 6)), scores, anchors)]
+    scalings = [None] * 3 if dtype == np.float32 else [(1 / 60, 128), (1 / 256, 0), (1 / 250, 0)]
+    arrays = [quantise(x, s, dtype) if s else x for x, s in zip(arrays, scalings, strict=True)]
+    inputs = [graph.input(arrays[index].shape, dtype, scalings[index]) for index in range(2)]
+    outputs = [graph.tensor() for _ in range(4)]
+    graph.add_custom(
+        "TFLite_Detection_PostProcess",
+        [*inputs, graph.constant(arrays[2], scalings[2])],
+        outputs,
+        max_detections=pick(4, 25) if regular else 6,
+        max_classes_per_detection=1 if regular else pick(1, 2),
+        detections_per_class=pick(2, 100),
+        use_regular_nms=regular,
+        num_classes=classes,
+        nms_score_threshold=0.5,
+        nms_iou_threshold=0.3,
+        **dict(y_scale=10.0, x_scale=8.0, h_scale=5.0, w_scale=4.0),
+    )
+    fed = [Fed(arrays[0].shape), Fed(arrays[1].shape, 0, 1)] if dtype == np.float32 else []
+    return Written("detection", graph.output(*outputs), fed, arrays[:2])
+
+
+def detections():
+    for dtype in np.float32, np.uint8:
+        yield from (post_processing(dtype, regular) for regular in (False, True))
+    limits = np.int32(pick(3, 40)), np.float32(pick(0, 0.2)), np.float32(pick(-3, 1))
+    operands = data(30, 4), data(30), *limits
+    yield Case("NON_MAX_SUPPRESSION_V4", FLOAT, *operands, results=[np.int32] * 2)
+    results = [np.int32, np.float32, np.int32]
+    yield Case("NON_MAX_SUPPRESSION_V5", FLOAT, *operands, np.float32(0), results=results)
+
+
 def structures():
     yield from (odd_ports(), float_island())
     yield from (
@@ -630,7 +668,7 @@ def structures():
 
 def main(folder, rounds="2"):
     families = layers, reductions, elements, extremes, shapes, indexing, recurrences
-    families += conversions, structures
+    families += conversions, structures, detections
     cases = (case for _ in range(int(rounds)) for family in families for case in family())
     for number, written in enumerate(written for case in cases for written in case.written()):
         written.save(Path(folder) / f"{written.name}_{number}")

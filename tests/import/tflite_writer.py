@@ -7,6 +7,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import interpreter
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
 TYPES = {
     np.dtype(name.lower()): getattr(schema.TensorType, name)
@@ -103,6 +104,11 @@ class Graph:
         self.model.operatorCodes.append(code)
         self.table.operators.append(node)
         return node.outputs[0] if node.outputs else None
+
+    def add_custom(self, name, inputs, outputs, **options):
+        self.add("CUSTOM", inputs, outputs)
+        self.model.operatorCodes[-1].customCode = name
+        self.table.operators[-1].customOptions = list(flexbuffers.Dumps(options))
 
     def output(self, *tensors):
         self.table.outputs += tensors

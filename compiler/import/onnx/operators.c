@@ -21,6 +21,7 @@ static const struct {
     {"Signals", "", onnx_signal_operators},
     {"Quantised", "", onnx_quantised_operators},
     {"Quantised, domain com.microsoft", "com.microsoft", onnx_microsoft_operators},
+    {"Blocks, domain com.microsoft", "com.microsoft", onnx_block_operators},
     {"Fused, domain com.microsoft", "com.microsoft", onnx_fused_operators},
     {"Attention, domain com.microsoft", "com.microsoft", onnx_runtime_attention_operators},
 };

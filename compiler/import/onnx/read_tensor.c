@@ -38,7 +38,7 @@ static void count_loaded(OnnxReader *reader, size_t bytes) {
     reader->loaded_bytes += (int64_t)bytes;
     if (reader->loaded_bytes > IMPORT_MAX_FILE_BYTES)
         arena_give_up(reader->arena, GPNPU_ERROR_INPUT, "its weights pass the limit of %d MB",
-                      IMPORT_MAX_FILE_BYTES >> 20);
+                      (int)(IMPORT_MAX_FILE_BYTES >> 20));
 }
 
 bool onnx_find_message(OnnxReader *reader, Wire outer, uint64_t number, Wire *inner) {

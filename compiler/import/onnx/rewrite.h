@@ -14,9 +14,9 @@
 extern const Operator onnx_elementwise_operators[], onnx_shape_operators[], onnx_index_operators[],
     onnx_reduction_operators[], onnx_product_operators[], onnx_pool_operators[],
     onnx_quantised_operators[], onnx_microsoft_operators[], onnx_fused_operators[],
-    onnx_recurrent_operators[], onnx_signal_operators[], onnx_resize_operators[],
-    onnx_function_operators[], onnx_control_operators[], onnx_sample_operators[],
-    onnx_attention_operators[], onnx_runtime_attention_operators[],
+    onnx_block_operators[], onnx_recurrent_operators[], onnx_signal_operators[],
+    onnx_resize_operators[], onnx_function_operators[], onnx_control_operators[],
+    onnx_sample_operators[], onnx_attention_operators[], onnx_runtime_attention_operators[],
     onnx_linear_attention_operators[];
 
 ActivationKind rewrite_activation_named(const Call *call, const char *name);

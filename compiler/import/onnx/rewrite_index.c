@@ -1,5 +1,8 @@
 /* Operators that pick or place elements by index. */
+#include "compiler/import/detection.h"
 #include "compiler/import/onnx/rewrite.h"
+
+#include <math.h>
 
 static Value *rewrite_gather(Call *call) {
     Value *x = call_input(call, 0);
@@ -75,10 +78,36 @@ static Value *rewrite_trilu(Call *call) {
     return value_select(kept, x, value_scalar(call->importer, x->type, 0));
 }
 
+static float optional_real(const Call *call, int index, float fallback) {
+    const Value *given = call_optional(call, index);
+    return given && value_elements(given) > 0 ? call_input_real(call, index) : fallback;
+}
+
+static Value *rewrite_suppression(Call *call) {
+    Value *boxes = call_input_of_rank(call, 0, 3, 3);
+    Value *scores = value_move_axis(call_input_of_rank(call, 1, 3, 3), 1, 2);
+    if (call_integer(call, "center_point_box", 0)) {
+        Value *halves = value_with(MAP_MUL, call_slice(call, boxes, 2, 2, INT64_MAX, 1), 0.5);
+        boxes = value_corners(call_slice(call, boxes, 2, 0, 2, 1), halves);
+    }
+    Suppression limits = {call_optional(call, 2) ? call_input_integer(call, 2) : 0,
+                          optional_real(call, 3, 0), optional_real(call, 4, -INFINITY)};
+    Selection found = call_suppress(call, boxes, scores, NULL, limits);
+    double count = (double)scores->shape.extents[1], classes = (double)scores->shape.extents[2];
+    Value *positions = value_unsqueeze(found.positions, 1);
+    Value *rows = value_with(MAP_QUOTIENT, positions, classes), *columns[3];
+    columns[0] = value_with(MAP_QUOTIENT, rows, count);
+    columns[1] = value_with(MAP_REMAINDER, positions, classes);
+    columns[2] = value_with(MAP_REMAINDER, rows, count);
+    return value_with_length(value_concat(1, 3, columns), 0, found.count);
+}
+
 const Operator onnx_index_operators[] = {
     {"Gather", rewrite_gather, 0, "axis", "An index that is out of range fails the run."},
     {"GatherElements", rewrite_gather_elements, 0, "axis", ""},
     {"GatherND", rewrite_gather_nd, 0, "batch_dims", ""},
+    {"NonMaxSuppression", rewrite_suppression, 0, "center_point_box",
+     "Known limit and thresholds. Its length depends on the data."},
     {"OneHot", rewrite_one_hot, 0, "axis", "Known depth."},
     {"Scatter", rewrite_scatter_elements, 0, "axis", ""},
     {"ScatterElements", rewrite_scatter_elements, 0, "axis reduction", ""},

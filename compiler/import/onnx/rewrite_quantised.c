@@ -153,83 +153,6 @@ static Value *rewrite_linear_gemm(Call *call) {
     return call_optional(call, 7) ? quantised_output(call, y, 7, 1, call_input(call, 0)->type) : y;
 }
 
-/* Known bytes as the first `count` numbers of `bits` each along the last axis, low bits first. */
-static Value *unpack(const Call *call, const Value *bytes, int64_t bits, int64_t count) {
-    int last = call_axis(call, -1, bytes->shape.rank);
-    int64_t row_bytes = bytes->shape.extents[last];
-    if ((bits != 2 && bits != 4 && bits != 8) || count * bits > row_bytes * 8)
-        CALL_INVALID(call, "its bytes do not hold as many numbers of 2, 4 or 8 bits as it needs");
-    const int64_t *packed = value_integers(bytes);
-    GpnpuShape shape = value_shape_replacing(bytes, last, SHAPE(count));
-    importer_reserve(call->importer, &shape, true);
-    float *numbers = g_new(float, (size_t)gpnpu_shape_elements(&shape) + 1);
-    for (int64_t at = 0; at < gpnpu_shape_elements(&shape); at++) {
-        int64_t bit = at % count * bits;
-        numbers[at] = (float)((uint8_t)packed[at / count * row_bytes + bit / 8] >> bit % 8 &
-                              ((1 << bits) - 1));
-    }
-    return value_new(call->importer, graph_constant_take(call->importer->graph, &shape, numbers),
-                     ELEMENT_UINT8);
-}
-
-/* The zero points at input 4, for blocks with these `scales`. Those of bytes are packed like them,
- * and in the middle by default. */
-static Value *block_zero_points(const Call *call, const Value *data, const Value *scales) {
-    int64_t bits = CLAMP(call_integer(call, "bits", 4), 1, 8);
-    Value *given = call_optional(call, 3);
-    if (!given)
-        return value_scalar(call->importer, ELEMENT_FLOAT,
-                            data->type == ELEMENT_UINT8 ? 1 << (bits - 1) : 0);
-    int last = call_axis(call, -1, scales->shape.rank);
-    if (given->type == ELEMENT_UINT8) {
-        given = value_reshape_inferring(given, *SHAPE(value_span(scales, 0, last), -1));
-        given = unpack(call, given, bits, scales->shape.extents[last]);
-    }
-    return value_cast(value_reshape(given, &scales->shape), ELEMENT_FLOAT);
-}
-
-/* Input 5 may name the block of each row of the weights. */
-static Value *spread_blocks(const Call *call, Value *parameter, const Value *data, int64_t axis,
-                            int64_t block) {
-    if (!call_optional(call, 4) || parameter->shape.rank == 0)
-        return scaling_line_up(call, parameter, data, axis, block);
-    Value *blocks =
-        call_slice(call, call_input_of_rank(call, 4, 1, 1), 0, 0, data->shape.extents[1], 1);
-    return value_index(parameter, 1, call_indices(call, blocks, parameter->shape.extents[1]));
-}
-
-static Value *dequantise_blocks(const Call *call, const Value *data, Value *scales, int64_t axis) {
-    int64_t block = call_bounded(call, "block_size", call_integer(call, "block_size", 128), 1);
-    Scaling scaling = {.scale = spread_blocks(call, scales, data, axis, block)};
-    scaling.zero_point =
-        spread_blocks(call, block_zero_points(call, data, scales), data, axis, block);
-    return value_dequantise(data, scaling);
-}
-
-static Value *rewrite_block_matmul(Call *call) {
-    int64_t rows = call_bounded(call, "N", call_integer(call, "N", 0), 1);
-    Value *bytes = value_reshape_inferring(call_input(call, 1), *SHAPE(rows, -1));
-    Value *data = unpack(call, bytes, call_integer(call, "bits", 4),
-                         call_bounded(call, "K", call_integer(call, "K", 0), 1));
-    Value *scales = value_reshape_inferring(call_input(call, 2), *SHAPE(rows, -1));
-    return value_linear(call_input(call, 0), dequantise_blocks(call, data, scales, 1),
-                        call_optional(call, 5));
-}
-
-static Value *rewrite_block_gather(Call *call) {
-    Value *data = call_input_of_rank(call, 0, 1, GPNPU_MAX_RANK);
-    int64_t bits = CLAMP(call_integer(call, "bits", 4), 1, 8);
-    if (call->input_count > 4)
-        CALL_INVALID(call, "it has more than four inputs");
-    if (data->type == ELEMENT_UINT8)
-        data = unpack(call, data, bits, data->shape.extents[data->shape.rank - 1] * 8 / bits);
-    Value *table =
-        dequantise_blocks(call, data, call_input(call, 2), call_integer(call, "quantize_axis", 1));
-    int axis = call_axis(call, call_integer(call, "gather_axis", 0), table->shape.rank);
-    return value_index(table, axis,
-                       call_indices(call, call_input(call, 1), table->shape.extents[axis]));
-}
-
 /* An LSTM whose weights are transposed integers, with scales for each direction or each column.
  * ONNX Runtime also rounds what it multiplies them by to 8 bits, which is not the model's intent.
  */
@@ -252,10 +175,6 @@ const Operator onnx_microsoft_operators[] = {
     {"DynamicQuantizeLSTM", rewrite_dynamic_lstm, CELL_LSTM,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget",
      "Needs calibration, as a float model does."},
-    {"GatherBlockQuantized", rewrite_block_gather, 0, "bits block_size gather_axis quantize_axis",
-     "Known data."},
-    {"MatMulNBits", rewrite_block_matmul, 0, "K N accuracy_level bits block_size",
-     "Known weights, which are quantised anew."},
     {"QGemm", rewrite_linear_gemm, 0, "alpha transA transB", ""},
     {"QLinearAdd", rewrite_linear_binary, 0, "", ""},
     {"QLinearAveragePool", rewrite_linear_unary, 0,

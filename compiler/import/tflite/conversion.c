@@ -54,7 +54,8 @@ Value *tflite_real_input(const Call *call, int index) {
     /* Beside floats, early converters stored symmetric weights under the type uint8. */
     const Declaration *result = call->declared_outputs[0];
     if (x->type == ELEMENT_UINT8 && value_is_constant(x) && result &&
-        result->type == ELEMENT_FLOAT && !g_str_equal(call->row->type, "DEQUANTIZE")) {
+        result->type == ELEMENT_FLOAT && !g_str_equal(call->row->type, "DEQUANTIZE") &&
+        !g_str_has_prefix(call->row->type, "custom ")) {
         x = value_convert(x, ELEMENT_INT8);
         scaling.zero_point = value_scalar(call->importer, ELEMENT_FLOAT, 0);
     }

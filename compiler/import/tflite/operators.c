@@ -55,6 +55,7 @@ static const struct {
     {"Recurrent layers", tflite_recurrent_operators, true},
     {"Element by element", tflite_elementwise_operators, true},
     {"Reductions", tflite_reduction_operators, true},
+    {"Detection", tflite_detection_operators, true},
     {"Shapes and control", tflite_shape_operators, false},
     {"Indexing", tflite_index_operators, false},
 };

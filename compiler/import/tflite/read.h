@@ -18,6 +18,10 @@ typedef struct {
 void tflite_count(TfliteReader *reader, int64_t entries, int64_t bytes);
 const char *tflite_read_text(TfliteReader *reader, FlatTable table, int field);
 
+/* Gives the node those of a custom operator's options that its row names. */
+void tflite_read_custom_options(TfliteReader *reader, const StoredTensor *bytes,
+                                const Operator *row, FileNode *node);
+
 const char *tflite_tensor_name(TfliteReader *reader, FlatTable tensor);
 /* Whether operators keep their state in it. */
 bool tflite_is_variable(FlatTable tensor);

@@ -17,6 +17,7 @@ enum {
     OPERATOR_INPUTS,
     OPERATOR_OUTPUTS,
     OPERATOR_OPTIONS = 4,
+    OPERATOR_CUSTOM_OPTIONS,
     OPERATOR_NEWER_OPTIONS = 12
 };
 enum { HANDLE_CONTAINER, HANDLE_NAME };
@@ -139,9 +140,9 @@ static Attribute *read_option(TfliteReader *reader, FlatTable options, int field
     return attribute;
 }
 
-static void read_options(TfliteReader *reader, FlatTable options, FileNode *node) {
-    const Operator *row = tflite_find_operator("", node->type);
-    const char *word = row ? row->attributes : "";
+static void read_options(TfliteReader *reader, FlatTable options, const Operator *row,
+                         FileNode *node) {
+    const char *word = row->attributes;
     for (int field = 0; *word; field++) {
         if (*word != '-')
             g_ptr_array_add(node->attributes, read_option(reader, options, field, word));
@@ -240,7 +241,13 @@ static void read_node(Subgraph *subgraph, FlatTable step, const char *type, Flat
     FileNode *node = add_node(scope, type);
     node->inputs = inputs;
     node->outputs = outputs;
-    read_options(scope->reader, options, node);
+    const Operator *row = tflite_find_operator("", type);
+    if (row && g_str_has_prefix(type, "custom ")) {
+        StoredTensor bytes = flat_numbers(step, OPERATOR_CUSTOM_OPTIONS, ELEMENT_UINT8);
+        tflite_read_custom_options(scope->reader, &bytes, row, node);
+    } else if (row) {
+        read_options(scope->reader, options, row, node);
+    }
     if (g_str_equal(type, "READ_VARIABLE")) {
         Variable *variable = variable_of(subgraph, step);
         inputs->pdata[0] = (char *)variable->latest;

@@ -31,9 +31,10 @@ void tflite_count(TfliteReader *reader, int64_t entries, int64_t bytes) {
         arena_give_up(reader->arena, GPNPU_ERROR_INPUT,
                       "more than the limit of %d names, attributes and tensors",
                       IMPORT_MAX_ENTRIES);
-    if (reader->loaded_bytes > IMPORT_MAX_FILE_BYTES)
+    if (reader->loaded_bytes > IMPORT_MAX_CONSTANT_BYTES + 2 * reader->codes.file->size)
         arena_give_up(reader->arena, GPNPU_ERROR_INPUT,
-                      "its weights and names pass the limit of %d MB", IMPORT_MAX_FILE_BYTES >> 20);
+                      "its weights and names pass the limit of %d MB, and twice its size",
+                      IMPORT_MAX_CONSTANT_BYTES >> 20);
 }
 
 const char *tflite_read_text(TfliteReader *reader, FlatTable table, int field) {

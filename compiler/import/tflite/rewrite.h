@@ -14,7 +14,7 @@
 /* Each table ends with an empty row. These compute with the real numbers that a quantised tensor
  * means, and their results are quantised again: */
 extern const Operator tflite_elementwise_operators[], tflite_layer_operators[],
-    tflite_reduction_operators[], tflite_recurrent_operators[];
+    tflite_reduction_operators[], tflite_recurrent_operators[], tflite_detection_operators[];
 /* and these see its integers. */
 extern const Operator tflite_shape_operators[], tflite_index_operators[];
 

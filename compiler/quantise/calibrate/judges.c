@@ -49,7 +49,7 @@ static void judge_logits(Judges *judges, const Node *node, int depth) {
 static double weight_of_inputs(const Node *node) {
     if (node->operation == OP_CUSTOM)
         return custom_has_gradient(node) ? STEP_WEIGHT : 1;
-    if (is_reduce(node, REDUCE_ARGMAX))
+    if (is_reduce(node, REDUCE_ARGMAX) || node->operation == OP_SUPPRESS)
         return 1;
     return node_is_map(node, MAP_LESS) || node_is_map(node, MAP_EQUAL) ? COMPARISON_WEIGHT : 0;
 }

@@ -130,6 +130,8 @@ static void absorb_in_weights(const Equaliser *equaliser, Node *layer, const Gai
     if (of_input)
         restate_moments(layer, of_input, calibration_entry(equaliser->equalised, layer->name));
     Node *weights = layer->inputs[1] = graph_dense_copy(equaliser->graph, layer->inputs[1]);
+    float *scaled = node_values(weights);
+    node_set_data(weights, scaled);
     Product *product = &layer->product;
     int64_t rows = node_weight_rows(layer), columns = node_weight_columns(layer);
     int64_t depth = last_extent(weights), channels = last_extent(layer);
@@ -137,7 +139,7 @@ static void absorb_in_weights(const Equaliser *equaliser, Node *layer, const Gai
         int64_t first = row / (rows / product->groups) * depth;
         float gain = gains_at(of_result, row % channels);
         for (int64_t k = 0; k < columns; k++)
-            weights->data[row * columns + k] *= gains_at(of_input, first + k % depth) / gain;
+            scaled[row * columns + k] *= gains_at(of_input, first + k % depth) / gain;
         if (product->bias && of_result)
             product->bias[row] /= gain;
         if (product->offset && of_result && row < channels)
@@ -241,8 +243,12 @@ static void equalise_node(const Equaliser *equaliser, Node *node) {
     else if (node_is_map(node, MAP_MUL))
         node->inputs[1] =
             times(graph, times(graph, node->inputs[1], absorbed), come_free ? inverse : NULL);
-    for (int64_t i = 0; node->operation == OP_CONSTANT && further && i < node_elements(node); i++)
-        node->data[i] /= further->values[0];
+    if (node->operation == OP_CONSTANT && further) {
+        float *values = node_values(node);
+        for (int64_t i = 0; i < node_elements(node); i++)
+            values[i] /= further->values[0];
+        node_set_data(node, values);
+    }
     if (further && !come_free)
         append_map(equaliser, node, MAP_MUL, gains_as_constant(graph, inverse, &node->shape),
                    gains);

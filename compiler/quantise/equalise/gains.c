@@ -56,7 +56,7 @@ bool gains_must_agree(const Node *node) {
 
 static bool has_free_weights(const Node *node) {
     return node_is_product(node) && has_constant_weights(node) && !node->weights.values &&
-           !node->inputs[1]->pinned && !node->integral;
+           !node->inputs[1]->pinned && !node->inputs[1]->block && !node->integral;
 }
 
 static bool pad_passes(const Node *node, int axis) {

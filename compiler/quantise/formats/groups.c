@@ -145,7 +145,8 @@ static void note_member(Group *group, Node *node) {
                                                .no_zero_point = true,
                                                .is_signed = true});
         g_ptr_array_add(group->layers, node);
-    } else if (is_sum_of_squares(node) || node->operation == OP_CUSTOM) {
+    } else if (is_sum_of_squares(node) || node->operation == OP_SUPPRESS ||
+               node->operation == OP_CUSTOM) {
         /* A kernel has the last word on its format, later. */
         add_demands(&group->demands, demands_of_type(GPNPU_I32));
     }
@@ -156,7 +157,8 @@ static bool is_discontinuous(const Node *node) {
         return (node->function >= MAP_FLOOR && node->function <= MAP_EXPONENT) ||
                node->function == MAP_QUOTIENT || node->function == MAP_REMAINDER ||
                node->function == MAP_LESS || node->function == MAP_EQUAL;
-    return node->operation == OP_QUANTISE || is_reduce(node, REDUCE_ARGMAX);
+    return node->operation == OP_QUANTISE || node->operation == OP_SUPPRESS ||
+           is_reduce(node, REDUCE_ARGMAX);
 }
 
 static bool magnifies_small_values(const Node *node) {

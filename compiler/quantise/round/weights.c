@@ -4,6 +4,7 @@
 #include "compiler/quantise/round/weights.h"
 
 #include "compiler/quantise/nodes.h"
+#include "compiler/quantise/round/blocks.h"
 #include "compiler/quantise/round/feedback.h"
 
 #include <math.h>
@@ -21,10 +22,11 @@ typedef struct {
     int64_t length;
     double peak, sum; /* of the magnitudes */
     double bias;
+    int64_t block; /* as its constant has it */
 } Row;
 
 static Row row_of(const Node *node, int64_t index) {
-    Row row = {.length = node_weight_columns(node)};
+    Row row = {.length = node_weight_columns(node), .block = node->inputs[1]->block};
     row.values = node->inputs[1]->data + index * row.length;
     for (int64_t k = 0; k < row.length; k++) {
         row.peak = MAX(row.peak, fabsf(row.values[k]));
@@ -48,6 +50,10 @@ static double squared_error(const Row *row, double scale) {
 
 /* The row's peak becomes a whole number of steps, at most `levels`. */
 static double best_scale(const Row *row, int levels) {
+    if (row->block) {
+        g_autoptr(BlockRow) blocks = block_row_new(row->values, row->length, row->block);
+        return block_row_best_scale(blocks, levels);
+    }
     double best = row->peak / levels;
     double least_error = squared_error(row, best);
     for (int fewer = 1; fewer < SCALES_TRIED && fewer < levels / 8; fewer++) {
@@ -59,6 +65,13 @@ static double best_scale(const Row *row, int levels) {
         }
     }
     return best;
+}
+
+static double least_squared_error(const Row *row, int levels) {
+    if (!row->block)
+        return squared_error(row, best_scale(row, levels));
+    g_autoptr(BlockRow) blocks = block_row_new(row->values, row->length, row->block);
+    return block_row_squared_error(blocks, block_row_best_scale(blocks, levels), levels);
 }
 
 static int64_t span_of(const Row *row) {
@@ -89,8 +102,7 @@ WeightProfile weights_profile(const Node *node) {
         if (node->weights.values || (node->inputs[1]->integral && row.peak <= INT8_MAX))
             continue;
         /* Whole sums need weights of scale 1. */
-        errors +=
-            node->integral ? row.peak * row.peak : squared_error(&row, best_scale(&row, INT8_MAX));
+        errors += node->integral ? row.peak * row.peak : least_squared_error(&row, INT8_MAX);
         for (int64_t k = 0; k < row.length; k++)
             even_errors += row.values[k] == 0 ? 0 : pow(row.peak / INT8_MAX, 2) / 12;
     }
@@ -211,8 +223,13 @@ static void round_row(Node *node, const Statistics *statistics, Feedback *feedba
     int16_t *values = node->weights.values + index * exact.length;
     double *scale = &node->weights.scales[index];
     Row rounded = exact;
+    g_autoptr(BlockRow) blocks =
+        exact.block ? block_row_new(exact.values, exact.length, exact.block) : NULL;
     for (;; *scale *= 1.01) { /* rounding may have added a little to the sum */
-        feedback_round(feedback, index, *scale, levels_of(node), values);
+        if (blocks)
+            block_row_round(blocks, *scale, levels_of(node), values);
+        else
+            feedback_round(feedback, index, *scale, levels_of(node), values);
         rounded.bias = corrected_bias(&exact, *scale, means, values);
         if (!can_overflow(&rounded, values, *scale, input_format(node)))
             break;
