@@ -11,6 +11,8 @@ static int64_t result_channels(const Node *node) {
     return node->shape.extents[node->shape.rank - 1];
 }
 
+static int common_shift(const Node *node);
+
 Epilogue epilogue_of(const Arithmetic *arithmetic, const Node *node) {
     const Product *product = &node->product;
     const GpnpuFormat *format = &node->format;
@@ -30,6 +32,7 @@ Epilogue epilogue_of(const Arithmetic *arithmetic, const Node *node) {
     bool is_wide = node->inputs[0]->format.type == GPNPU_I32;
     epilogue.digits = is_wide ? WORD_BITS / 8 / gpnpu_type_bytes(epilogue.weight_type) : 1;
     epilogue.requantiser_count = epilogue.members + epilogue.squares + epilogue.settles_ties;
+    epilogue.shift = epilogue.squares || epilogue.settles_ties ? 0 : common_shift(node);
 
     Subject subject =
         subject_within(arithmetic_subject(arithmetic, node), format, product->low, product->high);
@@ -140,6 +143,30 @@ int product_tie_bits(const Node *node) {
     return tied && tied * least_share >= rows ? requantiser_spare_bits(&node->format) : 0;
 }
 
+/* The greatest shift at which every row's multiplier fits. */
+static int common_shift(const Node *node) {
+    double greatest = 0;
+    for (int64_t row = node_weight_rows(node); row-- > 0;)
+        greatest = fmax(greatest, fabs(ratio_of(node, row)));
+    return requantiser_scaling(greatest).shift;
+}
+
+/* Takes the shift that all rows share, if no result then moves by more than 1/4096 of a step. */
+static void share_shift(const Epilogue *epilogue, IsaRequantiser *by) {
+    const double most_error = 0x1p-12;
+    const GpnpuFormat *format = &epilogue->node->format;
+    if (!epilogue->shift || by->shift <= epilogue->shift || !by->multiplier)
+        return;
+    int dropped = by->shift - epilogue->shift;
+    int32_t coarse = (int32_t)isa_round_shift(by->multiplier, dropped);
+    double steps = fmin(fmax((double)format->high - by->offset, (double)by->offset - format->low),
+                        fabs(ldexp(by->multiplier, WORD_BITS - 1 - by->shift)));
+    if (fabs(ldexp(coarse, dropped) / by->multiplier - 1) * steps > most_error)
+        return;
+    by->multiplier = coarse;
+    by->shift = epilogue->shift;
+}
+
 /* Rounds to a few bits of fraction, and then to none. */
 static void settle_ties(const Node *node, int64_t row, IsaRequantiser *both) {
     int bits = tie_bits_for(ratio_of(node, row), &node->format);
@@ -169,6 +196,7 @@ void epilogue_requantisers(const Epilogue *epilogue, int64_t row, IsaRequantiser
                 : requantiser(own.bias, own.unit / combined.unit, -combined.bias);
     }
     *requantisers = last_requantiser(&node->format, combined, gain, offset);
+    share_shift(epilogue, requantisers);
     if (epilogue->settles_ties)
         settle_ties(node, first_row, requantisers);
 }

@@ -26,6 +26,7 @@ typedef struct {
     int square_shift; /* of the products that the squares are */
     bool settles_ties;
     int requantiser_count;
+    int shift;                 /* of the last, in every row that loses nothing by it; or 0 */
     IsaRounding rounding;      /* of the last */
     Watch watch, member_watch; /* on the last, and on those that prepare */
 } Epilogue;
