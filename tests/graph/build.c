@@ -2,6 +2,9 @@
 #include "suites.h"
 
 #include "compiler/graph/build.h"
+#include "compiler/graph/reference.h"
+#include "compiler/graph/text.h"
+#include "compiler/graph/useful.h"
 
 START_TEST(views_merge_and_cancel) {
     g_autoptr(Graph) graph = graph_new();
@@ -77,6 +80,24 @@ START_TEST(names_stay_unique_and_short) {
 }
 END_TEST
 
+/* A conv of ones over an image of ones, padded with zeros, counts the products that are useful. */
+START_TEST(products_with_padding_are_not_useful) {
+    static const char *const convs[] = {"", "stride=2,1", "dilation=1,2", "stride=2,3"};
+    g_autofree char *text = g_strdup_printf(
+        "x: 2x3x7x8 = input\nones = less x 9\np = pad ones before=0,0,2,1 after=0,0,1,3\n"
+        "t = transpose p order=0,2,3,1\nw: 5x3x2x3 = constant 1\ny = conv t w %s\noutput y",
+        convs[_i]);
+    g_autoptr(Graph) graph = graph_parse(text, strlen(text), "padded", NULL);
+    g_autoptr(GpnpuTensor) zeros = gpnpu_tensor_new(&graph_find(graph, "x")->shape);
+    g_autoptr(GPtrArray) outputs = reference_run(graph, (const GpnpuTensor *[]){zeros}, NULL, NULL);
+    const GpnpuTensor *counts = outputs->pdata[0];
+    int64_t total = 0;
+    for (int64_t i = 0; i < gpnpu_shape_elements(&counts->shape); i++)
+        total += (int64_t)counts->data[i];
+    ck_assert_int_eq(node_useful_macs(graph_find(graph, "y")), total);
+}
+END_TEST
+
 Suite *build_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("build", &tests);
@@ -85,5 +106,6 @@ Suite *build_suite(void) {
     tcase_add_test(tests, empty_tensors_become_constants);
     tcase_add_test(tests, a_node_can_be_put_behind_another);
     tcase_add_test(tests, names_stay_unique_and_short);
+    tcase_add_loop_test(tests, products_with_padding_are_not_useful, 0, 4);
     return suite;
 }

@@ -53,10 +53,10 @@ START_TEST(both_exports_of_the_detector_end_alike) {
         import_graph(model, &(ImportOptions){.bindings = &binding, .binding_count = 1}, NULL);
     optimise(graph);
     g_autofree char *text = graph_print(graph, PRINT_BRIEF);
-    ck_assert_contains(text, "1x400x320 = concat");
+    ck_assert_contains(text, "1x400x416 = matmul");
     ck_assert_contains(text, "1x400x256 = matmul");
     ck_assert_contains(text, "1x400x21 = log");
-    ck_assert_int_eq(count(graph, OP_MATMUL), 6);
+    ck_assert_int_eq(count(graph, OP_MATMUL), 8);
     ck_assert_int_eq(count(graph, OP_REDUCE), 1);
     int convs = 0;
     GRAPH_EACH_NODE (node, graph)
