@@ -182,7 +182,8 @@ library_sources = \
     compiler/graph/node.c compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
     compiler/graph/reference.h compiler/graph/statement.c compiler/graph/statement.h \
     compiler/graph/suppression.c compiler/graph/suppression.h compiler/graph/text.h \
-    compiler/graph/verify.c compiler/graph/view.c compiler/graph/view.h \
+    compiler/graph/useful.c compiler/graph/useful.h compiler/graph/verify.c compiler/graph/view.c \
+    compiler/graph/view.h \
     compiler/import/arena.c compiler/import/arena.h compiler/import/arrange.c \
     compiler/import/arrange.h compiler/import/call.c compiler/import/call.h \
     compiler/import/custom.c compiler/import/custom.h compiler/import/detection.c \
@@ -236,15 +237,17 @@ library_sources = \
     compiler/kernels/product/problem.c compiler/kernels/product/product.h \
     compiler/kernels/product/rounds.c compiler/kernels/product/routine.c \
     compiler/kernels/product/task.c compiler/kernels/product/traffic.c \
-    compiler/passes/canonicalise.c compiler/passes/frames.c compiler/passes/fuse_channels.c \
+    compiler/passes/bundle.c compiler/passes/canonicalise.c compiler/passes/channel_sets.c \
+    compiler/passes/channel_sets.h compiler/passes/frames.c compiler/passes/fuse_channels.c \
     compiler/passes/fuse_members.c compiler/passes/fuse_pool.c compiler/passes/layer.c \
     compiler/passes/layer.h compiler/passes/layout.c compiler/passes/linear.c \
     compiler/passes/masks.c compiler/passes/passes.c compiler/passes/passes.h \
-    compiler/passes/reading.c compiler/passes/reading.h compiler/passes/reroll.c \
-    compiler/passes/rewrite.c compiler/passes/rewrite.h compiler/passes/siblings.c \
-    compiler/passes/simplify.c compiler/passes/spectrum.c compiler/passes/spectrum.h \
-    compiler/passes/split_long.c compiler/passes/symmetry.c compiler/passes/trim.c \
-    compiler/passes/two_stage.c compiler/passes/whole_products.c \
+    compiler/passes/prune.c compiler/passes/reading.c compiler/passes/reading.h \
+    compiler/passes/reroll.c compiler/passes/rewrite.c compiler/passes/rewrite.h \
+    compiler/passes/separable.c compiler/passes/siblings.c compiler/passes/simplify.c \
+    compiler/passes/spectrum.c compiler/passes/spectrum.h compiler/passes/split_long.c \
+    compiler/passes/symmetry.c compiler/passes/trim.c compiler/passes/two_stage.c \
+    compiler/passes/whole_products.c \
     compiler/quantise/channels.c compiler/quantise/channels.h compiler/quantise/given.c \
     compiler/quantise/given.h compiler/quantise/measure.c compiler/quantise/measure.h \
     compiler/quantise/names.c compiler/quantise/names.h compiler/quantise/nodes.c \

@@ -44,6 +44,9 @@ bool pass_fuse_max(Graph *graph);
 bool pass_fuse_pool(Graph *graph);
 bool pass_fuse_norm(Graph *graph);
 bool pass_fuse_activation(Graph *graph);
+bool pass_prune(Graph *graph);
+bool pass_separable(Graph *graph);
+bool pass_bundle(Graph *graph);
 bool pass_two_stage(Graph *graph);
 bool pass_symmetry(Graph *graph);
 

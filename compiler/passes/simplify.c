@@ -103,11 +103,21 @@ static Node *simplify_map(Graph *graph, Node *node) {
     return NULL;
 }
 
-static Node *simplify_quantise(const Node *node) {
+static bool same_values(const GpnpuFormat *first, const GpnpuFormat *second) {
+    int64_t shift = (int64_t)second->zero_point - first->zero_point;
+    return first->scale == second->scale && first->low + shift == second->low &&
+           first->high + shift == second->high;
+}
+
+/* Any reader takes u8 as well as i8, but an output keeps the words that the model gave it. */
+static Node *simplify_quantise(const Graph *graph, const Node *node) {
     const Node *earlier = node_base(node->inputs[0]);
-    bool repeats =
-        earlier->operation == OP_QUANTISE && same_format(&earlier->format, &node->format);
-    return repeats ? node->inputs[0] : NULL;
+    if (earlier->operation != OP_QUANTISE || !same_values(&earlier->format, &node->format))
+        return NULL;
+    bool is_output = false;
+    for (guint i = 0; i < graph->outputs->len; i++)
+        is_output |= node_base(g_array_index(graph->outputs, GraphOutput, i).node) == node;
+    return is_output && !same_format(&earlier->format, &node->format) ? NULL : node->inputs[0];
 }
 
 static Node *simplify(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
@@ -116,7 +126,7 @@ static Node *simplify(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
     case OP_CONCAT: return simplify_concat(graph, node);
     case OP_PAD: return simplify_pad(graph, node);
     case OP_MAP: return simplify_map(graph, node);
-    case OP_QUANTISE: return simplify_quantise(node);
+    case OP_QUANTISE: return simplify_quantise(graph, node);
     default: return NULL;
     }
 }

@@ -34,10 +34,15 @@ static Node *constant(const Maker *maker, const GpnpuShape *shape, double low, d
     return graph_constant_take(maker->graph, shape, values);
 }
 
-/* Weights that keep the size of what they multiply. */
+/* Weights that keep the size of what they multiply. Some have dead rows, or dead columns. */
 static Node *weights(const Maker *maker, const GpnpuShape *shape, int64_t terms) {
     double bound = sqrt(3.0 / (double)terms);
-    return constant(maker, shape, -bound, bound);
+    Node *node = constant(maker, shape, -bound, bound);
+    int64_t count = node_elements(node), depth = shape->extents[shape->rank - 1];
+    for (int64_t i = 0; i < count; i++)
+        if ((count / terms % 4 == 3 && i / terms % 3 == 1) || (depth % 4 == 2 && i % depth == 1))
+            node->data[i] = 0;
+    return node;
 }
 
 static Node *channels_first(const Maker *maker, Node *image) {
