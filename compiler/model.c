@@ -10,7 +10,7 @@
 #include "compiler/import/onnx/onnx.h"
 #include "compiler/kernels/custom.h"
 #include "compiler/switches.h"
-#include "isa/words.h"
+#include "isa/support/words.h"
 
 #include <string.h>
 

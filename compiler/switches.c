@@ -5,7 +5,7 @@
 
 #include "compiler/passes/passes.h"
 #include "compiler/schedule/schedule.h"
-#include "isa/words.h"
+#include "isa/support/words.h"
 
 #include <string.h>
 

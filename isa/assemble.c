@@ -7,7 +7,7 @@
 #include "isa/integer.h"
 #include "isa/machine.h"
 #include "isa/program.h"
-#include "isa/words.h"
+#include "isa/support/words.h"
 
 enum {
     LEAST_DATA_ALIGNMENT = 64,

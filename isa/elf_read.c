@@ -1,10 +1,10 @@
 /* Loads a program file with libelf. Code and data come from the segments, by their load addresses,
  * so that our files and a stock linker's take the same path; our own sections then add what they
  * know. Nothing is trusted until gpnpu_program_check has passed. */
-#include "isa/allocate.h"
 #include "isa/instruction.h"
 #include "isa/metadata.h"
 #include "isa/program.h"
+#include "isa/support/allocate.h"
 
 #include <libelf.h>
 

@@ -2,9 +2,9 @@
  * in order, and their headers. libelf writes only to a file descriptor, and we want bytes that
  * depend on nothing but the program, so they are laid out here, as a list of pieces. The code
  * and the data are not copied into that list, so a hash takes no memory for them. */
-#include "isa/allocate.h"
 #include "isa/metadata.h"
 #include "isa/program.h"
+#include "isa/support/allocate.h"
 
 #include <elf.h>
 

@@ -3,8 +3,8 @@
  * of them exactly. */
 #include "isa/machine.h"
 
-#include "isa/settings.h"
-#include "isa/words.h"
+#include "isa/support/settings.h"
+#include "isa/support/words.h"
 
 #include <math.h>
 

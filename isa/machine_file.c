@@ -3,7 +3,7 @@
 #include "isa/machine.h"
 
 #include "isa/embed.h"
-#include "isa/settings.h"
+#include "isa/support/settings.h"
 
 #include <ini.h>
 

@@ -3,8 +3,8 @@
  * knows every size. */
 #include "isa/assemble.h"
 #include "isa/form.h"
+#include "isa/support/words.h"
 #include "isa/text.h"
-#include "isa/words.h"
 
 /* $N stands for operand N. */
 static const struct {

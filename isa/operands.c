@@ -3,8 +3,8 @@
 #include "isa/form.h"
 #include "isa/parser.h"
 #include "isa/program.h"
+#include "isa/support/words.h"
 #include "isa/text.h"
-#include "isa/words.h"
 
 /* The number in "x7" or "v7", which ends at `*rest`, or -1. */
 static int register_number(const char *word, char prefix, const char **rest) {

@@ -1,8 +1,8 @@
 /* Conversion at a program's ports: see port.h. */
 #include "isa/port.h"
 
-#include "isa/allocate.h"
 #include "isa/excess.h"
+#include "isa/support/allocate.h"
 
 #include <inttypes.h>
 

@@ -3,8 +3,8 @@
 #include "isa/technology.h"
 
 #include "isa/embed.h"
-#include "isa/settings.h"
-#include "isa/words.h"
+#include "isa/support/settings.h"
+#include "isa/support/words.h"
 
 ISA_EMBED(technology_default, "isa/presets/technology-45nm.ini");
 #define DEFAULT_NAME "45nm"

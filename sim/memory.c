@@ -1,7 +1,7 @@
 /* A memory is one block of zeros, and a flag for each page that has been written since a reset. */
 #include "sim/memory.h"
 
-#include "isa/allocate.h"
+#include "isa/support/allocate.h"
 #include "sim/lanes/lanes.h"
 
 bool memory_init(Memory *memory, int64_t base, int64_t size, const char *what, GError **error) {

@@ -2,7 +2,7 @@
  * its region, since the place is soon used again. A stream's states are read where they stay. */
 #include "sim/ports.h"
 
-#include "isa/allocate.h"
+#include "isa/support/allocate.h"
 #include "sim/dma.h"
 #include "sim/saturation.h"
 

@@ -1,7 +1,7 @@
 /* A simulator's life: building the machine, making it cold for each run, and gathering the result.
  * sim/state.h is the map of the rest. */
-#include "isa/allocate.h"
 #include "isa/integer.h"
+#include "isa/support/allocate.h"
 #include "sim/cosim/cosim.h"
 #include "sim/engine.h"
 #include "sim/guard.h"

@@ -4,8 +4,8 @@
 
 #include "compiler/arithmetic/operations.h"
 #include "compiler/graph/view.h"
-#include "isa/allocate.h"
 #include "isa/port.h"
+#include "isa/support/allocate.h"
 
 typedef struct {
     IntegerRun run;

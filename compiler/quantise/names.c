@@ -3,7 +3,7 @@
 #include "compiler/quantise/names.h"
 
 #include "compiler/quantise/nodes.h"
-#include "isa/words.h"
+#include "isa/support/words.h"
 
 #include <string.h>
 

@@ -41,6 +41,7 @@ class Aarch64Test(CommandTest):
                 f"-I{ROOT}",
                 *DIGEST,
                 *ROOT.glob("isa/*.c"),
+                *ROOT.glob("isa/support/*.c"),
                 *ROOT.glob("sim/*.c"),
                 *ROOT.glob("sim/lanes/*.c"),
             ],

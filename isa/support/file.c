@@ -1,5 +1,5 @@
 /* Whole files in and out, with errors of the form "PATH: cause". */
-#include "isa/allocate.h"
+#include "isa/support/allocate.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
-/* See isa/allocate.h. Each asks for at least a byte, since GLib gives NULL for none. */
-#include "isa/allocate.h"
+/* See isa/support/allocate.h. Each asks for at least a byte, since GLib gives NULL for none. */
+#include "isa/support/allocate.h"
 
 #include "isa/integer.h"
 

@@ -1,5 +1,5 @@
 /* Suggestions for misspelt names, by edit distance. */
-#include "isa/words.h"
+#include "isa/support/words.h"
 
 enum { MAX_COMPARED_BYTES = 63 };
 

@@ -1,5 +1,5 @@
-/* See isa/settings.h. */
-#include "isa/settings.h"
+/* See isa/support/settings.h. */
+#include "isa/support/settings.h"
 
 #include <ini.h>
 
