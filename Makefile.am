@@ -130,13 +130,14 @@ pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/com
     traces/include/gpnpu/text.h
 
 library_sources = \
-    isa/allocate.c isa/allocate.h isa/arithmetic.h isa/assemble.c isa/assemble.h isa/base.c \
-    isa/disassemble.c isa/elf_read.c isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h \
-    isa/excess.h isa/file.c isa/form.h isa/instruction.h isa/integer.h isa/machine.c isa/machine.h \
-    isa/machine_file.c isa/metadata.c isa/metadata.h isa/mnemonics.c isa/operands.c isa/parser.c \
-    isa/parser.h isa/port.c isa/port.h isa/program.c isa/program.h isa/program_check.c \
-    isa/settings.c isa/settings.h isa/table.c isa/table.h isa/technology.c isa/technology.h \
-    isa/technology_file.c isa/text.c isa/text.h isa/timing.c isa/timing.h isa/words.c isa/words.h \
+    isa/arithmetic.h isa/assemble.c isa/assemble.h isa/disassemble.c isa/elf_read.c \
+    isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h isa/excess.h isa/form.h \
+    isa/instruction.h isa/integer.h isa/machine.c isa/machine.h isa/machine_file.c isa/metadata.c \
+    isa/metadata.h isa/mnemonics.c isa/operands.c isa/parser.c isa/parser.h isa/port.c isa/port.h \
+    isa/program.c isa/program.h isa/program_check.c isa/table.c isa/table.h isa/technology.c \
+    isa/technology.h isa/technology_file.c isa/text.c isa/text.h isa/timing.c isa/timing.h \
+    isa/support/allocate.c isa/support/allocate.h isa/support/base.c isa/support/file.c \
+    isa/support/settings.c isa/support/settings.h isa/support/words.c isa/support/words.h \
     sim/array.c sim/banks.h sim/bookings.c sim/bookings.h sim/code.c sim/code.h sim/commit.c \
     sim/commit.h sim/conflicts.c sim/conflicts.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h \
     sim/engine.h sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h \
