@@ -276,6 +276,7 @@ library_sources = \
     compiler/quantise/formats/formats.c compiler/quantise/formats/formats.h \
     compiler/quantise/formats/groups.c compiler/quantise/formats/groups.h \
     compiler/quantise/formats/options.c compiler/quantise/formats/options.h \
+    compiler/quantise/formats/prices.c compiler/quantise/formats/prices.h \
     compiler/quantise/formats/separate.c \
     compiler/quantise/prepare/exponent.c compiler/quantise/prepare/exponent.h \
     compiler/quantise/prepare/families.c compiler/quantise/prepare/families.h \
@@ -283,7 +284,6 @@ library_sources = \
     compiler/quantise/prepare/modulus.c compiler/quantise/prepare/modulus.h \
     compiler/quantise/prepare/rows.c compiler/quantise/prepare/rows.h \
     compiler/quantise/prepare/spans.c compiler/quantise/prepare/spans.h \
-    compiler/quantise/prepare/taper.c compiler/quantise/prepare/taper.h \
     compiler/quantise/round/blocks.c compiler/quantise/round/blocks.h \
     compiler/quantise/round/feedback.c compiler/quantise/round/feedback.h \
     compiler/quantise/round/weights.c compiler/quantise/round/weights.h \

@@ -24,7 +24,7 @@ struct Trials {
 };
 
 Trials *trials_new(const Graph *model, const GPtrArray *runs) {
-    int count = (int)MIN(rint(TRIAL_EFFORT / graph_effort(model)), MIN(runs->len, MOST_TRIALS));
+    int count = (int)CLAMP(TRIAL_EFFORT / graph_effort(model), 1, MIN(runs->len, MOST_TRIALS));
     g_autoptr(Trials) trials = g_new(Trials, 1);
     *trials = (Trials){runs, g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref)};
     for (int trial = 0; trial < count; trial++) {
@@ -33,7 +33,7 @@ Trials *trials_new(const Graph *model, const GPtrArray *runs) {
             return NULL;
         g_ptr_array_add(trials->expected, outputs);
     }
-    return count > 0 ? g_steal_pointer(&trials) : NULL;
+    return g_steal_pointer(&trials);
 }
 
 void trials_free(Trials *trials) {
@@ -68,11 +68,21 @@ static void add_energies(Energy *energies, const GraphOutput *output, const Gpnp
     }
 }
 
+/* A few values may be small in each of a few trials, which does not set their scale. */
+static double least_power(const Node *output) {
+    if (output->part_count > 1 || node_elements(output) >= LEAST_VALUES_JUDGED_ALONE)
+        return 0;
+    double peak =
+        node_is_map(node_base(output), MAP_SIGMOID) ? 1 : MAX(-output->range[0], output->range[1]);
+    return pow(peak / 3 * (output->parts ? output->parts[0].gain : 1), 2);
+}
+
 /* `energies` has one part's, for each trial, `stride` apart. */
-static Noise noise_of_part(const Energy *energies, guint trials, int stride) {
+static Noise noise_of_part(const Energy *energies, guint trials, int stride, double least) {
     Energy all = {0};
     for (const Energy *own = energies; own < energies + (size_t)trials * stride; own += stride)
         all = (Energy){all.signal + own->signal, all.error + own->error, all.values + own->values};
+    all.signal = MAX(all.signal, least * all.values);
     if (all.signal == 0)
         return (Noise){0};
     Noise noise = {all.error / all.signal, all.error / all.signal};
@@ -108,8 +118,8 @@ bool trials_measure(const Trials *trials, const Graph *quantised, Noise *noises)
     for (guint i = 0; i < energies->len; i++) {
         noises[i] = (Noise){0};
         for (int part = 0; part < parts_of(&outputs[i]); part++) {
-            Noise own =
-                noise_of_part((Energy *)energies->pdata[i] + part, count, parts_of(&outputs[i]));
+            Noise own = noise_of_part((Energy *)energies->pdata[i] + part, count,
+                                      parts_of(&outputs[i]), least_power(outputs[i].node));
             noises[i] =
                 (Noise){MAX(noises[i].pooled, own.pooled), MAX(noises[i].judged, own.judged)};
         }

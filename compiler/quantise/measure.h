@@ -7,7 +7,7 @@
 /* A few calibration runs, with the model's outputs for them. */
 typedef struct Trials Trials;
 
-/* As many of `runs` as time allows. Returns NULL where that is none.
+/* As many of `runs` as time allows, and at least one. Returns NULL where the model cannot be run.
  * The runs must outlive the result. */
 Trials *trials_new(const Graph *model, const GPtrArray *runs);
 void trials_free(Trials *trials);

@@ -64,7 +64,8 @@ Node *logits_of_softmax(const Node *node) {
 
 bool can_feed_errors(const Node *node) {
     return node_is_product(node) && has_constant_weights(node) && !node->integral &&
-           node_weight_rows(node) == product_channels(node) && !is_power(node->inputs[0]);
+           !node->mantissas && node_weight_rows(node) == product_channels(node) &&
+           !is_power(node->inputs[0]);
 }
 
 /* A layer without one gives 0 for 0, and its small results may count as much as its large ones. */

@@ -5,10 +5,11 @@ some minutes.
 """
 
 import csv
+import json
 import os
-import re
 import sys
 import unittest
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +18,24 @@ from support import ASVSPOOF, GPNPU, ROOT, SHARED, CommandTest, require_shared
 sys.path.append(str(ROOT / "tests" / "bench"))
 import models
 
-slow = unittest.skipUnless(os.environ.get("GPNPU_SLOW_TESTS"), "needs GPNPU_SLOW_TESTS=1")
+SLOW = os.environ.get("GPNPU_SLOW_TESTS")
+slow = unittest.skipUnless(SLOW, "needs GPNPU_SLOW_TESTS=1")
 
 # The most that each may take: the logit's mean and worst error, and cycles.
 DETECTOR_LIMITS = {
-    "auto": (0.2, 2.0, 800_000),
-    "int8": (0.4, np.inf, 680_000),
-    "high": (0.02, np.inf, 2_200_000),
+    "auto": (0.12, 1.0, 700_000),
+    "int8": (0.4, 6.0, 680_000),
+    "high": (0.02, 0.3, 2_200_000),
 }
+QUIET_LIMITS = 0.2, 2.0
+UNOPTIMISED_LIMITS = 0.35, 2.5, 4_000_000
+
+
+def write_24_bit(path, samples):
+    words = np.rint(samples * 2**23).astype("<i4")
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 3, 16000, 0, "NONE", ""))
+        file.writeframes(words.view("u1").reshape(-1, 4)[:, :3].tobytes())
 
 
 class DetectorTest(CommandTest):
@@ -38,13 +49,34 @@ class DetectorTest(CommandTest):
         self.compile(export, *calibration, "--precision", precision, *options, "-o", "p.elf")
         with open(ASVSPOOF / "reference.csv") as file:
             logits = {row["clip"]: float(row["logit"]) for row in csv.DictReader(file)}
-        runs = self.run_json("p.elf", ASVSPOOF / "clips")
+        runs = self.run_json("p.elf", ASVSPOOF / "clips", "--windows=first")
         errors = [abs(run["outputs"]["logit"][0] - logits[Path(run["input"]).stem]) for run in runs]
         mean, worst, cycles = limits or DETECTOR_LIMITS[precision]
         self.assertEqual(len(errors), 158)
         self.assertLessEqual(np.mean(errors), mean)
         self.assertLessEqual(max(errors), worst)
         self.assertLessEqual(runs[0]["cycles"], cycles)
+
+    def compared(self, export, *words):
+        """The float reference's logit and the device's, for each input."""
+        model = ASVSPOOF / f"lcnn_{export}.onnx"
+        lines = self.gpnpu("validate", model, "p.elf", *words, "--json").stdout.splitlines()
+        runs = map(json.loads, lines[:-1])
+        return np.array([run["reference"]["logit"] + run["outputs"]["logit"] for run in runs])
+
+    def test_quiet_clips_of_24_bits(self):
+        self.compile("stft", "--calibrate", ASVSPOOF / "calibration", "-o", "p.elf")
+        (run,) = self.run_json("p.elf", SHARED / "faults" / "audio" / "quiet_24_bit.wav")
+        self.assertAlmostEqual(run["outputs"]["logit"][0], -6.98, delta=0.5)
+        self.gpnpu("decode", ASVSPOOF / "clips", "--shape", "1x63840", "-o", "clips.npy")
+        clips = np.load(self.folder / "clips.npy").reshape(158, -1).astype(float)
+        for decibels in [6, 12, 20]:
+            for index, clip in enumerate(clips):
+                write_24_bit(self.write(f"quiet/{index}.wav", b""), clip / 10 ** (decibels / 20))
+            errors = abs(np.diff(self.compared("stft", "quiet")))
+            self.assertEqual(len(errors), 158)
+            self.assertLessEqual(errors.mean(), QUIET_LIMITS[0], decibels)
+            self.assertLessEqual(errors.max(), QUIET_LIMITS[1], decibels)
 
     def test_default_precision_and_its_saved_ranges(self):
         self.check("stft", "auto", "--save-ranges", "ranges.json")
@@ -60,15 +92,14 @@ class DetectorTest(CommandTest):
 
     def test_the_float_reference_gives_the_organisers_logits(self):
         require_shared()
-        model = ASVSPOOF / "lcnn_conv.onnx"
         with open(ASVSPOOF / "reference.csv") as file:
             rows = [row for row in csv.DictReader(file) if row["organisers_logit"]]
         self.assertEqual(len(rows), 16)
-        for row in rows:
-            clip = ASVSPOOF / "clips" / f"{row['clip']}.flac"
-            self.gpnpu("compile", model, "--shape", f"waveform=1x{row['samples']}", "-o", "p.elf")
-            table = self.gpnpu("validate", model, "p.elf", clip).stdout
-            logit = float(re.search(r" logit +(\S+)", table)[1])
+        calibration = "--calibrate", *sorted((ASVSPOOF / "calibration").iterdir())[::10]
+        for row in rows[:: 1 if SLOW else 4]:
+            shape = "--shape", f"waveform=1x{row['samples']}"
+            self.gpnpu("compile", ASVSPOOF / "lcnn_conv.onnx", *shape, *calibration, "-o", "p.elf")
+            [(logit, _)] = self.compared("conv", ASVSPOOF / "clips" / f"{row['clip']}.flac")
             self.assertAlmostEqual(logit, float(row["organisers_logit"]), delta=0.001)
 
     def test_int8(self):
@@ -87,7 +118,7 @@ class DetectorTest(CommandTest):
     def test_unoptimised(self):
         for export in ["stft", "conv"]:
             with self.subTest(export=export):
-                self.check(export, "auto", "-O0", limits=(0.35, 2.5, np.inf))
+                self.check(export, "auto", "-O0", limits=UNOPTIMISED_LIMITS)
 
 
 def tiny_budget(macs, external_bytes):
@@ -96,12 +127,13 @@ def tiny_budget(macs, external_bytes):
 
 
 class ModelTest(unittest.TestCase):
-    def measure(self, name, cycles=np.inf):
+    def measure(self, name, cycles=None):
+        """Unless the cycles have a limit of their own, it is a tenth above the first release's."""
         require_shared()
         result = models.measure(GPNPU, SHARED, name)
         self.assertEqual(result.saturated_runs, 0)
         self.assertGreaterEqual(result.least_decibels, 25)
-        self.assertLessEqual(result.cycles, cycles)
+        self.assertLessEqual(result.cycles, cycles or 1.1 * models.FIRST_RELEASE_CYCLES[name])
         return result.pairs[0]
 
     def assert_same_classes(self, theirs, ours):

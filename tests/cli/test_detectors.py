@@ -112,3 +112,10 @@ class DetectorTest(CommandTest):
             "compile", PICTURES / "yolox_nano.onnx", "--calibrate", *photos, *options
         ).stderr
         self.assertRegex(said, "ruins the output .* --precision int8")
+
+    def test_fastestdet(self):
+        outputs = self.outputs("fastestdet", "1x3x352x352", "--colour bgr --std 255 --fit stretch")
+        rows = (x.reshape(24, 85, -1).transpose(0, 2, 1) for x in outputs)
+        self.check(
+            *rows, {"object": (0, 1), "box": (1, 5), "class": (5, 85)}, fastestdet_candidates
+        )

@@ -105,4 +105,4 @@ class ImportTest(CommandTest):
         (run,) = self.run_json("u.elf", "clips")
         self.assertEqual(set(run["outputs"]), {"score", "logit"})
         # Random weights and one clip call for wider formats than the trained detector needs.
-        self.assertLess(run["cycles"], 900_000)
+        self.assertLess(run["cycles"], 1_000_000)

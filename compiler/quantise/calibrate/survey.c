@@ -9,12 +9,12 @@
 
 /* An axis holds features where its loudest index is this many times its quietest. */
 static const double LEAST_FEATURE_SPREAD = 16;
-/* A few half-precision floats may all lie on the grid of PCM by chance. */
-enum { LEAST_AUDIO_SAMPLES = 32 };
+/* A few half-precision floats may all lie on a grid by chance. */
+enum { LEAST_GRID_ELEMENTS = 32 };
 enum { MOST_FEATURES = 4096, LEAST_FEATURE_SAMPLES = 4 };
 
 typedef struct {
-    bool off_pcm_grid, off_byte_grid, fractional;
+    bool off_pcm_grid, off_byte_grid, off_pixel_grid, fractional;
     bool beyond_flags; /* it has a value other than 0 and 1 */
     bool beside_mask;  /* it has one that is neither small nor as low as a mask */
     float peak, lowest;
@@ -31,21 +31,26 @@ static void note_values(Findings *findings, const float *values, int64_t count) 
         findings->lowest = MIN(findings->lowest, value);
         findings->beyond_flags |= value != 0 && value != 1;
         findings->beside_mask |= size > GREATEST_BESIDE_MASK && value > -LEAST_MASK;
-        if (findings->off_pcm_grid && findings->fractional)
+        if (findings->off_pcm_grid && findings->off_pixel_grid && findings->fractional)
             continue;
         float samples = value / (float)PCM_STEP;
         findings->off_pcm_grid |= samples != rintf(samples) || size > 1;
         findings->off_byte_grid |= value * 256 != rintf(value * 256);
+        findings->off_pixel_grid |=
+            value < 0 || value > 1 || fabsf(value * 255 - rintf(value * 255)) > 1e-3F;
         findings->fractional |= value != rintf(value);
     }
 }
 
-/* Multiples of 1/256, as of an image, are on the grid of PCM too, but need fewer bits. Whole
- * numbers count only where they fill half of a byte, or a scale of their own would serve them
+/* Multiples of 1/256, as of an image, are on the grid of PCM too, but need fewer bits. Pixels and
+ * whole numbers count only where they fill half of a byte, or a scale of their own would serve them
  * better. */
 static double grid_of(const Findings *findings, int64_t elements) {
-    if (!findings->off_pcm_grid && findings->off_byte_grid && elements >= LEAST_AUDIO_SAMPLES)
+    if (!findings->off_pcm_grid && findings->off_byte_grid && elements >= LEAST_GRID_ELEMENTS)
         return PCM_STEP;
+    if (!findings->off_pixel_grid && findings->fractional && findings->peak > 0.5 &&
+        elements >= LEAST_GRID_ELEMENTS)
+        return statistics_as_saved(1.0 / 255);
     return !findings->fractional && findings->peak > INT8_MAX / 2.0 ? 1 : 0;
 }
 

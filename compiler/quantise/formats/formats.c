@@ -6,6 +6,7 @@
 #include "compiler/kernels/custom.h"
 #include "compiler/quantise/calibrate/runs.h"
 #include "compiler/quantise/formats/options.h"
+#include "compiler/quantise/formats/prices.h"
 #include "compiler/quantise/nodes.h"
 
 #include <math.h>
@@ -282,7 +283,7 @@ FormatForecast formats_choose(Graph *graph, Calibration *calibration, const Form
         menus[i].is_multiplied = group->demands.multiplied;
         menus[i].is_port = group->external_elements > 0 && !group->demands.multiplied;
     }
-    choose_options(menus, count, &policy, options_fixed_cycles(graph));
+    choose_options(menus, count, &policy, price_of_the_rest(graph));
 
     GRAPH_EACH_NODE (node, graph)
         if (!groups->of_node[node->index]) /* weights, which are never stored in it */

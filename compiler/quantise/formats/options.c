@@ -2,19 +2,14 @@
  *
  * Every format leaves headroom for inputs that calibration did not see: what the tails call for,
  * and more where the coarser step adds only trifling noise. Sixteen bits into a MAC share 31 bits
- * with the weights, split so that their two noises add up to the least.
- *
- * Costs are cycles of one nominal machine, so that formats never depend on the real one. */
+ * with the weights, split so that their two noises add up to the least. */
 #include "compiler/quantise/formats/options.h"
 
+#include "compiler/quantise/formats/prices.h"
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/round/weights.h"
 
 #include <math.h>
-
-/* The nominal machine: rates are per cycle. */
-static const double LANES = 64, PRODUCTS_PER_LANE = 16, OCM_BYTES = 32, EXTERNAL_BYTES = 8;
-static const double TASK_CYCLES = 200, TRANSCENDENTAL_CYCLES = 16;
 
 /* Wide formats cover peaks that are e to the power of these times rarer than the greatest seen. */
 static const double RARITY_16 = 4, RARITY_32 = 10;
@@ -243,54 +238,6 @@ static Option design(const Designer *designer, GpnpuType type, GpnpuType weight_
     return best;
 }
 
-static double mac_cycles(const Node *node, double products_each) {
-    double dots = (double)node_macs(node) / (double)node_weight_columns(node);
-    return dots / LANES * ceil(products_each / PRODUCTS_PER_LANE);
-}
-
-static double layer_cycles(const Layer *layer, int input_bytes, int weight_bytes) {
-    const Node *node = layer->node;
-    double length =
-        node->operation == OP_MATMUL ? layer->weights.span : (double)node_weight_columns(node);
-    double passes = input_bytes == 4 ? 4.0 / weight_bytes : 1;
-    return passes * (mac_cycles(node, length * input_bytes * weight_bytes) + TASK_CYCLES) +
-           (double)node_weight_rows(node) * length * weight_bytes / EXTERNAL_BYTES;
-}
-
-static double option_cycles(const Designer *designer, const Option *option) {
-    const Group *group = designer->group;
-    int bytes = gpnpu_type_bytes(option->format.type);
-    double cycles = group->is_fused ? 0 : group->moved_elements * bytes / OCM_BYTES;
-    cycles += group->external_elements * bytes / EXTERNAL_BYTES;
-    for (int i = 0; i < designer->layer_count; i++)
-        cycles += layer_cycles(&designer->layers[i], bytes, gpnpu_type_bytes(option->weight_type));
-    for (guint i = 0; i < group->layers->len; i++) {
-        const Node *node = group->layers->pdata[i];
-        if (!has_constant_weights(node)) /* half of it, as the other operand has its own options */
-            cycles += mac_cycles(node, (double)node_weight_columns(node) * bytes * bytes) / 2;
-    }
-    return cycles;
-}
-
-double options_fixed_cycles(const Graph *graph) {
-    double cycles = 0;
-    GRAPH_EACH_NODE (node, graph) {
-        double operations = (double)node_elements(node);
-        if (node_is_product(node))
-            operations += (double)node_macs(node) / (double)node_weight_columns(node);
-        else if (node->operation == OP_RECURRENT)
-            operations = (double)node_elements(node->inputs[0]) * 2 * TRANSCENDENTAL_CYCLES;
-        else if (node->operation == OP_REDUCE)
-            operations = (double)node_elements(node->inputs[0]);
-        else if (node->operation != OP_MAP)
-            continue;
-        else if (node->function >= MAP_SQRT && node->function <= MAP_SOFTPLUS)
-            operations *= TRANSCENDENTAL_CYCLES;
-        cycles += operations / LANES + TASK_CYCLES / 2;
-    }
-    return cycles;
-}
-
 static bool multiplies_squares(const Designer *designer) {
     for (int i = 0; i < designer->layer_count; i++)
         if (node_is_product(designer->layers[i].node) &&
@@ -372,7 +319,7 @@ int options_list(const Group *group, const Policy *policy, Calibration *calibrat
             *option = design(&designer, type_for(group, bits), weight_type);
             /* Past 1, a first-order figure means nothing. */
             option->noise = MIN(option->noise, 1);
-            option->cycles = option_cycles(&designer, option);
+            option->cycles = price_of_group(group, option->format.type, weight_type);
         }
     }
     g_assert(count > 0);

@@ -31,7 +31,4 @@ enum { MOST_OPTIONS = 6 };
 int options_list(const Group *group, const Policy *policy, Calibration *calibration,
                  Option *options);
 
-/* The cycles of a graph that no choice of widths changes. */
-double options_fixed_cycles(const Graph *graph);
-
 #endif

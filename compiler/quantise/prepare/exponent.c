@@ -9,7 +9,6 @@
 #include "compiler/graph/build.h"
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/prepare/families.h"
-#include "compiler/quantise/prepare/taper.h"
 
 #include <math.h>
 
@@ -135,8 +134,6 @@ static void scale_products(Sharer *sharer, bool fills_rows) {
         else
             product->inputs[0] = scale_rows(sharer, product->inputs[0], 1);
     }
-    if (!fills_rows)
-        taper_rows(graph, sharer->family->products, sharer->family->windows.gain);
 }
 
 static Node *spread_over(const Sharer *sharer, Node *vector, const Node *mantissas) {

@@ -74,18 +74,22 @@ static double least_squared_error(const Row *row, int levels) {
     return block_row_squared_error(blocks, block_row_best_scale(blocks, levels), levels);
 }
 
-static int64_t span_of(const Row *row) {
-    int64_t first = 0;
-    int64_t end = row->length;
-    while (first < end && row->values[first] == 0)
-        first++;
-    while (first < end && row->values[end - 1] == 0)
-        end--;
-    return end - first;
+double weights_span(const Node *node) {
+    int64_t spans = 0, live = 0;
+    for (int64_t index = node_weight_rows(node); index-- > 0;) {
+        int64_t first = 0, end = node_weight_columns(node);
+        const float *values = node->inputs[1]->data + index * end;
+        while (first < end && values[first] == 0)
+            first++;
+        while (first < end && values[end - 1] == 0)
+            end--;
+        spans += end - first;
+        live += end > first;
+    }
+    return (double)spans / (double)MAX(live, 1);
 }
 
 WeightProfile weights_profile(const Node *node) {
-    double spans = 0;
     double crests = 0;
     double log_peaks = 0;
     double errors = 0;
@@ -96,7 +100,6 @@ WeightProfile weights_profile(const Node *node) {
         if (row.peak == 0)
             continue;
         live++;
-        spans += (double)span_of(&row);
         crests += pow(row.sum / row.peak, 2);
         log_peaks += log(row.peak);
         if (node->weights.values || (node->inputs[1]->integral && row.peak <= INT8_MAX))
@@ -111,7 +114,7 @@ WeightProfile weights_profile(const Node *node) {
         inexactness = 1;
     return (WeightProfile){live ? sqrt(crests / (double)live) : 1,
                            live ? exp(log_peaks / (double)live) : 1,
-                           inexactness < 1e-6 ? 0 : inexactness, spans / (double)MAX(live, 1)};
+                           inexactness < 1e-6 ? 0 : inexactness};
 }
 
 bool weights_check(const Node *node, GError **error) {

@@ -9,10 +9,11 @@ typedef struct {
     double crest;        /* a row's sum of magnitudes over its peak, as a root mean square */
     double typical_peak; /* the geometric mean of the rows' peaks */
     double inexactness;  /* their squared error at 8 bits, over that of values spread evenly */
-    double span;         /* the mean length of a row, without the zeros at its ends */
 } WeightProfile;
 
 WeightProfile weights_profile(const Node *node);
+/* The mean length of a row, without the zeros at its ends. */
+double weights_span(const Node *node);
 bool weights_check(const Node *node, GError **error);
 
 /* The greatest factor that a weight meets in a 32-bit sum, for inputs in `format`. */
