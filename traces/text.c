@@ -19,6 +19,8 @@ static bool is_printable(gunichar character) {
     case G_UNICODE_CONTROL:
     case G_UNICODE_LINE_SEPARATOR:
     case G_UNICODE_PARAGRAPH_SEPARATOR: return false;
+    case G_UNICODE_SPACE_SEPARATOR:
+        return character == ' '; /* the others would pass for it */
     /* Of the invisible characters, some scripts need the two joiners. */
     case G_UNICODE_FORMAT: return character == 0x200c || character == 0x200d;
     default: return true;

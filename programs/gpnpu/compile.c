@@ -93,6 +93,10 @@ static void print_estimates(const GArray *estimates) {
 }
 
 static bool save(const GpnpuQuantised *quantised, const GpnpuProgram *program, GError **error) {
+    /* Given back, they would pass for measured ones. */
+    if (given.saved_ranges && program->uncalibrated)
+        return command_misuse(error,
+                              "these ranges are invented, so --save-ranges needs --calibrate");
     g_autofree char *ranges = given.saved_ranges ? gpnpu_quantised_ranges(quantised) : NULL;
     return gpnpu_observer_progress(console_observer(), "save", 0, 0, error) &&
            (!given.saved_graph ||

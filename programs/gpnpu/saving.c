@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A name may have 255 bytes, less room for a number, a suffix and that of a temporary file. */
@@ -89,10 +90,24 @@ GPtrArray *saving_claim(const GpnpuProgram *program, const GPtrArray *inputs, co
     return g_steal_pointer(&earlier);
 }
 
+/* What is made from now on grants no one a right that `path` denies them. */
+static void keep_as_private_as(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return;
+    mode_t readers = status.st_mode & (S_IRGRP | S_IROTH);
+    mode_t granted = S_IRWXU | status.st_mode | readers >> 2; /* a reader may enter a folder */
+    if (status.st_gid != getegid() && !(readers & S_IROTH))
+        granted &= ~(mode_t)S_IRWXG; /* those were another group's */
+    umask(umask(ACCESSPERMS) | (ACCESSPERMS & ~granted));
+}
+
 bool saving_remove(const GPtrArray *earlier, GError **error) {
     for (guint index = 0; index < earlier->len; index++) {
         const char *path = earlier->pdata[index];
         g_autofree char *folder = g_path_get_dirname(path);
+        keep_as_private_as(path);
+        keep_as_private_as(folder);
         if (unlink(path) != 0)
             return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", path, g_strerror(errno));
         (void)rmdir(folder); /* once it is empty */

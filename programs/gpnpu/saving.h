@@ -8,7 +8,8 @@
  * paths. Results of anything else are refused, since they would pass for this job's. */
 GPtrArray *saving_claim(const GpnpuProgram *program, const GPtrArray *inputs, const char *folder,
                         GError **error);
-/* Removes them, so that none outlasts a run that now fails or is left out. */
+/* Removes them, so that none outlasts a run that now fails or is left out. Whatever the process
+ * writes afterwards is as private as the most private of them. */
 bool saving_remove(const GPtrArray *earlier, GError **error);
 
 /* Writes the outputs and captures into a folder of the run's own, within `folder`. */

@@ -44,6 +44,7 @@ class Aarch64Test(CommandTest):
                 *ROOT.glob("isa/support/*.c"),
                 *ROOT.glob("sim/*.c"),
                 *ROOT.glob("sim/lanes/*.c"),
+                *ROOT.glob("sim/cosim/*.c"),
             ],
             *[f"-isystem{SYSROOT / folder}" for folder in includes],
             *[f"-L{LIBRARIES[0]}", *(f"-Wl,-rpath,{folder}" for folder in LIBRARIES)],

@@ -164,6 +164,23 @@ class StaleTest(CommandTest):
         for words in ["run p.elf clips --outputs out", "validate model.onnx p.elf clips"]:
             self.refused(*words.split(), naming="p.elf was compiled without calibration")
 
+    def test_invented_ranges_are_not_saved_as_measured(self):
+        self.write("some.json", '{"waveform": [-1, 1]}')
+        for given in [[], ["--ranges=some.json"]]:
+            words = ["compile", "model.onnx", *given, "--save-ranges=r.json", "-o", "p.elf"]
+            self.assertIn("needs --calibrate", self.gpnpu(*words, status=2).stderr)
+            self.assertFalse((self.folder / "r.json").exists())
+
+    def test_results_stay_as_private_as_those_that_they_replace(self):
+        self.gpnpu("compile", "model.onnx", "--calibrate", "clips", "-o", "p.elf")
+        words = ["run", "p.elf", "clips/0.wav", "--outputs=out"]
+        run = self.folder / "out/0000-0"
+        self.gpnpu(*words, umask=0o022)
+        for path, mode in [(run / "logit.npy", 0o644), (run / "logit.npy", 0o640), (run, 0o700)]:
+            path.chmod(mode)
+            self.gpnpu(*words, umask=0o022)
+            self.assertEqual(path.stat().st_mode & 0o777, mode)
+
     def test_a_model_with_other_weights_is_refused(self):
         self.gpnpu("compile", "model.onnx", "--calibrate", "clips", "-o", "p.elf")
         self.write("renamed.onnx", DETECTOR)

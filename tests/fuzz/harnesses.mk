@@ -7,7 +7,8 @@ FLAGS := -std=c11 -D_GNU_SOURCE -DPACKAGE_VERSION='"fuzz"' -O1 -g1 -ffp-contract
 	-I. $(addprefix -I,$(wildcard */include programs/jobs/include)) \
 	$(shell pkg-config --cflags $(PACKAGES))
 OBJECTS := $(patsubst %.c,$(OUT)/objects/%.o,\
-	$(shell find isa sim compiler traces programs/jobs -name '*.c' ! -path 'isa/device/*'))
+	$(shell find isa sim compiler traces programs/jobs -name '*.c' ! -path 'isa/device/*' \
+		! -path 'sim/rtl/*'))
 
 $(OUT)/%-fuzzer: $(OUT)/objects/tests/fuzz/%.o $(OUT)/library.a
 	$(FUZZ_CC) $(SANITIZERS) -fsanitize=fuzzer -o $@ $^ $(shell pkg-config --libs $(PACKAGES)) -lblis -lm
