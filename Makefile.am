@@ -126,8 +126,8 @@ pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/com
     compiler/include/gpnpu/reference.h isa/include/gpnpu/assembly.h isa/include/gpnpu/base.h \
     isa/include/gpnpu/machine.h isa/include/gpnpu/program.h isa/include/gpnpu/technology.h \
     programs/jobs/include/gpnpu/jobs.h programs/jobs/include/gpnpu/lowering.h \
-    programs/jobs/include/gpnpu/studies.h sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h \
-    traces/include/gpnpu/text.h
+    programs/jobs/include/gpnpu/studies.h programs/jobs/include/gpnpu/values.h \
+    sim/include/gpnpu/sim.h traces/include/gpnpu/profile.h traces/include/gpnpu/text.h
 
 library_sources = \
     isa/arithmetic.h isa/assemble.c isa/assemble.h isa/disassemble.c isa/elf_read.c \
@@ -301,12 +301,14 @@ library_sources = \
     traces/sweep.c traces/terminal.h traces/text.c \
     programs/jobs/clip.c programs/jobs/clip.h programs/jobs/cursor.c programs/jobs/cursor.h \
     programs/jobs/float_model.c programs/jobs/float_model.h programs/jobs/listing.c \
-    programs/jobs/listing.h programs/jobs/lowering.c programs/jobs/lowering_case.c \
-    programs/jobs/lowering_case.h programs/jobs/lowering_match.c programs/jobs/npy.c \
-    programs/jobs/npy.h programs/jobs/picture.c programs/jobs/picture.h programs/jobs/queue.c \
-    programs/jobs/queue.h programs/jobs/reader.c programs/jobs/reader.h programs/jobs/runner.c \
-    programs/jobs/runner.h programs/jobs/source.c programs/jobs/tensors.c programs/jobs/tensors.h \
-    programs/jobs/validate.c \
+    programs/jobs/listing.h programs/jobs/npy.c programs/jobs/npy.h programs/jobs/picture.c \
+    programs/jobs/picture.h programs/jobs/queue.c programs/jobs/queue.h programs/jobs/reader.c \
+    programs/jobs/reader.h programs/jobs/runner.c programs/jobs/runner.h programs/jobs/source.c \
+    programs/jobs/tensors.c programs/jobs/tensors.h programs/jobs/validate.c \
+    programs/jobs/values.c \
+    programs/jobs/lowering/case.c programs/jobs/lowering/case.h programs/jobs/lowering/match.c \
+    programs/jobs/lowering/options.c programs/jobs/lowering/subject.c \
+    programs/jobs/lowering/subject.h programs/jobs/lowering/suite.c programs/jobs/lowering/trial.c \
     programs/jobs/studies/classifier.c programs/jobs/studies/evaluate.c \
     programs/jobs/studies/grid.c programs/jobs/studies/grid.h programs/jobs/studies/labels.c \
     programs/jobs/studies/labels.h programs/jobs/studies/lengths.c programs/jobs/studies/lengths.h \
@@ -322,10 +324,10 @@ command_sources = \
     programs/gpnpu/compilation.c programs/gpnpu/compilation.h programs/gpnpu/compile.c \
     programs/gpnpu/console.c programs/gpnpu/decode.c programs/gpnpu/decoders.h \
     programs/gpnpu/diff.c programs/gpnpu/disasm.c programs/gpnpu/eval.c programs/gpnpu/exif.c \
-    programs/gpnpu/exif.h programs/gpnpu/help.c programs/gpnpu/image.c programs/gpnpu/memory.c \
-    programs/gpnpu/merge.c programs/gpnpu/options.c programs/gpnpu/options.h \
-    programs/gpnpu/outputs.c programs/gpnpu/outputs.h programs/gpnpu/query.c \
-    programs/gpnpu/rating.c programs/gpnpu/rating.h programs/gpnpu/report.c \
+    programs/gpnpu/exif.h programs/gpnpu/help.c programs/gpnpu/image.c programs/gpnpu/junit.c \
+    programs/gpnpu/junit.h programs/gpnpu/memory.c programs/gpnpu/merge.c programs/gpnpu/options.c \
+    programs/gpnpu/options.h programs/gpnpu/outputs.c programs/gpnpu/outputs.h \
+    programs/gpnpu/query.c programs/gpnpu/rating.c programs/gpnpu/rating.h programs/gpnpu/report.c \
     programs/gpnpu/report.h programs/gpnpu/results.c programs/gpnpu/results.h programs/gpnpu/run.c \
     programs/gpnpu/saving.c programs/gpnpu/saving.h programs/gpnpu/score.c \
     programs/gpnpu/session.c programs/gpnpu/session.h programs/gpnpu/spread.c \

@@ -121,7 +121,7 @@ static int convert(Decoder *decoder, const AVFrame *frame) {
 
 static int take_frame(Decoder *decoder) {
     AVFrame *frame = decoder->decoded;
-    if (frame->sample_rate < AUDIO_LOWEST_RATE_HZ || frame->sample_rate > AUDIO_HIGHEST_RATE_HZ)
+    if (frame->sample_rate < GPNPU_LOWEST_RATE_HZ || frame->sample_rate > GPNPU_HIGHEST_RATE_HZ)
         return AVERROR_INVALIDDATA;
     if (frame->ch_layout.order == AV_CHANNEL_ORDER_UNSPEC)
         av_channel_layout_default(&frame->ch_layout, frame->ch_layout.nb_channels);

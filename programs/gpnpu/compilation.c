@@ -6,13 +6,13 @@
 static struct {
     char **calibration, *ranges, **shapes, *precision, *target_snr, *level, **disabled, **enabled,
         **pins;
-    char *cores, *sample_rate, *fit, *colour, *mean, *std;
+    char *cores;
+    GpnpuMediaText media;
     gboolean stream;
     char **feeds, **fixed, *hop;
 } given;
 
-static const char fits[] = "repeat|pad|crop|stretch|letterbox", colours[] = "rgb|bgr|grey",
-                  levels[] = "0|1|2|3";
+static const char levels[] = "0|1|2|3";
 
 const GOptionEntry compiler_options[] = {
     OPTION_LIST("calibrate", given.calibration, "INPUT...", "Measure ranges on these inputs"),
@@ -39,102 +39,32 @@ const GOptionEntry state_options[] = {
 };
 
 const GOptionEntry audio_options[] = {
-    OPTION_TEXT("sample-rate", 0, given.sample_rate, "HZ", "The audio's rate (default 16000)"),
-    OPTION_TEXT("fit", 0, given.fit, fits,
+    OPTION_TEXT("sample-rate", 0, given.media.sample_rate, "HZ",
+                "The audio's rate (default 16000)"),
+    OPTION_TEXT("fit", 0, given.media.fit, GPNPU_FIT_CHOICES,
                 "For a short clip (default repeat), or a picture (crop)"),
-    OPTION_TEXT("colour", 0, given.colour, colours,
+    OPTION_TEXT("colour", 0, given.media.colour, GPNPU_COLOUR_CHOICES,
                 "The order of a picture's channels (default rgb)"),
-    OPTION_TEXT("mean", 0, given.mean, "A[,B,C]", "A picture's values are (0..255 - mean) / std"),
-    OPTION_TEXT("std", 0, given.std, "A[,B,C]", "One for all channels, or one for each"),
+    OPTION_TEXT("mean", 0, given.media.mean, "A[,B,C]",
+                "A picture's values are (0..255 - mean) / std"),
+    OPTION_TEXT("std", 0, given.media.std, "A[,B,C]", "One for all channels, or one for each"),
     {0},
 };
 
-static void clear_named_shape(void *element) {
-    g_free(((GpnpuNamedShape *)element)->name);
-}
-
-bool options_shape(const char *text, GpnpuShape *result, GError **error) {
-    const char *equals = strrchr(text, '=');
-    g_auto(GStrv) extents = g_strsplit_set(equals ? equals + 1 : text, "xX,", -1);
-    GpnpuShape shape = {.rank = (int)g_strv_length(extents)};
-    bool valid = shape.rank > 0 && shape.rank <= GPNPU_MAX_RANK;
-    for (int64_t axis = 0, room = GPNPU_MAX_INPUT_ELEMENTS; valid && axis < shape.rank; axis++) {
-        valid = options_integer("", extents[axis], 1, room, &shape.extents[axis], NULL);
-        room /= MAX(shape.extents[axis], 1);
-    }
-    if (!valid)
-        return command_misuse(error, "--shape takes NAME=1x63840, of at most %d elements, not '%s'",
-                              GPNPU_MAX_INPUT_ELEMENTS, text);
-    *result = shape;
-    return true;
-}
-
-/* "NAME=1x63840". Without a name, it is the first input's. */
-static bool add_shape(GArray *shapes, const char *text, GError **error) {
-    const char *equals = strrchr(text, '=');
-    GpnpuNamedShape named = {.name = equals ? g_strndup(text, (size_t)(equals - text)) : NULL};
-    bool valid = options_shape(text, &named.shape, error);
-    g_array_append_val(shapes, named);
-    return valid;
-}
-
-/* "A" or "A,B,C", with any spaces or brackets that come along from a training script. */
-static bool parse_triple(const char *option, const char *text, double *values, GError **error) {
-    g_autofree char *bare = g_strstrip(g_strdelimit(g_strdup(text), "[]()", ' '));
-    g_auto(GStrv) words = g_strsplit(bare, ",", -1);
-    guint count = g_strv_length(words);
-    bool valid = count == 1 || count == 3;
-    for (guint channel = 0; valid && channel < 3; channel++)
-        valid = options_real(option, g_strstrip(words[channel % count]), &values[channel], NULL);
-    return valid || command_misuse(error, "%s takes one number or three, not '%s'", option, text);
-}
-
-static bool parse_pixels(GpnpuPixels *pixels, GError **error) {
-    int colour = GPNPU_COLOUR_RGB;
-    if (!options_choice("--colour", given.colour, colours, &colour, error))
-        return false;
-    pixels->colour = (GpnpuColour)colour;
-    if (!given.mean && !given.std)
-        return true;
-    if (!parse_triple("--mean", given.mean ? given.mean : "0", pixels->mean, error) ||
-        !parse_triple("--std", given.std ? given.std : "1", pixels->std, error))
-        return false;
-    for (int channel = 0; channel < 3; channel++) {
-        double mean = pixels->mean[channel], std = pixels->std[channel];
-        if (std <= 0)
-            return command_misuse(error, "--std must be above 0, not '%s'", given.std);
-        /* No model takes pixels of up to 1,000: these are a training script's, for 0 to 1. */
-        if (mean > 0 && mean < 1 && std < 1)
-            return command_misuse(error,
-                                  "--mean and --std are for pixels of 0 to 255; for %g and %g on a "
-                                  "scale of 0 to 1, give %g and %g",
-                                  mean, std, mean * UINT8_MAX, std * UINT8_MAX);
-    }
-    return true;
-}
-
 bool options_media(GpnpuModelSource *source, GError **error) {
-    int64_t sample_rate_hz = 0;
-    int fit = GPNPU_FIT_REPEAT;
-    if (!options_integer("--sample-rate", given.sample_rate, AUDIO_LOWEST_RATE_HZ,
-                         AUDIO_HIGHEST_RATE_HZ, &sample_rate_hz, error) ||
-        !options_choice("--fit", given.fit, fits, &fit, error) ||
-        !parse_pixels(&source->pixels, error))
-        return false;
+    if (!gpnpu_media_parse(&given.media, source, error))
+        return options_misused(error);
     source->decoder = audio_decode;
     source->picture_decoder = image_decode;
-    source->sample_rate_hz = (int)sample_rate_hz;
-    source->fit = (GpnpuFit)fit;
     source->load.observer = console_observer();
     return true;
 }
 
 static bool parse_source(const char *model_path, Compilation *compilation, GError **error) {
-    GArray *shapes = compilation->shapes = g_array_new(FALSE, FALSE, sizeof(GpnpuNamedShape));
-    g_array_set_clear_func(shapes, clear_named_shape);
-    for (char **text = given.shapes; text && *text; text++)
-        if (!add_shape(shapes, *text, error))
-            return false;
+    GArray *shapes = compilation->shapes =
+        gpnpu_shapes_parse((const char *const *)given.shapes, error);
+    if (!shapes)
+        return options_misused(error);
     compilation->inputs = gpnpu_inputs_list((const char *const *)given.calibration);
     compilation->source = (GpnpuModelSource){.path = model_path,
                                              .load = {.shapes = (GpnpuNamedShape *)shapes->data,
@@ -142,16 +72,6 @@ static bool parse_source(const char *model_path, Compilation *compilation, GErro
                                                       .kernel_files = options_kernel_files()},
                                              .calibration = compilation->inputs};
     return options_media(&compilation->source, error);
-}
-
-static bool parse_target(GpnpuCompileOptions *options, GError **error) {
-    if (!given.target_snr)
-        return true;
-    if (options->precision != GPNPU_PRECISION_AUTO)
-        return command_misuse(error, "--target-snr goes with --precision auto");
-    return options_real("--target-snr", given.target_snr, &options->target_snr_db, error) &&
-           (options->target_snr_db > 0 ||
-            command_misuse(error, "--target-snr must be above 0, not '%s'", given.target_snr));
 }
 
 static bool parse_stream(Compilation *compilation, GError **error) {
@@ -179,10 +99,10 @@ bool options_compilation(const char *model_path, Compilation *compilation, GErro
                                      .enabled_passes = (const char *const *)given.enabled,
                                      .observer = console_observer()};
     if ((given.precision && !gpnpu_precision_parse(given.precision, &options->precision, error)) ||
-        (given.cores && !gpnpu_core_mode_parse(given.cores, &options->core_mode, error)))
+        (given.cores && !gpnpu_core_mode_parse(given.cores, &options->core_mode, error)) ||
+        !gpnpu_target_snr_parse(given.target_snr, options, error))
         return options_misused(error);
-    return parse_target(options, error) && parse_source(model_path, compilation, error) &&
-           parse_stream(compilation, error);
+    return parse_source(model_path, compilation, error) && parse_stream(compilation, error);
 }
 
 const char *options_first_for_quantiser(void) {
@@ -196,11 +116,11 @@ const char *options_first_for_quantiser(void) {
         {"precision", given.precision},
         {"target-snr", given.target_snr},
         {"pin", given.pins},
-        {"sample-rate", given.sample_rate},
-        {"fit", given.fit},
-        {"colour", given.colour},
-        {"mean", given.mean},
-        {"std", given.std},
+        {"sample-rate", given.media.sample_rate},
+        {"fit", given.media.fit},
+        {"colour", given.media.colour},
+        {"mean", given.media.mean},
+        {"std", given.media.std},
         {"feed", given.feeds},
         {"input", given.fixed},
         {"hop", given.hop},

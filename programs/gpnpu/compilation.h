@@ -10,8 +10,6 @@ extern const GOptionEntry audio_options[];    /* --sample-rate, --fit, and those
 
 /* Sets how `source` reads audio and pictures, and whom it tells. */
 bool options_media(GpnpuModelSource *source, GError **error);
-/* The shape in "1x63840" or "NAME=1x63840". */
-bool options_shape(const char *text, GpnpuShape *shape, GError **error);
 
 /* The name of an option that was given, and that a saved quantised graph has settled; or NULL. */
 const char *options_first_for_quantiser(void);

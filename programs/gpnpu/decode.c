@@ -9,7 +9,7 @@ static bool parse_shape(GpnpuShape *shape, GError **error) {
         return command_misuse(
             error, "decode needs -o FILE.npy, and either --samples N or --shape 1x3x224x224");
     *shape = (GpnpuShape){2, {1}};
-    return given.shape ? options_shape(given.shape, shape, error)
+    return given.shape ? gpnpu_shape_parse(given.shape, shape, error) || options_misused(error)
                        : options_integer("--samples", given.samples, 1, GPNPU_MAX_INPUT_ELEMENTS,
                                          &shape->extents[1], error);
 }

@@ -2,9 +2,7 @@
 #ifndef GPNPU_DECODERS_H
 #define GPNPU_DECODERS_H
 
-#include <gpnpu/jobs.h>
-
-enum { AUDIO_LOWEST_RATE_HZ = 1000, AUDIO_HIGHEST_RATE_HZ = 768000 };
+#include <gpnpu/values.h>
 
 /* Keeps FFmpeg from printing. Call it before any thread decodes. */
 void decoders_silence(void);

@@ -1,9 +1,6 @@
 /* The options for the machine and custom kernels, and the checks of what people type as a value. */
 #include "options.h"
 
-#include <inttypes.h>
-#include <math.h>
-
 static struct { char *machine, **settings, **kernels; } given;
 
 const GOptionEntry machine_options[] = {
@@ -25,40 +22,17 @@ bool options_misused(GError **error) {
 }
 
 bool options_real(const char *option, const char *text, double *value, GError **error) {
-    if (!text)
-        return true;
-    char *end = NULL;
-    *value = g_ascii_strtod(text, &end);
-    return (end != text && !*end && isfinite(*value)) ||
-           command_misuse(error, "%s takes a number, not '%s'", option, text);
+    return gpnpu_real_parse(option, text, value, error) || options_misused(error);
 }
 
 bool options_integer(const char *option, const char *text, int64_t least, int64_t most,
                      int64_t *value, GError **error) {
-    if (!text)
-        return true;
-    g_autoptr(GString) digits = g_string_new(text);
-    if (g_regex_match_simple("^\\d{1,3}(,\\d{3})+$", text, G_REGEX_RAW, 0))
-        g_string_replace(digits, ",", "", 0);
-    double number = 0;
-    if (!options_real(option, digits->str, &number, NULL) || number != floor(number) ||
-        number < (double)least || number > (double)most)
-        return command_misuse(error,
-                              "%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
-                              option, least, most, text);
-    *value = (int64_t)number;
-    return true;
+    return gpnpu_integer_parse(option, text, least, most, value, error) || options_misused(error);
 }
 
 bool options_choice(const char *option, const char *text, const char *choices, int *value,
                     GError **error) {
-    if (!text)
-        return true;
-    g_auto(GStrv) words = g_strsplit(choices, "|", -1);
-    for (*value = 0; words[*value]; ++*value)
-        if (g_ascii_strcasecmp(words[*value], text) == 0)
-            return true;
-    return command_misuse(error, "%s takes %s, not '%s'", option, choices, text);
+    return gpnpu_choice_parse(option, text, choices, value, error) || options_misused(error);
 }
 
 bool options_spare_files(GError **error) {

@@ -5,17 +5,18 @@
 #include "command.h"
 #include "outputs.h"
 
+#include <gpnpu/values.h>
+
 extern const GOptionEntry machine_options[]; /* --machine, --set */
 extern const GOptionEntry kernel_options[];  /* --kernels */
 
 /* Turns a failure of a library's parser into wrong usage. Returns false. */
 bool options_misused(GError **error);
 
-/* These leave `value` alone where `text` is NULL. An integer may be typed as "1,000" or "2e9". */
+/* The parsers of <gpnpu/values.h>, whose failure is wrong usage here. */
 bool options_integer(const char *option, const char *text, int64_t least, int64_t most,
                      int64_t *value, GError **error);
 bool options_real(const char *option, const char *text, double *value, GError **error);
-/* The index of `text` in `choices`, which is written "a|b|c". */
 bool options_choice(const char *option, const char *text, const char *choices, int *value,
                     GError **error);
 

@@ -1,14 +1,19 @@
 /* gpnpu test: runs lowering cases, and prints a line for each. */
+#include "decoders.h"
+#include "junit.h"
 #include "options.h"
 
-#include <gpnpu/lowering.h>
-
-#include <inttypes.h>
+#include <math.h>
 
 static struct {
     gboolean refresh, quiet, rtl;
-    char *machines, *seed;
+    char *machines, *seed, *threads, *junit;
 } given;
+
+typedef struct {
+    guint passed;
+    GString *junit;
+} Tally;
 
 static void print_failure(const char *path, const char *failure) {
     g_autofree char *name = gpnpu_text_escape(path);
@@ -21,50 +26,67 @@ static void print_failure(const char *path, const char *failure) {
     }
 }
 
-static bool run_case(const char *path, const GpnpuCaseOptions *options) {
-    g_autoptr(GError) error = NULL;
-    g_autoptr(GpnpuCaseResult) result = gpnpu_case_run(path, options, &error);
-    if (!result || result->failure) {
-        print_failure(path, result ? result->failure : error->message);
-        return false;
-    }
+static void print_pass(const char *path, const GpnpuCaseResult *result) {
     g_autofree char *name = gpnpu_text_escape(path);
     g_autofree char *cycles = gpnpu_text_count(result->cycles);
-    g_autofree char *figures = g_strdup_printf(": %s cycles, %.1f dB", cycles, result->decibels);
-    const char *rtl = !given.rtl || !result->ran ? ""
-                      : result->rtl_cycles       ? ", the same bits on the RTL"
-                                                 : ", no RTL for its machine";
-    if (!given.quiet || result->refreshed)
-        console_print("%-10s %s%s%s\n", result->refreshed ? "refreshed" : "ok", name,
-                      result->ran ? figures : "", rtl);
+    console_print("%-10s %s", result->refreshed ? "refreshed" : "ok", name);
+    if (result->ran)
+        console_print(": %s cycles", cycles);
+    if (result->ran && !isnan(result->decibels))
+        console_print(", %.1f dB", result->decibels);
+    if (result->ran && given.rtl)
+        console_print(result->rtl_cycles ? ", the same bits on the RTL"
+                                         : ", no RTL for its machine");
+    console_print("\n");
+}
+
+static void take_result(void *user, const char *path, const GpnpuCaseResult *result) {
+    Tally *tally = user;
+    tally->passed += !result->failure;
+    junit_add(tally->junit, path, result);
+    if (result->failure)
+        print_failure(path, result->failure);
+    else if (!given.quiet || result->refreshed)
+        print_pass(path, result);
+}
+
+static bool parse_suite(GpnpuCaseSuite *suite, GError **error) {
+    int64_t machines = 0, seed = 0, threads = 0;
+    if (!options_integer("--random-machines", given.machines, 0, 10000, &machines, error) ||
+        !options_integer("--seed", given.seed, 0, UINT32_MAX, &seed, error) ||
+        !options_integer("-j", given.threads, 1, GPNPU_MAX_THREADS, &threads, error))
+        return false;
+    suite->threads = (int)threads;
+    suite->options = (GpnpuCaseOptions){.refresh = given.refresh,
+                                        .random_machines = (int)machines,
+                                        .seed = (uint32_t)seed,
+                                        .kernel_files = options_kernel_files(),
+                                        .on_rtl = given.rtl,
+                                        .decoder = audio_decode,
+                                        .picture_decoder = image_decode};
     return true;
 }
 
 static bool run(char **arguments, GError **error) {
-    int64_t machines = 0, seed = 0;
-    if (!options_integer("--random-machines", given.machines, 0, 10000, &machines, error) ||
-        !options_integer("--seed", given.seed, 0, UINT32_MAX, &seed, error))
-        return false;
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GString) junit = g_string_new(NULL);
+    Tally tally = {.junit = junit};
+    GpnpuCaseSuite suite = {
+        .paths = paths, .on_result = take_result, .user = &tally, .observer = console_observer()};
+    if (!parse_suite(&suite, error) || !outputs_claim_kind(given.junit, &output_junit, error))
+        return false;
     for (; *arguments; arguments++) {
         GPtrArray *found = gpnpu_case_find(*arguments, error);
         if (!found)
             return false;
         g_ptr_array_extend_and_steal(paths, found);
     }
-    GpnpuCaseOptions options = {.refresh = given.refresh,
-                                .random_machines = (int)machines,
-                                .seed = (uint32_t)seed,
-                                .kernel_files = options_kernel_files(),
-                                .on_rtl = given.rtl};
-    guint passed = 0;
-    for (guint i = 0; i < paths->len; i++) {
-        if (!gpnpu_observer_progress(console_observer(), "testing", i, paths->len, error))
-            return false;
-        passed += run_case(paths->pdata[i], &options);
-    }
-    console_print("%u of %u passed\n", passed, paths->len);
-    return passed == paths->len;
+    if (!gpnpu_case_suite_run(&suite, error))
+        return false;
+    console_print("%u of %u passed\n", tally.passed, paths->len);
+    guint failures = paths->len - tally.passed;
+    return (!given.junit || junit_save(junit, paths->len, failures, given.junit, error)) &&
+           failures == 0;
 }
 
 static const GOptionEntry options[] = {
@@ -73,6 +95,8 @@ static const GOptionEntry options[] = {
     OPTION_TEXT("random-machines", 0, given.machines, "COUNT",
                 "Expect the same outputs on this many other machines"),
     OPTION_TEXT("seed", 0, given.seed, "NUMBER", "Choose those machines (default 0)"),
+    OPTION_TEXT("threads", 'j', given.threads, "THREADS", "The default is one for each processor"),
+    OPTION_TEXT("junit", 0, given.junit, "FILE", "Write the results as JUnit XML"),
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &given.quiet, "Leave out the cases that pass", NULL},
     {0},
 };

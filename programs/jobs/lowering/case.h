@@ -2,7 +2,7 @@
 #ifndef GPNPU_JOBS_LOWERING_CASE_H
 #define GPNPU_JOBS_LOWERING_CASE_H
 
-#include <gpnpu/compile.h>
+#include <gpnpu/values.h>
 
 enum { CASE_MOST_BYTES = 16 << 20 };
 
@@ -10,6 +10,8 @@ typedef enum {
     LINE_OTHER, /* the graph, or a plain comment */
     LINE_OPTIONS,
     LINE_MODEL,
+    LINE_FLOAT,
+    LINE_INPUTS,
     LINE_ERROR,
     LINE_SNR,
     LINE_AFTER,
@@ -19,6 +21,7 @@ typedef enum {
     LINE_LISTING,
     LINE_CYCLES,
     LINE_REGION,
+    LINE_BUDGET,
     LINE_KIND_COUNT
 } LineKind;
 
@@ -36,17 +39,32 @@ typedef struct {
     int line_count;
 
     GpnpuMachine machine;
-    GpnpuCompileOptions options; /* its lists are the four below */
-    char **disabled, **enabled, **pins;
-    GPtrArray *passes;              /* those whose listings are looked at; ends with NULL */
-    const char *model, *error_text; /* or NULL */
+    GpnpuCompileOptions options;
+    GpnpuModelSource source; /* only how it reads audio and pictures */
+    GPtrArray *passes;       /* those whose listings are looked at; ends with NULL */
+
+    /* As they were given, or NULL. Lists end with NULL, and paths are from the working folder. */
+    char **disabled, **enabled, **pins, **shapes, **calibration, **inputs;
+    char *ranges, *precision, *target_snr;
+    GpnpuMediaText media;
+    GPtrArray *strings;           /* that those point to */
+    const char *quantiser_option; /* one of them that a saved quantised graph has settled */
+
+    const char *model, *float_model, *error_text; /* or NULL */
     double least_decibels;
+    bool states_decibels;
     int64_t cycle_budget; /* 0 where there is none */
 } Case;
 
 Case *case_parse(const char *text, const char *path, GError **error);
 void case_free(Case *lowering);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Case, case_free)
+
+/* These take what follows OPTIONS and INPUTS (options.c). */
+bool case_read_options(Case *lowering, const char *text, GError **error);
+bool case_read_inputs(Case *lowering, const char *text, GError **error);
+/* The path of a file that the case names. The caller frees it. */
+char *case_path_beside(const Case *lowering, const char *name);
 
 /* The values that an input is given: uniform in [low, high], and perhaps rounded. */
 typedef struct {
@@ -62,6 +80,11 @@ typedef struct {
     int64_t cycles;
 } RegionCycles;
 
+/* What a REGION or BUDGET line says. The name is a part of the line. */
+RegionCycles case_region_line(const CaseLine *line);
+/* The sum over the regions whose names match a pattern with * and ?, or -1 where none does. */
+int64_t case_cycles_of(const GArray *regions, const char *pattern);
+
 /* `listings` maps a pass's name to the lines of its dump. `regions` may be NULL. Returns the file
  * with these in place of what it records. The caller frees it. */
 char *case_refreshed(const Case *lowering, GHashTable *listings, int64_t cycles,
@@ -72,6 +95,8 @@ void case_match_patterns(const Case *lowering, GHashTable *listings, GString *fa
 void case_match_listings(const Case *lowering, GHashTable *listings, GString *failure);
 void case_match_cycles(const Case *lowering, int64_t cycles, const GArray *regions,
                        GString *failure);
+void case_match_budgets(const Case *lowering, const GArray *regions, bool names_only,
+                        GString *failure);
 
 /* Renumbers the compiler's own names, such as y~1740, in order of appearance, so that a listing
  * does not change with the number of nodes that were made on the way. The caller frees it. */

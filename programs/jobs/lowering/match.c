@@ -2,7 +2,7 @@
  *
  * Patterns work as FileCheck's do: each CHECK looks for a line after the previous match, and a
  * CHECK-NOT must find none between the matches on either side of it. */
-#include "programs/jobs/lowering_case.h"
+#include "programs/jobs/lowering/case.h"
 
 #include <gpnpu/text.h>
 
@@ -187,16 +187,14 @@ void case_match_cycles(const Case *lowering, int64_t cycles, const GArray *regio
     for (const CaseLine *line = lowering->lines; line->text; line++) {
         if (line->kind != LINE_REGION)
             continue;
-        char *name;
-        int64_t before = (int64_t)MIN(g_ascii_strtoull(line->value, &name, 10), G_MAXINT64),
-                now = 0;
-        name += strspn(name, " \t");
+        RegionCycles before = case_region_line(line);
+        int64_t now = 0;
         for (guint i = 0; i < regions->len; i++)
-            if (g_str_equal(g_array_index(regions, RegionCycles, i).name, name)) {
+            if (g_str_equal(g_array_index(regions, RegionCycles, i).name, before.name)) {
                 now = g_array_index(regions, RegionCycles, i).cycles;
                 recorded[i] = true;
             }
-        add_movement(table, name, before, now);
+        add_movement(table, before.name, before.cycles, now);
     }
     for (guint i = 0; i < regions->len; i++) {
         const RegionCycles *region = &g_array_index(regions, RegionCycles, i);
@@ -205,4 +203,31 @@ void case_match_cycles(const Case *lowering, int64_t cycles, const GArray *regio
     g_autofree char *movements = gpnpu_table_text(table);
     g_string_append_printf(failure, "%s: %" PRId64 " cycles, over the budget of %" PRId64 "\n%s",
                            lowering->path, cycles, lowering->cycle_budget, movements);
+}
+
+static void complain_of_name(const Case *lowering, const CaseLine *line, const GArray *regions,
+                             GString *failure) {
+    g_string_append_printf(failure, "%s:%d: no region is called %s; there are:\n", lowering->path,
+                           (int)(line - lowering->lines) + 1, case_region_line(line).name);
+    for (guint i = 0; i < MIN(regions->len, SHOWN_LINES); i++)
+        g_string_append_printf(failure, "  %s\n", g_array_index(regions, RegionCycles, i).name);
+    if (regions->len > SHOWN_LINES)
+        g_string_append(failure, "  ...\n");
+}
+
+void case_match_budgets(const Case *lowering, const GArray *regions, bool names_only,
+                        GString *failure) {
+    for (const CaseLine *line = lowering->lines; line->text; line++) {
+        if (line->kind != LINE_BUDGET)
+            continue;
+        RegionCycles budget = case_region_line(line);
+        int64_t cycles = case_cycles_of(regions, budget.name);
+        if (cycles < 0)
+            complain_of_name(lowering, line, regions, failure);
+        else if (cycles > budget.cycles && !names_only)
+            g_string_append_printf(
+                failure, "%s:%d: %s takes %" PRId64 " cycles, over its budget of %" PRId64 "\n",
+                lowering->path, (int)(line - lowering->lines) + 1, budget.name, cycles,
+                budget.cycles);
+    }
 }

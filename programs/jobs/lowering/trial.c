@@ -1,111 +1,59 @@
-/* Runs a lowering case: compiles it on seeded inputs, looks at the listings that it asks for, runs
- * it on the simulator, on inputs that calibration did not see, and compares the outputs with both
- * references'. */
-#include <gpnpu/lowering.h>
+/* Runs a lowering case: simulates its program on each input, compares the outputs with both
+ * references', and holds the listings and cycles to what the case says. */
+#include "programs/jobs/lowering/subject.h"
 
-#include "programs/jobs/lowering_case.h"
-#include "programs/jobs/tensors.h"
-
-#include <gpnpu/jobs.h>
 #include <gpnpu/reference.h>
 #include <gpnpu/text.h>
 
 #include <inttypes.h>
 #include <math.h>
 
-enum { CALIBRATION_RUNS = 16, CYCLE_LIMIT = 200000000 };
+enum { CYCLE_LIMIT = 200000000 };
 
 typedef struct {
     Case *lowering;
     const GpnpuCaseOptions *options;
-    GHashTable *listings; /* by pass: its lines */
-    GPtrArray *calibration;
-    GPtrArray *inputs; /* that are simulated */
-    /* The integer reference's, for those: NULL where the model has a custom kernel. */
-    GPtrArray *exact_outputs;
-    GHashTable *exact_saturations;
-    GpnpuModel *model;
-    GpnpuQuantised *quantised;
-    GpnpuProgram *program;
-    GpnpuRun *run;
-    GArray *regions; /* RegionCycles */
+    Subject subject;
+    GArray *errors;   /* an OutputError for each output */
+    GArray *regions;  /* RegionCycles, of the slowest run */
+    char *saturation; /* a line about the first that any run had, or NULL */
     GString *failure;
+
+    /* Of the input that was run last. */
+    const GpnpuInput *input;
+    GpnpuRun *run;
+    GPtrArray
+        *exact_outputs; /* the integer reference's: NULL where the model has a custom kernel */
+    GHashTable *exact_saturations;
 } Trial;
 
-static void trial_clear(Trial *trial) {
-    g_clear_pointer(&trial->regions, g_array_unref);
-    gpnpu_run_free(trial->run);
-    gpnpu_program_free(trial->program);
-    gpnpu_quantised_free(trial->quantised);
-    gpnpu_model_free(trial->model);
-    g_ptr_array_unref(trial->calibration);
-    g_clear_pointer(&trial->inputs, g_ptr_array_unref);
+/* Against the float reference, over all runs. */
+typedef struct {
+    GpnpuDeviation deviation;
+    const char *worst_input;
+    int64_t worst_element;
+    float got, wanted; /* there */
+} OutputError;
+
+static void forget_run(Trial *trial) {
+    g_clear_pointer(&trial->run, gpnpu_run_free);
     g_clear_pointer(&trial->exact_outputs, g_ptr_array_unref);
     g_clear_pointer(&trial->exact_saturations, g_hash_table_unref);
-    g_hash_table_unref(trial->listings);
+}
+
+static void trial_clear(Trial *trial) {
+    forget_run(trial);
+    g_clear_pointer(&trial->regions, g_array_unref);
+    g_array_unref(trial->errors);
+    subject_clear(&trial->subject);
+    g_free(trial->saturation);
     g_string_free(trial->failure, TRUE);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Trial, trial_clear)
 
-static void keep_listing(void *listings, const char *pass, const char *text) {
-    g_autofree char *renumbered = case_renumber(text);
-    g_auto(GStrv) lines = g_strsplit(renumbered, "\n", -1);
-    g_autoptr(GStrvBuilder) kept = g_strv_builder_new();
-    for (char **line = lines; *line; line++)
-        if (*g_strstrip(*line))
-            g_strv_builder_add(kept, *line);
-    g_hash_table_insert(listings, g_strdup(pass), g_strv_builder_end(kept));
-}
-
-static GPtrArray *random_inputs(const Trial *trial, GRand *generator) {
-    const GArray *ports = gpnpu_model_inputs(trial->model);
-    GPtrArray *inputs = tensor_array_new();
-    for (guint port = 0; port < ports->len; port++) {
-        const GpnpuNamedShape *input = &g_array_index(ports, GpnpuNamedShape, port);
-        InputRange range = case_input_range(trial->lowering, input->name);
-        GpnpuTensor *tensor = range.whole ? gpnpu_tensor_new_integers(&input->shape)
-                                          : gpnpu_tensor_new(&input->shape);
-        for (int64_t i = gpnpu_shape_elements(&input->shape) - 1; i >= 0; i--) {
-            double value = range.low + g_rand_double(generator) * (range.high - range.low);
-            gpnpu_tensor_set(tensor, i,
-                             range.whole ? rint(CLAMP(value, INT32_MIN, INT32_MAX)) : value);
-        }
-        g_ptr_array_add(inputs, tensor);
-    }
-    return inputs;
-}
-
-static void invent_inputs(Trial *trial) {
-    g_autoptr(GRand) generator = g_rand_new_with_seed(1);
-    for (int run = 0; run < CALIBRATION_RUNS; run++)
-        g_ptr_array_add(trial->calibration, random_inputs(trial, generator));
-    trial->inputs = random_inputs(trial, generator);
-}
-
-static bool compile(Trial *trial, GError **error) {
-    const Case *lowering = trial->lowering;
-    g_autofree char *folder = g_path_get_dirname(lowering->path);
-    g_autofree char *path = lowering->model && !g_path_is_absolute(lowering->model)
-                                ? g_build_filename(folder, lowering->model, NULL)
-                                : g_strdup(lowering->model ? lowering->model : lowering->path);
-    trial->model = gpnpu_model_load(
-        path, &(GpnpuLoadOptions){.kernel_files = trial->options->kernel_files}, error);
-    if (!trial->model)
-        return false;
-    invent_inputs(trial);
-    GpnpuCompileOptions options = lowering->options;
-    options.calibration = trial->calibration;
-    options.dump = keep_listing;
-    options.dump_user = trial->listings;
-    trial->quantised = gpnpu_quantise(trial->model, &options, error);
-    if (trial->quantised)
-        trial->program = gpnpu_generate(trial->quantised, &lowering->machine, &options, error);
-    return trial->program != NULL;
-}
-
 static GpnpuRun *simulate(const Trial *trial, const GpnpuProgram *program, GpnpuEngine engine,
                           GError **error) {
-    const GPtrArray *inputs = trial->inputs;
+    const GPtrArray *inputs = trial->input->tensors;
     g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, error);
     if (!simulator)
         return NULL;
@@ -139,26 +87,45 @@ static GArray *region_cycles(const GpnpuProgram *program, const GpnpuRun *run) {
     return regions;
 }
 
-/* Returns the output's decibels. */
-static double compare_output(Trial *trial, int index, const GpnpuTensor *expected) {
+static void add_error(Trial *trial, int index, const GpnpuTensor *expected) {
+    OutputError *sum = &g_array_index(trial->errors, OutputError, index);
     g_autoptr(GpnpuTensor) lined_up =
         gpnpu_tensor_resized(trial->run->outputs[index], &expected->shape);
     const float *wanted = expected->data, *got = lined_up->data;
-    int64_t worst = 0;
+    gpnpu_deviation_add(&sum->deviation, expected, trial->run->outputs[index]);
     for (int64_t i = 0; i < gpnpu_shape_elements(&expected->shape); i++)
-        if (fabsf(got[i] - wanted[i]) > fabsf(got[worst] - wanted[worst]))
-            worst = i;
-    GpnpuDeviation deviation = {0};
-    gpnpu_deviation_add(&deviation, expected, trial->run->outputs[index]);
-    double decibels = gpnpu_deviation_decibels(&deviation);
-    if (!(decibels >= trial->lowering->least_decibels))
-        g_string_append_printf(
-            trial->failure,
-            "%s: output %s is %.1f dB above its error, and should be %.1f; element %" PRId64
-            " is %g, and %g in floats\n",
-            trial->lowering->path, gpnpu_program_output(trial->program, (size_t)index)->name,
-            decibels, trial->lowering->least_decibels, worst, got[worst], wanted[worst]);
-    return decibels;
+        if (!sum->worst_input || fabsf(got[i] - wanted[i]) > fabsf(sum->got - sum->wanted))
+            *sum = (OutputError){sum->deviation, trial->input->name, i, got[i], wanted[i]};
+}
+
+static bool run_float_reference(Trial *trial, GError **error) {
+    if (!trial->subject.model)
+        return true;
+    g_autoptr(GPtrArray) expected = gpnpu_model_run(
+        trial->subject.model, (GpnpuTensor *const *)trial->input->tensors->pdata, error);
+    g_array_set_size(trial->errors, (guint)trial->run->output_count);
+    for (int i = 0; expected && i < trial->run->output_count; i++)
+        add_error(trial, i, expected->pdata[i]);
+    return expected != NULL;
+}
+
+/* Returns the worst output's decibels, or NaN without a float reference. */
+static double judge_accuracy(Trial *trial) {
+    double least = NAN;
+    for (guint i = 0; i < trial->errors->len; i++) {
+        const OutputError *sum = &g_array_index(trial->errors, OutputError, i);
+        double decibels = gpnpu_deviation_decibels(&sum->deviation);
+        least = fmin(least, decibels);
+        if (!(decibels >= trial->lowering->least_decibels))
+            g_string_append_printf(
+                trial->failure,
+                "%s: output %s is %.1f dB above its error, and should be %.1f; element %" PRId64
+                " is %g, and %g in floats%s%s\n",
+                trial->lowering->path, gpnpu_program_output(trial->subject.program, i)->name,
+                decibels, trial->lowering->least_decibels, sum->worst_element, sum->got,
+                sum->wanted, *sum->worst_input ? ", for " : "", sum->worst_input);
+    }
+    return least;
 }
 
 static char *first_inexact_output(const Trial *trial, const GpnpuRun *run,
@@ -166,15 +133,15 @@ static char *first_inexact_output(const Trial *trial, const GpnpuRun *run,
     for (int index = 0; index < trial->run->output_count; index++) {
         const GpnpuTensor *got = run->outputs[index];
         if (!gpnpu_shape_equal(&got->shape, &wanted[index]->shape))
-            return g_strdup_printf("output %s has another length %s",
-                                   gpnpu_program_output(trial->program, (size_t)index)->name,
-                                   whose);
+            return g_strdup_printf(
+                "output %s has another length %s",
+                gpnpu_program_output(trial->subject.program, (size_t)index)->name, whose);
         for (int64_t i = 0; i < gpnpu_shape_elements(&got->shape); i++)
             if (gpnpu_tensor_get(got, i) != gpnpu_tensor_get(wanted[index], i))
-                return g_strdup_printf("element %" PRId64 " of output %s is %.10g, and %.10g %s", i,
-                                       gpnpu_program_output(trial->program, (size_t)index)->name,
-                                       gpnpu_tensor_get(got, i), gpnpu_tensor_get(wanted[index], i),
-                                       whose);
+                return g_strdup_printf(
+                    "element %" PRId64 " of output %s is %.10g, and %.10g %s", i,
+                    gpnpu_program_output(trial->subject.program, (size_t)index)->name,
+                    gpnpu_tensor_get(got, i), gpnpu_tensor_get(wanted[index], i), whose);
     }
     return NULL;
 }
@@ -212,41 +179,52 @@ static char *first_difference(const Trial *trial, const GpnpuRun *run) {
 }
 
 static bool run_integer_reference(Trial *trial, GError **error) {
-    if (!gpnpu_quantised_run_is_exact(trial->quantised))
+    if (!gpnpu_quantised_run_is_exact(trial->subject.quantised))
         return true;
-    trial->exact_outputs = gpnpu_quantised_run(trial->quantised, &trial->lowering->options,
-                                               (const GpnpuTensor *const *)trial->inputs->pdata,
-                                               &trial->exact_saturations, error);
+    trial->exact_outputs = gpnpu_quantised_run(
+        trial->subject.quantised, &trial->lowering->options,
+        (const GpnpuTensor *const *)trial->input->tensors->pdata, &trial->exact_saturations, error);
     return trial->exact_outputs != NULL;
 }
 
-static bool execute(Trial *trial, GpnpuCaseResult *result, GError **error) {
-    const GPtrArray *inputs = trial->inputs;
-    g_autoptr(GPtrArray) expected =
-        gpnpu_model_run(trial->model, (GpnpuTensor *const *)inputs->pdata, error);
-    trial->run = expected ? simulate(trial, trial->program, GPNPU_ENGINE_FAST, error) : NULL;
-    if (!trial->run || !run_integer_reference(trial, error))
+static bool run_input(Trial *trial, const GpnpuInput *input, GError **error) {
+    forget_run(trial);
+    trial->input = input;
+    trial->run = simulate(trial, trial->subject.program, GPNPU_ENGINE_FAST, error);
+    if (!trial->run || !run_float_reference(trial, error) || !run_integer_reference(trial, error))
         return false;
     g_autofree char *difference = first_difference(trial, trial->run);
     if (difference)
-        g_string_append_printf(trial->failure, "%s: %s\n", trial->lowering->path, difference);
-    trial->regions = region_cycles(trial->program, trial->run);
+        g_string_append_printf(trial->failure, "%s: %s%s%s\n", trial->lowering->path, difference,
+                               *input->name ? ", for " : "", input->name);
+    if (!trial->saturation && trial->run->saturation_count > 0)
+        trial->saturation =
+            g_strdup_printf("%s: %" PRId64 " values of %s saturated\n", trial->lowering->path,
+                            trial->run->saturations[0].count, trial->run->saturations[0].tensor);
+    return true;
+}
+
+static bool execute(Trial *trial, GpnpuCaseResult *result, GError **error) {
+    for (guint i = 0; i < trial->subject.inputs->len; i++) {
+        if (!run_input(trial, trial->subject.inputs->pdata[i], error))
+            return false;
+        if (trial->run->total_cycles <= result->cycles)
+            continue;
+        result->cycles = trial->run->total_cycles;
+        g_clear_pointer(&trial->regions, g_array_unref);
+        trial->regions = region_cycles(trial->subject.program, trial->run);
+    }
     result->ran = true;
-    result->cycles = trial->run->total_cycles;
-    result->decibels = INFINITY;
-    for (int i = 0; i < trial->run->output_count; i++)
-        result->decibels = fmin(result->decibels, compare_output(trial, i, expected->pdata[i]));
-    if (trial->failure->len > 0 && trial->run->saturation_count > 0)
-        g_string_append_printf(trial->failure, "%s: %" PRId64 " values of %s saturated\n",
-                               trial->lowering->path, trial->run->saturations[0].count,
-                               trial->run->saturations[0].tensor);
+    result->decibels = judge_accuracy(trial);
+    if (trial->failure->len > 0 && trial->saturation)
+        g_string_append(trial->failure, trial->saturation);
     return true;
 }
 
 /* A case for a machine of its own may have no RTL to run on. */
 static void try_rtl(Trial *trial, GpnpuCaseResult *result) {
     g_autoptr(GError) error = NULL;
-    g_autoptr(GpnpuRun) run = simulate(trial, trial->program, GPNPU_ENGINE_RTL, &error);
+    g_autoptr(GpnpuRun) run = simulate(trial, trial->subject.program, GPNPU_ENGINE_RTL, &error);
     GpnpuMachine usual = gpnpu_machine_default();
     if (g_error_matches(error, GPNPU_ERROR, GPNPU_ERROR_UNSUPPORTED) &&
         !gpnpu_machine_compatible(&usual, &trial->lowering->machine, NULL))
@@ -288,7 +266,7 @@ static void try_other_machines(Trial *trial) {
         g_autofree char *settings = randomise_machine(&machine, generator);
         g_autoptr(GError) error = NULL;
         g_autoptr(GpnpuProgram) program =
-            gpnpu_generate(trial->quantised, &machine, &trial->lowering->options, &error);
+            gpnpu_generate(trial->subject.quantised, &machine, &trial->lowering->options, &error);
         g_autoptr(GpnpuRun) run =
             program ? simulate(trial, program, GPNPU_ENGINE_FAST, &error) : NULL;
         g_autofree char *difference = run ? first_difference(trial, run) : NULL;
@@ -313,7 +291,7 @@ static bool refresh(const Trial *trial, const char *old, GpnpuCaseResult *result
     if (trial->failure->len > 0)
         return true;
     g_autofree char *text =
-        case_refreshed(trial->lowering, trial->listings, result->cycles, trial->regions);
+        case_refreshed(trial->lowering, trial->subject.listings, result->cycles, trial->regions);
     result->refreshed = !g_str_equal(old, text);
     return !result->refreshed || gpnpu_file_save(trial->lowering->path, text, strlen(text), error);
 }
@@ -325,28 +303,30 @@ GpnpuCaseResult *gpnpu_case_run(const char *path, const GpnpuCaseOptions *option
     g_autoptr(Case) lowering = text ? case_parse(text, path, error) : NULL;
     if (!lowering)
         return NULL;
-    g_auto(Trial)
-        trial = {.lowering = lowering,
-                 .options = options,
-                 .listings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-                                                   (GDestroyNotify)g_strfreev),
-                 .calibration = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref),
-                 .failure = g_string_new(NULL)};
+    int64_t began_microseconds = g_get_monotonic_time();
+    g_auto(Trial) trial = {.lowering = lowering,
+                           .options = options,
+                           .errors = g_array_new(FALSE, TRUE, sizeof(OutputError)),
+                           .failure = g_string_new(NULL)};
     g_autoptr(GpnpuCaseResult) result = g_new0(GpnpuCaseResult, 1);
     g_autoptr(GError) problem = NULL;
-    if (compile(&trial, &problem) && execute(&trial, result, &problem))
+    if (subject_prepare(&trial.subject, lowering, options, &problem) &&
+        execute(&trial, result, &problem))
         try_other_machines(&trial);
     if (result->ran && options->on_rtl)
         try_rtl(&trial, result);
     judge_error(&trial, problem);
-    case_match_patterns(lowering, trial.listings, trial.failure);
+    case_match_patterns(lowering, trial.subject.listings, trial.failure);
+    if (result->ran)
+        case_match_budgets(lowering, trial.regions, options->refresh, trial.failure);
     if (options->refresh && !refresh(&trial, text, result, error))
         return NULL;
     if (!options->refresh)
-        case_match_listings(lowering, trial.listings, trial.failure);
+        case_match_listings(lowering, trial.subject.listings, trial.failure);
     if (!options->refresh && result->ran)
         case_match_cycles(lowering, result->cycles, trial.regions, trial.failure);
     result->failure = trial.failure->len ? g_strdup(trial.failure->str) : NULL;
+    result->seconds = (double)(g_get_monotonic_time() - began_microseconds) / G_USEC_PER_SEC;
     return g_steal_pointer(&result);
 }
 
@@ -354,38 +334,4 @@ void gpnpu_case_result_free(GpnpuCaseResult *result) {
     if (result)
         g_free(result->failure);
     g_free(result);
-}
-
-static bool collect_cases(const char *folder, GPtrArray *paths, GError **error) {
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
-    if (!entries)
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: %s", folder, g_strerror(errno));
-    for (const char *name = g_dir_read_name(entries); name; name = g_dir_read_name(entries)) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
-        bool descends =
-            g_file_test(path, G_FILE_TEST_IS_DIR) && !g_file_test(path, G_FILE_TEST_IS_SYMLINK);
-        if (descends && !collect_cases(path, paths, error))
-            return false;
-        if (!descends && *name != '.' && g_str_has_suffix(name, ".case"))
-            g_ptr_array_add(paths, g_steal_pointer(&path));
-    }
-    return true;
-}
-
-static gint by_path(gconstpointer first, gconstpointer second) {
-    return strcmp(*(const char *const *)first, *(const char *const *)second);
-}
-
-GPtrArray *gpnpu_case_find(const char *path, GError **error) {
-    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    if (!g_file_test(path, G_FILE_TEST_IS_DIR))
-        g_ptr_array_add(paths, g_strdup(path));
-    else if (!collect_cases(path, paths, error))
-        return NULL;
-    if (paths->len == 0) {
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: holds no .case files", path);
-        return NULL;
-    }
-    g_ptr_array_sort(paths, by_path);
-    return g_steal_pointer(&paths);
 }

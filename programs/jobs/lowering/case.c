@@ -3,24 +3,19 @@
  * Every directive is a comment of the IR text, so a case is also a model that `gpnpu compile`
  * takes. A comment that looks like a directive but is none is refused: a misspelt check would
  * otherwise pass for ever. */
-#include "programs/jobs/lowering_case.h"
+#include "programs/jobs/lowering/case.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 enum { DEFAULT_DECIBELS = 30, BUDGET_SLACK_PERCENT = 3 };
 
-static const char *const directives[LINE_KIND_COUNT] = {[LINE_OPTIONS] = "OPTIONS",
-                                                        [LINE_MODEL] = "MODEL",
-                                                        [LINE_ERROR] = "ERROR",
-                                                        [LINE_SNR] = "SNR",
-                                                        [LINE_AFTER] = "AFTER",
-                                                        [LINE_CHECK] = "CHECK",
-                                                        [LINE_CHECK_NEXT] = "CHECK-NEXT",
-                                                        [LINE_CHECK_NOT] = "CHECK-NOT",
-                                                        [LINE_LISTING] = "IR",
-                                                        [LINE_CYCLES] = "CYCLES",
-                                                        [LINE_REGION] = "REGION"};
+static const char *const directives[LINE_KIND_COUNT] = {
+    [LINE_OPTIONS] = "OPTIONS",     [LINE_MODEL] = "MODEL",  [LINE_FLOAT] = "FLOAT",
+    [LINE_INPUTS] = "INPUTS",       [LINE_ERROR] = "ERROR",  [LINE_SNR] = "SNR",
+    [LINE_AFTER] = "AFTER",         [LINE_CHECK] = "CHECK",  [LINE_CHECK_NEXT] = "CHECK-NEXT",
+    [LINE_CHECK_NOT] = "CHECK-NOT", [LINE_LISTING] = "IR",   [LINE_CYCLES] = "CYCLES",
+    [LINE_REGION] = "REGION",       [LINE_BUDGET] = "BUDGET"};
 
 void case_free(Case *lowering) {
     if (!lowering)
@@ -28,9 +23,13 @@ void case_free(Case *lowering) {
     g_free(lowering->path);
     g_strfreev(lowering->texts);
     g_free(lowering->lines);
-    g_strfreev(lowering->disabled);
-    g_strfreev(lowering->enabled);
-    g_strfreev(lowering->pins);
+    g_free(lowering->disabled);
+    g_free(lowering->enabled);
+    g_free(lowering->pins);
+    g_free(lowering->shapes);
+    g_free(lowering->calibration);
+    g_free(lowering->inputs);
+    g_ptr_array_unref(lowering->strings);
     g_ptr_array_unref(lowering->passes);
     g_free(lowering);
 }
@@ -39,7 +38,19 @@ static const char *skip_blanks(const char *text) {
     return text + strspn(text, " \t");
 }
 
+/* Text that is pasted from a web page has blanks that only look like spaces. One of them in a
+ * directive would turn it into a comment. A plain comment may hold them. */
+static bool check_blanks(const char *text, GError **error) {
+    const char *odd_blank =
+        "^([^#]*|[\\p{Zs}\\t]*#(?=[\\p{Zs}\\t]*[A-Z_-]{2,}\\p{Zs}*:).*)(?! )\\p{Zs}";
+    return g_str_is_ascii(text) || !g_regex_match_simple(odd_blank, text, 0, 0) ||
+           gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                      "has a no-break space, or another such; type a plain one in '%s'", text);
+}
+
 static bool classify(CaseLine *line, GError **error) {
+    if (!check_blanks(line->text, error))
+        return false;
     const char *start = skip_blanks(line->text);
     if (*start != '#')
         return true;
@@ -58,56 +69,6 @@ static bool classify(CaseLine *line, GError **error) {
                       word);
 }
 
-static void append_word(char ***list, const char *word) {
-    guint count = *list ? g_strv_length(*list) : 0;
-    *list = g_renew(char *, *list, count + 2);
-    (*list)[count] = g_strdup(word);
-    (*list)[count + 1] = NULL;
-}
-
-static bool apply_option(Case *lowering, const char *option, const char *value, GError **error) {
-    char ***list = g_str_equal(option, "--disable-pass")  ? &lowering->disabled
-                   : g_str_equal(option, "--enable-pass") ? &lowering->enabled
-                   : g_str_equal(option, "--pin")         ? &lowering->pins
-                                                          : NULL;
-    if (value && list) {
-        append_word(list, value);
-        return true;
-    }
-    if (value && g_str_equal(option, "--precision"))
-        return gpnpu_precision_parse(value, &lowering->options.precision, error);
-    if (value && g_str_equal(option, "--set"))
-        return gpnpu_machine_assign(&lowering->machine, value, error);
-    if (value && g_str_equal(option, "--machine")) {
-        g_autofree char *folder = g_path_get_dirname(lowering->path);
-        g_autofree char *beside = g_build_filename(folder, value, NULL);
-        bool is_file = g_file_test(beside, G_FILE_TEST_IS_REGULAR);
-        return gpnpu_machine_load(&lowering->machine, is_file ? beside : value, error);
-    }
-    return gpnpu_fail(error, GPNPU_ERROR_INPUT,
-                      "'%s' is not -O0, or --precision, --machine, --set, --pin, --disable-pass or "
-                      "--enable-pass with a value",
-                      option);
-}
-
-static bool apply_options(Case *lowering, const char *text, GError **error) {
-    g_auto(GStrv) words = NULL;
-    g_autoptr(GError) unbalanced = NULL;
-    if (!g_shell_parse_argv(text, NULL, &words, &unbalanced))
-        return gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s", unbalanced->message);
-    for (char **word = words; *word; word++) {
-        const char *option = *word;
-        char *equals = strchr(*word, '=');
-        if (equals)
-            *equals = '\0';
-        if (g_str_equal(option, "-O0"))
-            lowering->options.unoptimised = true;
-        else if (!apply_option(lowering, option, equals ? equals + 1 : *++word, error))
-            return false;
-    }
-    return gpnpu_machine_check(&lowering->machine, error);
-}
-
 static bool read_number(const CaseLine *line, double *number, GError **error) {
     char *end;
     *number = g_ascii_strtod(line->value, &end);
@@ -118,13 +79,20 @@ static bool read_number(const CaseLine *line, double *number, GError **error) {
 static bool apply_line(Case *lowering, const CaseLine *line, GError **error) {
     double number = INFINITY;
     switch (line->kind) {
-    case LINE_OPTIONS: return apply_options(lowering, line->value, error);
+    case LINE_OPTIONS: return case_read_options(lowering, line->value, error);
+    case LINE_INPUTS: return case_read_inputs(lowering, line->value, error);
+    case LINE_BUDGET:
+        return g_regex_match_simple("^\\d+[ \\t]+\\S", line->value, G_REGEX_RAW, 0) ||
+               gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "BUDGET: needs a plain number and a region's name");
+    case LINE_FLOAT: lowering->float_model = line->value; break;
     case LINE_MODEL: lowering->model = line->value; break;
     case LINE_ERROR: lowering->error_text = line->value; break;
     case LINE_SNR:
         if (!g_str_equal(line->value, "exact") && !read_number(line, &number, error))
             return false;
         lowering->least_decibels = number;
+        lowering->states_decibels = true;
         break;
     case LINE_CYCLES:
         if (!read_number(line, &number, error))
@@ -158,9 +126,6 @@ static bool read_lines(Case *lowering, GError **error) {
     }
     g_ptr_array_add(lowering->passes, NULL);
     lowering->options.dump_after = (const char *const *)lowering->passes->pdata;
-    lowering->options.disabled_passes = (const char *const *)lowering->disabled;
-    lowering->options.enabled_passes = (const char *const *)lowering->enabled;
-    lowering->options.pins = (const char *const *)lowering->pins;
     return true;
 }
 
@@ -172,6 +137,7 @@ Case *case_parse(const char *text, const char *path, GError **error) {
     lowering->line_count = (int)g_strv_length(lowering->texts);
     lowering->lines = g_new0(CaseLine, lowering->line_count + 1);
     lowering->passes = g_ptr_array_new();
+    lowering->strings = g_ptr_array_new_with_free_func(g_free);
     lowering->machine = gpnpu_machine_default();
     lowering->least_decibels = DEFAULT_DECIBELS;
     return read_lines(lowering, error) ? g_steal_pointer(&lowering) : NULL;
@@ -195,9 +161,28 @@ InputRange case_input_range(const Case *lowering, const char *name) {
     return range;
 }
 
+RegionCycles case_region_line(const CaseLine *line) {
+    char *name;
+    guint64 cycles = g_ascii_strtoull(line->value, &name, 10);
+    return (RegionCycles){name + strspn(name, " \t"), (int64_t)MIN(cycles, G_MAXINT64)};
+}
+
+int64_t case_cycles_of(const GArray *regions, const char *pattern) {
+    int64_t cycles = -1;
+    for (guint i = 0; i < regions->len; i++) {
+        const RegionCycles *region = &g_array_index(regions, RegionCycles, i);
+        if (g_pattern_match_simple(pattern, region->name))
+            cycles = MAX(cycles, 0) + region->cycles;
+    }
+    return cycles;
+}
+
+static int64_t with_slack(int64_t cycles) {
+    return cycles + (cycles * BUDGET_SLACK_PERCENT + 99) / 100;
+}
+
 static void write_cycles(GString *text, int64_t cycles, const GArray *regions) {
-    g_string_append_printf(text, "# CYCLES: %" PRId64 "\n",
-                           cycles + (cycles * BUDGET_SLACK_PERCENT + 99) / 100);
+    g_string_append_printf(text, "# CYCLES: %" PRId64 "\n", with_slack(cycles));
     for (guint i = 0; i < regions->len; i++) {
         const RegionCycles *region = &g_array_index(regions, RegionCycles, i);
         g_string_append_printf(text, "# REGION: %" PRId64 " %s\n", region->cycles, region->name);
@@ -216,6 +201,10 @@ char *case_refreshed(const Case *lowering, GHashTable *listings, int64_t cycles,
                 g_string_append_printf(text, "# IR: %s\n", *listing);
         } else if (line->kind == LINE_CYCLES && regions) {
             write_cycles(text, cycles, regions);
+        } else if (line->kind == LINE_BUDGET && regions) {
+            const char *pattern = case_region_line(line).name;
+            g_string_append_printf(text, "# BUDGET: %" PRId64 " %s\n",
+                                   with_slack(case_cycles_of(regions, pattern)), pattern);
         } else if (line->kind != LINE_REGION || !regions) {
             g_string_append_printf(text, "%s\n", line->text);
         }
