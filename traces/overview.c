@@ -61,6 +61,13 @@ json_t *overview_of_run(GpnpuProfile *profile, int64_t id) {
                                       "SELECT tensor, region, saturated_values, noise"
                                       " FROM tensor_saturations WHERE run_id = ? ORDER BY position",
                                       "i", chosen));
+    if (json_is_integer(json_object_get(run, "step")))
+        json_object_set_new(run, "steps",
+                            database_rows(profile,
+                                          "SELECT * FROM stream_steps WHERE program_id = ? AND"
+                                          " machine_id = ? ORDER BY warm",
+                                          "ii", row_integer(run, "program_id"),
+                                          row_integer(run, "machine_id")));
     return run;
 }
 
@@ -75,6 +82,17 @@ json_t *overview_summary(const json_t *run) {
                         json_pack("{sIsI}", "LOAD",
                                   (json_int_t)row_integer(run, "external_read_bytes"), "STORE",
                                   (json_int_t)row_integer(run, "external_write_bytes")));
+    const json_t *steps = json_object_get(run, "steps");
+    if (steps)
+        json_object_set_new(summary, "warm", json_boolean(row_integer(run, "warm")));
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const json_t *kind = json_array_get(steps, i);
+        json_object_set_new(summary, row_integer(kind, "warm") ? "warm_steps" : "cold_steps",
+                            json_pack("{sI sI sf sI}", "count", (json_int_t)row_integer(kind, "steps"),
+                                      "least", (json_int_t)row_integer(kind, "least_cycles"), "mean",
+                                      row_number(kind, "mean_cycles"), "most",
+                                      (json_int_t)row_integer(kind, "most_cycles")));
+    }
     return summary;
 }
 

@@ -67,12 +67,12 @@ int64_t record_run(GpnpuProfile *profile, const GpnpuRunRecord *record, int64_t 
         profile,
         "INSERT INTO run_log (study_id, position, token, recorded_at, recorded_at_us, timing_id,"
         " input, exit_status, clipped_inputs, host_seconds, saturated, simulated_by, window_index,"
-        " start_seconds) VALUES (nullif(?1, 0), iif(?1, ?2, NULL), iif(?1, NULL, random()),"
-        " ?3 / 1000000, ?3, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?)",
-        "iiiisiidisid", study, position, (int64_t)g_get_real_time(), timing_id, record->input,
+        " start_seconds, step) VALUES (nullif(?1, 0), iif(?1, ?2, NULL), iif(?1, NULL, random()),"
+        " ?3 / 1000000, ?3, ?, ?, ?, ?, nullif(?, 0), ?, ?, ?, ?, nullif(?, -1))",
+        "iiiisiidisidi", study, position, (int64_t)g_get_real_time(), timing_id, record->input,
         (int64_t)run->exit_status, run->clipped_inputs, record->host_seconds,
         (int64_t)(has_results && run->saturated), record->engine, record->window,
-        record->start_seconds);
+        record->start_seconds, record->program->warm_entry ? run->step : -1);
     if (has_results)
         record_results(profile, id, record);
     return id;

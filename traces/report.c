@@ -45,6 +45,19 @@ static void append_silicon(GString *text, const json_t *run) {
                       row_number(run, "area_mm2"), row_text(run, "technology"));
 }
 
+/* Each line names the latest run of its kind, for --run. */
+static void append_steps(GString *text, const json_t *steps) {
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const json_t *kind = json_array_get(steps, i);
+        g_autofree char *count = gpnpu_text_count(row_integer(kind, "steps"));
+        g_autofree char *least = gpnpu_text_count(row_integer(kind, "least_cycles"));
+        g_autofree char *most = gpnpu_text_count(row_integer(kind, "most_cycles"));
+        terminal_line(text, "%s steps       %s, of %s to %s cycles, such as run %" PRId64,
+                      row_integer(kind, "warm") ? "Warm" : "Cold", count, least, most,
+                      row_integer(kind, "run_id"));
+    }
+}
+
 static void append_headline(GpnpuProfile *profile, GString *text, const json_t *run) {
     g_autoptr(json_t) all =
         database_row(profile,
@@ -66,7 +79,7 @@ static void append_headline(GpnpuProfile *profile, GString *text, const json_t *
                       row_number(run, "start_seconds"));
     else if (*row_text(run, "input"))
         terminal_line(text, "Input            %s", row_text(run, "input"));
-    terminal_line(text, "Total cycles     %s (%.4g ms, %.1f runs a second)", cycles,
+    terminal_line(text, "%-16s %s (%.4g ms, %.1f runs a second)", row_integer(run, "warm") ? "Warm cycles" : "Total cycles", cycles,
                   row_number(run, "latency_ms"), row_number(run, "runs_a_second"));
     if (*row_text(run, "simulated_by") && !g_str_equal(row_text(run, "simulated_by"), "fast"))
         terminal_line(text, "Engine           %s", row_text(run, "simulated_by"));
@@ -81,7 +94,9 @@ static void append_headline(GpnpuProfile *profile, GString *text, const json_t *
                       row_text(run, "limited_by"), row_number(run, "utilisation_percent"));
     terminal_line(text, "External bytes   %s read, %s written", read, written);
     append_silicon(text, run);
-    if (row_integer(all, "count") > 1)
+    if (json_object_get(run, "steps"))
+        append_steps(text, json_object_get(run, "steps"));
+    else if (row_integer(all, "count") > 1)
         terminal_line(text, "Runs like it     %s, of %s to %s cycles", count, least, most);
     if (!row_integer(run, "calibrated"))
         terminal_line(text, "Compiled without calibration: it has cycles, but no outputs.");

@@ -47,7 +47,7 @@ function headline() {
             !run.calibrated &&
                 html("p", { class: "warning" }, "Compiled without calibration: it has cycles, but no outputs.")),
         figures([
-            ["Cycles", count(run.total_cycles), `${precise(run.latency_ms)} ms at ${machine.clock_freq_ghz} GHz`],
+            [run.warm ? "Warm cycles" : "Cycles", count(run.total_cycles), `${precise(run.latency_ms)} ms at ${machine.clock_freq_ghz} GHz`],
             ["Runs a second", count(run.runs_a_second),
                 run.inferences > 1 ? `of ${run.inferences} inputs each` : `${short(run.instructions)} instructions each`],
             ["MAC utilisation", percent(run.utilisation_percent), `${short(run.useful_macs)} useful MACs`],
@@ -61,6 +61,14 @@ function headline() {
         ]),
     ];
 }
+
+const stepsSection = () => run.steps &&
+    section("steps", "Cold and warm steps",
+        `The rest of this page is about step ${run.step} of its stream, which is ${run.warm ? "warm" : "cold"}.`,
+        table([["start", "start"], ["steps", "steps", count], ["least cycles", "least_cycles", count],
+            ["mean", "mean_cycles", count], ["most", "most_cycles", count], ["ms", "latency_ms", precise],
+            ["µJ", "energy_uj", precise], ["latest run", "run_id", count]],
+            run.steps.map((row) => ({ ...row, start: row.warm ? "warm" : "cold" }))));
 
 const stack = (row, full) => CATEGORIES.map((name) =>
     html("div", { style: `width: ${(100 * row[name]) / full}%; background: var(--${name})` }));
@@ -263,10 +271,11 @@ const saturationSection = () => run.saturated > 0 &&
 const appendix = (title, columns, rows) => rows.length > 0 &&
     html("section", {}, html("details", {}, html("summary", {}, title), table(columns, rows)));
 
-document.title = `${programName}: ${count(run.total_cycles)} cycles`;
+document.title = `${programName}: ${count(run.total_cycles)} ${run.warm ? "warm " : ""}cycles`;
 fill(document.querySelector("main"), {}, [
     headline(),
     saturationSection(),
+    stepsSection(),
     study && studySection(study),
     cyclesSection(),
     operatorsSection(),

@@ -25,6 +25,9 @@ ALTER TABLE timing_regions ADD COLUMN ocm_uj REAL;
 ALTER TABLE timing_regions ADD COLUMN external_uj REAL;
 ALTER TABLE timing_regions ADD COLUMN leakage_uj REAL;
 
+ALTER TABLE program_regions ADD COLUMN least_warm_read_bytes INTEGER;
+ALTER TABLE program_regions ADD COLUMN warm_read_bytes_so_far INTEGER;
+
 CREATE TABLE program_parts (
     program_id INTEGER NOT NULL REFERENCES programs,
     position INTEGER NOT NULL,
@@ -43,6 +46,7 @@ ALTER TABLE run_log ADD COLUMN simulated_by TEXT;
 ALTER TABLE run_log ADD COLUMN window_index INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE run_log ADD COLUMN start_seconds REAL NOT NULL DEFAULT 0;
 ALTER TABLE run_log ADD COLUMN recorded_at_us INTEGER;
+ALTER TABLE run_log ADD COLUMN step INTEGER;
 
 -- A trial has a run for each window of its clip, so it is the run that names its item.
 ALTER TABLE run_log ADD COLUMN study_id INTEGER REFERENCES studies;

@@ -10,11 +10,21 @@ SELECT r.id, r.input, t.total_cycles,
        t.external_read_bytes, t.external_write_bytes, r.exit_status, r.clipped_inputs,
        m.name AS machine, m.cores, p.name AS program, p.digest AS program_hash,
        t.machine_id, t.program_id, r.saturated, r.simulated_by, r.window_index, r.start_seconds,
-       t.energy_uj, t.energy_uj * m.clock_freq_ghz * 1e6 / t.total_cycles AS power_mw
+       t.energy_uj, t.energy_uj * m.clock_freq_ghz * 1e6 / t.total_cycles AS power_mw,
+       r.step, coalesce(r.step > 0, 0) AS warm
 FROM run_log r
 JOIN timings t ON t.id = r.timing_id
 JOIN machines m ON m.id = t.machine_id
 JOIN programs p ON p.id = t.program_id;
+
+CREATE VIEW stream_steps AS
+SELECT program, machine, warm, count(*) AS steps, min(total_cycles) AS least_cycles,
+       avg(total_cycles) AS mean_cycles, max(total_cycles) AS most_cycles,
+       avg(latency_ms) AS latency_ms, avg(energy_uj) AS energy_uj, max(id) AS run_id,
+       machine_id, program_id
+FROM runs
+WHERE step IS NOT NULL
+GROUP BY program_id, machine_id, warm;
 
 CREATE VIEW output_values AS
 SELECT o.run_id, o.output, e.key AS element, e.value
@@ -120,7 +130,7 @@ SELECT r.id AS run_id, g.region, g.kernel,
        (SELECT group_concat(node, ', ') FROM program_nodes n
         WHERE n.program_id = g.program_id AND n.region_index = g.region_index) AS nodes,
        g.region_index, t.machine_id, t.program_id,
-       coalesce(g.operator, g.kernel, g.region) AS operator
+       coalesce(g.operator, g.kernel, g.region) AS operator, coalesce(r.step > 0, 0) AS warm
 FROM run_log r
 JOIN timings t ON t.id = r.timing_id
 JOIN machines m ON m.id = t.machine_id
@@ -149,8 +159,10 @@ FROM (SELECT *, max(mac_bound, alu_bound, ocm_bound, external_bound) AS lower_bo
                    g.alu_operations / m.pes AS alu_bound,
                    CAST(max(g.least_load_bytes, g.least_store_bytes) / m.array_dma_rate AS INTEGER)
                        AS ocm_bound,
-                   CAST(max(min(g.least_read_bytes / m.external_read_rate,
-                                g.read_bytes_so_far / m.external_read_rate - r.start_cycle),
+                   CAST(max(min(iif(r.warm, g.least_warm_read_bytes, g.least_read_bytes)
+                                    / m.external_read_rate,
+                                iif(r.warm, g.warm_read_bytes_so_far, g.read_bytes_so_far)
+                                    / m.external_read_rate - r.start_cycle),
                             g.least_write_bytes / m.external_write_rate) AS INTEGER)
                        AS external_bound
             FROM regions r
@@ -168,7 +180,8 @@ FROM (SELECT *, max(mac_bound, alu_bound, ocm_bound, external_bound) AS lower_bo
                    sum(g.alu_operations) / m.pes AS alu_bound,
                    CAST(max(sum(g.least_load_bytes), sum(g.least_store_bytes)) / m.array_dma_rate
                         AS INTEGER) AS ocm_bound,
-                   CAST(max(sum(g.least_read_bytes) / m.external_read_rate,
+                   CAST(max(sum(iif(r.warm, g.least_warm_read_bytes, g.least_read_bytes))
+                                / m.external_read_rate,
                             sum(g.least_write_bytes) / m.external_write_rate) AS INTEGER)
                        AS external_bound
             FROM runs r
