@@ -246,6 +246,10 @@ bool gpnpu_simulator_has_exited(const Simulator *simulator) {
     return true;
 }
 
+int64_t gpnpu_simulator_steps(const GpnpuSimulator *simulator) {
+    return simulator->steps_done;
+}
+
 int64_t gpnpu_simulator_cycle(const GpnpuSimulator *simulator) {
     int64_t cycle = 0;
     EACH_CORE (simulator, core)

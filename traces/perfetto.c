@@ -34,11 +34,11 @@ static void add_name(Trace *trace, int64_t core, int thread, const char *what, c
               json_pack("{ss ss s{ss}}", "ph", "M", "name", what, "args", "name", name));
 }
 
-static void add_names(Trace *trace, int64_t core) {
+static void add_names(Trace *trace, int64_t core, bool warm) {
     static const char *const engines[GPNPU_DMA_COUNT] = {
         "DMA load (OCM to LRM)", "DMA store (LRM to OCM)", "DMA read (external to OCM)",
         "DMA write (OCM to external)"};
-    g_autofree char *name = g_strdup_printf("core %d", (int)core);
+    g_autofree char *name = g_strdup_printf("core %d%s", (int)core, warm ? ", warm" : "");
     add_name(trace, core, PIPELINE_THREAD, "process_name", name);
     add_name(trace, core, PIPELINE_THREAD, "thread_name", "pipeline");
     for (int engine = 0; engine < GPNPU_DMA_COUNT; engine++)
@@ -122,7 +122,7 @@ bool gpnpu_profile_write_perfetto(GpnpuProfile *profile, int64_t run, const char
     sqlite3_stmt *cores = database_prepare(
         profile, "SELECT DISTINCT core FROM region_cycles WHERE run_id = ? ORDER BY core", "i", id);
     while (database_step(profile, cores))
-        add_names(&trace, sqlite3_column_int(cores, 0));
+        add_names(&trace, sqlite3_column_int(cores, 0), row_integer(overview, "warm"));
     add_regions(profile, &trace, id);
     for (GpnpuDmaEngine engine = 0; engine < GPNPU_DMA_COUNT; engine++)
         add_transfers(profile, &trace, id, engine);

@@ -224,6 +224,13 @@ void runner_feed_back(const Reader *reader, GpnpuTensor *const *outputs, GPtrArr
     }
 }
 
+static bool follows(const Runner *runner, const Attempt *attempt) {
+    if (attempt->is_own_stream)
+        return attempt->window.index > 0;
+    GpnpuSimulator *own = runner->job->simulator;
+    return runner->previous || (own && gpnpu_simulator_steps(own) > 0);
+}
+
 /* Reads what is still unread, and returns an attempt that is good, if there is one. */
 static const Attempt *read_batch(const Runner *runner, Batch *batch) {
     const Attempt *good = NULL;
@@ -232,9 +239,8 @@ static const Attempt *read_batch(const Runner *runner, Batch *batch) {
         if (attempt->error || (!attempt->reading.tensors &&
                                !cursor_next(&cursor, &attempt->reading, &attempt->error)))
             continue;
-        attempt->follows =
-            runner->previous && !(attempt->is_own_stream && attempt->window.index == 0);
-        if (attempt->follows)
+        attempt->follows = follows(runner, attempt);
+        if (attempt->follows && runner->previous)
             runner_feed_back(runner->reader, runner->previous->outputs, attempt->reading.tensors);
         good = attempt;
     }
@@ -325,7 +331,8 @@ static void run_batch(void *user, const QueueWorker *worker, void *item) {
 bool runner_deliver(const GpnpuJob *job, const Steps *steps, Reader *reader,
                     const char *program_hash, const Attempt *attempt, GError **error) {
     const char *name = attempt->input->name;
-    if (attempt->error && reader->chained && !(attempt->is_own_stream && attempt->ends_input))
+    bool is_last = job->simulator && attempt->position + 1 == steps->total;
+    if (attempt->error && reader->chained && !is_last && !(attempt->is_own_stream && attempt->ends_input))
         return gpnpu_fail(error, attempt->error->code, "%s; the runs after it need its outputs",
                           attempt->error->message);
     if (!attempt->error)
@@ -374,9 +381,9 @@ static bool deliver_batch(void *user, void *item, GError **error) {
 
 static GPtrArray *new_simulators(const GpnpuJob *job, int count, GError **error) {
     g_autoptr(GPtrArray) simulators =
-        g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_simulator_free);
+        g_ptr_array_new_with_free_func(job->simulator ? NULL : (GDestroyNotify)gpnpu_simulator_free);
     for (int worker = 0; worker < count; worker++) {
-        GpnpuSimulator *simulator = gpnpu_simulator_new(job->program, job->machine, error);
+        GpnpuSimulator *simulator = job->simulator ? job->simulator : gpnpu_simulator_new(job->program, job->machine, error);
         if (!simulator) {
             g_prefix_error(error, "%s: ", runner_program_name(job));
             return NULL;
@@ -403,7 +410,7 @@ bool runner_run(const GpnpuJob *job, const Steps *steps, GError **error) {
     if (!runner.reader)
         return false;
     runner.first = next_batch(&runner);
-    bool alone = is_sequence(runner.reader) || job->simulate || job->options.trace;
+    bool alone = is_sequence(runner.reader) || job->simulator || job->simulate || job->options.trace;
     int64_t most_runs = runner.current.input ? INT64_MAX : steps->total;
     int threads = alone ? 1 : queue_threads(job->threads, most_runs);
     runner.simulators = new_simulators(job, threads, error);

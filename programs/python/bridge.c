@@ -43,11 +43,11 @@ void bridge_watch_free(Watch *watch) {
     g_free(watch);
 }
 
-/* An array of the `count` tensors at `tensors`, which stay Python's. */
+/* An array of the `count` tensors at `tensors`, which stay Python's. One without data is none. */
 static GPtrArray *borrow(GpnpuTensor *tensors, unsigned count) {
     GPtrArray *array = g_ptr_array_new();
     for (unsigned index = 0; index < count; index++)
-        g_ptr_array_add(array, &tensors[index]);
+        g_ptr_array_add(array, tensors[index].data ? &tensors[index] : NULL);
     return array;
 }
 
@@ -73,13 +73,14 @@ bool bridge_run_float(const GpnpuModel *model, GpnpuTensor *inputs, void *const 
 
 /* How files become the program's input. _native.py repeats it. */
 typedef struct {
-    int sample_rate_hz, fit, colour;
+    int sample_rate_hz, fit, colour, hop_samples;
     double mean[3], std[3];
 } Media;
 
 static GpnpuModelSource describe_source(const Media *media) {
     GpnpuModelSource source = {.sample_rate_hz = media->sample_rate_hz,
                                .fit = (GpnpuFit)media->fit,
+.hop_samples = media->hop_samples,
                                .pixels.colour = (GpnpuColour)media->colour};
     memcpy(source.pixels.mean, media->mean, sizeof media->mean);
     memcpy(source.pixels.std, media->std, sizeof media->std);
@@ -102,7 +103,7 @@ static void copy_estimates(const GpnpuQuantised *quantised, const GpnpuProgram *
 GpnpuProgram *bridge_compile(const GpnpuModel *model, GpnpuTensor *tensors, unsigned run_count,
                              const char *machine_name, const char *const *settings,
                              const char *precision, const char *cores, bool optimise,
-                             const char *const *pins, double target_snr_db, const Media *media,
+                             const char *const *pins, bool stream, double target_snr_db, const Media *media,
                              const char *graph_path, double *estimates,
                              const GpnpuObserver *observer, GError **error) {
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
@@ -111,6 +112,7 @@ GpnpuProgram *bridge_compile(const GpnpuModel *model, GpnpuTensor *tensors, unsi
         g_ptr_array_add(runs, borrow(tensors + run * input_count, input_count));
     GpnpuCompileOptions options = {.calibration = run_count ? runs : NULL,
                                    .pins = pins,
+                                   .stream = stream,
                                    .target_snr_db = target_snr_db,
                                    .unoptimised = !optimise,
                                    .observer = observer};
@@ -151,6 +153,23 @@ int bridge_length_axis(const GpnpuProgram *program, unsigned output) {
     return length ? length->length_axis : -1;
 }
 
+/* Sets the output and the input. Returns false past the last feed. */
+bool bridge_feed(const GpnpuProgram *program, unsigned index, int *ports) {
+    if (index >= program->feeds->len)
+        return false;
+    ports[0] = gpnpu_program_feed(program, index)->output;
+    ports[1] = gpnpu_program_feed(program, index)->input;
+    return true;
+}
+
+bool bridge_is_stream(const GpnpuProgram *program) {
+    return program->warm_entry != 0;
+}
+
+double bridge_clock_hz(const GpnpuProgram *program) {
+    return program->machine.clock_freq_ghz * 1e9;
+}
+
 bool bridge_is_calibrated(const GpnpuProgram *program) {
     return !program->uncalibrated;
 }
@@ -182,6 +201,8 @@ static bool keep_result(void *user, const GpnpuResult *result, GError **error) {
     harvest->saturated[result->position] = result->run->saturated;
     for (int index = 0; index < result->run->output_count; index++) {
         const GpnpuTensor *output = result->run->outputs[index];
+        if (!output)
+            continue;
         int64_t room = gpnpu_shape_elements(&gpnpu_program_output(harvest->program, index)->shape);
         copy_values((float *)harvest->outputs[index] + result->position * room, output);
         harvest->sizes[result->position * result->run->output_count + index] =
@@ -201,23 +222,32 @@ static GPtrArray *name_runs(const GpnpuProgram *program, const char *const *name
     return inputs;
 }
 
-/* There is a run for each of `names`. */
-bool bridge_run(const GpnpuProgram *program, const char *const *names, GpnpuTensor *tensors,
+/* There is a run for each of `names`. A `simulator` is that of a stream, whose states stay in it and
+ * whose `database` may be NULL. */
+bool bridge_run(const GpnpuProgram *program, GpnpuSimulator *simulator, const char *const *names, GpnpuTensor *tensors,
                 int threads, bool detail, const char *database, void *const *outputs,
                 /* NOLINTNEXTLINE(readability-non-const-parameter): Harvest writes them */
                 int64_t *cycles, bool *saturated, int64_t *sizes, const GpnpuObserver *observer,
                 GError **error) {
     g_autoptr(GPtrArray) inputs = name_runs(program, names, tensors);
-    g_autoptr(GpnpuProfile) profile = gpnpu_profile_open(database, GPNPU_PROFILE_APPEND, error);
+    g_autoptr(GpnpuProfile) profile = database ? gpnpu_profile_open(database, GPNPU_PROFILE_APPEND, error) : NULL;
     GpnpuJob job = {.program = program,
                     .program_name = program->source,
-                    .options = {.record_instructions = detail, .record_transfers = detail},
+                    .options = {.record_instructions = detail, .record_transfers = detail, .leave_states = simulator != NULL},
+.simulator = simulator,
                     .threads = threads,
                     .profile = profile,
                     .on_result = keep_result,
                     .user = &(Harvest){observer, outputs, cycles, saturated, sizes, program},
                     .observer = observer};
-    return profile && gpnpu_job_run(&job, inputs, error);
+    return (profile || !database) && gpnpu_job_run(&job, inputs, error);
+}
+
+bool bridge_read_state(const GpnpuSimulator *simulator, int feed, void *target, GError **error) {
+    g_autoptr(GpnpuTensor) state = gpnpu_simulator_read_state(simulator, feed, error);
+    if (state)
+        copy_values(target, state);
+    return state != NULL;
 }
 
 GpnpuValidation *bridge_validate(const GpnpuProgram *program, const GpnpuModel *model,

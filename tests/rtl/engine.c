@@ -1,5 +1,6 @@
 /* The RTL as an engine: what a run gives back, and what it says when it cannot. */
 #include "tests/rtl/harness.h"
+#include "tests/support/counter.h"
 
 #include "sim/state.h"
 
@@ -112,6 +113,29 @@ START_TEST(lockstep_stops_at_the_first_difference) {
     ck_assert_contains(error->message, differences[_i][1]);
 }
 
+START_TEST(warm_steps_agree_with_the_stepping_engine) {
+    if (!rtl_is_built())
+        return;
+    g_autoptr(GpnpuProgram) program = assemble_for("", COUNTER_STREAM);
+    g_autoptr(GpnpuSimulator) hardware = gpnpu_simulator_new(program, NULL, NULL);
+    g_autoptr(GpnpuSimulator) model = gpnpu_simulator_new(program, NULL, NULL);
+    const GpnpuTensor *inputs[] = {&(GpnpuTensor){.data = &(float){5}}, NULL};
+    for (int index = 0; index < 5; index++) {
+        int step = index % 3;
+        GpnpuRunOptions options = {GPNPU_ENGINE_RTL, .lockstep = _i, .warm = step > 0};
+        g_autoptr(GError) error = NULL;
+        g_autoptr(GpnpuRun) run = gpnpu_simulator_run(hardware, inputs, 2, &options, &error);
+        ck_assert_no_error(error);
+        options.engine = GPNPU_ENGINE_STEPPING;
+        g_autoptr(GpnpuRun) stepped = gpnpu_simulator_run(model, inputs, 2, &options, NULL);
+        ck_assert_int_eq(run->total_cycles, stepped->total_cycles);
+        ck_assert_int_eq(run->counters.fetch_bytes, stepped->counters.fetch_bytes);
+        ck_assert_mem_eq(run->outputs[0]->data, ((float[]){(float)step + 1, 0, 0}), 3 * sizeof(float));
+        ck_assert_int_eq(run->outputs[1]->integers[0], 5 * (step + 1));
+    }
+}
+END_TEST
+
 Suite *engine_suite(void) {
     TCase *tests;
     Suite *suite = support_suite("engine", &tests);
@@ -121,5 +145,6 @@ Suite *engine_suite(void) {
     tcase_add_test(tests, a_module_of_another_version_is_refused);
     tcase_add_loop_test(tests, lockstep_stops_at_the_first_difference, 0,
                         G_N_ELEMENTS(differences));
+    tcase_add_loop_test(tests, warm_steps_agree_with_the_stepping_engine, 0, 2);
     return suite;
 }

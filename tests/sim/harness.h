@@ -50,6 +50,7 @@ Suite *models_suite(void);
 Suite *qemu_suite(void);
 Suite *random_suite(void);
 Suite *runs_suite(void);
+Suite *streams_suite(void);
 Suite *stretches_suite(void);
 Suite *timing_suite(void);
 

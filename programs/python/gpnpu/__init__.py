@@ -7,6 +7,7 @@ from .pipelines import Pipeline, pipeline
 from .profiles import Profile, Table
 from .programs import Program, Result, load
 from .stages import Kernel, Model, kernel, op
+from .streams import Step, Stream
 from .tracing import Tensor
 
 __all__ = [
@@ -17,6 +18,8 @@ __all__ = [
     "Profile",
     "Program",
     "Result",
+    "Step",
+    "Stream",
     "Table",
     "Tensor",
     "kernel",

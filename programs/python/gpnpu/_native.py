@@ -51,6 +51,7 @@ class Media(ctypes.Structure):
         ("sample_rate_hz", c_int),
         ("fit", c_int),
         ("colour", c_int),
+        ("hop_samples", c_int),
         ("mean", c_double * 3),
         ("std", c_double * 3),
     )
@@ -78,8 +79,11 @@ library = ctypes.CDLL(str(FOLDER / "bridge.so"))
 # The results that are not ints.
 RESULTS: dict[Any, str] = {
     Pointer: "gpnpu_composer_new gpnpu_composer_model gpnpu_program_load gpnpu_profile_open "
-    "gpnpu_profile_report bridge_watch_new bridge_compile bridge_validate",
-    c_bool: "bridge_port bridge_is_calibrated bridge_validation_row",
+    "gpnpu_profile_report bridge_watch_new bridge_compile bridge_validate "
+    "gpnpu_simulator_new",
+    c_double: "bridge_clock_hz",
+    c_int64: "gpnpu_simulator_steps",
+    c_bool: "bridge_feed bridge_is_stream bridge_port bridge_is_calibrated bridge_validation_row",
     c_char_p: "bridge_watch_warning",
     POINTER(NamedShape): "gpnpu_composer_value",
 }
@@ -164,11 +168,12 @@ def as_shape(extents: Sequence[int]) -> Shape:
     return Shape(len(extents), tuple(extents))
 
 
-def as_tensors(arrays: Sequence[Array]) -> ctypes.Array[HostTensor]:
+def as_tensors(arrays: Sequence[Array | None]) -> ctypes.Array[HostTensor]:
     """The result keeps the arrays alive."""
-    pairs = [(as_array(array), array) for array in arrays]
+    pairs = {index: (as_array(x), x) for index, x in enumerate(arrays) if x is not None}
     tensors = (HostTensor * len(arrays))()
-    for tensor, (floats, array) in zip(tensors, pairs, strict=True):
+    for index, (floats, array) in pairs.items():
+        tensor = tensors[index]
         tensor.shape, tensor.data = as_shape(array.shape), floats.ctypes.data
         tensor.integers = array.ctypes.data if array.dtype == np.int32 else None
     vars(tensors)["arrays"] = pairs

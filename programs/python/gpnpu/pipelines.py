@@ -72,6 +72,9 @@ class Pipeline:
         pins: Mapping[str, str] | None = None,
         target_snr: float | None = None,
         save_quantised: PathLike | None = None,
+        stream: bool = False,
+        feeds: Mapping[str, str] | None = None,
+        hop: int = 0,
         sample_rate: int = 16000,
         fit: str = "repeat",
         colour: str = "rgb",
@@ -82,7 +85,8 @@ class Pipeline:
 
         Each of those is an array or, for several inputs, a tuple of arrays. The other arguments
         are the command's --set, --precision, --cores, -O0 and --pin, and its options of the same
-        names. The last five are kept in the program, for when it is given files.
+        names. `feeds` maps outputs to inputs, and makes a stream. The last six are kept in the
+        program, for when it is given files.
         """
         if target_snr is not None and not (target_snr > 0 and precision == "auto"):
             raise Error("target_snr is above 0, and goes with precision='auto'")
@@ -92,9 +96,16 @@ class Pipeline:
         self._check_calibration(runs)
         trace, outputs = self._trace([array.shape for array in runs[0]])
         estimates = np.full(len(outputs), np.nan)
+        model = trace.model(self.name, outputs)
+        for output, state in (feeds or {}).items():
+            _native.call(library.gpnpu_model_add_feed, model, f"{output}={state}".encode())
+        reading = media.describe(sample_rate, fit, colour, mean, std)
+        if not 0 <= hop < 1 << 31:
+            raise Error(f"hop is a number of samples, not {hop}")
+        reading.hop_samples = hop
         program = _native.call_watched(
             library.bridge_compile,
-            trace.model(self.name, outputs),
+            model,
             _native.as_tensors([array for run in runs for array in run]),
             len(runs),
             os.fsencode(machine),
@@ -103,8 +114,9 @@ class Pipeline:
             cores.encode(),
             bool(optimise),
             _native.as_strings(f"{name}={kind}" for name, kind in (pins or {}).items()),
+            bool(stream),
             c_double(target_snr or 0),
-            byref(media.describe(sample_rate, fit, colour, mean, std)),
+            byref(reading),
             None if save_quantised is None else os.fsencode(save_quantised),
             c_void_p(estimates.ctypes.data),
         )

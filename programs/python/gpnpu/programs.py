@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from ctypes import byref, c_double, c_void_p
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native, media
 from ._native import Array, Error, PathLike, Pointer, library
 from .profiles import Profile, Table
+from .streams import Stream
 
 Sample = ArrayLike | tuple[ArrayLike, ...]
 
@@ -32,7 +33,8 @@ class Result:
 
     The outputs of a run that is `saturated` cannot be trusted. `run_files` also gives each run's
     file, and the time at which its window starts. An output whose length depends on the data is
-    then an array of arrays, each of its run's length.
+    then an array of arrays, each of its run's length. A run is `warm` where it is a later step of a
+    stream.
     """
 
     outputs: dict[str, Array]
@@ -41,6 +43,7 @@ class Result:
     saturated: NDArray[np.bool_]
     files: list[str] = field(default_factory=list)
     start_seconds: list[float] = field(default_factory=list)
+    warm: list[bool] = field(default_factory=list)
 
     def __getitem__(self, name: str) -> Array:
         if not self.outputs:
@@ -52,6 +55,7 @@ class Program:
     """A device program, from `Pipeline.compile` or `load`. Its ports map names to shapes.
 
     After compiling, `estimates` has the SNR in dB that the quantiser expects of each output.
+    `feeds` maps each output that a stream keeps as a state to its input.
     """
 
     def __init__(self, pointer: Pointer, estimates: dict[str, float] | None = None) -> None:
@@ -59,6 +63,12 @@ class Program:
         self._pointer = _native.own(pointer, library.gpnpu_program_free)
         self.inputs = dict(port.unpack() for port in self._ports(False))
         self.outputs = dict(port.unpack() for port in self._ports(True))
+        self.clock_hz: float = library.bridge_clock_hz(self._pointer)
+        self.is_stream: bool = library.bridge_is_stream(self._pointer)
+        self.feeds: dict[str, str] = {}
+        ports = _native.as_integers([0, 0])
+        while library.bridge_feed(self._pointer, len(self.feeds), ports):
+            self.feeds[list(self.outputs)[ports[0]]] = list(self.inputs)[ports[1]]
 
     def _ports(self, outputs: bool) -> list[_native.NamedShape]:
         ports = [_native.NamedShape()]
@@ -68,25 +78,54 @@ class Program:
             raise Error("two of the program's ports have the same name")
         return ports[:-1]
 
-    def _new_result(self, count: int, profile: Profile, **more: Any) -> Result:
+    def _new_outputs(self, count: int) -> dict[str, Array]:
         ports = self._ports(True) if library.bridge_is_calibrated(self._pointer) else []
         outputs = {}
         for port in ports:
             name, shape = port.unpack()
             outputs[name] = np.empty((count, *shape), np.int32 if port.is_whole else np.float32)
-        return Result(outputs, np.empty(count, np.int64), profile, np.empty(count, bool), **more)
+        return outputs
 
-    def _trim(self, result: Result, sizes: NDArray[np.int64]) -> Result:
+    def _trim(self, outputs: dict[str, Array], sizes: NDArray[np.int64]) -> dict[str, Array]:
         """Cuts outputs to their true lengths. Each run has filled `sizes` elements of its row."""
-        for index, (name, rows) in enumerate(result.outputs.items()):
+        for index, (name, rows) in enumerate(outputs.items()):
             if (axis := library.bridge_length_axis(self._pointer, index)) < 0:
                 continue
             shape = list(self.outputs[name])
             shape[axis] = -1
-            result.outputs[name] = np.empty(len(rows), object)
+            outputs[name] = np.empty(len(rows), object)
             for run, row in enumerate(rows):
-                result.outputs[name][run] = row.flat[: sizes[run, index]].reshape(shape)
-        return result
+                outputs[name][run] = row.flat[: sizes[run, index]].reshape(shape)
+        return outputs
+
+    def _run(
+        self,
+        runs: Sequence[Sequence[Array | None]],
+        names: Sequence[str],
+        db: PathLike | None,
+        detail: bool,
+        threads: int = 0,
+        simulator: Pointer | None = None,
+    ) -> tuple[dict[str, Array], NDArray[np.int64], NDArray[np.bool_]]:
+        """Returns the outputs, the cycles and whether each run saturated."""
+        outputs = self._new_outputs(len(runs))
+        cycles, saturated = np.empty(len(runs), np.int64), np.empty(len(runs), bool)
+        sizes = np.zeros((len(runs), len(self.outputs)), np.int64)
+        _native.call_watched(
+            library.bridge_run,
+            self._pointer,
+            simulator,
+            _native.as_strings(names),
+            _native.as_tensors([array for run in runs for array in run]),
+            threads,
+            bool(detail),
+            None if db is None else os.fsencode(db),
+            _native.as_pointers(list(outputs.values())),
+            c_void_p(cycles.ctypes.data),
+            c_void_p(saturated.ctypes.data),
+            c_void_p(sizes.ctypes.data),
+        )
+        return self._trim(outputs, sizes), cycles, saturated
 
     def _check_runs(
         self, runs: Sequence[Sequence[Array]], names: Sequence[str] | None
@@ -113,6 +152,16 @@ class Program:
         outputs = {name: values[0] for name, values in many.outputs.items()}
         return Result(outputs, many.cycles[0], many.profile, many.saturated[0])
 
+    def stream(
+        self,
+        states: Mapping[str, ArrayLike] | None = None,
+        *,
+        db: PathLike | None = None,
+        detail: bool = False,
+    ) -> Stream:
+        """Starts a stream from `states`, by input, or else from zeros. `db` records its steps."""
+        return Stream(self, states or {}, db, detail)
+
     def run_many(
         self,
         samples: Iterable[Sample],
@@ -125,26 +174,14 @@ class Program:
         """Runs on each array or, for several inputs, each tuple of arrays, on all processors.
 
         The runs are recorded under `names`, in the database `db` or else a temporary one. `detail`
-        adds every instruction and DMA transfer.
+        adds every instruction and DMA transfer. The runs of a stream are its steps, in order.
         """
         runs = as_runs(samples)
         names = self._check_runs(runs, names)
-        result = self._new_result(len(runs), Profile(db))
-        sizes = np.zeros((len(runs), len(self.outputs)), np.int64)
-        _native.call_watched(
-            library.bridge_run,
-            self._pointer,
-            _native.as_strings(names),
-            _native.as_tensors([array for run in runs for array in run]),
-            threads,
-            bool(detail),
-            os.fsencode(result.profile.path),
-            _native.as_pointers(list(result.outputs.values())),
-            c_void_p(result.cycles.ctypes.data),
-            c_void_p(result.saturated.ctypes.data),
-            c_void_p(sizes.ctypes.data),
-        )
-        return self._trim(result, sizes)
+        profile = Profile(db)
+        outputs, cycles, saturated = self._run(runs, names, profile.path, detail, threads)
+        warm = [self.is_stream and index > 0 for index in range(len(runs))]
+        return Result(outputs, cycles, profile, saturated, warm=warm)
 
     def run_files(
         self, paths: media.Paths, *, windows: str = "all", db: PathLike | None = None

@@ -292,6 +292,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GpnpuSimulator, gpnpu_simulator_free)
 GpnpuRun *gpnpu_simulator_run(GpnpuSimulator *simulator, const GpnpuTensor *const *inputs,
                               int input_count, const GpnpuRunOptions *options, GError **error);
 
+/* How many steps have finished since the last cold start; 0 once one has faulted. */
+int64_t gpnpu_simulator_steps(const GpnpuSimulator *simulator);
 /* A state as the last step left it, in its input's shape. Like a debugger's read, this takes no
  * cycles. `feed` is an index among the program's. */
 GpnpuTensor *gpnpu_simulator_read_state(const GpnpuSimulator *simulator, int feed, GError **error);

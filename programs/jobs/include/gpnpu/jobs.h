@@ -156,6 +156,8 @@ typedef struct {
     /* Unless 0, how many runs to make. Those after the last input have only what is fed or fixed.
      */
     int64_t steps;
+    /* Of the program, to run on; or NULL. With it, a stream goes on from one job to the next. */
+    GpnpuSimulator *simulator;
 } GpnpuJob;
 
 /* Runs an array of GpnpuInput. An input that cannot be read, or faults, is a result like any other;
