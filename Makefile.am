@@ -359,8 +359,8 @@ dist_doc_DATA = README docs/architecture.md docs/arithmetic.md docs/assembly.md 
     docs/evaluation.md docs/inputs.md docs/install.md docs/ir.md docs/isa.md docs/kernels.md \
     docs/library.md docs/lowering-tests.md docs/machine.md docs/models.md docs/onnx.md \
     docs/operators.md docs/performance.md docs/profile.md docs/program-file.md docs/python.md \
-    docs/quantisation.md docs/reports.md docs/rtl.md docs/simulator.md docs/sweeps.md \
-    docs/technology.md docs/tflite.md
+    docs/quantisation.md docs/reports.md docs/rtl.md docs/simulator.md docs/streams.md \
+    docs/sweeps.md docs/technology.md docs/tflite.md
 
 check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/import/check \
     tests/isa/check tests/jobs/check tests/kernels/check tests/lowering/check tests/quantise/check \
@@ -406,7 +406,7 @@ tests_sim_check_SOURCES = tests/sim/array.c tests/sim/backends.c tests/sim/cores
     tests/sim/debugger.c tests/sim/emulated_vnni.c tests/sim/faults.c tests/sim/footprint.c \
     tests/sim/harness.c tests/sim/harness.h tests/sim/host_memory.c tests/sim/main.c \
     tests/sim/models.c tests/sim/qemu.c tests/sim/random.c tests/sim/rules.h tests/sim/runs.c \
-    tests/sim/stretches.c tests/sim/timing.c
+    tests/sim/streams.c tests/sim/stretches.c tests/sim/timing.c
 
 tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/traces/safety.c \
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c
@@ -422,4 +422,4 @@ python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/te
     tests/cli/test_sharing.py tests/cli/test_slurm.py tests/cli/test_streaming.py \
     tests/cli/test_sweep.py tests/cli/test_tflite.py tests/cli/test_unseen.py \
     tests/cli/test_windows.py tests/python/test_detector.py tests/python/test_package.py \
-    tests/rtl/test_command.py
+    tests/python/test_streams.py tests/rtl/test_command.py

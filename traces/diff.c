@@ -133,7 +133,8 @@ static void append_regions(GString *text, json_t *before, json_t *after) {
 static void append_side(GString *text, const char *label, const char *path, const json_t *side) {
     const char *warmth = json_is_true(json_object_get(side, "warm")) ? ", a warm step" : "";
     if (json_object_get(side, "run_id"))
-        terminal_line(text, "%-6s  %s, run %" PRId64 "%s", label, path, row_integer(side, "run_id"), warmth);
+        terminal_line(text, "%-6s  %s, run %" PRId64 "%s", label, path, row_integer(side, "run_id"),
+                      warmth);
     else
         terminal_line(text, "%-6s  %s%s", label, path, warmth);
 }

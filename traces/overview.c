@@ -88,8 +88,9 @@ json_t *overview_summary(const json_t *run) {
     for (size_t i = 0; i < json_array_size(steps); i++) {
         const json_t *kind = json_array_get(steps, i);
         json_object_set_new(summary, row_integer(kind, "warm") ? "warm_steps" : "cold_steps",
-                            json_pack("{sI sI sf sI}", "count", (json_int_t)row_integer(kind, "steps"),
-                                      "least", (json_int_t)row_integer(kind, "least_cycles"), "mean",
+                            json_pack("{sI sI sf sI}", "count",
+                                      (json_int_t)row_integer(kind, "steps"), "least",
+                                      (json_int_t)row_integer(kind, "least_cycles"), "mean",
                                       row_number(kind, "mean_cycles"), "most",
                                       (json_int_t)row_integer(kind, "most_cycles")));
     }

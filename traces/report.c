@@ -79,7 +79,8 @@ static void append_headline(GpnpuProfile *profile, GString *text, const json_t *
                       row_number(run, "start_seconds"));
     else if (*row_text(run, "input"))
         terminal_line(text, "Input            %s", row_text(run, "input"));
-    terminal_line(text, "%-16s %s (%.4g ms, %.1f runs a second)", row_integer(run, "warm") ? "Warm cycles" : "Total cycles", cycles,
+    terminal_line(text, "%-16s %s (%.4g ms, %.1f runs a second)",
+                  row_integer(run, "warm") ? "Warm cycles" : "Total cycles", cycles,
                   row_number(run, "latency_ms"), row_number(run, "runs_a_second"));
     if (*row_text(run, "simulated_by") && !g_str_equal(row_text(run, "simulated_by"), "fast"))
         terminal_line(text, "Engine           %s", row_text(run, "simulated_by"));

@@ -27,6 +27,16 @@ bool graph_is_state(const Graph *graph, const Node *node) {
     return false;
 }
 
+int64_t graph_context(const Graph *graph) {
+    int64_t context = 0;
+    GRAPH_EACH_FEED (output, graph) {
+        int64_t rows = feed_input(graph, output)->shape.extents[0];
+        if (output->position != NO_FEED)
+            context = context ? MIN(context, rows) : rows;
+    }
+    return context;
+}
+
 static const char *port_name(const Graph *graph, bool is_input, guint index) {
     return is_input ? ((Node *)graph->inputs->pdata[index])->name : output_at(graph, index)->name;
 }

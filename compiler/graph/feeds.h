@@ -26,6 +26,9 @@ int graph_feeder(const Graph *graph, guint input);
 /* Whether it is either end of a feed. */
 bool graph_is_state(const Graph *graph, const Node *node);
 
+/* The most steps that its caches hold, or 0 where it has none. */
+int64_t graph_context(const Graph *graph);
+
 /* Fails where a name is unknown, or the two do not suit each other. */
 bool graph_add_feed(Graph *graph, const char *output, const char *input, GError **error);
 

@@ -226,7 +226,7 @@ Graph *graph_copy(const Graph *graph) {
 }
 
 void graph_add_output(Graph *graph, const char *name, Node *node) {
-    GraphOutput output = {g_strdup(name), .node = node, .feeds = NO_FEED};
+    GraphOutput output = {g_strdup(name), .node = node, .feeds = NO_FEED, .position = NO_FEED};
     g_array_append_val(graph->outputs, output);
     node->user_count++;
 }

@@ -189,7 +189,8 @@ typedef struct {
      * behind all the model's own, holds its true extent. That one names the output and its axis. */
     bool is_length;
     int length_of, length_axis;
-    int feeds; /* the input that it becomes in a stream's next step, or NO_FEED: see feeds.h */
+    int feeds;    /* the input that it becomes in a stream's next step, or NO_FEED: see feeds.h */
+    int position; /* of a cache, the input that counts its rows; otherwise NO_FEED */
 } GraphOutput;
 
 typedef struct {

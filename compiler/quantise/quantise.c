@@ -2,10 +2,12 @@
 #include "compiler/quantise/quantise.h"
 
 #include "compiler/graph/bounds.h"
+#include "compiler/graph/feeds.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/reading.h"
 #include "compiler/quantise/calibrate/calibrate.h"
 #include "compiler/quantise/calibrate/runs.h"
+#include "compiler/quantise/calibrate/stream.h"
 #include "compiler/quantise/calibrate/survey.h"
 #include "compiler/quantise/calibrate/variations.h"
 #include "compiler/quantise/formats/formats.h"
@@ -127,7 +129,13 @@ static void widen_inputs(Calibration *calibration, const Graph *graph,
 static bool measure_statistics(GpnpuQuantised *quantised, const GPtrArray *runs, bool invented,
                                const GpnpuCompileOptions *options, GError **error) {
     const Graph *graph = quantised->graph;
-    g_autoptr(GPtrArray) all = runs_continue_stream(graph, runs);
+    bool is_stepped = graph_has_feeds(graph) && !invented; /* before the passes, for all stages */
+    g_autoptr(GPtrArray) all = is_stepped ? NULL : stream_steps(graph, runs);
+    if (!all) {
+        all = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+        for (guint index = 0; index < runs->len; index++)
+            g_ptr_array_add(all, g_ptr_array_ref(runs->pdata[index]));
+    }
     CalibrationInputs inputs = {all, (int)all->len, invented,
                                 !formats_come_with_model(graph) || !invented, options->observer};
     if (!invented)

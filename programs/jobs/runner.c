@@ -269,7 +269,8 @@ static GpnpuRun *simulate(const Runner *runner, const QueueWorker *worker, Batch
     const GpnpuTensor *const *inputs = (const GpnpuTensor *const *)tensors->pdata;
     GpnpuRunOptions options = job->options;
     options.observer = worker->observer;
-    options.warm = runner->reader->is_stream && spare->follows;
+    options.warm =
+        runner->reader->is_stream && spare->follows && gpnpu_simulator_steps(simulator) > 0;
     if (options.print && runner->queue.threads > 1) {
         options.print = hold_text;
         options.user = batch;
@@ -332,7 +333,8 @@ bool runner_deliver(const GpnpuJob *job, const Steps *steps, Reader *reader,
                     const char *program_hash, const Attempt *attempt, GError **error) {
     const char *name = attempt->input->name;
     bool is_last = job->simulator && attempt->position + 1 == steps->total;
-    if (attempt->error && reader->chained && !is_last && !(attempt->is_own_stream && attempt->ends_input))
+    if (attempt->error && reader->chained && !is_last &&
+        !(attempt->is_own_stream && attempt->ends_input))
         return gpnpu_fail(error, attempt->error->code, "%s; the runs after it need its outputs",
                           attempt->error->message);
     if (!attempt->error)
@@ -372,18 +374,21 @@ static bool deliver_batch(void *user, void *item, GError **error) {
             return false;
         runner->queue.done += batch->attempts[index].ends_input;
     }
-    g_clear_pointer(&runner->previous, gpnpu_run_free);
     bool ends_stream = batch->attempts[0].is_own_stream && batch->attempts[0].ends_input;
-    if (is_sequence(runner->reader) && !ends_stream)
+    if (batch->run || ends_stream)
+        g_clear_pointer(&runner->previous, gpnpu_run_free);
+    if (batch->run && is_sequence(runner->reader) && !ends_stream)
         runner->previous = g_steal_pointer(&batch->run);
     return true;
 }
 
 static GPtrArray *new_simulators(const GpnpuJob *job, int count, GError **error) {
-    g_autoptr(GPtrArray) simulators =
-        g_ptr_array_new_with_free_func(job->simulator ? NULL : (GDestroyNotify)gpnpu_simulator_free);
+    g_autoptr(GPtrArray) simulators = g_ptr_array_new_with_free_func(
+        job->simulator ? NULL : (GDestroyNotify)gpnpu_simulator_free);
     for (int worker = 0; worker < count; worker++) {
-        GpnpuSimulator *simulator = job->simulator ? job->simulator : gpnpu_simulator_new(job->program, job->machine, error);
+        GpnpuSimulator *simulator = job->simulator
+                                        ? job->simulator
+                                        : gpnpu_simulator_new(job->program, job->machine, error);
         if (!simulator) {
             g_prefix_error(error, "%s: ", runner_program_name(job));
             return NULL;
@@ -410,7 +415,8 @@ bool runner_run(const GpnpuJob *job, const Steps *steps, GError **error) {
     if (!runner.reader)
         return false;
     runner.first = next_batch(&runner);
-    bool alone = is_sequence(runner.reader) || job->simulator || job->simulate || job->options.trace;
+    bool alone =
+        is_sequence(runner.reader) || job->simulator || job->simulate || job->options.trace;
     int64_t most_runs = runner.current.input ? INT64_MAX : steps->total;
     int threads = alone ? 1 : queue_threads(job->threads, most_runs);
     runner.simulators = new_simulators(job, threads, error);

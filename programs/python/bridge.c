@@ -80,7 +80,7 @@ typedef struct {
 static GpnpuModelSource describe_source(const Media *media) {
     GpnpuModelSource source = {.sample_rate_hz = media->sample_rate_hz,
                                .fit = (GpnpuFit)media->fit,
-.hop_samples = media->hop_samples,
+                               .hop_samples = media->hop_samples,
                                .pixels.colour = (GpnpuColour)media->colour};
     memcpy(source.pixels.mean, media->mean, sizeof media->mean);
     memcpy(source.pixels.std, media->std, sizeof media->std);
@@ -103,8 +103,8 @@ static void copy_estimates(const GpnpuQuantised *quantised, const GpnpuProgram *
 GpnpuProgram *bridge_compile(const GpnpuModel *model, GpnpuTensor *tensors, unsigned run_count,
                              const char *machine_name, const char *const *settings,
                              const char *precision, const char *cores, bool optimise,
-                             const char *const *pins, bool stream, double target_snr_db, const Media *media,
-                             const char *graph_path, double *estimates,
+                             const char *const *pins, bool stream, double target_snr_db,
+                             const Media *media, const char *graph_path, double *estimates,
                              const GpnpuObserver *observer, GError **error) {
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     guint input_count = gpnpu_model_inputs(model)->len;
@@ -222,19 +222,23 @@ static GPtrArray *name_runs(const GpnpuProgram *program, const char *const *name
     return inputs;
 }
 
-/* There is a run for each of `names`. A `simulator` is that of a stream, whose states stay in it and
- * whose `database` may be NULL. */
-bool bridge_run(const GpnpuProgram *program, GpnpuSimulator *simulator, const char *const *names, GpnpuTensor *tensors,
-                int threads, bool detail, const char *database, void *const *outputs,
+/* There is a run for each of `names`. A `simulator` is that of a stream, whose states stay in it
+ * and whose `database` may be NULL. */
+bool bridge_run(const GpnpuProgram *program, GpnpuSimulator *simulator, const char *const *names,
+                GpnpuTensor *tensors, int threads, bool detail, const char *database,
+                void *const *outputs,
                 /* NOLINTNEXTLINE(readability-non-const-parameter): Harvest writes them */
                 int64_t *cycles, bool *saturated, int64_t *sizes, const GpnpuObserver *observer,
                 GError **error) {
     g_autoptr(GPtrArray) inputs = name_runs(program, names, tensors);
-    g_autoptr(GpnpuProfile) profile = database ? gpnpu_profile_open(database, GPNPU_PROFILE_APPEND, error) : NULL;
+    g_autoptr(GpnpuProfile) profile =
+        database ? gpnpu_profile_open(database, GPNPU_PROFILE_APPEND, error) : NULL;
     GpnpuJob job = {.program = program,
                     .program_name = program->source,
-                    .options = {.record_instructions = detail, .record_transfers = detail, .leave_states = simulator != NULL},
-.simulator = simulator,
+                    .options = {.record_instructions = detail,
+                                .record_transfers = detail,
+                                .leave_states = simulator != NULL},
+                    .simulator = simulator,
                     .threads = threads,
                     .profile = profile,
                     .on_result = keep_result,

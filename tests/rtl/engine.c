@@ -130,7 +130,8 @@ START_TEST(warm_steps_agree_with_the_stepping_engine) {
         g_autoptr(GpnpuRun) stepped = gpnpu_simulator_run(model, inputs, 2, &options, NULL);
         ck_assert_int_eq(run->total_cycles, stepped->total_cycles);
         ck_assert_int_eq(run->counters.fetch_bytes, stepped->counters.fetch_bytes);
-        ck_assert_mem_eq(run->outputs[0]->data, ((float[]){(float)step + 1, 0, 0}), 3 * sizeof(float));
+        ck_assert_mem_eq(run->outputs[0]->data, ((float[]){(float)step + 1, 0, 0}),
+                         3 * sizeof(float));
         ck_assert_int_eq(run->outputs[1]->integers[0], 5 * (step + 1));
     }
 }

@@ -36,7 +36,8 @@ START_TEST(a_state_starts_as_zeros_and_can_be_read_later) {
     g_autoptr(GpnpuProgram) program = assemble("", COUNTER_STREAM);
     g_autoptr(GpnpuSimulator) simulator = gpnpu_simulator_new(program, NULL, NULL);
     ck_assert_ptr_null(gpnpu_simulator_read_state(simulator, 0, NULL));
-    g_autoptr(GpnpuRun) run = step(simulator, 7, NULL, (GpnpuRunOptions){.leave_states = true}, NULL);
+    g_autoptr(GpnpuRun) run =
+        step(simulator, 7, NULL, (GpnpuRunOptions){.leave_states = true}, NULL);
     ck_assert(run->outputs[0] && !run->outputs[1]);
     g_autoptr(GpnpuTensor) state = gpnpu_simulator_read_state(simulator, 0, NULL);
     ck_assert_int_eq(state->integers[0], 7);
@@ -57,7 +58,7 @@ START_TEST(a_refusal_keeps_the_stream_and_a_fault_ends_it) {
     GpnpuRunOptions warm = {.warm = true};
     assert_refused(simulator, 1, warm, "a step before it");
     gpnpu_run_free(step(simulator, 1, NULL, (GpnpuRunOptions){0}, NULL));
-    assert_refused(simulator, NAN, warm, "NaN");
+    assert_refused(simulator, NAN, warm, "not a number");
     assert_refused(simulator, 1, (GpnpuRunOptions){GPNPU_ENGINE_RTL, .warm = true}, "the engine");
     g_autoptr(GpnpuRun) run = step(simulator, 2, NULL, warm, NULL);
     ck_assert_int_eq(run->outputs[1]->integers[0], 3);
@@ -72,7 +73,8 @@ START_TEST(a_listing_keeps_the_stream) {
     g_autofree char *path = support_scratch_file("counter.s", listing, -1);
     g_autoptr(GpnpuProgram) again = gpnpu_assemble_file(path, NULL, NULL);
     ck_assert(again->warm_entry == program->warm_entry && again->warm_entry > again->entry);
-    ck_assert_mem_eq(gpnpu_program_feed(again, 0), gpnpu_program_feed(program, 0), sizeof(GpnpuFeed));
+    ck_assert_mem_eq(gpnpu_program_feed(again, 0), gpnpu_program_feed(program, 0),
+                     sizeof(GpnpuFeed));
 }
 END_TEST
 

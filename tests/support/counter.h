@@ -5,11 +5,12 @@
 /* `sum`, in OCM, gains each `x`. The first PE counts the steps in its LRM, and `report` has that
  * count and what x9 and v9 held at the warm entry. */
 #define COUNTER_STREAM                                                                             \
-    ".program {\"warm_entry\":\"warm\"};"                                                         \
-    ".input {\"name\":\"x\",\"shape\":[],\"type\":\"i32\",\"whole\":true,\"address\":\"x\"};"       \
-    ".input {\"name\":\"sum\",\"shape\":[],\"type\":\"i32\",\"whole\":true,\"address\":\"sum\"};"   \
-    ".output {\"name\":\"report\",\"shape\":[3],\"type\":\"i32\",\"address\":\"report\"};"          \
-    ".output {\"name\":\"next\",\"shape\":[],\"type\":\"i32\",\"whole\":true,\"address\":\"sum\"};" \
+    ".program {\"warm_entry\":\"warm\"};"                                                          \
+    ".input {\"name\":\"x\",\"shape\":[],\"type\":\"i32\",\"whole\":true,\"address\":\"x\"};"      \
+    ".input {\"name\":\"sum\",\"shape\":[],\"type\":\"i32\",\"whole\":true,\"address\":\"sum\"};"  \
+    ".output {\"name\":\"report\",\"shape\":[3],\"type\":\"i32\",\"address\":\"report\"};"         \
+    ".output "                                                                                     \
+    "{\"name\":\"next\",\"shape\":[],\"type\":\"i32\",\"whole\":true,\"address\":\"sum\"};"        \
     ".feed {\"output\":1,\"input\":1,\"address\":\"OCM\"};"                                        \
     "li x5, OCM; la x6, sum; dma.set read, bytes, 4; dma.start read, x6, x5; dma.wait read, 0;"    \
     "vmov v1, 0; vstore i32[x0], v1;"                                                              \

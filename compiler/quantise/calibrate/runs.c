@@ -1,18 +1,13 @@
-/* The inputs that calibration runs on: the user's, checked; more steps of a stream; or noise. */
+/* The inputs that calibration runs on: the user's, checked, or noise. */
 #include "compiler/quantise/calibrate/runs.h"
 
-#include "compiler/graph/feeds.h"
 #include "compiler/graph/reference.h"
 #include "compiler/quantise/nodes.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { INVENTED_RUNS = 4, PASSAGES = 24, QUIETEST_OCTAVES = 12, STREAM_STEPS = 32 };
-/* A state that grows past this multiple of its first steps was probably no state. */
-static const double MOST_STATE_GROWTH = 8;
-/* The budget for the further steps of a stream. */
-static const double STREAM_MACS = 2e9;
+enum { INVENTED_RUNS = 4, PASSAGES = 24, QUIETEST_OCTAVES = 12 };
 
 const GpnpuTensor *const *runs_sample(const GPtrArray *runs, int index, int count) {
     const GPtrArray *run = runs->pdata[(int64_t)index * runs->len / count];
@@ -136,35 +131,6 @@ GPtrArray *runs_invent(const Graph *graph, Calibration *known, GError **error) {
     return g_steal_pointer(&runs);
 }
 
-static const GpnpuShape *output_shape(const Graph *graph, int index) {
-    return &g_array_index(graph->outputs, GraphOutput, index).node->shape;
-}
-
-/* The output that a streaming model's caller would feed back into an input, or -1. Where no feeds
- * are stated, the first input is the data, and states come last on both sides and in the same
- * order, so both count from the end. */
-static int state_output(const Graph *graph, guint input_index) {
-    if (graph_has_feeds(graph))
-        return graph_feeder(graph, input_index);
-    const Node *input = graph->inputs->pdata[input_index];
-    if (input_index == 0 || input->integral || input->user_count == 0 || graph->outputs->len < 2)
-        return -1;
-    int later = 0;
-    for (guint i = input_index + 1; i < graph->inputs->len; i++)
-        later += gpnpu_shape_equal(&((Node *)graph->inputs->pdata[i])->shape, &input->shape);
-    for (int i = (int)graph->outputs->len; i-- > 0;)
-        if (gpnpu_shape_equal(output_shape(graph, i), &input->shape) && later-- == 0)
-            return i;
-    return -1;
-}
-
-bool runs_form_stream(const Graph *graph) {
-    for (guint i = 0; i < graph->inputs->len; i++)
-        if (state_output(graph, i) >= 0)
-            return true;
-    return false;
-}
-
 double runs_tensor_peak(const GpnpuTensor *tensor) {
     double peak = 0;
     for (int64_t i = gpnpu_shape_elements(&tensor->shape); i-- > 0;)
@@ -178,45 +144,4 @@ GpnpuTensor *runs_copy_tensor(const GpnpuTensor *tensor) {
     memcpy(copy->data, tensor->data, count * sizeof(float));
     copy->integers = g_memdup2(tensor->integers, count * sizeof(int32_t));
     return copy;
-}
-
-/* The run after `previous`, on the other inputs of `data`, with the peak of its states; or NULL. */
-static GPtrArray *next_step(const Graph *graph, const GPtrArray *previous, const GPtrArray *data,
-                            double *peak) {
-    g_autoptr(GPtrArray) outputs =
-        reference_run(graph, (const GpnpuTensor *const *)previous->pdata, NULL, NULL);
-    if (!outputs)
-        return NULL;
-    GPtrArray *run = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
-    for (guint i = 0; i < graph->inputs->len; i++) {
-        int state = state_output(graph, i);
-        const GpnpuTensor *source = state < 0 ? data->pdata[i] : outputs->pdata[state];
-        GpnpuTensor *copy = runs_copy_tensor(source);
-        g_ptr_array_add(run, copy);
-        *peak = state < 0 ? *peak : MAX(*peak, runs_tensor_peak(copy));
-    }
-    return run;
-}
-
-GPtrArray *runs_continue_stream(const Graph *graph, const GPtrArray *runs) {
-    GPtrArray *all = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
-    for (guint r = 0; r < runs->len; r++)
-        g_ptr_array_add(all, g_ptr_array_ref(runs->pdata[r]));
-    double macs = 1;
-    GRAPH_EACH_NODE (node, graph)
-        macs += (double)node_macs(node);
-    int steps = runs->len > 0 && runs_form_stream(graph)
-                    ? (int)CLAMP(STREAM_MACS / macs, 1, STREAM_STEPS)
-                    : 0;
-    double limit = 0;
-    for (int step = 0; step < steps; step++) {
-        double peak = 0;
-        g_autoptr(GPtrArray) run =
-            next_step(graph, all->pdata[all->len - 1], runs->pdata[step % runs->len], &peak);
-        limit = step == 0 ? MOST_STATE_GROWTH * peak : limit;
-        if (!run || !isfinite(peak) || peak > limit)
-            break;
-        g_ptr_array_add(all, g_steal_pointer(&run));
-    }
-    return all;
 }

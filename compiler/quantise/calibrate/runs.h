@@ -18,12 +18,6 @@ bool runs_check(const Graph *graph, const GPtrArray *runs, const GpnpuObserver *
 /* Seeded noise for a model with no data, within the inputs' ranges where `known` has them. */
 GPtrArray *runs_invent(const Graph *graph, Calibration *known, GError **error);
 
-/* Whether some input looks like a state that an output feeds. */
-bool runs_form_stream(const Graph *graph);
-/* `runs` and, for such a model, more steps in which it carries its own state: the data may hold
- * only first steps, whose state is all zeros. */
-GPtrArray *runs_continue_stream(const Graph *graph, const GPtrArray *runs);
-
 /* Run `index` of `count` that are spread evenly over `runs`, which repeat if they are too few. */
 const GpnpuTensor *const *runs_sample(const GPtrArray *runs, int index, int count);
 GpnpuTensor *runs_copy_tensor(const GpnpuTensor *tensor);

@@ -1,6 +1,6 @@
 /* A state's format must hold what many steps bring, but data seldom comes with its states: a clip
- * has none, and a test vector is often a first step. So the float model steps through the data and
- * carries its own, and then goes round the data again until the states have had time to grow. */
+ * has none, and test vectors may all be first steps, or none. So the float model starts from zeros,
+ * carries its own states through the data, and goes round it until they have had time to grow. */
 #include "compiler/quantise/calibrate/stream.h"
 
 #include "compiler/graph/feeds.h"
@@ -10,11 +10,47 @@
 
 #include <math.h>
 
-enum { LONG_STREAM_STEPS = 256, KEPT_EVERY = 16 };
+enum { LONG_STREAM_STEPS = 256, GUESSED_STREAM_STEPS = 48, KEPT_EVERY = 16 };
 /* The budget for the steps beyond the data, in the units of graph_effort. */
 static const double FURTHER_EFFORT = 4e9;
-/* A state that outgrows its first value by this much diverges, and no format would hold it. */
-static const double MOST_GROWTH = 4096;
+/* That for the states of all the steps that are kept. */
+static const double KEPT_ELEMENTS = 1 << 26;
+/* A state that outgrows its first value by this much diverges, and no format would hold it. One
+ * that was only guessed, and outgrows what the data shows by the second, was probably no state. */
+static const double MOST_GROWTH = 4096, MOST_GUESSED_GROWTH = 8;
+static const float QUIET_GAIN = 1.0F / 32;
+
+typedef struct {
+    const Graph *graph;
+    int *feeders; /* for each input, an output's index or NO_FEED */
+    bool is_guess;
+} Stream;
+
+static const GpnpuShape *output_shape(const Graph *graph, int index) {
+    return &g_array_index(graph->outputs, GraphOutput, index).node->shape;
+}
+
+/* The first input is the data. States come last on both sides and in the same order, so both count
+ * from the end. */
+static int guess_feeder(const Graph *graph, guint input_index) {
+    const Node *input = graph->inputs->pdata[input_index];
+    if (input_index == 0 || input->integral || input->user_count == 0 || graph->outputs->len < 2)
+        return NO_FEED;
+    int later = 0;
+    for (guint i = input_index + 1; i < graph->inputs->len; i++)
+        later += gpnpu_shape_equal(&((Node *)graph->inputs->pdata[i])->shape, &input->shape);
+    for (int i = (int)graph->outputs->len; i-- > 0;)
+        if (gpnpu_shape_equal(output_shape(graph, i), &input->shape) && later-- == 0)
+            return i;
+    return NO_FEED;
+}
+
+bool stream_has_states(const Graph *graph) {
+    bool found = graph_has_feeds(graph);
+    for (guint i = 0; !found && i < graph->inputs->len; i++)
+        found = guess_feeder(graph, i) != NO_FEED;
+    return found;
+}
 
 static bool fits(const Graph *graph, const GPtrArray *run) {
     bool all_fit = run->len == graph->inputs->len;
@@ -24,84 +60,115 @@ static bool fits(const Graph *graph, const GPtrArray *run) {
     return all_fit;
 }
 
-static bool has_data(const Graph *graph) {
-    for (guint i = 0; i < graph->inputs->len; i++)
-        if (graph_feeder(graph, i) == NO_FEED)
-            return true;
-    return false;
+/* Of the inputs that are states, or of the others. */
+static double count_elements(const Stream *stream, bool states) {
+    double elements = 0;
+    for (guint i = 0; i < stream->graph->inputs->len; i++)
+        if ((stream->feeders[i] != NO_FEED) == states)
+            elements += (double)node_elements(stream->graph->inputs->pdata[i]);
+    return elements;
 }
 
-static double state_peak(const Graph *graph, const GPtrArray *run) {
+static double state_peak(const Stream *stream, const GPtrArray *run) {
     double peak = 0;
-    GRAPH_EACH_FEED (output, graph)
-        peak = fmax(peak, runs_tensor_peak(run->pdata[output->feeds]));
+    for (guint i = 0; i < run->len; i++)
+        if (stream->feeders[i] != NO_FEED)
+            peak = fmax(peak, runs_tensor_peak(run->pdata[i]));
     return peak;
 }
 
-/* `data`, with the states that `previous` leaves; or NULL. */
-static GPtrArray *step_after(const Graph *graph, const GPtrArray *previous, const GPtrArray *data) {
+/* `data`, with the states that `previous` leaves or, where that is NULL, with zeros; or NULL. */
+static GPtrArray *step_after(const Stream *stream, const GPtrArray *previous,
+                             const GPtrArray *data) {
+    const Graph *graph = stream->graph;
     g_autoptr(GPtrArray) outputs =
-        reference_run(graph, (const GpnpuTensor *const *)previous->pdata, NULL, NULL);
-    if (!outputs)
+        previous ? reference_run(graph, (const GpnpuTensor *const *)previous->pdata, NULL, NULL)
+                 : NULL;
+    if (previous && !outputs)
         return NULL;
     GPtrArray *step = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
     for (guint i = 0; i < graph->inputs->len; i++) {
-        int feeder = graph_feeder(graph, i);
-        GpnpuTensor *tensor =
-            runs_copy_tensor(feeder == NO_FEED ? data->pdata[i] : outputs->pdata[feeder]);
-        tensor->shape = ((const Node *)graph->inputs->pdata[i])->shape;
+        const GpnpuShape *shape = &((const Node *)graph->inputs->pdata[i])->shape;
+        int feeder = stream->feeders[i];
+        GpnpuTensor *tensor = feeder == NO_FEED ? runs_copy_tensor(data->pdata[i])
+                              : outputs         ? runs_copy_tensor(outputs->pdata[feeder])
+                                                : gpnpu_tensor_new(shape);
+        tensor->shape = *shape;
         g_ptr_array_add(step, tensor);
     }
     return step;
 }
 
-static GPtrArray *without_states(const Graph *graph, const GPtrArray *data) {
-    GPtrArray *step = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);
-    for (guint i = 0; i < data->len; i++) {
-        const GpnpuTensor *given = data->pdata[i];
-        g_ptr_array_add(step, graph_feeder(graph, i) == NO_FEED ? runs_copy_tensor(given)
-                                                                : gpnpu_tensor_new(&given->shape));
+/* Steps through the runs once, and round them again up to `count` steps. Without other data, the
+ * first run's states are the start. Returns false where the states outgrow `limit` or, if that is
+ * 0, the first of them that are not zero. */
+static bool add_steps(const Stream *stream, const GPtrArray *runs, guint count, double limit,
+                      GPtrArray *steps) {
+    double growth = stream->is_guess ? MOST_GUESSED_GROWTH : MOST_GROWTH;
+    int64_t context = graph_context(stream->graph);
+    guint spacing = (guint)ceil(count * count_elements(stream, true) / KEPT_ELEMENTS);
+    g_autoptr(GPtrArray) last = NULL;
+    for (guint index = 0; index < count; index++) {
+        GPtrArray *data = runs->pdata[index % runs->len];
+        bool starts = context ? index % context == 0 : index == 0;
+        GPtrArray *step = starts && count_elements(stream, false) == 0
+                              ? g_ptr_array_ref(data)
+                              : step_after(stream, starts ? NULL : last, data);
+        g_clear_pointer(&last, g_ptr_array_unref);
+        last = step;
+        double peak = step ? state_peak(stream, step) : INFINITY;
+        limit = limit > 0 || starts ? limit : peak;
+        if (!isfinite(peak) || (!starts && peak > growth * limit))
+            return false;
+        guint every = MAX(spacing, index < MAX(runs->len, KEPT_EVERY) ? 1 : KEPT_EVERY);
+        if (starts || (count - 1 - index) % every == 0)
+            g_ptr_array_add(steps, g_ptr_array_ref(step));
+    }
+    return true;
+}
+
+/* A recording mostly starts quietly, and a model whose states are still empty can then overshoot
+ * all that it does later. */
+static GPtrArray *quiet_start(const Stream *stream, const GPtrArray *data) {
+    GPtrArray *step = step_after(stream, NULL, data);
+    for (guint i = 0; i < step->len; i++) {
+        const Node *input = stream->graph->inputs->pdata[i];
+        GpnpuTensor *tensor = step->pdata[i];
+        for (int64_t k = input->integral ? 0 : node_elements(input); k-- > 0;)
+            tensor->data[k] *= QUIET_GAIN;
     }
     return step;
 }
 
-/* Adds some steps of a long stream, which starts from zeros as most do. Data that was itself such a
- * start is not gone through again. */
-static void go_on(const Graph *graph, const GPtrArray *runs, GPtrArray *steps) {
-    guint count = (guint)MIN(FURTHER_EFFORT / graph_effort(graph), LONG_STREAM_STEPS);
-    bool restarts = state_peak(graph, runs->pdata[0]) > 0 && has_data(graph);
-    if (restarts)
-        g_ptr_array_add(steps, without_states(graph, runs->pdata[0]));
-    g_autoptr(GPtrArray) last = g_ptr_array_ref(steps->pdata[steps->len - 1]);
-    double limit = 0;
-    for (guint index = restarts ? 1 : runs->len; index < count; index++) {
-        GPtrArray *step = step_after(graph, last, runs->pdata[index % runs->len]);
-        g_ptr_array_unref(last);
-        last = step;
-        double peak = step ? state_peak(graph, step) : INFINITY;
-        limit = limit > 0 ? limit : MOST_GROWTH * peak;
-        if (!isfinite(peak) || peak > limit)
-            return;
-        if (index < KEPT_EVERY || (count - 1 - index) % KEPT_EVERY == 0)
-            g_ptr_array_add(steps, g_ptr_array_ref(step));
+static GPtrArray *find_steps(const Stream *stream, const GPtrArray *runs) {
+    g_autoptr(GPtrArray) steps = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    double shown = 0;
+    for (guint index = 0; index < runs->len; index++) {
+        if (!fits(stream->graph, runs->pdata[index]))
+            return NULL;
+        double peak = state_peak(stream, runs->pdata[index]);
+        if (peak > 0 || stream->is_guess)
+            g_ptr_array_add(steps, g_ptr_array_ref(runs->pdata[index]));
+        shown = fmax(shown, peak);
     }
+    if (count_elements(stream, false) > 0 && !graph_context(stream->graph))
+        g_ptr_array_add(steps, quiet_start(stream, runs->pdata[0]));
+    double affordable = MAX(FURTHER_EFFORT / graph_effort(stream->graph), 2);
+    if (stream->is_guess)
+        return add_steps(stream, runs, (guint)MIN(affordable, GUESSED_STREAM_STEPS), shown, steps)
+                   ? g_steal_pointer(&steps)
+                   : NULL;
+    add_steps(stream, runs, MAX(runs->len, (guint)MIN(affordable, LONG_STREAM_STEPS)), shown,
+              steps);
+    return g_steal_pointer(&steps);
 }
 
 GPtrArray *stream_steps(const Graph *graph, const GPtrArray *runs) {
-    if (!graph_has_feeds(graph) || !runs || runs->len == 0)
+    if (!runs || runs->len == 0 || !stream_has_states(graph))
         return NULL;
-    g_autoptr(GPtrArray) steps = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
-    for (guint index = 0; index < runs->len; index++) {
-        GPtrArray *run = runs->pdata[index];
-        if (!fits(graph, run))
-            return NULL;
-        bool has_own = index == 0 || state_peak(graph, run) > 0;
-        GPtrArray *step =
-            has_own ? g_ptr_array_ref(run) : step_after(graph, steps->pdata[index - 1], run);
-        if (!step)
-            return NULL;
-        g_ptr_array_add(steps, step);
-    }
-    go_on(graph, runs, steps);
-    return g_steal_pointer(&steps);
+    g_autofree int *feeders = g_new(int, graph->inputs->len);
+    Stream stream = {graph, feeders, !graph_has_feeds(graph)};
+    for (guint i = 0; i < graph->inputs->len; i++)
+        feeders[i] = stream.is_guess ? guess_feeder(graph, i) : graph_feeder(graph, i);
+    return find_steps(&stream, runs);
 }

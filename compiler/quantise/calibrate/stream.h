@@ -1,11 +1,14 @@
-/* Calibration inputs for a graph that has feeds. */
+/* Calibration inputs for a graph that has states: its feeds or, where it states none, those that
+ * its caller would probably feed back. */
 #ifndef COMPILER_QUANTISE_CALIBRATE_STREAM_H
 #define COMPILER_QUANTISE_CALIBRATE_STREAM_H
 
 #include "compiler/graph/graph.h"
 
-/* The runs as steps of one stream, and then some of the later steps of a long one. NULL where the
- * graph has no feeds, or the runs are missing or do not fit it. */
+bool stream_has_states(const Graph *graph);
+
+/* The runs as steps of a stream, and then some steps of a long one. NULL where the graph has no
+ * states, or the runs are missing or do not fit it. */
 GPtrArray *stream_steps(const Graph *graph, const GPtrArray *runs);
 
 #endif

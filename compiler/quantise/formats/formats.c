@@ -4,7 +4,7 @@
 #include "compiler/quantise/formats/formats.h"
 
 #include "compiler/kernels/custom.h"
-#include "compiler/quantise/calibrate/runs.h"
+#include "compiler/quantise/calibrate/stream.h"
 #include "compiler/quantise/formats/options.h"
 #include "compiler/quantise/formats/prices.h"
 #include "compiler/quantise/nodes.h"
@@ -112,7 +112,7 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
         policy.least_stored_bits = 32;
         policy.prefers_bounds = true;
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
-    } else if (runs_form_stream(graph)) {
+    } else if (stream_has_states(graph)) {
         /* Errors come round again, and a few short steps say little of a whole stream's range. */
         policy.least_stored_bits = 16;
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);

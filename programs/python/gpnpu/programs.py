@@ -209,17 +209,21 @@ class Program:
         if ran.returncode != 0 and (faults or ran.returncode != 1):
             raise Error("\n".join(faults) or f"the command ended with status {ran.returncode}")
         media.pass_on(said)
-        starts = [window.get("start_seconds", 0.0) for _, window in runs]
-        result = self._new_result(
-            len(runs), profile, files=[file for file, _ in runs], start_seconds=starts
-        )
+        outputs = self._new_outputs(len(runs))
         sizes = np.zeros((len(runs), len(self.outputs)), np.int64)
         for row, (_, run) in enumerate(runs):
-            result.cycles[row], result.saturated[row] = run["cycles"], run.get("saturated", False)
             for index, (name, values) in enumerate(run["outputs"].items()):
-                result.outputs[name][row, ...].flat[: len(values)] = values
+                outputs[name][row, ...].flat[: len(values)] = values
                 sizes[row, index] = len(values)
-        return self._trim(result, sizes)
+        return Result(
+            self._trim(outputs, sizes),
+            np.array([run["cycles"] for _, run in runs], np.int64),
+            profile,
+            np.array([run.get("saturated", False) for _, run in runs], bool),
+            files=[file for file, _ in runs],
+            start_seconds=[run.get("start_seconds", 0.0) for _, run in runs],
+            warm=[run.get("warm", False) for _, run in runs],
+        )
 
     def evaluate(self, folder: PathLike, **options: PathLike | float | None) -> dict[str, Any]:
         """Returns what `gpnpu eval --json` prints for `folder`, such as "top1" or "eer".
