@@ -96,7 +96,8 @@ bool port_encode(const GpnpuPort *port, const GpnpuTensor *tensor, uint8_t *byte
         if (isnan(value) || (port->whole && (value < INT32_MIN || value > INT32_MAX)))
             return gpnpu_fail(error, GPNPU_ERROR_INPUT, "element %" PRId64 " of input '%s' is %s",
                               i, port->name, isnan(value) ? "not a number" : "beyond int32");
-        value /= parts_next_gain(&cursor);
+        if (cursor.count)
+            value /= parts_next_gain(&cursor);
         if (value < lowest || value > highest) {
             double excess = isa_excess(&limits, value / format->scale + format->zero_point);
             clipping->outside++;

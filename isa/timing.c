@@ -124,6 +124,17 @@ static int64_t busiest_lane_runs(const GpnpuMachine *machine, uint32_t start,
     int64_t lane_runs[MAX_LANES] = {0};
     int64_t most = 0;
     uint32_t row_stride = (uint32_t)machine->pe_cols * ISA_LRM_PE_STRIDE;
+    /* A dimension that goes along each row of the array, as one mostly does, only multiplies. */
+    for (int i = 0; i < ISA_DMA_OUTER_DIMENSIONS; i++) {
+        bool along_rows =
+            separable && strides[i] == ISA_LRM_PE_STRIDE &&
+            start % row_stride / ISA_LRM_PE_STRIDE + (int64_t)walked[i] <= machine->pe_cols;
+        for (int other = 0; other < ISA_DMA_OUTER_DIMENSIONS; other++)
+            along_rows &=
+                other == i || walked[other] == 1 || strides[other] % (int32_t)row_stride == 0;
+        repeats *= along_rows ? walked[i] : 1;
+        walked[i] = along_rows ? 1 : walked[i];
+    }
     for (uint32_t k = 0; k < walked[2]; k++)
         for (uint32_t j = 0; j < walked[1]; j++)
             for (uint32_t i = 0; i < walked[0]; i++) {

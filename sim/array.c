@@ -125,6 +125,22 @@ static Outcome multiply_accumulate(Core *core, const Operation *operation) {
     return work_on_tiles(core, operation, multiply_accumulate_tile);
 }
 
+/* The commonest MAC, of LRM by the bus, in an array of one tile. */
+static Outcome multiply_by_stream(Core *core, const Operation *operation) {
+    const IsaInstruction *instruction = &operation->instruction;
+    int offset = lrm_address(core, operation);
+    uint32_t address = core->bus_address;
+    if (G_UNLIKELY(core->tile_count > 1 ||
+                   !guard_lrm_is_clear(core, false, offset, operation->timing.lrm_bytes) ||
+                   !guard_ocm_is_clear(core, OCM_BUS_READ, address, operation->timing.bus_bytes)))
+        return multiply_accumulate(core, operation);
+    core->bus_address = address + (uint32_t)operation->timing.bus_bytes;
+    finish(core, operation);
+    multiply_accumulate_tile(core, core->tiles[0], instruction,
+                             &(Claim){offset, memory_at(&core->ocm, address)});
+    return OUTCOME_NEXT;
+}
+
 /* The commonest ALU form, which needs no claim and no commit. */
 static Outcome operate_on_registers(Core *core, const Operation *operation) {
     const IsaInstruction *instruction = &operation->instruction;
@@ -262,26 +278,24 @@ static Outcome deliver(Core *core, const IsaInstruction *instruction, const int3
  * and then none needs a check of its own. */
 static Outcome look_up(Core *core, const Operation *operation) {
     const IsaInstruction *instruction = &operation->instruction;
-    const IsaOperand *lrm = &instruction->b;
-    int pe_count = core->simulator->pe_count;
-    int32_t base = lrm_address(core, operation);
-    int32_t lowest = INT32_MAX;
-    int32_t highest = 0;
-    for (int pe = 0; pe < pe_count; pe++) {
-        int32_t offset = isa_add(base, core_tile(core, pe)->v[lrm->index].lane[pe % LANES]);
-        lowest = MIN(lowest, offset);
-        highest = MAX(highest, offset);
+    const Backend *backend = core->backend;
+    Row base, offsets[MAX_PES / LANES];
+    int32_t lowest = INT32_MAX, highest = 0;
+    backend->splat(&base, lrm_address(core, operation));
+    for (int tile = 0; tile < core->tile_count; tile++) {
+        Row *own = &offsets[tile];
+        backend->operate(ISA_VADD, own, &core->tiles[tile]->v[instruction->b.index], &base, 0);
+        for (int spare = core->simulator->pe_count - tile * LANES; spare < LANES; spare++)
+            own->lane[spare] = own->lane[0];
+        backend->extremes(own, &lowest, &highest);
     }
     if (lowest < 0 || highest > MAX_LRM_BYTES ||
         !guard_lrm_is_clear(core, false, lowest, highest - lowest + operation->timing.lrm_bytes))
         return access_per_pe(core, operation);
-    EACH_TILE (core, tile) {
-        Row indices = tile->v[lrm->index];
+    for (int tile = 0; tile < core->tile_count; tile++)
         for (int i = 0; i < instruction->count; i++)
-            lanes_look_up(&tile->v[instruction->d.number + i], tile->lrm + i, base, &indices,
-                          lrm->type, MIN(pe_count, LANES));
-        pe_count -= LANES;
-    }
+            backend->look_up(&core->tiles[tile]->v[instruction->d.number + i],
+                             core->tiles[tile]->lrm + i, &offsets[tile], instruction->b.type);
     return finish(core, operation);
 }
 
@@ -411,7 +425,10 @@ void array_watch(Operation *operation, Watched *watched) {
 Execute array_executor(const IsaInstruction *instruction) {
     switch (instruction->opcode) {
     case ISA_VMAC:
-    case ISA_VDOT: return multiply_accumulate;
+    case ISA_VDOT:
+        return instruction->a.kind == ISA_LRM && instruction->b.kind == ISA_BUS
+                   ? multiply_by_stream
+                   : multiply_accumulate;
     case ISA_VRQ:
     case ISA_VRQ_WIDE:
     case ISA_VRQ_EVEN:

@@ -102,7 +102,8 @@ static void advance(Core *core, int64_t cycles, Sweep bus) {
     traffic->cycle += bookings.cycles;
 }
 
-/* Whether the engine would be idle by now even if each transfer took twice its precedent. */
+/* Whether the engine would be idle by now even if each transfer took a quarter longer than its
+ * precedent. */
 static bool is_long_done(Core *core, IsaEngine engine) {
     const DmaEngine *dma = &core->engines[engine];
     int64_t cycle = dma->free_cycle;
@@ -112,7 +113,7 @@ static bool is_long_done(Core *core, IsaEngine engine) {
         if (precedent->pattern_hash != transfer->pattern_hash ||
             precedent->ideal_cycles != transfer->unshared_cycles)
             return false;
-        cycle = MAX(cycle, transfer->issue_cycle + 1) + 2 * precedent->cycles;
+        cycle = MAX(cycle, transfer->issue_cycle + 1) + precedent->cycles * 5 / 4;
     }
     return cycle <= core->now || dma->ended == dma->count;
 }

@@ -29,9 +29,14 @@ bool guard_lrm_of_pe(Core *core, int pe, bool writes, int offset, int bytes);
 /* Notes a debugger's write, for check_unwritten. */
 void guard_note_ocm_written(Core *core, int64_t address, int64_t bytes);
 
-static inline bool guard_ocm(Core *core, OcmAccess access, uint32_t address, int bytes) {
+static inline bool guard_ocm_is_clear(const Core *core, OcmAccess access, uint32_t address,
+                                      int bytes) {
     const Window *window = &core->guard.windows[access];
-    return G_LIKELY((uint64_t)(address - window->start) + bytes <= window->length) ||
+    return (uint64_t)(address - window->start) + bytes <= window->length;
+}
+
+static inline bool guard_ocm(Core *core, OcmAccess access, uint32_t address, int bytes) {
+    return G_LIKELY(guard_ocm_is_clear(core, access, address, bytes)) ||
            guard_ocm_closely(core, access, address, bytes);
 }
 

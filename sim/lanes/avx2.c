@@ -29,10 +29,16 @@ INLINE Vector add_byte_products(Vector sum, Vector unsigned_bytes, Vector signed
     return add_half_products(sum, pairs, broadcast(0x00010001));
 }
 
+enum { BYTE_PRODUCTS_ARE_EXACT = false };
+
 /* A pair of weights is safe with any bytes if its sum is within 128 of zero. */
 INLINE Vector saturating_pairs(Vector signed_bytes) {
     Vector sums = INTRINSIC(maddubs_epi16, broadcast(0x01010101), signed_bytes);
     return INTRINSIC(cmpgt_epi16, _mm256_abs_epi16((__m256i)sums), broadcast(0x00800080));
+}
+
+INLINE Vector gather_words(const int32_t *base, Vector indices) {
+    return (Vector)_mm256_i32gather_epi32(base, (__m256i)indices, 4);
 }
 
 INLINE uint64_t nonzero_words(Vector words) {

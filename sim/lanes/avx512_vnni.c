@@ -33,9 +33,17 @@ INLINE Vector add_byte_products(Vector sum, Vector unsigned_bytes, Vector signed
                                        (__m512i)signed_bytes);
 }
 
-/* vpdpbusd is exact. */
+enum { BYTE_PRODUCTS_ARE_EXACT = true };
+
 INLINE Vector saturating_pairs(G_GNUC_UNUSED Vector signed_bytes) {
     return broadcast(0);
+}
+
+/* In halves, which is as fast, and which SIMDe has. */
+INLINE Vector gather_words(const int32_t *base, Vector indices) {
+    __m256i low = _mm256_i32gather_epi32(base, _mm512_castsi512_si256((__m512i)indices), 4);
+    __m256i high = _mm256_i32gather_epi32(base, _mm512_extracti64x4_epi64((__m512i)indices, 1), 4);
+    return (Vector)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
 }
 
 INLINE uint64_t nonzero_words(Vector words) {

@@ -42,10 +42,6 @@ void lane_read(const Row *memory, int lane, int offset, uint8_t *bytes, int leng
 void lane_write(Row *memory, int lane, int offset, const uint8_t *bytes, int length);
 int32_t lane_load(const Row *memory, int lane, int offset, GpnpuType type);
 
-/* A load for the first `lane_count` lanes, each at `base` plus its own index. */
-void lanes_look_up(Row *d, const Row *memory, int32_t base, const Row *indices, GpnpuType type,
-                   int lane_count);
-
 /* The operands of a MAC. The second is `stream`, common to all lanes, or else `b`. */
 typedef struct {
     const Row *a, *b;
@@ -64,6 +60,10 @@ typedef struct {
 typedef struct {
     void (*splat)(Row *d, int32_t value);
     void (*load)(Row *d, const Row *memory, int offset, GpnpuType type);
+    /* A load at each lane's own offset. `d` is not `offsets`. */
+    void (*look_up)(Row *d, const Row *memory, const Row *offsets, GpnpuType type);
+    /* Widens [least, greatest] to hold every lane. */
+    void (*extremes)(const Row *a, int32_t *least, int32_t *greatest);
     void (*store)(Row *memory, int offset, GpnpuType type, const Row *value);
     /* isa_operate, for any opcode but vsel. */
     void (*operate)(IsaOpcode opcode, Row *d, const Row *a, const Row *b, int shift);

@@ -40,10 +40,16 @@ int32_t lane_load(const Row *memory, int lane, int offset, GpnpuType type) {
     return element(memory, lane, offset, type);
 }
 
-void lanes_look_up(Row *d, const Row *memory, int32_t base, const Row *indices, GpnpuType type,
-                   int lane_count) {
-    for (int lane = 0; lane < lane_count; lane++)
-        d->lane[lane] = element(memory, lane, isa_add(base, indices->lane[lane]), type);
+static void look_up(Row *d, const Row *memory, const Row *offsets, GpnpuType type) {
+    for (int lane = 0; lane < LANES; lane++)
+        d->lane[lane] = element(memory, lane, offsets->lane[lane], type);
+}
+
+static void extremes(const Row *a, int32_t *least, int32_t *greatest) {
+    for (int lane = 0; lane < LANES; lane++) {
+        *least = MIN(*least, a->lane[lane]);
+        *greatest = MAX(*greatest, a->lane[lane]);
+    }
 }
 
 static void splat(Row *d, int32_t value) {
@@ -124,6 +130,8 @@ static void gather(const Row *memory, int offset, uint8_t *ocm, const LaneMap *m
 const Backend lanes_plain = {
     .splat = splat,
     .load = load,
+    .look_up = look_up,
+    .extremes = extremes,
     .store = store,
     .operate = operate,
     .select = select_rows,

@@ -31,6 +31,11 @@ INLINE Vector load_unaligned(const void *bytes) {
     return vector;
 }
 
+INLINE Vector word_numbers(void) {
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return load_unaligned(numbers);
+}
+
 /* Sums wrap. */
 INLINE Vector add(Vector a, Vector b) {
     return (Vector)((Unsigned)a + (Unsigned)b);

@@ -15,6 +15,35 @@ static TARGET void load(Row *d, const Row *memory, int offset, GpnpuType type) {
         AT(d, i) = load_elements(memory, offset, type, i);
 }
 
+static TARGET void look_up(Row *d, const Row *memory, const Row *offsets, GpnpuType type) {
+    Vector unused_bits = broadcast(32 - 8 * gpnpu_type_bytes(type));
+    EACH_VECTOR (i) {
+        Vector first_bit = (AT(offsets, i) & 3) * 8;
+        Vector words = (AT(offsets, i) >> 2) * LANES + word_numbers() + i * VECTOR_WORDS;
+        Vector bits = shift_right_logical(gather_words(memory[0].lane, words), first_bit);
+        if (nonzero_words(first_bit > unused_bits))
+            bits |= shift_left(gather_words(memory[1].lane, words), 32 - first_bit);
+        bits = shift_left(bits, unused_bits);
+        AT(d, i) =
+            element_is_signed(type) ? bits >> unused_bits : shift_right_logical(bits, unused_bits);
+    }
+}
+
+static TARGET void extremes(const Row *a, int32_t *least, int32_t *greatest) {
+    Vector low = AT(a, 0), high = low;
+    EACH_VECTOR (i) {
+        low = minimum(low, AT(a, i));
+        high = maximum(high, AT(a, i));
+    }
+    int32_t lowest = *least, highest = *greatest;
+    for (int i = 0; i < VECTOR_WORDS; i++) {
+        lowest = MIN(lowest, low[i]);
+        highest = MAX(highest, high[i]);
+    }
+    *least = lowest;
+    *greatest = highest;
+}
+
 static TARGET void store(Row *memory, int offset, GpnpuType type, const Row *value) {
     Row *row = &memory[offset >> 2];
     int first_bit = (offset & 3) * 8;

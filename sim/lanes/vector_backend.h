@@ -8,6 +8,8 @@
 const Backend BACKEND = {
     .splat = splat,
     .load = load,
+    .look_up = look_up,
+    .extremes = extremes,
     .store = store,
     .operate = operate,
     .select = select_rows,

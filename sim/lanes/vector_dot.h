@@ -31,11 +31,6 @@ typedef struct {
 
 typedef int8_t Bytes __attribute__((vector_size(VECTOR_BYTES)));
 
-INLINE Vector word_numbers(void) {
-    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return load_unaligned(numbers);
-}
-
 /* Clears the bytes whose position is outside [first, end). */
 INLINE Vector keep_bytes(Vector bytes, int first, int end) {
     Bytes position = (Bytes)(word_numbers() * 0x04040404 + 0x03020100);
@@ -82,7 +77,10 @@ INLINE Vector byte_pair(Vector words, int first) {
     return INTRINSIC(shuffle_epi8, words, byte_in_block * 0x00010001 + (int32_t)0x80018000);
 }
 
-INLINE void add_row(Vector *sums, const Row *row, const int32_t *weights, Pairing pairing,
+/* A word of weights, at any alignment. */
+typedef int32_t Word __attribute__((may_alias, aligned(1)));
+
+INLINE void add_row(Vector *sums, const Row *row, const Word *weights, Pairing pairing,
                     int32_t flip) {
     EACH_VECTOR (i) {
         Vector elements = AT(row, i) ^ flip;
@@ -97,21 +95,36 @@ INLINE void add_row(Vector *sums, const Row *row, const int32_t *weights, Pairin
     }
 }
 
+INLINE void add_rows(Vector *sums, const Row *row, ptrdiff_t row_count, const Word *weights,
+                     Pairing pairing, int32_t flip) {
+    ptrdiff_t row_words = pairing == BYTES_BY_HALVES ? 2 : 1;
+    if (row_count % ROWS_AT_ONCE) {
+        add_row(sums, row++, weights, pairing, flip);
+        weights += row_words;
+    }
+    for (ptrdiff_t left = row_count / ROWS_AT_ONCE; left > 0; left--) {
+        add_row(sums, row, weights, pairing, flip);
+        if (ROWS_AT_ONCE == 2)
+            add_row(sums + SUMS / 2, row + 1, weights + row_words, pairing, flip);
+        row += ROWS_AT_ONCE;
+        weights += ROWS_AT_ONCE * row_words;
+    }
+}
+
 INLINE void add_batch(Vector *sums, const Row *rows, int row_count, const Weights *weights,
                       Pairing pairing, int32_t flip) {
-    ptrdiff_t row_words = pairing == BYTES_BY_HALVES ? 2 : 1;
-    ptrdiff_t row = 0;
-    for (; row + ROWS_AT_ONCE <= row_count; row += ROWS_AT_ONCE) {
-        add_row(sums, &rows[row], &weights->words[row * row_words], pairing, flip);
-        if (ROWS_AT_ONCE == 2)
-            add_row(sums + SUMS / 2, &rows[row + 1], &weights->words[(row + 1) * row_words],
-                    pairing, flip);
-    }
-    if (ROWS_AT_ONCE == 2 && row < row_count)
-        add_row(sums, &rows[row], &weights->words[row * row_words], pairing, flip);
+    add_rows(sums, rows, row_count, weights->words, pairing, flip);
     for (uint64_t held = weights->held_words; held; held &= held - 1) {
-        row = __builtin_ctzll(held);
+        int row = __builtin_ctzll(held);
         add_row(sums, &rows[row], &weights->held[row], pairing, flip);
+    }
+}
+
+INLINE void write_sums(Row *d, const Row *start, const Vector *sums, int32_t correction) {
+    EACH_VECTOR (i) {
+        Vector sum = ROWS_AT_ONCE == 2 ? add(sums[i], sums[(i + SUMS / 2) % SUMS]) : sums[i];
+        sum = add(sum, broadcast(correction));
+        AT(d, i) = start ? add(sum, AT(start, i)) : sum;
     }
 }
 
@@ -146,11 +159,25 @@ INLINE void dot_stream(Row *d, const Row *start, const Dot *dot, Pairing pairing
     /* Flipping made each signed byte 128 too large, or each unsigned half 32768 too small. */
     int32_t correction =
         flip ? isa_multiply(sum_of_lanes(total), pairing == HALVES_BY_HALVES ? 32768 : -128) : 0;
-    EACH_VECTOR (i) {
-        Vector sum = ROWS_AT_ONCE == 2 ? add(sums[i], sums[(i + SUMS / 2) % SUMS]) : sums[i];
-        sum = add(sum, broadcast(correction));
-        AT(d, i) = start ? add(sum, AT(start, i)) : sum;
-    }
+    write_sums(d, start, sums, correction);
+}
+
+/* Where a run is whole rows and its weights need none of that, they are read as they lie. */
+INLINE void dot_whole_rows(Row *d, const Row *start, const Dot *dot, Pairing pairing) {
+    Vector sums[SUMS] = {{0}};
+    add_rows(sums, &dot->a[dot->a_offset >> 2], dot->count >> (pairing == BYTES_BY_BYTES ? 2 : 1),
+             (const Word *)dot->stream, pairing, 0);
+    write_sums(d, start, sums, 0);
+}
+
+/* The same for a few halves by signed bytes, which one vector holds once they are widened. */
+INLINE void dot_few_halves(Row *d, const Row *start, const Dot *dot) {
+    int first = (dot->a_offset & 2) / 2, end = first + dot->count;
+    Vector sums[SUMS] = {{0}};
+    Vector words = keep_bytes(widen_bytes(dot->stream - first), 2 * first, 2 * end);
+    add_rows(sums, &dot->a[dot->a_offset >> 2], (end + 1) >> 1, (const Word *)&words,
+             HALVES_BY_HALVES, 0);
+    write_sums(d, start, sums, 0);
 }
 
 /* Any MAC, an element at a time. */
@@ -190,7 +217,7 @@ DEFINE_DOT(i8_by_halves, BYTES_BY_HALVES, 0x80808080)
 DEFINE_DOT(i16_by_halves, HALVES_BY_HALVES, 0)
 DEFINE_DOT(u16_by_halves, HALVES_BY_HALVES, 0x80008000)
 
-static void dot_product(Row *d, const Row *start, const Dot *dot) {
+static void dot_any(Row *d, const Row *start, const Dot *dot) {
     /* By the types of a and b. Weights of u8 are widened; no host multiplies by u16. */
     static void (*const by_types[4][4])(Row *, const Row *, const Dot *) = {
         [GPNPU_I8] = {i8_by_bytes, i8_by_halves, i8_by_halves, dot_elements},
@@ -203,6 +230,20 @@ static void dot_product(Row *d, const Row *start, const Dot *dot) {
         dot_elements(d, start, dot);
     else
         by_types[dot->a_type][dot->b_type](d, start, dot);
+}
+
+static TARGET void dot_product(Row *d, const Row *start, const Dot *dot) {
+    bool halves = dot->stream && dot->a_type == GPNPU_I16;
+    if (BYTE_PRODUCTS_ARE_EXACT && dot->stream && dot->a_type == GPNPU_U8 &&
+        dot->b_type == GPNPU_I8 && !((dot->a_offset | dot->count) & 3))
+        dot_whole_rows(d, start, dot, BYTES_BY_BYTES);
+    else if (halves && dot->b_type == GPNPU_I16 && !((dot->a_offset | 2 * dot->count) & 3))
+        dot_whole_rows(d, start, dot, HALVES_BY_HALVES);
+    else if (halves && dot->b_type == GPNPU_I8 && !(dot->a_offset & 1) &&
+             (dot->a_offset & 2) + 2 * dot->count <= VECTOR_BYTES)
+        dot_few_halves(d, start, dot);
+    else
+        dot_any(d, start, dot);
 }
 
 #endif

@@ -86,6 +86,13 @@ static void load_and_store(const Backend *backend, Data *data, GRand *random) {
     offset = below(random, 64);
     backend->store(data->memory, offset, below(random, 5), &data->memory[99]);
     backend->splat(&data->memory[100], random_word(random));
+    Row offsets;
+    int alignment = 1 << below(random, 3);
+    for (int lane = 0; lane < LANES; lane++)
+        offsets.lane[lane] = 8 + below(random, 64) * alignment;
+    backend->look_up(&data->memory[101], data->memory, &offsets, below(random, 5));
+    backend->extremes(some_row(data, random), &offsets.lane[0], &offsets.lane[1]);
+    data->memory[102] = offsets;
 }
 
 static void dot(const Backend *backend, Data *data, GRand *random) {
