@@ -22,8 +22,33 @@ static Bounds either(Bounds first, Bounds second) {
                     first.interval.high > second.interval.high ? first.high : second.high};
 }
 
+/* Of all the weights of a model, so it goes a few at a time, which the compiler vectorises. */
+static Interval bounds_of_floats(const float *values, int64_t count) {
+    enum { LANES = 8 };
+    float lows[LANES], highs[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        lows[lane] = highs[lane] = values[0];
+    for (int64_t done = 0; done < count; done += LANES) {
+        const float *next = values + MIN(done, count - LANES);
+        for (int lane = 0; lane < LANES; lane++) {
+            lows[lane] = MIN(next[lane], lows[lane]);
+            highs[lane] = MAX(next[lane], highs[lane]);
+        }
+    }
+    Interval bounds = {lows[0], highs[0]};
+    for (int lane = 1; lane < LANES; lane++)
+        bounds = interval_union(bounds, (Interval){lows[lane], highs[lane]});
+    return bounds;
+}
+
 Interval bounds_of_constant(const Node *constant) {
+    const int64_t many = 64;
     Interval bounds = {INFINITY, -INFINITY};
+    if (!constant->rest && node_elements(constant) >= many) {
+        Interval all = bounds_of_floats(constant->data, node_elements(constant));
+        if (counts_as_finite((float)all.low) && counts_as_finite((float)all.high))
+            return all;
+    }
     for (int64_t i = node_elements(constant); i-- > 0;)
         if (counts_as_finite(constant->data[i]))
             bounds = interval_union(bounds,

@@ -170,15 +170,19 @@ static void evaluate_gather(const Node *node, const Strided *inputs, float *outp
     }
 }
 
+/* The quotient is rounded to a float first, as ONNX's is, so that ties fall alike. A NaN takes the
+ * low end. */
 static void evaluate_quantise(const Node *node, const Strided *input, float *output) {
-    const GpnpuFormat *format = &node->format;
+    const GpnpuFormat format = node->format;
+    const double low = (double)format.low - format.zero_point;
+    const double high = (double)format.high - format.zero_point;
+    const double rounder = 0x1.8p52; /* adding it leaves no fraction, with no branch */
     const float *values = input->data + input->layout.offset;
     for (int64_t i = 0, count = node_elements(node); i < count; i++) {
-        /* The quotient is rounded to a float first, as ONNX's is, so that ties fall alike. */
-        double steps = format->type == GPNPU_I32 ? values[i] / format->scale
-                                                 : (float)(values[i] / format->scale);
-        double stored = fmin(fmax(rint(steps) + format->zero_point, format->low), format->high);
-        output[i] = (float)gpnpu_format_decode(format, (int32_t)stored);
+        double steps =
+            format.type == GPNPU_I32 ? values[i] / format.scale : (float)(values[i] / format.scale);
+        steps = MAX(steps, low);
+        output[i] = (float)((MIN(steps, high) + rounder - rounder) * format.scale);
     }
 }
 

@@ -161,7 +161,9 @@ bool calibrate(Calibration *calibration, const Graph *graph, const CalibrationIn
     g_array_set_size(tallies, graph->nodes->len);
     g_array_set_clear_func(tallies, (GDestroyNotify)tally_clear);
     GRAPH_EACH_NODE (node, graph)
-        tally_init(&g_array_index(tallies, Tally, node->index), node, channels[node->index]);
+        tally_init(&g_array_index(tallies, Tally, node->index), node,
+                   inputs->needs_gradients ? channels[node->index]
+                                           : channels_along(&node->shape, NO_AXIS));
     g_autoptr(GPtrArray) parts = g_ptr_array_new_with_free_func((GDestroyNotify)parts_free);
     for (guint i = 0; i < graph->outputs->len; i++)
         g_ptr_array_add(
