@@ -83,8 +83,7 @@ GpnpuQuantised *gpnpu_quantise(const GpnpuModel *model, const GpnpuCompileOption
     if (!given)
         return NULL;
     g_autoptr(GpnpuQuantised) quantised = quantised_new(model, options);
-    g_autoptr(GPtrArray) steps =
-        graph_has_feeds(model->graph) ? stream_steps(model->graph, options->calibration) : NULL;
+    g_autoptr(GPtrArray) steps = stream_steps(model->graph, options->calibration);
     GpnpuCompileOptions stepped = *options;
     stepped.calibration = steps ? steps : options->calibration;
     if (quantise(quantised, given, &stepped, error))

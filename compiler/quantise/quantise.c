@@ -2,7 +2,6 @@
 #include "compiler/quantise/quantise.h"
 
 #include "compiler/graph/bounds.h"
-#include "compiler/graph/feeds.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/reading.h"
 #include "compiler/quantise/calibrate/calibrate.h"
@@ -129,8 +128,8 @@ static void widen_inputs(Calibration *calibration, const Graph *graph,
 static bool measure_statistics(GpnpuQuantised *quantised, const GPtrArray *runs, bool invented,
                                const GpnpuCompileOptions *options, GError **error) {
     const Graph *graph = quantised->graph;
-    bool is_stepped = graph_has_feeds(graph) && !invented; /* before the passes, for all stages */
-    g_autoptr(GPtrArray) all = is_stepped ? NULL : stream_steps(graph, runs);
+    /* Real inputs became steps before the passes, so that every stage sees their states. */
+    g_autoptr(GPtrArray) all = invented ? stream_steps(graph, runs) : NULL;
     if (!all) {
         all = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
         for (guint index = 0; index < runs->len; index++)

@@ -30,19 +30,24 @@ static const GpnpuShape *output_shape(const Graph *graph, int index) {
     return &g_array_index(graph->outputs, GraphOutput, index).node->shape;
 }
 
-/* The first input is the data. States come last on both sides and in the same order, so both count
- * from the end. */
+/* The first input is the data, and the first output the result. States come last on both sides and
+ * in the same order, so both count from the end. */
 static int guess_feeder(const Graph *graph, guint input_index) {
     const Node *input = graph->inputs->pdata[input_index];
-    if (input_index == 0 || input->integral || input->user_count == 0 || graph->outputs->len < 2)
+    if (input_index == 0 || input->integral || input->user_count == 0)
         return NO_FEED;
     int later = 0;
     for (guint i = input_index + 1; i < graph->inputs->len; i++)
         later += gpnpu_shape_equal(&((Node *)graph->inputs->pdata[i])->shape, &input->shape);
-    for (int i = (int)graph->outputs->len; i-- > 0;)
+    for (int i = graph_result_count(graph); i-- > 1;)
         if (gpnpu_shape_equal(output_shape(graph, i), &input->shape) && later-- == 0)
             return i;
     return NO_FEED;
+}
+
+bool stream_may_feed(const Graph *graph, guint input) {
+    return (graph_has_feeds(graph) ? graph_feeder(graph, input) : guess_feeder(graph, input)) !=
+           NO_FEED;
 }
 
 bool stream_has_states(const Graph *graph) {
@@ -164,7 +169,8 @@ static GPtrArray *find_steps(const Stream *stream, const GPtrArray *runs) {
 }
 
 GPtrArray *stream_steps(const Graph *graph, const GPtrArray *runs) {
-    if (!runs || runs->len == 0 || !stream_has_states(graph))
+    /* A guess widens the formats, so it takes more than one run to make one. */
+    if (!runs || runs->len < (graph_has_feeds(graph) ? 1 : 2) || !stream_has_states(graph))
         return NULL;
     g_autofree int *feeders = g_new(int, graph->inputs->len);
     Stream stream = {graph, feeders, !graph_has_feeds(graph)};

@@ -5,6 +5,7 @@
 
 #include "compiler/graph/graph.h"
 
+bool stream_may_feed(const Graph *graph, guint input);
 bool stream_has_states(const Graph *graph);
 
 /* The runs as steps of a stream, and then some steps of a long one. NULL where the graph has no

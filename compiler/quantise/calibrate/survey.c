@@ -3,6 +3,7 @@
 #include "compiler/quantise/calibrate/survey.h"
 
 #include "compiler/passes/passes.h"
+#include "compiler/quantise/calibrate/stream.h"
 #include "compiler/quantise/channels.h"
 
 #include <math.h>
@@ -107,7 +108,8 @@ void survey_inputs(Calibration *calibration, const Graph *graph, const GPtrArray
             note_values(&findings, values_of(runs, run, i), node_elements(input));
         if (runs) {
             statistics->grid = grid_of(&findings, node_elements(input));
-            statistics->mask = statistics_as_saved(mask_of(&findings));
+            statistics->mask =
+                stream_may_feed(graph, i) ? 0 : statistics_as_saved(mask_of(&findings));
             statistics->axis = axis_of_features(runs, i, input);
         }
         if (kinds && kinds[i].audio)
