@@ -16,7 +16,7 @@ Suppressor suppressor_of(const Node *node) {
     double word =
         floor(next_distinct(node->suppression.floor) / scores->scale) + scores->zero_point;
     double overlap = next_distinct(node->suppression.overlap);
-    return (Suppressor){(int32_t)CLAMP(word, INT32_MIN, INT32_MAX), word >= INT32_MIN,
+    return (Suppressor){(int32_t)CLAMP(word + 1, INT32_MIN, INT32_MAX),
                         (uint32_t)ceil(0x1p32 * overlap / (1 + overlap))};
 }
 
@@ -38,11 +38,10 @@ void integer_suppress(const IntegerRun *run, const Node *node, int32_t *output) 
             numbers[input][index] =
                 (double)words_of(run, source)[index] - source->format.zero_point;
     }
-    Suppressor suppressor = suppressor_of(node);
-    double floor = (double)suppressor.floor - node->inputs[SUPPRESS_SCORES]->format.zero_point;
+    double floor = (double)suppressor_of(node).least_score - 1 -
+                   node->inputs[SUPPRESS_SCORES]->format.zero_point;
     g_autofree int32_t *selected =
-        suppression_select(node, (const double *const *)numbers,
-                           suppressor.has_floor ? floor : -INFINITY, overlap_in_words);
+        suppression_select(node, (const double *const *)numbers, floor, overlap_in_words);
     memcpy(output, selected, (size_t)node_elements(node) * sizeof *output);
     for (int input = 0; input < SUPPRESS_INPUTS; input++)
         g_free(numbers[input]);

@@ -5,8 +5,7 @@
 #include "compiler/graph/suppression.h"
 
 typedef struct {
-    int32_t floor; /* the greatest stored score that is too low */
-    bool has_floor;
+    int32_t least_score; /* the first that is above the floor, as it is stored */
     /* Two boxes overlap too much where they share more than this many 2^-32 of the sum of their
      * areas, rounded down. The sum has 64 bits. */
     uint32_t share;

@@ -32,7 +32,8 @@ typedef enum {
     /* Non-maximum suppression. Inputs: boxes [B, N, 4], as two opposite corners; scores [B, N, C];
      * and [B, N], 1 for the boxes that take part and else 0. Makes [B * C * most + 1]: the
      * row-major positions of the selected scores, by batch, by class and by falling score, with
-     * the earlier of equals first; then zeros; and last how many were selected. */
+     * the earlier of equals first; then the first again and again, or 0, so that what reads
+     * them is calibrated on real selections; and last how many were selected. */
     OP_SUPPRESS,
     /* Rounds and saturates to its pinned `format`: how a quantised model keeps its scales. */
     OP_QUANTISE,

@@ -73,6 +73,8 @@ int32_t *suppression_select(const Node *node, const double *const *inputs, doubl
         g_array_sort_with_data(candidates, compare_scores, (void *)scores);
         count += keep_best(&judge, candidates, selected + count);
     }
+    for (int64_t index = count; index < node_elements(node); index++)
+        selected[index] = selected[0];
     selected[node_elements(node) - 1] = count;
     return selected;
 }

@@ -6,7 +6,7 @@
 
 typedef struct {
     /* Of each selected score, row-major in [batches, boxes, classes]. They go by batch, by class
-     * and by falling score, and zeros follow up to the bound. */
+     * and by falling score, and the first is repeated up to the bound. */
     Value *positions;
     Value *count;
 } Selection;

@@ -83,10 +83,28 @@ static Value *flat_positions(const Call *call, const Value *x, int first, const 
     return positions;
 }
 
+/* Sorts the indexed axes of a transposed `x` as they lie in memory, and the coordinates with them,
+ * so that a few elements can be picked without transposing all. */
+static void undo_transpose(Value **x, Value **indices) {
+    int order[GPNPU_MAX_RANK], back[GPNPU_MAX_RANK], last = (*indices)->shape.rank - 1;
+    int64_t depth = (*indices)->shape.extents[last], columns[GPNPU_MAX_RANK];
+    if (depth > (*x)->shape.rank || !view_is_transpose((*x)->planes[PLANE_VALUE], order))
+        return;
+    for (int axis = 0; axis < (*x)->shape.rank; axis++) {
+        if (axis >= depth && order[axis] != axis)
+            return;
+        columns[order[axis]] = back[order[axis]] = axis;
+    }
+    *x = value_transpose(*x, back);
+    *indices = value_take(*indices, last, columns, depth);
+}
+
 Value *rewrite_gather_nd(Call *call) {
     Value *x = call_input(call, 0);
     Value *indices = call_input_of_rank(call, 1, 1, GPNPU_MAX_RANK);
     int batch_rank = call_axis(call, call_integer(call, "batch_dims", 0), indices->shape.rank);
+    if (batch_rank == 0)
+        undo_transpose(&x, &indices);
     Value *positions = flat_positions(call, x, batch_rank, indices);
     int end = batch_rank + (int)indices->shape.extents[indices->shape.rank - 1];
     for (int axis = 0; axis < batch_rank; axis++) {

@@ -29,8 +29,7 @@ static void define_numbers(GString *text, const Node *node) {
         {"CLASSES", score_extents(node)[2]},
         {"MOST", node->suppression.most},
         {"RESULTS", node_elements(node) - 1},
-        {"FLOOR", suppressor.floor},
-        {"NO_FLOOR", !suppressor.has_floor},
+        {"LEAST_SCORE", suppressor.least_score},
         {"SHARE", (int32_t)suppressor.share},
         {"CORNER_SHIFT", gpnpu_type_bytes(format_of(node, SUPPRESS_BOXES)->type) / 2},
         {"SCORE_BYTES", gpnpu_type_bytes(format_of(node, SUPPRESS_SCORES)->type)},
@@ -73,7 +72,7 @@ int64_t suppress_scratch_bytes(const Node *node) {
 }
 
 int64_t suppress_cycles(const Node *node) {
-    enum { USUAL_LIVE = 32, BOX_CYCLES = 7, SCORE_CYCLES = 10, CANDIDATE_CYCLES = 300 };
+    enum { USUAL_LIVE = 32, BOX_CYCLES = 7, SCORE_CYCLES = 6, CANDIDATE_CYCLES = 300 };
     const int64_t *extents = score_extents(node);
     int64_t live = MIN(extents[1], USUAL_LIVE);
     return 2 * node_elements(node) +

@@ -21,12 +21,7 @@
 .equ ROW_BYTES, CLASSES * SCORE_BYTES
 
     sw s1, FIRST_RESULT(a0)
-    mv t0, s1
-    li t3, RESULTS
-    loop t3, .Lcleared
-    sw zero, 0(t0)
-    addi t0, t0, 4
-.Lcleared:
+    sw zero, 0(s1)
     li t0, BATCHES
     sw t0, BATCHES_LEFT(a0)
     li s5, 0
@@ -55,21 +50,16 @@
     sw t0, CLASSES_LEFT(a0)
 
 .Lclass:
-    li t5, FLOOR
+    li t5, LEAST_SCORE
     mv t4, a0
     mv t6, s6
     lw a1, 0(t6)
     loop s2, .Lgathered
     add t0, t2, a1
     load_score t3, 0(t0)
-    sw a1, HEAP + 12(t4)
     lw a1, 4(t6)
     addi t6, t6, 4
-    sw t3, HEAP + 8(t4)
-    slt t3, t5, t3
-    ori t3, t3, NO_FLOOR
-    slli t3, t3, 3
-    add t4, t4, t3
+    bge t3, t5, .Lgather                # seldom taken
 .Lgathered:
     sub s3, t4, a0
     beqz s3, .Lnext_class
@@ -202,13 +192,25 @@
     sw t0, BATCHES_LEFT(a0)
     bnez t0, .Lbatch
 
-    lw t0, FIRST_RESULT(a0)
+    lw t0, FIRST_RESULT(a0)             # the first result fills the rest, and the count follows
     sub t3, s1, t0
+    lw t0, 0(t0)
     srli t3, t3, 2
-    li t4, 4 * RESULTS
-    add t0, t0, t4
-    sw t3, 0(t0)
+    li t4, RESULTS
+    sub t4, t4, t3
+    loop t4, .Lfilled
+    sw t0, 0(s1)
+    addi s1, s1, 4
+.Lfilled:
+    sw t3, 0(s1)
     j .Ldone
+
+.Lgather:
+    sub t0, t0, t2
+    addi t4, t4, 8
+    sw t3, HEAP(t4)
+    sw t0, HEAP + 4(t4)
+    j .Lgathered                        # which turns the loop
 
 # Sinks the heap's entry at byte t0, which is held in a1 and a2, below every better one. Of equal
 # scores, the earlier box is the better. Returns to gp.

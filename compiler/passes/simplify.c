@@ -4,39 +4,96 @@
 
 #include "compiler/passes/rewrite.h"
 
-/* The view, over a `part` that lies at `corner` in its input, if it reads nothing else. */
+/* The view, over a `part` of `shape` that lies at `corner` in its input, if it reads nothing else.
+ */
 static Node *view_of_part(Graph *graph, const Node *node, const View *indices, Node *part,
-                          const int64_t *corner) {
+                          const GpnpuShape *shape, const int64_t *corner) {
     View inside[GPNPU_MAX_RANK];
-    for (int axis = 0; axis < part->shape.rank; axis++) {
+    for (int axis = 0; axis < shape->rank; axis++) {
         int64_t first, last;
         inside[axis] = indices[axis];
         inside[axis].offset -= corner[axis];
         view_bounds(&node->shape, &inside[axis], &first, &last);
-        if (first < 0 || last >= part->shape.extents[axis])
+        if (first < 0 || last >= shape->extents[axis])
             return NULL;
     }
-    View dense = view_dense(&part->shape);
-    View view = view_join(node->shape.rank, inside, part->shape.rank, &dense);
+    View dense = view_dense(shape);
+    View view = view_join(node->shape.rank, inside, shape->rank, &dense);
     return graph_view(graph, part, &node->shape, &view);
+}
+
+/* A concat or one of its operands as three axes: all before the joined one, that, and all behind.
+ */
+static GpnpuShape around_axis(const Node *node, int axis) {
+    GpnpuShape shape = {3, {1, 1, 1}};
+    for (int other = 0; other < node->shape.rank; other++)
+        shape.extents[(other >= axis) + (other > axis)] *= node->shape.extents[other];
+    return shape;
+}
+
+/* Whether the node is a view of a concat, and its indices along those three axes. */
+static bool views_concat(const Node *node, View *indices) {
+    const Node *whole = node->operation == OP_VIEW ? node->inputs[0] : NULL;
+    if (!whole || whole->operation != OP_CONCAT || whole->pinned)
+        return false;
+    GpnpuShape shape = around_axis(whole, whole->axis);
+    return view_split(&node->shape, &node->view, &shape, indices);
+}
+
+static Node *view_of_operand(Graph *graph, const Node *node) {
+    View indices[GPNPU_MAX_RANK];
+    if (!views_concat(node, indices))
+        return NULL;
+    const Node *whole = node->inputs[0];
+    int64_t corner[3] = {0};
+    for (int i = 0; i < whole->input_count; i++) {
+        GpnpuShape shape = around_axis(whole->inputs[i], whole->axis);
+        if (indices[1].offset < corner[1] + shape.extents[1])
+            return view_of_part(graph, node, indices, whole->inputs[i], &shape, corner);
+        corner[1] += shape.extents[1];
+    }
+    return NULL;
+}
+
+/* A detector joins boxes and scores at each scale, joins the scales, and takes boxes and scores
+ * apart again. Such a slice is the concat of what it takes from each scale. */
+static Node *view_across_operands(Graph *graph, const Node *node) {
+    View indices[GPNPU_MAX_RANK];
+    const Node *whole = node->inputs[0];
+    if (!views_concat(node, indices) || graph_is_output(graph, whole))
+        return NULL;
+    int axis = 0;
+    while (axis < node->shape.rank && indices[1].strides[axis] != 1)
+        axis++;
+    if (axis == node->shape.rank || indices[0].strides[axis] || indices[2].strides[axis] ||
+        node->shape.extents[axis] != whole->shape.extents[whole->axis])
+        return NULL;
+    g_autofree Node **pieces = g_new(Node *, whole->input_count);
+    for (int i = 0; i < whole->input_count; i++) {
+        if (node_base(whole->inputs[i])->operation != OP_CONCAT)
+            return NULL;
+        GpnpuShape part = around_axis(whole->inputs[i], whole->axis), shape = node->shape;
+        for (int other = 0; other < shape.rank; other++) /* a broadcast is left for afterwards */
+            shape.extents[other] = node->view.strides[other] ? shape.extents[other] : 1;
+        shape.extents[axis] = part.extents[1];
+        View dense = view_dense(&part), view = view_join(shape.rank, indices, part.rank, &dense);
+        pieces[i] = view_of_operand(graph, graph_view(graph, whole->inputs[i], &shape, &view));
+        if (!pieces[i])
+            return NULL;
+    }
+    return graph_broadcast(graph, graph_concat(graph, axis, whole->input_count, pieces),
+                           &node->shape);
 }
 
 static Node *simplify_view(Graph *graph, const Node *node) {
     const Node *whole = node->inputs[0];
     View indices[GPNPU_MAX_RANK];
-    if ((whole->operation != OP_CONCAT && whole->operation != OP_PAD) || whole->pinned ||
-        !view_split(&node->shape, &node->view, &whole->shape, indices))
-        return NULL;
-    if (whole->operation == OP_PAD)
-        return view_of_part(graph, node, indices, whole->inputs[0], whole->padding.before);
-    int64_t corner[GPNPU_MAX_RANK] = {0};
-    for (int i = 0; i < whole->input_count; i++) {
-        int64_t extent = whole->inputs[i]->shape.extents[whole->axis];
-        if (indices[whole->axis].offset < corner[whole->axis] + extent)
-            return view_of_part(graph, node, indices, whole->inputs[i], corner);
-        corner[whole->axis] += extent;
-    }
-    return NULL;
+    if (whole->operation == OP_PAD && !whole->pinned &&
+        view_split(&node->shape, &node->view, &whole->shape, indices))
+        return view_of_part(graph, node, indices, whole->inputs[0], &whole->inputs[0]->shape,
+                            whole->padding.before);
+    Node *inside = view_of_operand(graph, node);
+    return inside ? inside : view_across_operands(graph, node);
 }
 
 /* A uniform constant at either end of a concat is padding, which costs no memory traffic. */

@@ -46,8 +46,8 @@ def make_minilm(folder, _):
 
     name = "Xenova/all-MiniLM-L6-v2"
     tokenise = AutoTokenizer.from_pretrained(name)
-    form = dict(padding="max_length", truncation=True, max_length=SENTENCE_TOKENS)
-    runs = [tokenise(text, return_tensors="np", **form) for text in paragraphs()[::3][:66]]
+    form = {"padding": "max_length", "truncation": True, "max_length": SENTENCE_TOKENS}
+    runs = [tokenise(text, return_tensors="np", **form) for text in paragraphs()[::2][:66]]
     runs = [{x: run[x] for x in ["input_ids", "attention_mask", "token_type_ids"]} for run in runs]
     save_sets(folder / "calibration", runs[:16])
     save_sets(folder / "test", runs[16:])
@@ -76,7 +76,7 @@ def make_resnet(folder, _):
     import torch
 
     model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
-    names = dict(input_names=["image"], output_names=["logits"])
+    names = {"input_names": ["image"], "output_names": ["logits"]}
     torch.onnx.export(
         model, torch.zeros(1, 3, 224, 224), folder / "model.onnx", dynamo=False, **names
     )

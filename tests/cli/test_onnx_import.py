@@ -66,7 +66,7 @@ class ImportTest(CommandTest):
         model.node(reader, kept, name="y")
         model.output("y", ["found", 3], INT64)
         self.write("m.onnx", model.to_bytes())
-        for name, scores in dict(two=[0.5, 0.7, 0.9], one=[0.9, 0.7, 0], none=[0.1, 0, 0]).items():
+        for name, scores in ("two", [0.5, 0.7, 0.9]), ("one", [0.9, 0.7, 0]), ("none", [0.1, 0, 0]):
             np.save(self.folder / f"{name}.npy", np.float32([[scores]]))
 
     def test_a_run_reports_only_the_boxes_that_it_kept(self):
@@ -84,7 +84,7 @@ class ImportTest(CommandTest):
 
     def test_a_length_survives_in_a_listing_and_on_each_core(self):
         self.write_suppression()
-        options = "--calibrate", "two.npy", "--set=cores=2", "--cores=throughput"
+        options = "--calibrate", "two.npy", "--set=num_cores=2", "--cores=throughput"
         self.gpnpu("compile", "m.onnx", *options, "-o", "m.elf")
         self.assemble(self.gpnpu("disasm", "m.elf").stdout, "again.elf")
         runs = self.run_json("again.elf", "one.npy", "two.npy")

@@ -639,7 +639,10 @@ def post_processing(dtype, regular):
         num_classes=classes,
         nms_score_threshold=0.5,
         nms_iou_threshold=0.3,
-        **dict(y_scale=10.0, x_scale=8.0, h_scale=5.0, w_scale=4.0),
+        y_scale=10.0,
+        x_scale=8.0,
+        h_scale=5.0,
+        w_scale=4.0,
     )
     fed = [Fed(arrays[0].shape), Fed(arrays[1].shape, 0, 1)] if dtype == np.float32 else []
     return Written("detection", graph.output(*outputs), fed, arrays[:2])

@@ -39,17 +39,6 @@ class PackageTest(support.CommandTest):
         self.enterContext(warnings.catch_warnings(action="error", category=UserWarning))
         self.model = gpnpu.Model(self.write("model.onnx", samples.DETECTOR))
 
-    def test_an_output_has_its_true_length(self):
-        boxes = np.float32([[[0, 0, 4, 4], [0, 1, 4, 5], [7, 7, 9, 9]]])
-        limits = np.array([3]), np.float32([0.5]), np.float32([0.25])
-        select = gpnpu.pipeline(lambda x: gpnpu.op("NonMaxSuppression", boxes, x, *limits))
-        scores = np.float32([[0.5, 0.7, 0.9], [0.9, 0.7, 0], [0.1, 0, 0]]).reshape(3, 1, 1, 3)
-        program = select.compile("qc-n", scores)
-        (found,) = program.run_many(scores).outputs.values()
-        self.assertEqual([rows[:, 2].tolist() for rows in found], [[2, 1], [0], []])
-        assert_array_equal(select(scores[0]), found[0])
-        assert_array_equal(*program.run(scores[1]).outputs.values(), found[1])
-
     def check(self, function, inputs, tolerance=0.005):
         """The compiled function agrees with the same function on the CPU."""
         program = gpnpu.pipeline(function).compile("qc-n", inputs, precision="high")
@@ -178,6 +167,19 @@ class CompositionTest(PackageTest):
 
 
 class ProgramTest(PackageTest):
+    def test_an_output_has_its_true_length(self):
+        boxes = np.float32([[[0, 0, 4, 4], [0, 1, 4, 5], [7, 7, 9, 9]]])
+        limits = np.array([3]), np.float32([0.5]), np.float32([0.25])
+        select = gpnpu.pipeline(lambda x: gpnpu.op("NonMaxSuppression", boxes, x, *limits))
+        scores = np.float32([[0.5, 0.7, 0.9], [0.9, 0.7, 0], [0.1, 0, 0]]).reshape(3, 1, 1, 3)
+        program = select.compile("qc-n", scores)
+        (found,) = program.run_many(scores).outputs.values()
+        self.assertEqual([rows[:, 2].tolist() for rows in found], [[2, 1], [0], []])
+        assert_array_equal(
+            gpnpu.op("NonMaxSuppression", boxes, scores[0], limits[0]), [[0, 0, 2], [0, 0, 1]]
+        )
+        assert_array_equal(*program.run(scores[1]).outputs.values(), found[1])
+
     def setUp(self):
         super().setUp()
         self.program = gpnpu.pipeline(self.model).compile(
