@@ -63,7 +63,9 @@ static bool quantise(GpnpuQuantised *quantised, Calibration *given,
         !finish_pass(graph, PASS_ROW_EXPONENTS, options, error) ||
         !quantise_calibrate(quantised, given, options, error))
         return false;
-    g_autoptr(GHashTable) equalised = equalise(graph, quantised->calibration);
+    FormatGoal goal = {options->precision, options->target_snr_db,
+                       .uncalibrated = quantised->uncalibrated};
+    g_autoptr(GHashTable) equalised = equalise(graph, quantised->calibration, &goal);
     if (!finish_pass(graph, PASS_EQUALISE, options, error))
         return false;
     quantise_settle(quantised, equalised, options);

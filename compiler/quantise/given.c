@@ -8,7 +8,7 @@
 #include "compiler/quantise/prepare/floating.h"
 
 static void override_early(Statistics *statistics, const Statistics *given) {
-    if (given->grid == 1 || given->grid == PCM_STEP)
+    if (given->grid == 1 || given->grid == PCM_STEP || given->grid == PIXEL_STEP)
         statistics->grid = given->grid;
     if (given->mask != 0)
         statistics->mask = given->mask;

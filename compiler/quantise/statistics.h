@@ -10,6 +10,8 @@
 
 /* One step of 16-bit audio. As a `grid`, it marks an input as audio of any depth. */
 #define PCM_STEP 0x1p-15
+/* That of 8-bit pixels which were scaled to lie within [0, 1]. */
+#define PIXEL_STEP (1.0F / 255)
 
 typedef enum {
     /* By channel of the tensor: see channels.h. */

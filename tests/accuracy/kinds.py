@@ -240,6 +240,15 @@ class Unseen(KindTest):
 
         self.assert_right(self.attention("x", "mask"), {"x": normal(1, 24, 32), "mask": padded})
 
+    def test_a_channel_that_calibration_never_woke(self):
+        def waking(level):
+            return normal(64, 16, mean=level * (np.arange(16) == 0))
+
+        reading = self.graph.weights(8, 16).T * np.where(np.arange(16) == 0, 50, 1)[:, None]
+        hidden = self.op("Relu", self.op("MatMul", "x", np.diag(np.tile([1, 4, 1, 1], 4))))
+        output = self.op("MatMul", hidden, reading)
+        self.assert_right(output, {"x": waking(-6)}, {"x": waking(-2)})
+
     def test_heavy_tails(self):
         def spiky(random):
             return random.standard_t(3, (64, 32)).astype(np.float32)

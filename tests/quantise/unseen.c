@@ -99,6 +99,20 @@ START_TEST(a_picture_may_be_brighter_than_any_seen) {
 }
 END_TEST
 
+static float on_the_grid_of_pixels(float value, G_GNUC_UNUSED int64_t index) {
+    return rintf(value * 255) / 255;
+}
+
+START_TEST(scaled_pixels_are_exact_in_a_byte) {
+    g_autoptr(Bench) bench = bench_new(
+        "x: 1x4096x16 = input range=0,1\nw: 1x8x16 = constant random\ny = matmul x w\noutput y\n");
+    bench_change(bench, 0, 0, on_the_grid_of_pixels);
+    bench->options.target_snr_db = 65;
+    check_right(bench, 65);
+    ck_assert_int_eq(bench_node(bench, "x")->format.type, GPNPU_U8);
+}
+END_TEST
+
 START_TEST(what_no_headroom_holds_is_flagged) {
     g_autoptr(Bench) bench =
         bench_new("x: 1x512x64 = input\nw: 1x64x64 = constant random\ny = matmul x w\noutput y\n");
@@ -150,6 +164,7 @@ Suite *unseen_suite(void) {
     tcase_add_loop_test(tests, padding_that_calibration_lacks_comes_out_right, 0, 2);
     tcase_add_loop_test(tests, audio_may_have_any_depth_and_level, 0, 2);
     tcase_add_test(tests, a_picture_may_be_brighter_than_any_seen);
+    tcase_add_test(tests, scaled_pixels_are_exact_in_a_byte);
     tcase_add_test(tests, what_no_headroom_holds_is_flagged);
     tcase_add_test(tests, a_heavy_tail_gets_more_headroom);
     tcase_add_test(tests, no_choice_hangs_on_a_name);

@@ -51,7 +51,7 @@ static double grid_of(const Findings *findings, int64_t elements) {
         return PCM_STEP;
     if (!findings->off_pixel_grid && findings->fractional && findings->peak > 0.5 &&
         elements >= LEAST_GRID_ELEMENTS)
-        return statistics_as_saved(1.0 / 255);
+        return PIXEL_STEP;
     return !findings->fractional && findings->peak > INT8_MAX / 2.0 ? 1 : 0;
 }
 

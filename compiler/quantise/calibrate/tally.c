@@ -23,6 +23,10 @@ void tally_init(Tally *tally, const Node *node, Channels channels) {
                      .lows = g_new0(float, measured ? channels.count : 0),
                      .highs = g_new0(float, measured ? channels.count : 0),
                      .sensitivities = g_new0(float, measured ? channels.count : 0)};
+    for (int64_t c = 0; measured && c < channels.count; c++) {
+        tally->lows[c] = FLT_MAX;
+        tally->highs[c] = -FLT_MAX;
+    }
 }
 
 void tally_clear(Tally *tally) {
@@ -163,6 +167,8 @@ static void record_sensitivities(const Tally *tally, Statistics *statistics, int
     record_peak_sensitivity(tally, statistics, probes);
 }
 
+/* Nothing is known of a channel that never varied, such as one behind a dead ReLU. It is given no
+ * sensitivity, and so no gain. */
 static void record_channels(const Tally *tally, Statistics *statistics) {
     int64_t count = tally->channels.count;
     for (int64_t c = 0; c < count; c++)
@@ -172,6 +178,14 @@ static void record_channels(const Tally *tally, Statistics *statistics) {
     statistics_set_list(statistics, LIST_LOWS, tally->lows, count);
     statistics_set_list(statistics, LIST_HIGHS, tally->highs, count);
     statistics_set_list(statistics, LIST_SENSITIVITIES, tally->sensitivities, count);
+    float *lows = statistics_list(statistics, LIST_LOWS, count);
+    float *highs = statistics_list(statistics, LIST_HIGHS, count);
+    for (int64_t c = 0; c < count; c++) {
+        if (lows[c] == highs[c] && tally->node->operation != OP_INPUT)
+            statistics_list(statistics, LIST_SENSITIVITIES, count)[c] = 0;
+        lows[c] = MIN(lows[c], 0);
+        highs[c] = MAX(highs[c], 0);
+    }
 }
 
 void tally_record(const Tally *tally, Statistics *statistics, int typical_runs, int probes) {

@@ -6,6 +6,7 @@
 #include "compiler/graph/build.h"
 #include "compiler/passes/reading.h"
 #include "compiler/quantise/equalise/plan.h"
+#include "compiler/quantise/equalise/restraint.h"
 #include "compiler/quantise/nodes.h"
 
 #include <math.h>
@@ -258,13 +259,7 @@ static void equalise_node(const Equaliser *equaliser, Node *node) {
               own ? own->lists[LIST_PARTS] : NULL);
 }
 
-Calibration *equalise(Graph *graph, Calibration *measured) {
-    g_autoptr(Plan) plan = plan_gains(graph, measured);
-    for (int index = 0; index < plan->count; index++) {
-        Statistics *statistics = g_hash_table_lookup(measured, graph_node(graph, index)->name);
-        if (statistics && !plan->gains[index])
-            statistics_drop_channels(statistics);
-    }
+static Calibration *carry_out(const Plan *plan, Graph *graph) {
     g_autofree Node **holders =
         g_memdup2(graph->nodes->pdata, (size_t)plan->count * sizeof(Node *));
     Equaliser equaliser = {graph, plan, calibration_new(), holders};
@@ -277,4 +272,28 @@ Calibration *equalise(Graph *graph, Calibration *measured) {
     }
     graph_tidy(graph);
     return equaliser.equalised;
+}
+
+/* Returns whether any tensor has gains. */
+static bool drop_unused_channels(const Plan *plan) {
+    bool any = false;
+    GRAPH_EACH_NODE (node, plan->graph) {
+        Statistics *statistics = g_hash_table_lookup(plan->calibration, node->name);
+        if (statistics && !plan->gains[node->index])
+            statistics_drop_channels(statistics);
+        any |= plan->gains[node->index] != NULL;
+    }
+    return any;
+}
+
+Calibration *equalise(Graph *graph, Calibration *measured, const FormatGoal *goal) {
+    g_autoptr(Plan) bold = plan_gains(graph, measured, NULL);
+    if (!drop_unused_channels(bold))
+        return carry_out(bold, graph);
+    g_autoptr(Graph) draft = graph_copy(graph);
+    g_autoptr(GHashTable) drafted = carry_out(bold, draft);
+    g_autofree bool *restrained = restraint_find(graph, measured, draft, drafted, goal);
+    g_clear_pointer(&draft, graph_free);
+    g_autoptr(Plan) plan = plan_gains(graph, measured, restrained);
+    return carry_out(plan, graph);
 }

@@ -17,6 +17,9 @@ static const double INPUT_BENEFIT = 8;
 /* A channel may only have happened to be quiet, so none counts as having less than this share of
  * the median channel's effect on the outputs. */
 static const double LEAST_EFFECT = 0.5;
+/* Behind a ReLU a channel may lie all but dead until the right input comes, so each has room for
+ * this share of the median channel's peak. */
+static const double LEAST_RECTIFIED_PEAK = 0.33;
 /* A raised channel has this much room, and more the fewer of its values were seen. */
 static const double CHANNEL_HEADROOM = 1.05, FEW_SAMPLES = 6, LEAST_SAMPLES = 4;
 /* Where the tensor's tail is heavier than this, so are those of its channels, and one of them is
@@ -85,15 +88,22 @@ static int compare_doubles(const void *first, const void *second) {
            (*(const double *)first < *(const double *)second);
 }
 
-static double median_effect(const Measures *measures) {
-    g_autofree double *effects = g_new0(double, measures->count);
+/* Of the channels' peaks that are not 0; with `as_effects`, of what those do to the outputs. */
+static double median_peak(const Measures *measures, bool as_effects) {
+    g_autofree double *peaks = g_new0(double, measures->count);
     size_t live = 0;
     for (int64_t c = 0; c < measures->count; c++) {
-        effects[live] = measures_peak(measures, c) * sqrt((double)measures->sensitivities[c]);
-        live += effects[live] > 0;
+        peaks[live] =
+            measures_peak(measures, c) * (as_effects ? sqrtf(measures->sensitivities[c]) : 1);
+        live += peaks[live] > 0;
     }
-    qsort(effects, live, sizeof *effects, compare_doubles);
-    return live ? effects[(live - 1) / 2] : 0;
+    qsort(peaks, live, sizeof *peaks, compare_doubles);
+    return live ? peaks[(live - 1) / 2] : 0;
+}
+
+static bool is_rectified(const Node *node) {
+    return node_is_product(node) ? node->product.low == 0
+                                 : node_is_map(node, MAP_MAX) && is_zero(node->inputs[1]);
 }
 
 static double samples_a_channel(const Plan *plan, const Node *node) {
@@ -115,10 +125,12 @@ static Gains *best_gains(const Plan *plan, const Node *node, const Measures *mea
     for (int64_t c = 0; c < count; c++)
         loudest = measures_peak(measures, c) > measures_peak(measures, loudest) ? c : loudest;
     double peak = measures_peak(measures, loudest),
-           least_effect = LEAST_EFFECT * median_effect(measures);
+           least_effect = LEAST_EFFECT * median_peak(measures, true);
     double samples = samples_a_channel(plan, node);
     double headroom = CHANNEL_HEADROOM * (1 + FEW_SAMPLES / sqrt(MAX(samples, 1))) *
                       pow((double)count, MAX(statistics->tail - LIGHT_TAIL, 0) / 2);
+    double least_share =
+        is_rectified(node) ? LEAST_RECTIFIED_PEAK * median_peak(measures, false) / peak : 0;
     Gains *gains = gains_new(plan->channels[node->index].axis, count);
     for (int64_t c = 0; c < count && least_effect > 0; c++) {
         if (!(measures->sensitivities[c] > 0))
@@ -126,7 +138,8 @@ static Gains *best_gains(const Plan *plan, const Node *node, const Measures *mea
         double root = sqrt((double)measures->sensitivities[c]), least = least_effect / root / peak;
         double balanced = sqrt(MAX(measures_peak(measures, c) / peak, least) *
                                sqrt((double)measures->sensitivities[loudest]) / root);
-        double fitting = MAX(headroom * share_of_range(measures, c, statistics->range), least);
+        double fitting =
+            MAX(headroom * MAX(share_of_range(measures, c, statistics->range), least_share), least);
         double gain = CLAMP(MAX(balanced / ACTIVATIONS_FIRST, fitting), LEAST_GAIN, 1);
         gains->values[c] = (float)exp2(ceil(GAINS_AN_OCTAVE * log2(gain)) / GAINS_AN_OCTAVE);
     }
@@ -213,7 +226,7 @@ static bool *find_maskable(const Graph *graph) {
     return maskable;
 }
 
-static void plan_node(Plan *plan, const Node *node, bool maskable) {
+static void plan_node(Plan *plan, const Node *node, bool maskable, bool restrained) {
     plan->gains[node->index] = plan_natural_gains(plan, node);
     int axis = plan->channels[node->index].axis;
     Measures measures;
@@ -221,7 +234,7 @@ static void plan_node(Plan *plan, const Node *node, bool maskable) {
         return;
     if (node->operation == OP_CONCAT && axis == node->axis)
         plan_concat(plan, node, &measures);
-    if (node_only_moves(node) || plan->gains[node->index] ||
+    if (restrained || node_only_moves(node) || plan->gains[node->index] ||
         samples_a_channel(plan, node) < LEAST_SAMPLES)
         return;
     g_autofree Gains *gains = best_gains(plan, node, &measures);
@@ -229,7 +242,7 @@ static void plan_node(Plan *plan, const Node *node, bool maskable) {
         plan->gains[node->index] = g_steal_pointer(&gains);
 }
 
-Plan *plan_gains(const Graph *graph, Calibration *calibration) {
+Plan *plan_gains(const Graph *graph, Calibration *calibration, const bool *restrained) {
     int count = (int)graph->nodes->len;
     Plan *plan = g_new(Plan, 1);
     *plan = (Plan){graph,
@@ -246,7 +259,7 @@ Plan *plan_gains(const Graph *graph, Calibration *calibration) {
         plan_pair(plan, node);
     GRAPH_EACH_NODE (node, graph)
         if (!plan->paired[node->index])
-            plan_node(plan, node, maskable[node->index]);
+            plan_node(plan, node, maskable[node->index], restrained && restrained[node->index]);
     return plan;
 }
 

@@ -26,7 +26,8 @@ static inline double measures_peak(const Measures *measures, int64_t channel) {
     return MAX(-measures->lows[channel], measures->highs[channel]);
 }
 
-Plan *plan_gains(const Graph *graph, Calibration *calibration);
+/* `restrained`, unless NULL, has the nodes that take no gains of their own. */
+Plan *plan_gains(const Graph *graph, Calibration *calibration, const bool *restrained);
 void plan_free(Plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
 

@@ -19,8 +19,8 @@ static const double LEAST_RETURN = 10, AMPLE_SHARE = 0.1;
 static const double PROBABILITY_ALLOWANCE = 2.5;
 /* All groups together may take this share of cycles for widths too cheap to argue about. */
 static const double PETTY_SHARE = 0.02, PETTY_CYCLES = 24;
-/* The share of the tolerable noise that 8-bit formats may spend on more headroom. */
-static const double BYTE_HEADROOM_SHARE = 0.15;
+/* The shares of the tolerable noise that 8-bit and 16-bit formats may spend on more headroom. */
+static const double BYTE_HEADROOM_SHARE = 0.15, WIDE_HEADROOM_SHARE = 0.1;
 /* A short transfer over the external link takes this long whatever its width. */
 static const double LINK_CYCLES = 200;
 
@@ -55,7 +55,7 @@ static const Policy POLICIES[] = {
 typedef struct {
     Option options[MOST_OPTIONS];
     int count, chosen;
-    bool is_multiplied;
+    bool is_multiplied, has_tail;
     bool is_port; /* an input or output that no MAC reads */
 } Menu;
 
@@ -126,6 +126,8 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
     GRAPH_EACH_NODE (node, graph)
         layers += node_is_product(node);
     policy.trifling_byte_noise = BYTE_HEADROOM_SHARE * policy.tolerable_noise / layers;
+    policy.trifling_wide_noise =
+        MAX(WIDE_HEADROOM_SHARE * policy.tolerable_noise / layers, policy.trifling_noise);
     if (goal->uncalibrated)
         policy.tolerable_noise = UNCALIBRATED_NOISE;
     return policy;
@@ -176,6 +178,25 @@ static int compare_returns(const void *first, const void *second) {
     return (return_of(first) < return_of(second)) - (return_of(first) > return_of(second));
 }
 
+/* The option with the same weights and room for an outlier. */
+static int roomy_option(const Menu *menu) {
+    const Option *own = &menu->options[menu->chosen];
+    for (int i = menu->chosen; menu->has_tail && i < menu->count; i++)
+        if (menu->options[i].weight_type == own->weight_type &&
+            gpnpu_type_bytes(menu->options[i].format.type) > 1)
+            return i;
+    return menu->chosen;
+}
+
+/* An input unlike any seen is lost at the first tensor that has no room for it. So where few are
+ * left at 8 bits, it pays to be rid of them all. */
+static void widen_stragglers(Menu *menus, int count, double affordable) {
+    for (const Menu *menu = menus; menu < menus + count; menu++)
+        affordable -= menu->options[roomy_option(menu)].cycles - menu->options[menu->chosen].cycles;
+    for (Menu *menu = menus; affordable >= 0 && menu < menus + count; menu++)
+        menu->chosen = roomy_option(menu);
+}
+
 static void choose_options(Menu *menus, int count, const Policy *policy, double cycles) {
     for (int i = 0; i < count; i++) {
         menus[i].chosen = cheapest(&menus[i]);
@@ -211,6 +232,7 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
         removable -= widening->noise;
         cycles += widening->cycles;
     }
+    widen_stragglers(menus, count, cycles * policy->spare_share);
 }
 
 /* A format that a group's one source settles by itself, or false. A maximum is exact in its input's
@@ -281,6 +303,7 @@ FormatForecast formats_choose(Graph *graph, Calibration *calibration, const Form
         const Group *group = groups->all->pdata[i];
         menus[i].count = options_list(group, &policy, calibration, menus[i].options);
         menus[i].is_multiplied = group->demands.multiplied;
+        menus[i].has_tail = group->tail > 0 && group->grid == 0;
         menus[i].is_port = group->external_elements > 0 && !group->demands.multiplied;
     }
     choose_options(menus, count, &policy, price_of_the_rest(graph));

@@ -64,7 +64,9 @@ static double reach(const Designer *designer, double levels, double least, doubl
     for (int i = 0; i < designer->layer_count && levels > UINT16_MAX; i++)
         noise += digit_noise(&designer->layers[i], peak / levels,
                              INT16_MAX / designer->layers[i].weights.crest);
-    double headroom = noise > 0 ? sqrt(designer->policy->trifling_noise / noise) : most;
+    const Policy *policy = designer->policy;
+    double trifling = levels > UINT16_MAX ? policy->trifling_noise : policy->trifling_wide_noise;
+    double headroom = noise > 0 ? sqrt(trifling / noise) : most;
     headroom = CLAMP(headroom, least, most);
     if (designer->policy->prefers_bounds && levels > INT16_MAX)
         headroom = bound <= UNCALIBRATED_HEADROOM * peak ? UNCALIBRATED_HEADROOM : most;

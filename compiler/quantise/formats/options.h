@@ -13,6 +13,7 @@ typedef struct {
     double least_headroom;      /* of a 16-bit format, as a multiple of the calibrated peak */
     double trifling_noise;      /* what one tensor may add for the sake of more headroom */
     double trifling_byte_noise; /* the same at 8 bits */
+    double trifling_wide_noise; /* and at 16 */
     bool prefers_bounds;        /* to ranges, as it must be right without data */
 
     double tolerable_noise; /* reached at any cost */
