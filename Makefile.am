@@ -273,6 +273,7 @@ library_sources = \
     compiler/quantise/equalise/gains.c compiler/quantise/equalise/gains.h \
     compiler/quantise/equalise/pairs.c compiler/quantise/equalise/pairs.h \
     compiler/quantise/equalise/plan.c compiler/quantise/equalise/plan.h \
+    compiler/quantise/equalise/restraint.c compiler/quantise/equalise/restraint.h \
     compiler/quantise/formats/formats.c compiler/quantise/formats/formats.h \
     compiler/quantise/formats/groups.c compiler/quantise/formats/groups.h \
     compiler/quantise/formats/options.c compiler/quantise/formats/options.h \

@@ -95,6 +95,10 @@ void bench_refuses(Bench *bench, const char *part) {
     ck_assert_contains(error->message, part);
 }
 
+float *bench_constant(const Bench *bench, const char *name) {
+    return (float *)graph_find(bench->model->graph, name)->data;
+}
+
 Node *bench_node(const Bench *bench, const char *name) {
     Node *node = graph_find(bench->quantised->graph, name);
     ck_assert_msg(node, "no tensor %s", name);

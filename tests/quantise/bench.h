@@ -46,6 +46,8 @@ void bench_quantise(Bench *bench);
 /* Fails unless quantising is refused with a message that holds `part`. */
 void bench_refuses(Bench *bench, const char *part);
 Node *bench_node(const Bench *bench, const char *name);
+/* The values of one of the model's constants, to be changed before it is quantised. */
+float *bench_constant(const Bench *bench, const char *name);
 int bench_count_maps(const Bench *bench, MapFunction function);
 GpnpuProgram *bench_program(const Bench *bench);
 

@@ -60,7 +60,7 @@ static double weight_sensitivity_by_differences(const Bench *bench, const Node *
     int64_t columns = node_weight_columns(layer);
     double total = 0;
     for (int64_t row = 0; row < node_weight_rows(layer); row++) {
-        float *weights = layer->inputs[1]->data + row * columns;
+        float *weights = (float *)layer->inputs[1]->data + row * columns;
         double peak = 0;
         double power = 0;
         for (int64_t k = 0; k < columns; k++) {

@@ -77,7 +77,7 @@ START_TEST(an_outlier_channel_needs_no_wider_macs) {
     g_autoptr(Bench) bench =
         bench_new("x: 1x512x64 = input\nv: 1x64x64 = constant random\ny = matmul x v\noutput y\n");
     for (int row = 0; row < 64; row++)
-        graph_find(bench->model->graph, "v")->data[row * 64] /= 100;
+        bench_constant(bench, "v")[row * 64] /= 100;
     bench_change(bench, 0, 0, with_an_outlier);
     bench->options.precision = GPNPU_PRECISION_INT8;
     check_halves(bench, 35);

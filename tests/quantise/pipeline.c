@@ -101,7 +101,7 @@ START_TEST(bad_data_and_silence_are_refused) {
     bench_refuses(bench, "is 1x5x6x2, but the model takes 1x6x6x2");
     g_ptr_array_set_size(bench->runs->pdata[1], 0);
     bench_refuses(bench, "has 0 tensors");
-    graph_find(bench->model->graph, "w")->data[3] = INFINITY;
+    bench_constant(bench, "w")[3] = INFINITY;
     bench_refuses(bench, "the weights of 'a'");
 
     GpnpuPrecision precision = GPNPU_PRECISION_AUTO;

@@ -35,7 +35,7 @@ START_TEST(tokens_that_calibration_lacks_come_out_right) {
         "v: 1x16x16 = constant random\na = matmul g v low=0\nw: 1x8x16 = constant random\ny = "
         "matmul a w\noutput y\n");
     for (int i = 95 * 16; i < 100 * 16; i++)
-        graph_find(bench->model->graph, "t")->data[i] *= 30;
+        bench_constant(bench, "t")[i] *= 30;
     bench_change(bench, BENCH_FIRST_FRESH, 0, last_tokens);
     check_right(bench, 30);
 }

@@ -159,8 +159,10 @@ static GPtrArray *find_steps(const Stream *stream, const GPtrArray *runs) {
     if (count_elements(stream, false) > 0 && !graph_context(stream->graph))
         g_ptr_array_add(steps, quiet_start(stream, runs->pdata[0]));
     double affordable = MAX(FURTHER_EFFORT / graph_effort(stream->graph), 2);
-    if (stream->is_guess)
-        return add_steps(stream, runs, (guint)MIN(affordable, GUESSED_STREAM_STEPS), shown, steps)
+    if (stream->is_guess) /* An input that is always zero is a state, however it then grows. */
+        return add_steps(stream, runs, (guint)MIN(affordable, GUESSED_STREAM_STEPS), shown,
+                         steps) ||
+                       shown == 0
                    ? g_steal_pointer(&steps)
                    : NULL;
     add_steps(stream, runs, MAX(runs->len, (guint)MIN(affordable, LONG_STREAM_STEPS)), shown,

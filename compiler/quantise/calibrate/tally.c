@@ -150,12 +150,21 @@ static void record_peak_sensitivity(const Tally *tally, Statistics *statistics, 
         statistics_as_saved(MIN(tally->coherent / squares / sensitivity / elements, 1));
 }
 
+/* Zeros are exact, but a channel that had nothing else may yet wake: one value of each counts. */
+static double sensitivity_of_dead_channels(const Tally *tally) {
+    double sum = 0;
+    for (int64_t c = 0; tally->channels.count > 1 && c < tally->channels.count; c++)
+        if (tally->lows[c] == 0 && tally->highs[c] == 0 && isfinite(tally->sensitivities[c]))
+            sum += tally->sensitivities[c];
+    return sum * (double)tally->channels.count / (double)MAX(node_elements(tally->node), 1);
+}
+
 static void record_sensitivities(const Tally *tally, Statistics *statistics, int probes) {
     double sensitivity = 0, weight_sensitivity = 0;
     if (probes > 0) {
         /* A mean of few probes may well be too low. */
         double caution = 1 + 3.0 / probes;
-        sensitivity = caution * tally->sensitivity / probes;
+        sensitivity = caution * (tally->sensitivity + sensitivity_of_dead_channels(tally)) / probes;
         weight_sensitivity = caution * tally->weight_sensitivity / probes;
     } else if (tally_mean_square(tally) > 0) {
         /* With no gradients, take each tensor's relative error to reach the outputs as it is. */

@@ -126,8 +126,9 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
     GRAPH_EACH_NODE (node, graph)
         layers += node_is_product(node);
     policy.trifling_byte_noise = BYTE_HEADROOM_SHARE * policy.tolerable_noise / layers;
+    double wide_share = goal->precision == GPNPU_PRECISION_HIGH ? 0 : WIDE_HEADROOM_SHARE;
     policy.trifling_wide_noise =
-        MAX(WIDE_HEADROOM_SHARE * policy.tolerable_noise / layers, policy.trifling_noise);
+        MAX(wide_share * policy.tolerable_noise / layers, policy.trifling_noise);
     if (goal->uncalibrated)
         policy.tolerable_noise = UNCALIBRATED_NOISE;
     return policy;
