@@ -171,10 +171,13 @@ library_sources = \
     compiler/arithmetic/shortcuts.c compiler/arithmetic/shortcuts.h \
     compiler/arithmetic/suppressor.c compiler/arithmetic/suppressor.h compiler/arithmetic/ties.c \
     compiler/arithmetic/trees.c compiler/arithmetic/whole.c compiler/arithmetic/whole.h \
-    compiler/code/builder.c compiler/code/builder.h compiler/code/dma_fields.c \
-    compiler/code/finish.c compiler/code/finish.h compiler/code/reorder.c compiler/code/reorder.h \
-    compiler/code/repeats.c compiler/code/repeats.h compiler/code/transfer.c \
-    compiler/code/transfer.h compiler/code/watches.c \
+    compiler/codegen/builder.c compiler/codegen/builder.h compiler/codegen/dma.c \
+    compiler/codegen/dma_fields.c compiler/codegen/encode.c compiler/codegen/encode.h \
+    compiler/codegen/generate.c compiler/codegen/generate.h compiler/codegen/halo.c \
+    compiler/codegen/halo.h compiler/codegen/increments.c compiler/codegen/registers.c \
+    compiler/codegen/reorder.c compiler/codegen/reorder.h compiler/codegen/statements.c \
+    compiler/codegen/statements.h compiler/codegen/steps.h compiler/codegen/values.c \
+    compiler/codegen/values.h \
     compiler/graph/bounds.c compiler/graph/bounds.h compiler/graph/build.c compiler/graph/build.h \
     compiler/graph/evaluate.c compiler/graph/evaluate.h compiler/graph/evaluate_product.c \
     compiler/graph/evaluate_whole.c compiler/graph/feeds.c compiler/graph/feeds.h \
@@ -222,22 +225,17 @@ library_sources = \
     compiler/import/tflite/rewrite_index.c compiler/import/tflite/rewrite_layer.c \
     compiler/import/tflite/rewrite_recurrent.c compiler/import/tflite/rewrite_reduce.c \
     compiler/import/tflite/rewrite_shape.c compiler/import/tflite/tflite.h \
-    compiler/kernels/custom.c compiler/kernels/custom.h compiler/kernels/custom_arrays.c \
-    compiler/kernels/custom_body.c compiler/kernels/custom_code.h compiler/kernels/custom_maths.c \
-    compiler/kernels/draft.c compiler/kernels/draft.h compiler/kernels/draft_finish.c \
-    compiler/kernels/draft_steps.h compiler/kernels/gather.c compiler/kernels/kernels.h \
-    compiler/kernels/map.c compiler/kernels/map.h compiler/kernels/recurrent.c \
-    compiler/kernels/reduce.c compiler/kernels/suppress.c compiler/kernels/suppress.h \
-    compiler/kernels/suppress_task.c compiler/kernels/task.c compiler/kernels/task.h \
-    compiler/kernels/tile_loop.c compiler/kernels/tiles.c compiler/kernels/tiles.h \
-    compiler/kernels/tiling.c compiler/kernels/tiling.h compiler/kernels/walk.c \
-    compiler/kernels/product/batch.c compiler/kernels/product/batch.h \
-    compiler/kernels/product/cost.c compiler/kernels/product/cover.c \
-    compiler/kernels/product/dot.c compiler/kernels/product/pack.c \
-    compiler/kernels/product/pipeline.c compiler/kernels/product/plan.c \
-    compiler/kernels/product/problem.c compiler/kernels/product/product.h \
-    compiler/kernels/product/rounds.c compiler/kernels/product/routine.c \
-    compiler/kernels/product/task.c compiler/kernels/product/traffic.c \
+    compiler/kernels/custom.c compiler/kernels/custom.h compiler/kernels/custom_body.c \
+    compiler/kernels/custom_code.h compiler/kernels/custom_maths.c compiler/kernels/elementwise.c \
+    compiler/kernels/elementwise.h compiler/kernels/gather.c compiler/kernels/gather.h \
+    compiler/kernels/items.c compiler/kernels/items.h compiler/kernels/map.c \
+    compiler/kernels/map.h compiler/kernels/recurrent.c compiler/kernels/recurrent.h \
+    compiler/kernels/reduce.c compiler/kernels/reduce.h compiler/kernels/suppress.c \
+    compiler/kernels/suppress.h compiler/kernels/walk.c \
+    compiler/kernels/product/batch.c compiler/kernels/product/dot.c \
+    compiler/kernels/product/layer.c compiler/kernels/product/loops.c \
+    compiler/kernels/product/outputs.c compiler/kernels/product/outputs.h \
+    compiler/kernels/product/pack.c compiler/kernels/product/product.h \
     compiler/passes/bundle.c compiler/passes/canonicalise.c compiler/passes/channel_sets.c \
     compiler/passes/channel_sets.h compiler/passes/frames.c compiler/passes/fuse_channels.c \
     compiler/passes/fuse_members.c compiler/passes/fuse_pool.c compiler/passes/layer.c \
@@ -288,11 +286,30 @@ library_sources = \
     compiler/quantise/round/blocks.c compiler/quantise/round/blocks.h \
     compiler/quantise/round/feedback.c compiler/quantise/round/feedback.h \
     compiler/quantise/round/weights.c compiler/quantise/round/weights.h \
-    compiler/schedule/cores.c compiler/schedule/cut.c compiler/schedule/describe.c \
-    compiler/schedule/fuse.c compiler/schedule/layout.c compiler/schedule/memory.c \
-    compiler/schedule/piece.c compiler/schedule/plan.h compiler/schedule/schedule.c \
+    compiler/schedule/allocate.c compiler/schedule/describe.c compiler/schedule/fuse.c \
+    compiler/schedule/keep.c compiler/schedule/lower.c compiler/schedule/partition.c \
+    compiler/schedule/passes.h compiler/schedule/pipeline.c compiler/schedule/place.c \
+    compiler/schedule/resident.c compiler/schedule/roll.c compiler/schedule/schedule.c \
     compiler/schedule/schedule.h compiler/schedule/space.c compiler/schedule/space.h \
-    compiler/schedule/step.c compiler/schedule/stream.c \
+    compiler/schedule/stage.c compiler/schedule/stage.h compiler/schedule/tile.c \
+    compiler/schedule/uses.c \
+    compiler/schedule/tiling/choose.c compiler/schedule/tiling/cover.c \
+    compiler/schedule/tiling/custom.c compiler/schedule/tiling/gather.c \
+    compiler/schedule/tiling/halo.c compiler/schedule/tiling/item_loops.c \
+    compiler/schedule/tiling/item_plan.c compiler/schedule/tiling/item_plan.h \
+    compiler/schedule/tiling/kernels.c compiler/schedule/tiling/kernels.h \
+    compiler/schedule/tiling/map.c compiler/schedule/tiling/product.c \
+    compiler/schedule/tiling/product.h compiler/schedule/tiling/product_loops.c \
+    compiler/schedule/tiling/product_plan.c compiler/schedule/tiling/product_tiles.c \
+    compiler/schedule/tiling/recurrent.c compiler/schedule/tiling/reduce.c \
+    compiler/schedule/tiling/suppress.c compiler/schedule/tiling/tiler.c \
+    compiler/schedule/tiling/tiler.h \
+    compiler/tile/body.c compiler/tile/body.h compiler/tile/buffer.h compiler/tile/call.c \
+    compiler/tile/call.h compiler/tile/cost.c compiler/tile/cost.h compiler/tile/hazard.c \
+    compiler/tile/hazard.h compiler/tile/issue.c compiler/tile/issue.h compiler/tile/parse.c \
+    compiler/tile/print.c compiler/tile/program.c compiler/tile/program.h compiler/tile/text.h \
+    compiler/tile/transfer.c compiler/tile/transfer.h compiler/tile/verify.c \
+    compiler/tile/verify.h \
     traces/classification.c traces/database.c traces/database.h traces/diff.c traces/evaluation.c \
     traces/html.c traces/merge.c traces/merge.h traces/merge_additions.c traces/open.c \
     traces/overview.c traces/overview.h traces/perfetto.c traces/query.c traces/query_output.c \

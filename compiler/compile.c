@@ -94,6 +94,15 @@ GpnpuQuantised *gpnpu_quantise(const GpnpuModel *model, const GpnpuCompileOption
     return NULL;
 }
 
+static bool wants_dump(const void *options, const char *pass) {
+    return switches_dump(options, pass);
+}
+
+static void dump_tiles(const void *user, const char *pass, const char *text) {
+    const GpnpuCompileOptions *options = user;
+    options->dump(options->dump_user, pass, text);
+}
+
 GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine *machine,
                              const GpnpuCompileOptions *options, GError **error) {
     options = options ? options : &DEFAULTS;
@@ -108,18 +117,16 @@ GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine
                    quantised->name);
         return NULL;
     }
-    bool dumps = switches_dump(options, PASS_GENERATE);
-    for (const ScheduleSwitch *option = schedule_switches; option->name; option++) {
-        schedule.tuning |= switches_enable(options, option->name) ? option->tuning : 0;
-        dumps |= switches_dump(options, option->name);
-    }
+    if (options->dump)
+        schedule.dumps = (ScheduleDumps){wants_dump, dump_tiles, options};
+    schedule.tuning = switches_tuning(options);
     g_autoptr(GpnpuProgram) program = schedule_program(quantised->graph, machine, &schedule, error);
     if (!program) {
         g_prefix_error(error, "%s: ", quantised->name);
         return NULL;
     }
     quantised_label(quantised, options, program);
-    if (options->dump && dumps) {
+    if (options->dump && switches_dump(options, PASS_GENERATE)) {
         g_autofree char *text = gpnpu_disassemble(program, GPNPU_LISTING_CODE_ONLY);
         options->dump(options->dump_user, PASS_GENERATE, text);
     }

@@ -7,10 +7,7 @@
 #include "compiler/switches.h"
 
 static ArithmeticOptions arithmetic_of(const GpnpuCompileOptions *options) {
-    unsigned tuning = 0;
-    for (const ScheduleSwitch *option = schedule_switches; option->name; option++)
-        tuning |= !options || switches_enable(options, option->name) ? option->tuning : 0;
-    return schedule_arithmetic(tuning);
+    return schedule_arithmetic(options ? switches_tuning(options) : TUNE_ALL);
 }
 
 GPtrArray *gpnpu_quantised_run(const GpnpuQuantised *quantised, const GpnpuCompileOptions *options,

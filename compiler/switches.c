@@ -43,9 +43,9 @@ GArray *gpnpu_compiler_passes(void) {
              (GpnpuPass){PASS_EQUALISE, "calibrate, and raise the quiet channels", false, false});
     add_pass(passes,
              (GpnpuPass){PASS_QUANTISE, "pick every format, and round the weights", false, false});
-    for (const ScheduleSwitch *option = schedule_switches; option->name; option++)
-        add_pass(passes, (GpnpuPass){option->name, option->summary, true, true});
-    add_pass(passes, (GpnpuPass){PASS_GENERATE, "plan memory and write the code", false, true});
+    for (const SchedulePass *pass = schedule_passes; pass->name; pass++)
+        add_pass(passes, (GpnpuPass){pass->name, pass->summary, !pass->run, true});
+    add_pass(passes, (GpnpuPass){PASS_GENERATE, "write the code", false, true});
     return passes;
 }
 
@@ -56,6 +56,13 @@ static bool lists(const char *const *names, const char *name) {
 bool switches_enable(const GpnpuCompileOptions *options, const char *pass) {
     return !lists(options->disabled_passes, pass) &&
            (!options->unoptimised || lists(options->enabled_passes, pass));
+}
+
+unsigned switches_tuning(const GpnpuCompileOptions *options) {
+    unsigned tuning = 0;
+    for (const SchedulePass *pass = schedule_passes; pass->name; pass++)
+        tuning |= switches_enable(options, pass->name) ? pass->tuning : 0;
+    return tuning;
 }
 
 bool switches_dump(const GpnpuCompileOptions *options, const char *pass) {

@@ -14,6 +14,8 @@
 /* Checks the names of passes. */
 bool switches_check(const GpnpuCompileOptions *options, GError **error);
 bool switches_enable(const GpnpuCompileOptions *options, const char *pass);
+/* The back end's switches, as its Tuning. */
+unsigned switches_tuning(const GpnpuCompileOptions *options);
 bool switches_dump(const GpnpuCompileOptions *options, const char *pass);
 
 /* The precision, switches and pins as on a command line. The caller frees the text. */

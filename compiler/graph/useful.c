@@ -45,17 +45,22 @@ static int64_t useful_pairs(const Node *conv, int side) {
     return pairs;
 }
 
+/* A saved graph has only the rounded weights, so those count where there are any. */
+static bool is_zero_weight(const Node *node, int64_t index) {
+    return node->weights.values ? node->weights.values[index] == 0
+                                : node->inputs[1]->data[index] == 0;
+}
+
 static int64_t banded_weights(const Node *node) {
     const Node *weights = node->inputs[1];
     if (weights->operation != OP_CONSTANT)
         return node_elements(weights);
     int64_t columns = node_weight_columns(node), total = 0;
-    for (const float *row = weights->data; row < weights->data + node_elements(weights);
-         row += columns) {
-        int64_t first = 0, end = columns;
-        while (first < end && row[first] == 0)
+    for (int64_t row = 0; row < node_elements(weights); row += columns) {
+        int64_t first = row, end = row + columns;
+        while (first < end && is_zero_weight(node, first))
             first++;
-        while (first < end && row[end - 1] == 0)
+        while (first < end && is_zero_weight(node, end - 1))
             end--;
         total += end - first;
     }

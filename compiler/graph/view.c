@@ -221,3 +221,26 @@ bool node_spreads_reduction(const Node *spread, const Node *terms) {
     }
     return true;
 }
+
+bool view_undo(const GpnpuShape *shape, const View *view, const GpnpuShape *source, View *layout) {
+    if (gpnpu_shape_elements(shape) != gpnpu_shape_elements(source))
+        return false;
+    GpnpuShape sorted = {0};
+    View places = {.offset = layout->offset};
+    int order[GPNPU_MAX_RANK], count = 0;
+    for (int64_t stride = 1; stride < gpnpu_shape_elements(shape); count++) {
+        int axis = 0;
+        while (axis < shape->rank && (shape->extents[axis] == 1 || view->strides[axis] != stride))
+            axis++;
+        if (axis == shape->rank)
+            return false;
+        order[count] = axis;
+        stride *= shape->extents[axis];
+    }
+    while (count-- > 0) {
+        sorted.extents[sorted.rank] = shape->extents[order[count]];
+        places.strides[sorted.rank++] = layout->strides[order[count]];
+    }
+    const View dense = view_dense(source);
+    return view_compose(source, &dense, &sorted, &places, layout);
+}

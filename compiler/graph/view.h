@@ -29,6 +29,9 @@ void view_bounds(const GpnpuShape *shape, const View *view, int64_t *first, int6
 bool view_compose(const GpnpuShape *shape, const View *view, const GpnpuShape *source_shape,
                   const View *layout, View *result);
 
+/* Turns `layout`, at which a view is to lie, into that at which its source must. False unless the
+ * view only reshapes and transposes. */
+bool view_undo(const GpnpuShape *shape, const View *view, const GpnpuShape *source, View *layout);
 /* Takes a view apart: indices[a] gives the index that it reads along axis a of its source. Returns
  * false where one of its axes runs on from one row of the source into the next. */
 bool view_split(const GpnpuShape *shape, const View *view, const GpnpuShape *source_shape,

@@ -7,9 +7,37 @@
 
 static const int32_t VARIABLE_STEPS = 1 << 30;
 
+void code_fail(GpnpuCode *code, const char *format, ...) {
+    if (code->error)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    code->error = g_error_new_valist(GPNPU_ERROR, GPNPU_ERROR_INPUT, format, arguments);
+    va_end(arguments);
+}
+
+bool code_check_format(GpnpuCode *code, const char *name, const GpnpuFormat *format,
+                       int64_t count) {
+    if (!name)
+        code_fail(code, "an array or buffer has no name");
+    GpnpuFormat whole = gpnpu_format_plain(MIN((unsigned)format->type, GPNPU_I32), 1);
+    if (whole.type != format->type || !isnormal(format->scale) || format->scale < 0 ||
+        format->low > format->high || format->low < whole.low || format->high > whole.high)
+        code_fail(code, "'%s' has no valid format", name);
+    if (count < 1 || count > GRAPH_MAX_ELEMENTS)
+        code_fail(code, "'%s' cannot have %" PRId64 " elements", name, count);
+    return !code->error;
+}
+
+const CodeArray *code_array(GpnpuCode *code, GpnpuArray array) {
+    if (array.id < 1 || array.id > (int)code->arrays->len)
+        code_fail(code, "it uses an array that it has not made");
+    return code->error ? NULL : &g_array_index(code->arrays, CodeArray, array.id - 1);
+}
+
 /* Whether a body is being written, and nothing has gone wrong. */
 static bool code_in_body(GpnpuCode *code) {
-    if (!code->draft)
+    if (!code->builder)
         code_fail(code, "values and buffers belong inside the body of a gpnpu_for_each");
     return !code->error;
 }
@@ -55,8 +83,10 @@ static GpnpuBuffer add_buffer_at(GpnpuCode *code, CodeArray array, bool broadcas
         code_fail(code, "buffer '%s' belongs outside loops", array.name);
         return (GpnpuBuffer){0};
     }
+    Extra extra = {array.name, array.start, array.count * gpnpu_type_bytes(array.format.type)};
+    int start = walk_extra(code->walk, extra);
     Cursor cursor = {builder_take_x(code->builder), 0};
-    builder_add(code->builder, cursor.pointer, 0, array.address);
+    builder_add(code->builder, cursor.pointer, start, 0);
     return add_buffer(code, array, cursor, broadcast);
 }
 
@@ -64,9 +94,8 @@ GpnpuBuffer gpnpu_buffer_local(GpnpuCode *code, const char *name, GpnpuFormat fo
                                int64_t count) {
     if (!code_in_body(code) || !code_check_format(code, name, &format, count))
         return (GpnpuBuffer){0};
-    int32_t offset = builder_lrm(code->builder, count * gpnpu_type_bytes(format.type), name);
-    name = g_string_chunk_insert_const(code->names, name);
-    return add_buffer_at(code, (CodeArray){name, format, offset, count, true, NULL}, false);
+    return add_buffer_at(code, (CodeArray){g_intern_string(name), format, {0}, count, true, NULL},
+                         false);
 }
 
 GpnpuBuffer gpnpu_buffer_broadcast(GpnpuCode *code, GpnpuArray array) {
@@ -124,7 +153,8 @@ GpnpuValue gpnpu_load(GpnpuCode *code, GpnpuBuffer buffer, int64_t index) {
         return (GpnpuValue){0};
     IsaOperand source =
         known->broadcast ? bus_elements(code, buffer, index, 1) : element_of(known, index);
-    return code_value(code, fixed_stored(draft_read(code->draft, source), &known->array.format));
+    return code_value(code,
+                      fixed_stored(builder_read(code->builder, source), &known->array.format));
 }
 
 static bool is_in_lrm(GpnpuCode *code, const CodeBuffer *buffer) {
@@ -145,7 +175,8 @@ GpnpuValue gpnpu_look_up(GpnpuCode *code, GpnpuBuffer buffer, GpnpuValue index) 
     Value offset = alu_with(code->alu, ISA_VMUL, fixed_in_format(code->alu, wanted, &indices).value,
                             gpnpu_type_bytes(format->type));
     return code_value(
-        code, fixed_stored(draft_look_up(code->draft, element_of(known, 0), offset, 1), format));
+        code,
+        fixed_stored(builder_look_up(code->builder, element_of(known, 0), offset, 1), format));
 }
 
 void gpnpu_store(GpnpuCode *code, GpnpuBuffer buffer, int64_t index, GpnpuValue value) {
@@ -158,10 +189,11 @@ void gpnpu_store(GpnpuCode *code, GpnpuBuffer buffer, int64_t index, GpnpuValue 
         code_fail(code, "the window of '%s' is not a written one", known->array.name);
     /* A kernel's own clamps are its own affair, and only what it stores to its output is watched.
      */
-    if (known->array.address == code->piece->output.address)
-        code->alu->subject = arithmetic_subject(code->piece->arithmetic, code->piece->output.node);
-    draft_write(code->draft, element_of(known, index),
-                fixed_in_format(code->alu, stored, &known->array.format).value);
+    if (known->array.start.buffer == code->kernel_call->output.buffer)
+        code->alu->subject =
+            arithmetic_subject(code->kernel_call->arithmetic, code->kernel_call->output.node);
+    builder_write(code->builder, element_of(known, index),
+                  fixed_in_format(code->alu, stored, &known->array.format).value);
     code->alu->subject = (Subject){0};
 }
 
@@ -208,7 +240,8 @@ GpnpuValue gpnpu_dot(GpnpuCode *code, GpnpuBuffer buffer, int64_t index, GpnpuBu
         return (GpnpuValue){0};
     }
     GpnpuType bus_type = bus_elements(code, broadcast, broadcast_index, count).type;
-    Value sum = draft_dot(code->draft, element_of(local, index), bus_type, count);
+    Value sum = builder_dot(code->builder, (Value){0}, element_of(local, index),
+                            (Factor){.type = bus_type}, count);
     return code_value(code, (Fixed){sum, local->array.format.scale * shared->array.format.scale, 0,
                                     -(int32_t)bound, (int32_t)bound});
 }
@@ -279,7 +312,7 @@ GpnpuVariable gpnpu_variable(GpnpuCode *code, double magnitude, GpnpuValue initi
     GpnpuFormat format = gpnpu_format_holding(GPNPU_I32, magnitude, VARIABLE_STEPS);
     if (!code_check_format(code, "a variable", &format, 1))
         return (GpnpuVariable){0};
-    Value word = draft_variable(code->draft, fixed_in_format(code->alu, first, &format).value);
+    Value word = builder_variable(code->builder, fixed_in_format(code->alu, first, &format).value);
     return (GpnpuVariable){code_value(code, fixed_stored(word, &format)).id};
 }
 
@@ -294,35 +327,35 @@ void gpnpu_set(GpnpuCode *code, GpnpuVariable variable, GpnpuValue value) {
     Fixed source = code_fixed(code, value);
     GpnpuFormat format = variable_format(target);
     if (!code->error)
-        draft_assign(code->draft, target.value, fixed_in_format(code->alu, source, &format).value);
+        builder_assign(code->builder, target.value,
+                       fixed_in_format(code->alu, source, &format).value);
 }
 
-void code_write_body(GpnpuCode *code, Walk *walk, const GpnpuItems *items) {
+void code_write_body(GpnpuCode *code, Walk *walk, const GpnpuItems *given) {
     g_autoptr(GArray) buffers = g_array_new(FALSE, FALSE, sizeof(CodeBuffer));
     g_autoptr(GArray) values = g_array_new(FALSE, FALSE, sizeof(Fixed));
-    Builder *outer = code->builder;
+    code->walk = walk;
     code->builder = walk->builder;
-    code->draft = walk->draft;
-    code->alu = draft_alu(walk->draft);
-    code->on_grid = items->on_grid;
+    code->alu = builder_alu(walk->builder);
+    code->on_grid = given->on_grid;
     code->buffers = buffers;
     code->values = values;
     code->bus_buffer = 0;
 
     GpnpuBuffer windows[GPNPU_KERNEL_MAX_WINDOWS] = {0};
-    for (int index = 0; index < walk->tiles->stream_count; index++) {
+    for (int index = 0; index < walk->items->stream_count; index++) {
         CodeArray array =
-            g_array_index(code->arrays, CodeArray, items->windows[index].array.id - 1);
-        array.count = walk->tiles->streams[index].window;
-        array.writable = walk->tiles->streams[index].written;
+            g_array_index(code->arrays, CodeArray, given->windows[index].array.id - 1);
+        array.count = walk->items->streams[index].window;
+        array.writable = walk->items->streams[index].written;
         windows[index] = add_buffer(code, array, walk->cursors[index], false);
     }
-    items->body(code, windows, items->user);
+    given->body(code, windows, given->user);
     if (code->depth)
         code_fail(code, "a gpnpu_loop lacks its gpnpu_loop_end");
     while (code->depth)
         close_loop(code);
-    for (int index = 0; index < walk->tiles->stream_count; index++) {
+    for (int index = 0; index < walk->items->stream_count; index++) {
         const CodeBuffer *buffer = &g_array_index(buffers, CodeBuffer, index);
         walk->cursors[index] = buffer->cursor;
         if (buffer->array.writable &&
@@ -331,8 +364,8 @@ void code_write_body(GpnpuCode *code, Walk *walk, const GpnpuItems *items) {
     }
 
     code->ids_before += (int)MAX(buffers->len, values->len);
-    code->builder = outer;
-    code->draft = NULL;
+    code->walk = NULL;
+    code->builder = NULL;
     code->alu = NULL;
     code->buffers = code->values = NULL;
 }

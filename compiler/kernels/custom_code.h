@@ -4,7 +4,7 @@
 
 #include "compiler/arithmetic/fixed.h"
 #include "compiler/kernels/custom.h"
-#include "compiler/kernels/tiles.h"
+#include "compiler/kernels/items.h"
 
 #include <gpnpu/kernel.h>
 
@@ -26,7 +26,8 @@ GpnpuCall custom_call_of(const Node *node);
 typedef struct {
     const char *name;
     GpnpuFormat format;
-    int64_t address, count;
+    Reference start;
+    int64_t count;
     bool writable;
     int32_t *words; /* of a constant, or else NULL */
 } CodeArray;
@@ -34,7 +35,7 @@ typedef struct {
 enum { CODE_MAX_LOOPS = 4 };
 
 typedef struct {
-    CodeArray array; /* whose `address` is not used, and whose `words` are borrowed */
+    CodeArray array; /* whose `words` are borrowed */
     bool broadcast;
     bool stored; /* whether the body has stored to it yet */
     Cursor cursor;
@@ -44,17 +45,18 @@ typedef struct {
 } CodeBuffer;
 
 struct GpnpuCode {
-    Builder *builder; /* inside a body, the one that the body is written to */
-    const Task *piece;
+    Tiler *tiler;
+    const KernelCall *kernel_call;
     const GpnpuCall *call;
     GError *error;
-    GStringChunk *names;
     GArray *arrays; /* CodeArray */
+    int loop_count; /* of gpnpu_for_each, so far */
 
     /* Of the body that is being written. Ids go on rising from body to body, so that one which has
      * outlived its own is noticed. */
-    Draft *draft;
-    Alu *alu; /* of that */
+    Walk *walk;
+    Builder *builder; /* of that, and NULL outside a body */
+    Alu *alu;         /* of that */
     bool on_grid;
     GArray *buffers, *values; /* CodeBuffer; Fixed, for variables too */
     int ids_before;

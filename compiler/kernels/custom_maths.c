@@ -111,6 +111,7 @@ GpnpuValue gpnpu_neighbour(GpnpuCode *code, GpnpuDirection direction, GpnpuValue
     if (code->error)
         return (GpnpuValue){0};
     own = fixed_without_offset(code->alu, own);
-    return code_value(code, (Fixed){draft_neighbour(code->draft, ISA_VNORTH + direction, own.value),
-                                    own.scale, 0, MIN(own.low, 0), MAX(own.high, 0)});
+    return code_value(code,
+                      (Fixed){builder_neighbour(code->builder, ISA_VNORTH + direction, own.value),
+                              own.scale, 0, MIN(own.low, 0), MAX(own.high, 0)});
 }

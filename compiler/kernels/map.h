@@ -1,30 +1,32 @@
-/* What the map kernel shares with the reduction that may follow its expression. */
+/* The bodies that work element by element: fused maps, plain copies, and filling LRM. */
 #ifndef COMPILER_KERNELS_MAP_H
 #define COMPILER_KERNELS_MAP_H
 
-#include "compiler/arithmetic/formula.h"
-#include "compiler/kernels/kernels.h"
-#include "compiler/kernels/tiles.h"
+#include "compiler/kernels/elementwise.h"
+#include "compiler/kernels/items.h"
 
-typedef struct {
-    Formula formula;
-    int operations;     /* for one element */
-    int element_cycles; /* on the default machine */
-} MapDetails;
-
-/* Which stream of some Tiles holds each leaf. The leaves' streams come first. */
+/* Which stream of some Items holds each leaf. The leaves' streams come first. */
 typedef struct {
     int leaf_count, stream_count;
     int streams[TREE_MAX_LEAVES];
 } LeafStreams;
 
-/* Adds the inputs of a piece as streams. Two that are the same elements share one. */
-LeafStreams map_add_leaves(Tiles *tiles, const Task *piece);
+/* Adds the inputs of a call as streams. Two that are the same elements share one. */
+LeafStreams map_add_leaves(Items *items, const KernelCall *call);
 /* The leaves' words for the next lane. */
 void map_read_leaves(Walk *walk, const LeafStreams *leaves, Value *words);
-/* How many elements to interleave: more hide latencies, but code costs cycles to fetch. */
-int map_lanes(int operations);
 
-void reduce_emit(Builder *builder, const Task *piece);
+typedef struct {
+    Recipe recipe;
+    LeafStreams leaves;
+} Mapping;
+
+/* The WalkBody of a Mapping, whose result is the stream after the leaves'. */
+void map_elements(Walk *walk, void *mapping);
+
+/* Copies `bytes` from OCM, its first parameter, to every PE's LRM, its second, over the bus. */
+void broadcast_write(Builder *builder, int64_t bytes);
+/* Fills the whole words of its one parameter with a pattern. */
+void fill_write(Builder *builder, int64_t bytes, uint32_t pattern);
 
 #endif

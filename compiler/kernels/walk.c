@@ -1,52 +1,37 @@
 /* The loops in which a PE goes through its part of a tile. */
-#include "compiler/kernels/tiling.h"
+#include "compiler/kernels/items.h"
 
-/* An innermost loop shorter than this spends more on starting than on its turns. */
+#include <string.h>
+
+/* An innermost loop shorter than this spends more on starting than on its iterations. */
 enum { SHORT_LOOP = 8 };
-/* A box that takes no more turns than this is written out with no loops. */
-enum { UNROLLED_TURNS = 4 };
-
-IsaOperand cursor_at(const Cursor *cursor, GpnpuType type, int64_t offset_bytes) {
-    return isa_lrm(type, cursor->pointer, (int32_t)(offset_bytes + cursor->lag_bytes));
-}
-
-/* The element at the cursor, which then moves on. */
-static IsaOperand cursor_next(Cursor *cursor, GpnpuType type, int64_t step_bytes) {
-    if (step_bytes && !cursor->lag_bytes)
-        return isa_lrm_advancing(type, cursor->pointer, (int32_t)step_bytes);
-    IsaOperand operand = cursor_at(cursor, type, 0);
-    cursor->lag_bytes += step_bytes;
-    return operand;
-}
-
-void cursor_catch_up(Builder *builder, Cursor *cursor) {
-    builder_add(builder, cursor->pointer, cursor->pointer, cursor->lag_bytes);
-    cursor->lag_bytes = 0;
-}
+/* A box that takes no more iterations than this is written out with no loops. */
+enum { UNROLLED_ITERATIONS = 4 };
 
 static IsaOperand next_element(Walk *walk, int stream) {
-    int64_t stride = walk->stride_bytes[stream][walk->axis];
+    int64_t stride = walk->parts[stream].stride_bytes[walk->axis];
     walk->stepped_bytes[stream] += stride;
-    return cursor_next(&walk->cursors[stream], walk->tiles->streams[stream].type, stride);
+    walk->cursors[stream].lag_bytes += stride;
+    return cursor_at(&walk->cursors[stream], walk->items->streams[stream].type, -stride);
 }
 
 Value walk_read(Walk *walk, int stream) {
     if (walk->steady[stream].id)
         return walk->steady[stream];
-    return draft_read(walk->draft, next_element(walk, stream));
+    return builder_read(walk->builder, next_element(walk, stream));
 }
 
 void walk_write(Walk *walk, int stream, Value value) {
-    draft_write(walk->draft, next_element(walk, stream), value);
+    builder_write(walk->builder, next_element(walk, stream), value);
 }
 
 static void move_cursors(Walk *walk, int axis, int64_t indices) {
-    for (int stream = 0; stream < walk->tiles->stream_count; stream++)
-        walk->cursors[stream].lag_bytes += indices * walk->stride_bytes[stream][axis];
+    for (int stream = 0; stream < walk->items->stream_count; stream++)
+        walk->cursors[stream].lag_bytes += indices * walk->parts[stream].stride_bytes[axis];
 }
 
 static void catch_up(Walk *walk) {
-    for (int stream = 0; stream < walk->tiles->stream_count; stream++)
+    for (int stream = 0; stream < walk->items->stream_count; stream++)
         cursor_catch_up(walk->builder, &walk->cursors[stream]);
 }
 
@@ -78,7 +63,7 @@ static void run_body(Walk *walk, const Nest *nest, int lanes) {
     inner.lanes = lanes;
     memset(inner.stepped_bytes, 0, sizeof inner.stepped_bytes);
     nest->body(&inner, nest->user);
-    for (int stream = 0; stream < walk->tiles->stream_count; stream++) {
+    for (int stream = 0; stream < walk->items->stream_count; stream++) {
         walk->cursors[stream] = inner.cursors[stream];
         walk->cursors[stream].lag_bytes -= inner.stepped_bytes[stream];
     }
@@ -88,18 +73,18 @@ static void run_body(Walk *walk, const Nest *nest, int lanes) {
 /* What the loop does not change is read before it, so that all that follows from it alone can be
  * worked out there too. */
 static void read_steady_streams(Walk *walk, int axis) {
-    for (int index = 0; index < walk->tiles->stream_count; index++) {
-        const Stream *stream = &walk->tiles->streams[index];
-        if (!stream->written && !stream->window && !walk->stride_bytes[index][axis])
+    for (int index = 0; index < walk->items->stream_count; index++) {
+        const Stream *stream = &walk->items->streams[index];
+        if (!stream->written && !stream->window && !walk->parts[index].stride_bytes[axis])
             walk->steady[index] =
-                draft_read(walk->draft, cursor_at(&walk->cursors[index], stream->type, 0));
+                builder_read(walk->builder, cursor_at(&walk->cursors[index], stream->type, 0));
     }
 }
 
 static void walk_innermost(Walk *walk, const Nest *nest) {
     int64_t count = nest->counts[nest->innermost];
     int lanes = count < 2 * (int64_t)nest->lanes ? (int)count : nest->lanes;
-    if (count > 1 && nest->end_axis == walk->tiles->rank)
+    if (count > 1 && nest->end_axis == walk->items->rank)
         read_steady_streams(walk, nest->innermost);
     begin_loop(walk, count / lanes);
     run_body(walk, nest, lanes);
@@ -124,26 +109,50 @@ static void walk_from(Walk *walk, const Nest *nest, int axis) {
     }
 }
 
-int walk_innermost_axis(const Tiles *tiles, const int64_t *local) {
-    int innermost = tiles->item_rank - 1;
+int walk_innermost_axis(const Items *items, const int64_t *local) {
+    int innermost = items->item_rank - 1;
     for (int axis = innermost - 1; axis >= 0; axis--)
         if (local[innermost] < SHORT_LOOP && local[axis] > local[innermost])
             innermost = axis;
     return innermost;
 }
 
-void walk_items(Walk *walk, const int64_t *local) {
-    const Tiles *tiles = walk->tiles;
+void walk_items(Builder *builder, const Items *items, const StreamPart *parts, const int64_t *local,
+                Extras *extras) {
+    Walk walk = {.builder = builder, .items = items, .parts = parts, .extras = extras};
+    for (int stream = 0; stream < items->stream_count; stream++)
+        walk.cursors[stream].pointer = builder_parameter(
+            builder, items->streams[stream].written ? USE_WRITES : USE_READS,
+            -parts[stream].origin_bytes, parts[stream].bytes - parts[stream].origin_bytes);
+    builder_use_tables(builder, &items->tables);
+    builder_expect_repeats(builder);
+    extras->count = 0;
     Nest nest = {
-        local,       tiles->item_rank, walk_innermost_axis(tiles, local), MAX(tiles->lanes, 1),
-        tiles->body, tiles->user};
-    walk_from(walk, &nest, 0);
+        local,       items->item_rank, walk_innermost_axis(items, local), MAX(items->lanes, 1),
+        items->body, items->user};
+    walk_from(&walk, &nest, 0);
+}
+
+int walk_extra(Walk *walk, Extra extra) {
+    Extras *extras = walk->extras;
+    for (int index = 0; extra.start.buffer && index < extras->count; index++) {
+        const Extra *known = &extras->all[index];
+        if (known->start.buffer == extra.start.buffer && known->start.offset == extra.start.offset)
+            return extras->pointers[index];
+    }
+    Use use = extra.start.buffer ? USE_READS : USE_BOTH;
+    int pointer = builder_parameter(walk->builder, use, 0, extra.bytes);
+    if (extras->count < BODY_MAX_PARAMETERS) {
+        extras->all[extras->count] = extra;
+        extras->pointers[extras->count++] = pointer;
+    }
+    return pointer;
 }
 
 bool walk_unrolls_inner_axes(const Walk *walk, int lanes) {
-    return walk->tiles->rank - walk->tiles->item_rank > 1 &&
-           tiles_span(walk->tiles, walk->tiles->item_rank, walk->tiles->rank) <=
-               (int64_t)UNROLLED_TURNS * lanes;
+    return walk->items->rank - walk->items->item_rank > 1 &&
+           items_span(walk->items, walk->items->item_rank, walk->items->rank) <=
+               (int64_t)UNROLLED_ITERATIONS * lanes;
 }
 
 static void unroll_from(Walk *walk, const Nest *nest, int axis) {
@@ -159,7 +168,7 @@ static void unroll_from(Walk *walk, const Nest *nest, int axis) {
 }
 
 void walk_inner_axes(Walk *walk, int lanes, WalkBody *body, void *user) {
-    const Tiles *tiles = walk->tiles;
-    Nest nest = {tiles->extents, tiles->rank, tiles->rank - 1, lanes, body, user};
-    (walk_unrolls_inner_axes(walk, lanes) ? unroll_from : walk_from)(walk, &nest, tiles->item_rank);
+    const Items *items = walk->items;
+    Nest nest = {items->extents, items->rank, items->rank - 1, lanes, body, user};
+    (walk_unrolls_inner_axes(walk, lanes) ? unroll_from : walk_from)(walk, &nest, items->item_rank);
 }

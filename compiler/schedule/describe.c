@@ -1,44 +1,16 @@
-/* What the program file says of itself: its regions, its ports, its tensors and its watches. */
+/* What the program file says of itself: its regions, its ports, its tensors and its constants. */
 #include "compiler/graph/feeds.h"
 #include "compiler/graph/view.h"
-#include "compiler/schedule/plan.h"
+#include "compiler/schedule/passes.h"
+#include "compiler/tile/cost.h"
 
-static const Node *job_node(const Job *job, guint index) {
-    return g_ptr_array_index(job->task->nodes, index);
-}
+#include <string.h>
 
-/* The first of the model's nodes that it stands for, as exporters name it but for the slash.
- * TensorFlow's converters join the names of all that they fused with semicolons. */
-static void append_node_name(GString *name, const Node *node) {
-    const char *source = node->source && node->source[0] ? node->source : node->name;
-    source += source[0] == '/' && source[1] != '\0';
-    g_string_append_len(name, source, (gssize)strcspn(source, source[0] == ';' ? "\n" : "\n;"));
-}
-
-char *job_name(const Job *job) {
-    GString *name = g_string_new(NULL);
-    if (job->is_copy || !node_is_product(job_node(job, 0))) {
-        append_node_name(name, job->task->output.node);
-        return g_string_free(g_string_append(name, job->is_copy ? ":copy" : ""), FALSE);
-    }
-    for (guint index = 0; index < job->task->nodes->len; index++) {
-        g_string_append(name, index ? "+" : "");
-        append_node_name(name, job_node(job, index));
-    }
-    return g_string_free(name, FALSE);
-}
-
-bool job_blame(const Job *job, GError **error) {
-    g_autofree char *name = job_name(job);
-    g_prefix_error(error, "node '%s' (kernel %s): ", name, job->task->kernel->name);
-    return false;
-}
-
-static char **source_nodes(const Job *job) {
+static char **source_nodes(const KernelCall *call) {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GStrvBuilder) names = g_strv_builder_new();
-    for (guint index = 0; index < job->task->nodes->len; index++) {
-        const char *source = job_node(job, index)->source;
+    for (guint index = 0; index < call->nodes->len; index++) {
+        const char *source = call_node(call, index)->source;
         g_auto(GStrv) lines = g_strsplit(source ? source : "", "\n", -1);
         for (char **line = lines; *line; line++) {
             if (**line && g_hash_table_add(seen, g_strdup(*line)))
@@ -50,17 +22,16 @@ static char **source_nodes(const Job *job) {
 
 /* No fewer bytes than these are touched, however its axes overlap. */
 static int64_t distinct_bytes(const Operand *operand) {
-    int64_t first = 0, end = 0, bytes = operand_element_bytes(operand);
-    operand_span(operand, &first, &end);
+    int64_t bytes = operand_element_bytes(operand);
     for (int axis = 0; axis < operand->shape.rank; axis++)
-        bytes *= operand->stride_bytes[axis] ? operand->shape.extents[axis] : 1;
-    return MIN(bytes, end - first);
+        bytes *= operand->view.strides[axis] ? operand->shape.extents[axis] : 1;
+    return MIN(bytes, operand_span(operand).end - operand_span(operand).start);
 }
 
-static int64_t nonzero_weight_bytes(const Job *job) {
+static int64_t nonzero_weight_bytes(const KernelCall *call) {
     int64_t bytes = 0;
-    for (guint index = 0; !job->is_copy && index < job->task->nodes->len; index++) {
-        const Node *node = job_node(job, index);
+    for (guint index = 0; !call_is_copy(call) && index < call->nodes->len; index++) {
+        const Node *node = call_node(call, index);
         int64_t count = node->weights.values ? node_elements(node->inputs[1]) : 0, nonzero = 0;
         for (int64_t weight = 0; weight < count; weight++)
             nonzero += node->weights.values[weight] != 0;
@@ -69,28 +40,30 @@ static int64_t nonzero_weight_bytes(const Job *job) {
     return bytes;
 }
 
-static void count_traffic(GpnpuRegion *region, const Job *job, int index) {
-    const Task *task = job->task;
-    int64_t weight_bytes = nonzero_weight_bytes(job), input_bytes = 0;
-    region->external_read_bytes = weight_bytes;
-    for (int input = 0; input < task->input_count; input++) {
-        const Buffer *buffer = task->inputs[input].buffer;
-        int64_t bytes = distinct_bytes(&task->inputs[input]);
+/* `seen` has the inputs that earlier calls have read. */
+static void count_traffic(GpnpuRegion *region, const KernelCall *call, GHashTable *seen) {
+    int64_t weight_bytes = nonzero_weight_bytes(call), input_bytes = 0;
+    for (int input = 0; input < call->input_count; input++) {
+        Buffer *buffer = call->inputs[input].buffer;
         bool is_new = true;
         for (int earlier = 0; earlier < input; earlier++)
-            is_new &= task->inputs[earlier].buffer != buffer;
-        if (is_new && buffer->kind != BUFFER_CONSTANT)
-            input_bytes += bytes;
-        if (is_new && buffer->kind == BUFFER_INPUT && buffer->first_job == index)
-            region->external_read_bytes += bytes;
+            is_new &= call->inputs[earlier].buffer != buffer;
+        if (is_new && buffer->role != ROLE_CONSTANT && !(input == 0 && call->takes))
+            input_bytes += distinct_bytes(&call->inputs[input]);
+        if (buffer->role == ROLE_INPUT && g_hash_table_add(seen, buffer))
+            region->external_read_bytes += distinct_bytes(&call->inputs[input]);
     }
-    if (task->output.buffer->kind == BUFFER_OUTPUT)
-        region->external_write_bytes = distinct_bytes(&task->output);
-    if (job->is_copy)
+    region->warm_read_bytes = call->output.buffer->role == ROLE_RESIDENT && call_is_copy(call)
+                                  ? 0
+                                  : region->external_read_bytes;
+    region->external_read_bytes += weight_bytes;
+    if (call->output.buffer->role == ROLE_OUTPUT)
+        region->external_write_bytes = distinct_bytes(&call->output);
+    if (call_is_copy(call))
         return;
     /* One operand of a product can come over the bus. */
     region->array_load_bytes = weight_bytes ? MIN(weight_bytes, input_bytes) : input_bytes;
-    region->array_store_bytes = distinct_bytes(&task->output);
+    region->array_store_bytes = call->stores ? distinct_bytes(&call->output) : 0;
 }
 
 /* Takes `name`, and numbers it where another region has it. */
@@ -105,32 +78,39 @@ static char *unique_name(GHashTable *counts, char *name) {
     }
 }
 
-void describe_regions(Schedule *schedule) {
-    GArray *regions = schedule->program->regions;
+static GpnpuRegion describe_region(const Region *region, char *name, GHashTable *seen) {
+    const KernelCall *call = region->call;
+    GpnpuRegion described = {.lrm_bytes = region->lrm_bytes, .ocm_bytes = region->ocm_bytes};
+    described.name = name;
+    if (!call)
+        return described;
+    described.nodes = source_nodes(call);
+    described.kernel = g_strdup(call->kernel->name);
+    if (region->is_part)
+        return described;
+    Work work = call->kernel->work ? call->kernel->work(call) : (Work){0};
+    described.useful_macs = work.useful_macs;
+    described.products = work.products;
+    described.alu_operations = work.alu_operations;
+    count_traffic(&described, call, seen);
+    return described;
+}
+
+static void describe_regions(TileProgram *tiles, GpnpuProgram *program) {
     g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (int index = 0; index < (int)schedule->jobs->len; index++) {
-        Job *job = schedule_job(schedule, index);
-        const Kernel *kernel = job->task->kernel;
-        Work work = kernel->work ? kernel->work(job->task) : (Work){0};
-        GpnpuRegion region = {.name = unique_name(counts, job_name(job)),
-                              .nodes = source_nodes(job),
-                              .kernel = g_strdup(kernel->name),
-                              .useful_macs = work.useful_macs,
-                              .products = work.products,
-                              .alu_operations = work.alu_operations};
-        count_traffic(&region, job, index);
-        job->region = (int)regions->len;
-        g_array_append_val(regions, region);
-        for (guint sub = 0; sub < job->subregions->len; sub++) {
-            char *name = g_strconcat(region.name, "/", job->subregions->pdata[sub], NULL);
-            GpnpuRegion part = {.name = unique_name(counts, name),
-                                .nodes = source_nodes(job),
-                                .kernel = g_strdup(kernel->name)};
-            g_array_append_val(regions, part);
-        }
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autofree int64_t *cycles = g_new0(int64_t, tiles->regions->len);
+    cost_of_core(tiles, 0, cycles);
+    const char *whole = "";
+    for (guint index = 0; index < tiles->regions->len; index++) {
+        const Region *region = &g_array_index(tiles->regions, Region, index);
+        char *name =
+            region->is_part ? g_strconcat(whole, "/", region->name, NULL) : g_strdup(region->name);
+        GpnpuRegion described = describe_region(region, unique_name(counts, name), seen);
+        described.predicted_cycles = cycles[index];
+        whole = region->is_part ? whole : described.name;
+        g_array_append_val(program->regions, described);
     }
-    if (regions->len == 0)
-        g_array_append_vals(regions, &(GpnpuRegion){.name = g_strdup("exit")}, 1);
 }
 
 static GpnpuPart *copy_parts(const GpnpuPart *parts, int count) {
@@ -143,79 +123,81 @@ static void add_port(const Schedule *schedule, GArray *ports, GpnpuPort port,
     port.parts = copy_parts(port.parts, port.part_count);
     port.address = (uint32_t)buffer->address;
     if (schedule->options.input_per_core)
-        port.core_stride_bytes = (uint32_t)schedule->core_stride_bytes;
+        port.core_stride_bytes = (uint32_t)external_data_bytes(schedule->tiles);
     g_array_append_val(ports, port);
 }
 
-static void add_tensor(const Schedule *schedule, const Job *job, const Node *node) {
-    const Operand *output = &job->task->output;
-    GpnpuProgramTensor tensor = {.name = g_strdup(node->name),
-                                 .shape = node->shape,
-                                 .format = node->format,
-                                 .range_low = node->range[0],
-                                 .range_high = node->range[1],
-                                 .region = job->region,
-                                 .part_axis = node->part_axis,
-                                 .part_count = node->part_count,
-                                 .parts = copy_parts(node->parts, node->part_count)};
-    if (node == output->node && job->split_axis == NOT_SPLIT) {
-        tensor.address = (uint32_t)(output->buffer->address + output->address);
-        memcpy(tensor.stride_bytes, output->stride_bytes, sizeof tensor.stride_bytes);
-    }
-    g_array_append_val(schedule->program->tensors, tensor);
-}
-
-void describe_tensors(Schedule *schedule) {
+static void describe_ports(const Schedule *schedule, GpnpuProgram *program) {
     const Graph *graph = schedule->graph;
-    for (guint index = 0; index < graph->inputs->len; index++) {
-        const Node *node = g_ptr_array_index(graph->inputs, index);
-        add_port(schedule, schedule->program->inputs,
-                 arithmetic_input_port(schedule->arithmetic, node), schedule->input_buffers[index]);
-    }
-    for (guint index = 0; index < graph->outputs->len; index++) {
-        const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, index);
-        add_port(schedule, schedule->program->outputs, arithmetic_output_port(output),
-                 schedule->output_buffers[index]);
-    }
+    for (guint index = 0; index < graph->inputs->len; index++)
+        add_port(schedule, program->inputs,
+                 arithmetic_input_port(schedule->arithmetic, graph->inputs->pdata[index]),
+                 schedule->inputs[index]);
+    for (guint index = 0; index < graph->outputs->len; index++)
+        add_port(schedule, program->outputs,
+                 arithmetic_output_port(&g_array_index(graph->outputs, GraphOutput, index)),
+                 schedule->outputs[index]);
     GRAPH_EACH_FEED (output, graph) {
         const Node *input = feed_input(graph, output);
         GpnpuFeed feed = {graph_feeder(graph, output->feeds), output->feeds,
-                          .address = (uint32_t)schedule->input_buffers[output->feeds]->address};
+                          .address = (uint32_t)schedule->states[output->feeds]->address};
         View dense = view_in_bytes(view_dense(&input->shape), input);
         memcpy(feed.stride_bytes, dense.strides, sizeof feed.stride_bytes);
-        g_array_append_val(schedule->program->feeds, feed);
-    }
-    for (int index = 0; index < (int)schedule->jobs->len; index++) {
-        const Job *job = schedule_job(schedule, index);
-        for (guint node = 0; !job->is_copy && node < job->task->nodes->len; node++)
-            add_tensor(schedule, job, job_node(job, node));
+        g_array_append_val(program->feeds, feed);
     }
 }
 
-void describe_watches(Schedule *schedule, const Builder *builder) {
-    for (guint index = 0; index < builder->watches->len; index++) {
-        const BuilderWatch *known = &g_array_index(builder->watches, BuilderWatch, index);
-        GpnpuWatch watch = {.tensor = g_strdup(known->watch.node->name),
-                            .region = builder->region,
-                            .limits = known->watch.limits,
-                            .step = known->watch.step,
-                            .sensitivity = saturation_sensitivity(known->watch.node),
-                            .coherence = known->watch.node->coherence,
-                            .pes = builder_busy_pes(builder),
-                            .sites = builder_watch_sites(builder, (int)index),
-                            .entries = known->entries ? g_array_ref(known->entries) : NULL};
-        g_array_append_val(schedule->program->watches, watch);
-    }
-}
-
-/* No result is written by the first instruction of all, so an offset of 0 still means none. */
-void describe_watches_placed(GpnpuProgram *program) {
-    for (guint index = 0; index < program->watches->len; index++) {
-        GArray *sites = g_array_index(program->watches, GpnpuWatch, index).sites;
-        for (guint which = 0; which < sites->len; which++) {
-            GpnpuWatchSite *site = &g_array_index(sites, GpnpuWatchSite, which);
-            site->address += program->code_address;
-            site->result_address += site->result_address ? program->code_address : 0;
+static void describe_tensors(const Region *region, int index, GpnpuProgram *program) {
+    const KernelCall *call = region->call;
+    for (guint which = 0; which < call->nodes->len; which++) {
+        const Node *node = call_node(call, which);
+        GpnpuProgramTensor tensor = {.name = g_strdup(node->name),
+                                     .shape = node->shape,
+                                     .format = node->format,
+                                     .range_low = node->range[0],
+                                     .range_high = node->range[1],
+                                     .region = index,
+                                     .part_axis = node->part_axis,
+                                     .part_count = node->part_count,
+                                     .parts = copy_parts(node->parts, node->part_count)};
+        if (node == call->output.node && region->lies_whole) {
+            tensor.address = (uint32_t)(call->output.buffer->address + call->result_view.offset);
+            memcpy(tensor.stride_bytes, call->result_view.strides, sizeof tensor.stride_bytes);
         }
+        g_array_append_val(program->tensors, tensor);
     }
+}
+
+/* The constants lie side by side, behind the other external buffers. */
+static void describe_data(const Schedule *schedule, GpnpuProgram *program) {
+    int64_t copies = schedule->options.input_per_core ? gpnpu_machine_cores(schedule->machine) : 1;
+    program->data_address =
+        (uint32_t)(ISA_EXTERNAL_BASE + copies * external_data_bytes(schedule->tiles));
+    int64_t end = program->data_address;
+    EACH_BUFFER (buffer, schedule->tiles)
+        if (buffer->role == ROLE_CONSTANT)
+            end = MAX(end, buffer->address + buffer_all_bytes(buffer));
+    if (end == program->data_address)
+        return;
+    g_byte_array_set_size(program->data, (guint)(end - program->data_address));
+    memset(program->data->data, 0, program->data->len);
+    EACH_BUFFER (buffer, schedule->tiles) {
+        if (buffer->role != ROLE_CONSTANT || buffer->address == NO_ADDRESS)
+            continue;
+        memcpy(program->data->data + (buffer->address - program->data_address),
+               g_bytes_get_data(buffer->contents, NULL), (size_t)buffer->bytes);
+        g_clear_pointer(&buffer->contents, g_bytes_unref);
+    }
+}
+
+void describe_program(Schedule *schedule, GpnpuProgram *program) {
+    program->core_mode = schedule->options.input_per_core ? GPNPU_CORES_BATCH : GPNPU_CORES_SPLIT;
+    describe_regions(schedule->tiles, program);
+    describe_ports(schedule, program);
+    for (guint index = 0; index < schedule->tiles->regions->len; index++) {
+        const Region *region = &g_array_index(schedule->tiles->regions, Region, index);
+        if (region->call && !region->is_part && !call_is_copy(region->call))
+            describe_tensors(region, (int)index, program);
+    }
+    describe_data(schedule, program);
 }

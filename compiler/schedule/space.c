@@ -3,12 +3,8 @@
 
 #include "isa/integer.h"
 
-typedef struct {
-    int64_t start, end;
-} Span;
-
-Space space_over(int64_t start, int64_t end) {
-    return (Space){start, end, 0, start, g_array_new(FALSE, FALSE, sizeof(Span))};
+Space space_over(Span span) {
+    return (Space){span, span.start, g_array_new(FALSE, FALSE, sizeof(Span))};
 }
 
 void space_clear(Space *space) {
@@ -17,44 +13,44 @@ void space_clear(Space *space) {
 
 /* The free addresses before block `index`, or after the last. */
 static Span gap_before(const Space *space, guint index) {
-    return (Span){index > 0 ? g_array_index(space->blocks, Span, index - 1).end : space->start,
+    return (Span){index > 0 ? g_array_index(space->blocks, Span, index - 1).end : space->span.start,
                   index < space->blocks->len ? g_array_index(space->blocks, Span, index).start
-                                             : space->end};
+                                             : space->span.end};
 }
 
-static int64_t occupy(Space *space, guint index, int64_t address, int64_t bytes) {
-    Span span = {address, address + bytes};
-    g_array_insert_val(space->blocks, index, span);
-    space->used_bytes += bytes;
-    space->highest_end = MAX(space->highest_end, span.end);
-    return address;
+void space_occupy(Space *space, Span block) {
+    guint index = 0;
+    while (index < space->blocks->len &&
+           g_array_index(space->blocks, Span, index).start < block.start)
+        index++;
+    g_array_insert_val(space->blocks, index, block);
+    space->highest_end = MAX(space->highest_end, block.end);
 }
 
-int64_t space_take(Space *space, int64_t bytes, int64_t pitch_bytes) {
-    bytes = round_up(MAX(bytes, 1), SPACE_ALIGNMENT);
+int64_t space_take(Space *space, int64_t bytes) {
+    bytes = round_up(MAX(bytes, 1), BUFFER_ALIGNMENT);
     for (guint index = 0; index <= space->blocks->len; index++) {
         Span gap = gap_before(space, index);
-        int64_t address = space->start + round_up(gap.start - space->start, pitch_bytes);
-        if (address + bytes <= gap.end)
-            return occupy(space, index, address, bytes);
+        if (bytes <= gap.end - gap.start) {
+            space_occupy(space, (Span){gap.start, gap.start + bytes});
+            return gap.start;
+        }
     }
-    return SPACE_FULL;
-}
-
-int64_t space_take_high(Space *space, int64_t bytes, int64_t floor_bytes) {
-    bytes = round_up(bytes, SPACE_ALIGNMENT);
-    for (guint index = space->blocks->len + 1; index-- > 0;) {
-        Span gap = gap_before(space, index);
-        if (gap.end - bytes >= MAX(gap.start, space->start + floor_bytes))
-            return occupy(space, index, gap.end - bytes, bytes);
-    }
-    return SPACE_FULL;
+    return NO_ADDRESS;
 }
 
 void space_give_back(Space *space, int64_t address) {
     guint index = 0;
     while (g_array_index(space->blocks, Span, index).start != address)
         index++;
-    space->used_bytes -= g_array_index(space->blocks, Span, index).end - address;
     g_array_remove_index(space->blocks, index);
+}
+
+Span space_widest_gap(const Space *space) {
+    Span widest = gap_before(space, 0);
+    for (guint index = 1; index <= space->blocks->len; index++) {
+        Span gap = gap_before(space, index);
+        widest = gap.end - gap.start >= widest.end - widest.start ? gap : widest;
+    }
+    return widest;
 }

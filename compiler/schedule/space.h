@@ -2,25 +2,23 @@
 #ifndef COMPILER_SCHEDULE_SPACE_H
 #define COMPILER_SCHEDULE_SPACE_H
 
-#include <gpnpu/base.h>
+#include "compiler/tile/buffer.h"
 
 typedef struct {
-    int64_t start, end;
-    int64_t used_bytes, highest_end;
-    GArray *blocks; /* in use, by address */
+    Span span;
+    int64_t highest_end;
+    GArray *blocks; /* Span: those in use, by address */
 } Space;
 
-enum { SPACE_FULL = -1, SPACE_ALIGNMENT = 16 };
-
-Space space_over(int64_t start, int64_t end);
+Space space_over(Span span);
 void space_clear(Space *space);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Space, space_clear)
 
-/* Each returns an address, or SPACE_FULL. This takes the lowest that is a multiple of `pitch_bytes`
- * from the start... */
-int64_t space_take(Space *space, int64_t bytes, int64_t pitch_bytes);
-/* ...and this the highest, if that leaves `floor_bytes` below it. */
-int64_t space_take_high(Space *space, int64_t bytes, int64_t floor_bytes);
+/* The lowest address that has room, or NO_ADDRESS. */
+int64_t space_take(Space *space, int64_t bytes);
+/* Takes these very addresses, which are free. */
+void space_occupy(Space *space, Span block);
 void space_give_back(Space *space, int64_t address);
+Span space_widest_gap(const Space *space);
 
 #endif

@@ -71,11 +71,13 @@ END_TEST
 /* Leaves each row a band of its own, as a filterbank has. */
 static void keep_bands(Node *weights) {
     int64_t rows = weights->shape.extents[1], depth = weights->shape.extents[2];
+    float *values = node_values(weights);
     for (int64_t index = 0; index < node_elements(weights); index++) {
         int64_t centre = index / depth % rows * depth / rows;
         if (llabs(index % depth - centre) > 3)
-            weights->data[index] = 0;
+            values[index] = 0;
     }
+    node_set_data(weights, values);
 }
 
 START_TEST(random_matrix_products_are_exact) {
@@ -137,10 +139,6 @@ START_TEST(a_pointwise_layer_reads_its_input_in_lrm) {
 }
 END_TEST
 
-static int64_t cycles_within_core(const GpnpuCounters *counters) {
-    return gpnpu_counters_total_cycles(counters) - counters->cycles[GPNPU_CATEGORY_DATA_EXTERNAL];
-}
-
 START_TEST(predictions_hold) {
     static const struct {
         int side, depth, taps, channels, groups;
@@ -155,10 +153,9 @@ START_TEST(predictions_hold) {
     Node *weights = exact_weights(graph, random, SHAPE(layers[_i].channels, taps, taps, depth));
     Node *conv = exact_product(graph_conv(graph, image, weights, &product), GPNPU_I8, GPNPU_I8);
     GpnpuMachine machine = gpnpu_machine_default();
-    machine.ocm_banks = 0; /* the cost model knows nothing of conflicts */
     g_auto(Outcome) outcome = exact_check(graph, conv, &machine, TUNE_ALL, 0);
     double predicted = (double)gpnpu_program_region(outcome.program, 0)->predicted_cycles;
-    ck_assert_double_eq_tol(predicted / (double)cycles_within_core(&outcome.run->counters), 1, 0.1);
+    ck_assert_double_eq_tol(predicted / (double)outcome.run->total_cycles, 1, 0.05);
 }
 END_TEST
 

@@ -59,7 +59,7 @@ START_TEST(padding_costs_no_copy) {
     g_autoptr(Graph) graph = graph_new();
     Node *result = three_layers(graph, 16);
     GpnpuMachine machine = gpnpu_machine_default();
-    g_auto(Outcome) outcome = exact_check(graph, result, &machine, TUNE_ALL, 0);
+    g_auto(Outcome) outcome = exact_check(graph, result, &machine, TUNE_ALL & ~TUNE_KEEP_IN_LRM, 0);
     int64_t borders = (18L * 18 - 16L * 16) * (4 + 32 + 32), outputs = 16L * 16 * (32 + 32 + 4);
     ck_assert_int_eq(outcome.run->counters.dma_bytes[GPNPU_DMA_STORE], borders + outputs);
 }

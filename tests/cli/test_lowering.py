@@ -26,7 +26,10 @@ class LoweringTest(CommandTest):
         passed = self.gpnpu("test", "-q", "--random-machines", 2, "--seed", 5, path)
         self.assertEqual(passed.stdout, "1 of 1 passed\n")
 
-        path.write_text(path.read_text() + "# OPTIONS: --disable-pass fuse-activation\n")
+        path.write_text(
+            path.read_text()
+            + "# OPTIONS: --disable-pass fuse-activation --disable-pass epilogues\n"
+        )
         report = self.gpnpu("test", path, status=1).stdout
         self.assertIn("- y: 1x7x9x8 = conv x w low=0\n", report)
         self.assertIn("+ y: 1x7x9x8 = max a 0\n", report)

@@ -79,7 +79,7 @@ class Reports(ProfileTest):
         for (view,) in views:
             words = [shell, "-safe", self.folder / "p.db", f"SELECT * FROM {view}"]
             rows = subprocess.run(words, capture_output=True, check=True).stdout
-            is_for_more = view.startswith(("sweep", "trials", "classified", "tensor_"))
+            is_for_more = view.startswith(("sweep", "stream", "trials", "classified", "tensor_"))
             self.assertEqual(bool(rows), not is_for_more, view)
 
     def test_queries_print_the_same_rows_in_each_format(self):

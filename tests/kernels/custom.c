@@ -310,23 +310,6 @@ START_TEST(a_mistake_names_the_kernel_and_the_buffer) {
 }
 END_TEST
 
-static void greedier_device(GpnpuCode *code, const GpnpuCall *call) {
-    static int calls;
-    gpnpu_array_scratch(code, "growing", gpnpu_format_plain(GPNPU_I32, 1), 100 * ++calls);
-    scan_device(code, call);
-}
-
-START_TEST(a_kernel_gets_no_more_ocm_than_it_was_measured_for) {
-    g_autoptr(Trial) trial = trial_new(1);
-    GpnpuKernel kernel = kernel_of(scan_reference, greedier_device);
-    trial_prepare(trial, bind_kernel(trial, &kernel, 0, NULL));
-    GpnpuMachine machine = gpnpu_machine_default();
-    g_autoptr(GError) error = NULL;
-    ck_assert_ptr_null(trial_run(trial, &machine, &error));
-    ck_assert_contains(error->message, "than when it was measured");
-}
-END_TEST
-
 static bool empty_shape(const GpnpuCall *call, GpnpuShape *output, GError **error) {
     (void)call;
     (void)error;
@@ -364,7 +347,6 @@ Suite *custom_suite(void) {
     tcase_add_test(tests, loops_variables_broadcasts_and_lookups);
     tcase_add_loop_test(tests, a_mistake_names_the_kernel_and_the_buffer, 0,
                         G_N_ELEMENTS(MISTAKES));
-    tcase_add_test(tests, a_kernel_gets_no_more_ocm_than_it_was_measured_for);
     tcase_add_loop_test(tests, a_kernel_that_does_not_suit_is_refused, 0, 7);
     return suite;
 }

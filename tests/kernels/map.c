@@ -246,10 +246,10 @@ static Node *(*const STREAMING[])(Trial *, int64_t *) = {pre_emphasis, folded_fr
 START_TEST(simple_maps_run_near_the_rate_of_the_dma) {
     g_autoptr(Trial) trial = trial_new(1);
     int64_t bytes = 0;
-    trial->tuning &= ~TUNE_PREFETCH; /* which would cut the task into pieces */
+    trial->tuning &= ~TUNE_PREFETCH; /* which would hide the kernel behind the link */
     int64_t cycles = trial_check(trial, STREAMING[_i](trial, &bytes), 1e-6);
     ck_assert_int_le(cycles, bytes / 32 * 135 / 100);
-    ck_assert_double_eq_tol((double)trial->predicted_cycles / (double)cycles, 1, 0.1);
+    ck_assert_double_eq_tol(trial->predicted_share, 1, 0.05);
 }
 END_TEST
 

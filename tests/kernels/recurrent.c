@@ -56,7 +56,7 @@ START_TEST(a_resident_step_takes_under_200_cycles) {
     int64_t cycles =
         trial_check(trial, trial_type(layer_of(trial, CELL_LSTM, &CASES[0]), GPNPU_I16), 4e-4);
     ck_assert_int_le(cycles, INT64_C(25) * 200);
-    ck_assert_double_eq_tol((double)trial->predicted_cycles / (double)cycles, 1, 0.15);
+    ck_assert_double_eq_tol(trial->predicted_share, 1, 0.05);
 }
 END_TEST
 

@@ -75,7 +75,7 @@ Node *trial_type(Node *node, GpnpuType type) {
 
 void trial_quantise_weights(Node *node, GpnpuType type) {
     int64_t rows = node_weight_rows(node), columns = node_weight_columns(node);
-    float *values = node->inputs[1]->data;
+    float *values = node_values(node->inputs[1]);
     node->weights = (QuantisedWeights){type, g_new(int16_t, rows * columns), g_new(double, rows)};
     for (int64_t row = 0; row < rows; row++) {
         double scale =
@@ -86,6 +86,7 @@ void trial_quantise_weights(Node *node, GpnpuType type) {
             values[index] = (float)(node->weights.values[index] * scale);
         }
     }
+    node_set_data(node->inputs[1], values);
 }
 
 float *trial_values(const Trial *trial) {
@@ -129,8 +130,9 @@ void trial_prepare(Trial *trial, Node *result) {
     ReferenceHooks hooks = {.visit = note_range, .user = trial->graph};
     g_ptr_array_unref(reference_run(trial->graph, inputs_of(trial), &hooks, NULL));
     GRAPH_EACH_NODE (node, trial->graph) {
-        if (node->operation == OP_CONSTANT)
-            note_range(trial->graph, node, node->data);
+        g_autofree float *values = node->operation == OP_CONSTANT ? node_values(node) : NULL;
+        if (values)
+            note_range(trial->graph, node, values);
         choose_format(node);
     }
 }
@@ -144,12 +146,12 @@ GpnpuRun *trial_run(Trial *trial, const GpnpuMachine *machine, GError **error) {
         return NULL;
     GpnpuRun *run = gpnpu_simulator_run(simulator, inputs_of(trial), (int)trial->inputs->len,
                                         &(GpnpuRunOptions){.check_unwritten = true}, error);
-    trial->predicted_cycles = 0;
+    int64_t predicted_cycles = 0;
     for (guint index = 0; index < program->regions->len; index++)
-        trial->predicted_cycles +=
-            g_array_index(program->regions, GpnpuRegion, index).predicted_cycles;
+        predicted_cycles += g_array_index(program->regions, GpnpuRegion, index).predicted_cycles;
     if (!run)
         return NULL;
+    trial->predicted_share = (double)predicted_cycles / (double)run->total_cycles;
     trial->kernel_cycles = run->total_cycles - run->counters.cycles[GPNPU_CATEGORY_DATA_EXTERNAL];
     support_check_bits(trial->graph, trial->tuning, inputs_of(trial), run);
     return run;

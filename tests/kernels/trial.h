@@ -25,9 +25,9 @@ typedef struct {
     GRand *random;
     GPtrArray *inputs; /* GpnpuTensor */
     unsigned tuning;
-    GpnpuRun *run;            /* the latest, on the default machine */
-    int64_t predicted_cycles; /* of that run's kernels */
-    int64_t kernel_cycles;    /* what it spent on anything but external memory */
+    GpnpuRun *run;          /* the latest, on the default machine */
+    double predicted_share; /* the cycles predicted for that run, over those it took */
+    int64_t kernel_cycles;  /* what it spent on anything but external memory */
 } Trial;
 
 Trial *trial_new(guint32 seed);

@@ -39,9 +39,11 @@ static Node *weights(const Maker *maker, const GpnpuShape *shape, int64_t terms)
     double bound = sqrt(3.0 / (double)terms);
     Node *node = constant(maker, shape, -bound, bound);
     int64_t count = node_elements(node), depth = shape->extents[shape->rank - 1];
+    float *values = node_values(node);
     for (int64_t i = 0; i < count; i++)
         if ((count / terms % 4 == 3 && i / terms % 3 == 1) || (depth % 4 == 2 && i % depth == 1))
-            node->data[i] = 0;
+            values[i] = 0;
+    node_set_data(node, values);
     return node;
 }
 

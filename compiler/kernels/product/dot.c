@@ -5,96 +5,72 @@
  * one channel becomes a single run of 29 elements. The same trick multiplies an i32 input: read as
  * narrower elements, with zero weights between the real ones, a run takes one digit of each. */
 #include "compiler/kernels/product/product.h"
+#include "isa/integer.h"
 #include "isa/timing.h"
 
-Reach patch_reach(const Layer *layer, const Block *block, int axis) {
-    int64_t by_pixels = (block->tile[axis] * layer->pool[axis] - 1) * layer->stride[axis];
-    int64_t by_taps = (block->taps[axis] - 1) * layer->dilation[axis];
-    int64_t step = greatest_common_divisor(by_pixels ? layer->stride[axis] : 0,
-                                           by_taps ? layer->dilation[axis] : 0);
-    step = MAX(step, 1);
-    return (Reach){(by_pixels + by_taps) / step + 1, step};
+int64_t tile_distance(const Tile *tile, int axis, int64_t pixels) {
+    return pixels / tile->input_steps[axis] * tile->input.bytes[axis];
 }
 
-Pitches patch_pitches(const Layer *layer, const Block *block) {
-    Pitches pitches = {.channel = layer->input_bytes, .group = block->depth * layer->input_bytes};
-    pitches.pixel[COLUMNS] = block->groups * pitches.group;
-    pitches.pixel[ROWS] = patch_reach(layer, block, COLUMNS).count * pitches.pixel[COLUMNS];
-    pitches.image = patch_reach(layer, block, ROWS).count * pitches.pixel[ROWS];
-    return pitches;
+/* Of the input, as a MAC reads it. */
+static int element_bytes(const Tile *tile) {
+    return tile->layer->input_bytes / tile->layer->requantising.digits;
 }
 
-int64_t patch_distance(const Problem *problem, const Layer *layer, Spread spread,
-                       const Block *block, int axis, int64_t distance) {
-    if (spread == SPREAD_CHANNELS)
-        return distance * problem->input.pixel[axis];
-    return distance / patch_reach(layer, block, axis).step *
-           patch_pitches(layer, block).pixel[axis];
-}
-
-typedef struct {
-    const Problem *problem;
-    const Layer *layer;
-    Spread spread;
-    const Block *block;
-    int element_bytes; /* of the input, as a MAC reads it */
-} Context;
-
-static int64_t mac_cycles(const Context *context, int64_t length) {
-    GpnpuType input = epilogue_digit_type(&context->layer->epilogue, 0),
-              weight = context->layer->epilogue.weight_type;
-    bool input_in_lrm = context->spread != SPREAD_CHANNELS;
+static int64_t mac_cycles(const Tile *tile, int64_t length) {
+    GpnpuType input = epilogue_digit_type(&tile->layer->requantising, 0),
+              weight = tile->layer->requantising.weight_type;
+    bool input_in_lrm = tile->dataflow != DATAFLOW_WEIGHT_STATIONARY;
     IsaInstruction mac = {.opcode = ISA_VMAC,
                           .a = isa_lrm(input_in_lrm ? input : weight, 0, 0),
                           .b = isa_bus(input_in_lrm ? weight : input),
                           .count = (int32_t)length};
-    if (context->spread == SPREAD_BOTH)
+    if (tile->dataflow == DATAFLOW_LOCAL)
         mac.b.kind = ISA_V;
-    return isa_timing(context->problem->machine, &mac).hold_cycles;
+    return isa_timing(tile->machine, &mac).hold_cycles;
 }
 
 /* The length of one run that spans both. */
-static int64_t joint_length(const Context *context, const Run *first, const Run *second) {
-    return (second->input_offset - first->input_offset) / context->element_bytes + second->length;
+static int64_t joint_length(const Tile *tile, const Run *first, const Run *second) {
+    return (second->input_offset - first->input_offset) / element_bytes(tile) + second->length;
 }
 
-static bool is_contiguous(const Context *context, const Run *first, const Run *second) {
+static bool is_contiguous(const Tile *tile, const Run *first, const Run *second) {
     /* An i32 run ends with the lowest digit of its last element. */
     int64_t end = first->input_offset +
-                  (first->length + context->layer->epilogue.digits - 1) * context->element_bytes;
+                  (first->length + tile->layer->requantising.digits - 1) * element_bytes(tile);
     return second->input_offset == end;
 }
 
-static bool gap_is_cheap(const Context *context, const Run *first, const Run *second) {
-    return mac_cycles(context, joint_length(context, first, second)) <=
-           mac_cycles(context, first->length) + mac_cycles(context, second->length);
+static bool gap_is_cheap(const Tile *tile, const Run *first, const Run *second) {
+    return mac_cycles(tile, joint_length(tile, first, second)) <=
+           mac_cycles(tile, first->length) + mac_cycles(tile, second->length);
 }
 
-static void join_runs(const Context *context, GArray *runs,
-                      bool (*should_join)(const Context *, const Run *, const Run *)) {
+static void join_runs(const Tile *tile, GArray *runs,
+                      bool (*should_join)(const Tile *, const Run *, const Run *)) {
     Run *all = &g_array_index(runs, Run, 0);
     guint last = 0;
     for (guint next = 1; next < runs->len; next++) {
-        if (should_join(context, &all[last], &all[next]))
-            all[last].length = joint_length(context, &all[last], &all[next]);
+        if (should_join(tile, &all[last], &all[next]))
+            all[last].length = joint_length(tile, &all[last], &all[next]);
         else
             all[++last] = all[next];
     }
     g_array_set_size(runs, last + 1);
 }
 
-static GArray *runs_by_tap(const Context *context, Band band) {
-    const Layer *layer = context->layer;
+static GArray *runs_by_tap(const Tile *tile, Band band) {
+    const Layer *layer = tile->layer;
     int64_t distances[IMAGE_AXES];
     for (int axis = 0; axis < IMAGE_AXES; axis++)
-        distances[axis] = patch_distance(context->problem, layer, context->spread, context->block,
-                                         axis, layer->dilation[axis]);
+        distances[axis] = tile_distance(tile, axis, layer->dilation[axis]);
     GArray *runs = g_array_new(FALSE, FALSE, sizeof(Run));
-    for (int64_t row = 0; row < context->block->taps[ROWS]; row++) {
-        for (int64_t column = 0; column < context->block->taps[COLUMNS]; column++) {
+    for (int64_t row = 0; row < tile->block.taps[ROWS]; row++) {
+        for (int64_t column = 0; column < tile->block.taps[COLUMNS]; column++) {
             Run run = {.input_offset = row * distances[ROWS] + column * distances[COLUMNS] +
                                        band.first * layer->input_bytes,
-                       .length = (band.end - band.first - 1) * layer->epilogue.digits + 1};
+                       .length = (band.end - band.first - 1) * layer->requantising.digits + 1};
             g_array_append_val(runs, run);
         }
     }
@@ -102,62 +78,61 @@ static GArray *runs_by_tap(const Context *context, Band band) {
 }
 
 /* Gives every run its weights, and every tap its place among those. */
-static void place_weights(const Context *context, Dot *dot, const GArray *taps,
-                          const GArray *runs) {
-    int weight_bytes = gpnpu_type_bytes(context->layer->epilogue.weight_type);
+static void place_weights(const Tile *tile, Dot *dot, const GArray *taps, const GArray *runs) {
+    int weight_bytes = gpnpu_type_bytes(tile->layer->requantising.weight_type);
     guint tap = 0;
     for (guint index = 0; index < runs->len; index++) {
         Run run = g_array_index(runs, Run, index);
         for (int64_t reached = 0; reached < run.length; tap++) {
             const Run *own = &g_array_index(taps, Run, tap);
-            reached = joint_length(context, &run, own);
+            reached = joint_length(tile, &run, own);
             int64_t offset = dot->bytes + (reached - own->length) * weight_bytes;
             g_array_append_val(dot->tap_offsets, offset);
         }
         /* A multiple of every width of the MACs, so that cutting a long run wastes no cycle. */
         const int64_t longest = ISA_MAX_RUN / 256 * 256;
         for (int64_t done = 0; done < run.length; done += longest) {
-            Run part = {run.input_offset + done * context->element_bytes,
+            Run part = {run.input_offset + done * element_bytes(tile),
                         dot->bytes + done * weight_bytes, MIN(longest, run.length - done)};
             g_array_append_val(dot->runs, part);
-            dot->cycles += mac_cycles(context, part.length);
+            dot->cycles += mac_cycles(tile, part.length);
         }
         dot->bytes += run.length * weight_bytes;
         /* An operand in registers starts with a whole one. */
-        if (context->spread == SPREAD_BOTH)
+        if (tile->dataflow == DATAFLOW_LOCAL)
             dot->bytes = round_up(dot->bytes, WORD_BYTES);
     }
 }
 
-static Dot dot_new(const Context *context, Band band) {
-    g_autoptr(GArray) taps = runs_by_tap(context, band);
+static Dot dot_new(const Tile *tile, Band band) {
+    g_autoptr(GArray) taps = runs_by_tap(tile, band);
     g_autoptr(GArray) runs = g_array_copy(taps);
-    join_runs(context, runs, is_contiguous);
+    join_runs(tile, runs, is_contiguous);
     /* A gap needs weights that we can make zero, and input that is ours to read. */
-    if (context->layer->constant && context->spread != SPREAD_CHANNELS)
-        join_runs(context, runs, gap_is_cheap);
+    if (tile->layer->constant && tile->dataflow != DATAFLOW_WEIGHT_STATIONARY)
+        join_runs(tile, runs, gap_is_cheap);
     Dot dot = {.runs = g_array_new(FALSE, FALSE, sizeof(Run)),
                .tap_offsets = g_array_new(FALSE, FALSE, sizeof(int64_t)),
                .band = band};
-    place_weights(context, &dot, taps, runs);
+    place_weights(tile, &dot, taps, runs);
     return dot;
 }
 
-Dots dots_new(const Problem *problem, const Layer *layer, Spread spread, const Block *block,
-              int64_t channel) {
-    Context context = {problem, layer, spread, block, layer->input_bytes / layer->epilogue.digits};
-    Dots dots = {.count = layer->epilogue.members};
-    for (int member = 0; member < layer->epilogue.members; member++) {
+Dots dots_new(const Tile *tile, int64_t channel) {
+    const Layer *layer = tile->layer;
+    const Block *block = &tile->block;
+    Dots dots = {.count = layer->requantising.members};
+    for (int member = 0; member < layer->requantising.members; member++) {
         Band band = layer->bands[member];
         if (block->depth < layer->depth)
             band = (Band){0, block->depth};
         else if (channel != ANY_CHANNEL)
-            band = layer_band(layer, channel, 1, member);
-        Dot dot = dot_new(&context, band);
+            band = layer->row_bands[layer_row(layer, 0, channel, member)];
+        Dot dot = dot_new(tile, band);
         dots.members[member] = dot;
         dots.bytes += dot.bytes;
-        dots.cycles += dot.cycles * layer->epilogue.digits;
-        dots.instructions += (int64_t)dot.runs->len * layer->epilogue.digits;
+        dots.cycles += dot.cycles * layer->requantising.digits;
+        dots.instructions += (int64_t)dot.runs->len * layer->requantising.digits;
     }
     return dots;
 }

@@ -1,117 +1,123 @@
-/* The constants of a product, its weights and its requantisers, as the routine reads them. */
+/* The constants of a product, its weights and its requantisers, as the body reads them. The bytes
+ * that they are packed into start as zeros. */
 #include "compiler/kernels/product/product.h"
 
-static uint8_t *grow(GByteArray *packed, int64_t bytes) {
-    guint start = packed->len;
-    g_byte_array_set_size(packed, start + (guint)bytes);
-    return memset(packed->data + start, 0, (size_t)bytes);
+#include "isa/arithmetic.h"
+#include "isa/integer.h"
+
+#include <string.h>
+
+int tile_requantiser_words(const Tile *tile) {
+    const Layer *layer = tile->layer;
+    if (tile->block.suspends)
+        return 0;
+    /* A vrq takes all four words from the bus in the cycle that it runs. */
+    bool takes_all = tile->dataflow == DATAFLOW_OUTPUT_STATIONARY && layer->varying_words > 0;
+    return takes_all ? layer->requantising.requantiser_count * REQUANTISER_WORDS
+                     : layer->varying_words;
 }
 
-static void pack_dot(GByteArray *packed, const Layer *layer, const Dot *dot, const Round *round,
-                     int64_t row) {
-    uint8_t *bytes = grow(packed, dot->bytes);
+/* Returns the end of what it wrote. */
+static uint8_t *pack_dot(uint8_t *bytes, const Tile *tile, const Dot *dot, const Corner *corner,
+                         int member) {
+    const Layer *layer = tile->layer;
+    int64_t row = layer_row(layer, corner->group, corner->channel, member);
     const int16_t *values = &layer->node->weights.values[row * node_weight_columns(layer->node)];
-    int weight_bytes = gpnpu_type_bytes(layer->epilogue.weight_type);
-    int64_t across = round->shape.block.taps[COLUMNS];
+    GpnpuType type = layer->requantising.weight_type;
+    ptrdiff_t pitch = (ptrdiff_t)gpnpu_type_bytes(type) * layer->requantising.digits;
+    int64_t across = tile->block.taps[COLUMNS];
     for (guint tap = 0; tap < dot->tap_offsets->len; tap++) {
-        int64_t whole_tap = (round->tap[ROWS] + tap / across) * layer->taps[COLUMNS] +
-                            round->tap[COLUMNS] + tap % across;
-        const int16_t *weights = &values[whole_tap * layer->depth + round->depth];
+        int64_t whole_tap = (corner->tap[ROWS] + tap / across) * layer->taps[COLUMNS] +
+                            corner->tap[COLUMNS] + tap % across;
+        const int16_t *weights = &values[whole_tap * layer->depth + corner->depth];
         uint8_t *target = bytes + g_array_index(dot->tap_offsets, int64_t, tap);
-        for (int64_t channel = dot->band.first; channel < dot->band.end; channel++) {
-            isa_store_element(target, layer->epilogue.weight_type, weights[channel]);
-            target += (ptrdiff_t)weight_bytes * layer->epilogue.digits;
-        }
+        for (int64_t channel = dot->band.first; channel < dot->band.end; channel++, target += pitch)
+            isa_store_element(target, type, weights[channel]);
     }
+    return bytes + dot->bytes;
 }
 
-static void pack_record(GByteArray *packed, const Layer *layer, int64_t group, int64_t channel,
-                        int first, int count) {
-    IsaRequantiser records[PRODUCT_MAX_REQUANTISERS];
-    epilogue_requantisers(&layer->epilogue, layer_result_row(layer, group, channel), records);
-    g_byte_array_append(packed, (const guint8 *)&records[first], (guint)count * sizeof *records);
+static uint8_t *pack_requantisers(uint8_t *bytes, const Layer *layer, const Corner *corner,
+                                  int first_word, int words) {
+    IsaRequantiser all[PRODUCT_MAX_REQUANTISERS];
+    epilogue_requantisers(&layer->requantising,
+                          layer_result_row(layer, corner->group, corner->channel), all);
+    memcpy(bytes, (const int32_t *)all + first_word, (size_t)words * WORD_BYTES);
+    return bytes + (ptrdiff_t)words * WORD_BYTES;
 }
 
-int64_t batch_groups(const Block *block, const Unrolling *unrolling) {
-    return CLAMP(unrolling->batch / block->channels, 1, block->groups);
+static int64_t output_stream_bytes(const Tile *tile, int64_t channel) {
+    int64_t bytes = (int64_t)tile_requantiser_words(tile) * WORD_BYTES;
+    if (!tile->layer->constant)
+        return bytes;
+    g_auto(Dots) dots = dots_new(tile, channel);
+    return bytes + dots.bytes * tile->layer->requantising.digits;
 }
 
-/* `batch` is a round that is cut down to one batch. */
-static void pack_batch(GByteArray *packed, const Layer *layer, const Dots *dots,
-                       const Round *batch) {
-    const Block *block = &batch->shape.block;
-    int64_t outputs = block->groups * block->channels;
-    for (int64_t output = 0; output < outputs; output++) {
+int64_t tile_stream_bytes(const Tile *tile) {
+    const int64_t *extents = tile->block.extents;
+    if (!tile->banded)
+        return extents[GROUPS] * extents[CHANNELS] * output_stream_bytes(tile, ANY_CHANNEL);
+    int64_t bytes = 0;
+    for (int64_t channel = 0; channel < extents[CHANNELS]; channel++)
+        bytes += output_stream_bytes(tile, channel);
+    return bytes;
+}
+
+static Corner corner_along(Corner corner, int axis, int64_t outputs) {
+    *(axis == GROUPS ? &corner.group : &corner.channel) += outputs;
+    return corner;
+}
+
+static uint8_t *pack_batch(uint8_t *bytes, const Tile *tile, const Dots *shared, Corner first,
+                           int64_t count) {
+    const Layer *layer = tile->layer;
+    const int axis = tile_batch_axis(tile);
+    for (int64_t output = 0; layer->constant && output < count; output++) {
+        Corner own = corner_along(first, axis, output);
+        g_auto(Dots) banded = tile->banded ? dots_new(tile, own.channel) : (Dots){0};
         for (int sum = 0; sum < layer_sums(layer); sum++) {
-            int member = sum / layer->epilogue.digits;
-            pack_dot(packed, layer, &dots->members[member], batch,
-                     layer_row(layer, batch->group + output / block->channels,
-                               batch->channel + output % block->channels, member));
+            int member = sum / layer->requantising.digits;
+            bytes = pack_dot(bytes, tile, &(tile->banded ? &banded : shared)->members[member], &own,
+                             member);
         }
     }
-    for (int record = 0; !block->suspends && record < layer_record_count(layer); record++) {
-        for (int64_t output = 0; output < outputs; output++)
-            pack_record(packed, layer, batch->group + output / block->channels,
-                        batch->channel + output % block->channels, record, 1);
-    }
-}
-
-static void pack_layer(GByteArray *packed, const Problem *problem, const Layer *layer,
-                       const Unrolling *unrolling, const Round *round) {
-    const Block *block = &round->shape.block;
-    g_auto(Dots) shared = dots_new(problem, layer, SPREAD_PIXELS, block, ANY_CHANNEL);
-    int64_t groups = batch_groups(block, unrolling);
-    for (int64_t group = 0; group < block->groups; group += groups) {
-        for (int64_t channel = 0; channel < block->channels; channel += unrolling->batch) {
-            Round batch = *round;
-            batch.group += group;
-            batch.channel += channel;
-            batch.shape.block.groups = MIN(groups, block->groups - group);
-            batch.shape.block.channels = MIN(unrolling->batch, block->channels - channel);
-            g_auto(Dots) own = {0};
-            if (unrolling->banded)
-                own = dots_new(problem, layer, SPREAD_PIXELS, block, channel);
-            pack_batch(packed, layer, unrolling->banded ? &own : &shared, &batch);
+    for (int word = 0; word < tile_requantiser_words(tile); word += REQUANTISER_WORDS) {
+        for (int64_t output = 0; output < count; output++) {
+            Corner own = corner_along(first, axis, output);
+            bytes = pack_requantisers(bytes, layer, &own, word, REQUANTISER_WORDS);
         }
     }
+    return bytes;
 }
 
-void pack_stream(GByteArray *packed, const Problem *problem, const Plan *plan, const Round *round) {
-    for (int index = 0; index < problem->layer_count; index++) {
-        Round own = *round;
-        own.shape.block = layer_block(problem, index, &round->shape.block);
-        pack_layer(packed, problem, &problem->layers[index], &plan->unrolling[index], &own);
-    }
+void tile_pack_stream(const Tile *tile, const Corner *corner, uint8_t *bytes) {
+    const int axis = tile_batch_axis(tile);
+    const int64_t *extents = tile->block.extents;
+    g_auto(Dots) dots = dots_new(tile, ANY_CHANNEL);
+    for (int64_t group = 0; group < (axis == GROUPS ? 1 : extents[GROUPS]); group++)
+        for (int64_t first = 0; first < extents[axis]; first += tile->batch)
+            bytes = pack_batch(bytes, tile, &dots,
+                               corner_along(corner_along(*corner, GROUPS, group), axis, first),
+                               MIN(tile->batch, extents[axis] - first));
 }
 
-int64_t resident_channel_bytes(const Layer *layer, const Dots *dots) {
-    return layer_record_count(layer) * (int64_t)sizeof(IsaRequantiser) +
-           round_up(dots->bytes, WORD_BYTES);
+int64_t tile_channel_bytes(const Tile *tile) {
+    g_auto(Dots) dots = dots_new(tile, ANY_CHANNEL);
+    return (int64_t)tile_requantiser_words(tile) * WORD_BYTES + round_up(dots.bytes, WORD_BYTES);
 }
 
-int resident_channel_registers(const Layer *layer, Spread spread, const Dots *dots) {
-    return layer_record_count(layer) * REQUANTISER_WORDS +
-           (spread == SPREAD_BOTH ? (int)(dots->bytes / WORD_BYTES) : 0);
-}
-
-void pack_resident(GByteArray *packed, const Problem *problem, const Plan *plan) {
-    const Layer *layer = &problem->layers[0];
-    const Round whole = {.shape.block = plan->block};
-    g_auto(Dots) dots = dots_new(problem, layer, plan->spread, &plan->block, ANY_CHANNEL);
-    for (int64_t group = 0; group < layer->groups; group++) {
-        for (int64_t channel = 0; channel < layer->channels; channel++) {
-            pack_record(packed, layer, group, channel, 0, layer_record_count(layer));
-            for (int member = 0; member < layer->epilogue.members; member++)
-                pack_dot(packed, layer, &dots.members[member], &whole,
-                         layer_row(layer, group, channel, member));
-            grow(packed, round_up(dots.bytes, WORD_BYTES) - dots.bytes);
+void tile_pack_channels(const Tile *tile, const Corner *corner, uint8_t *bytes) {
+    const Layer *layer = tile->layer;
+    const int64_t channel_bytes = tile_channel_bytes(tile);
+    g_auto(Dots) dots = dots_new(tile, ANY_CHANNEL);
+    Corner own = *corner;
+    for (own.group = 0; own.group < layer->groups; own.group++) {
+        for (own.channel = 0; own.channel < layer->channels;
+             own.channel++, bytes += channel_bytes) {
+            uint8_t *next = pack_requantisers(bytes, layer, &own, 0, tile_requantiser_words(tile));
+            for (int member = 0; member < layer->requantising.members; member++)
+                next = pack_dot(next, tile, &dots.members[member], &own, member);
         }
-    }
-}
-
-void pack_records(GByteArray *packed, const Layer *layer) {
-    for (int64_t group = 0; group < layer->groups; group++) {
-        for (int64_t channel = 0; channel < layer->channels; channel++)
-            pack_record(packed, layer, group, channel, 0, layer_record_count(layer));
     }
 }

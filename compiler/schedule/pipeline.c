@@ -1,0 +1,400 @@
+/* The one pipeliner, for every kernel and all four engines.
+ *
+ * It goes through the instances of a core's statements with the cost model's clock. Before each
+ * body runs, it starts the next loads, reads and writes, each in their own order, for as long as
+ * nothing that is still to run conflicts with them and they would not hold up the pipeline. So a
+ * second slot makes a double buffer, the next layer's weights come behind this one's work, and free
+ * OCM is filled as far ahead as it reaches. Each statement waits only for the copies that touch its
+ * own bytes. What repeats is then rolled into loops again. */
+#include "compiler/schedule/passes.h"
+#include "compiler/tile/cost.h"
+#include "compiler/tile/hazard.h"
+#include "isa/timing.h"
+
+enum {
+    MOST_UNFINISHED = 255,  /* that a wait can say */
+    LOAD_REACH = 48,        /* instances; a load has at most two slots to get ahead by */
+    SEARCH_REACH = 1 << 14, /* for what an external copy follows, or is needed by */
+};
+
+/* A copy that may start early. */
+typedef struct {
+    guint index;
+    guint earliest; /* the first instance that it may go before */
+    /* Of a read: the pipeline's cycles from its first use on, and the most that the link and then
+     * the pipeline still need, counted from its start. */
+    int64_t cycles_after, tail_cycles;
+} Move;
+
+typedef struct {
+    TileProgram *program;
+    GArray *instances, *result;
+    bool *is_issued;
+    int64_t *cycles_from; /* the pipeline's own, from each instance to the end */
+    GArray *moves[ISA_ENGINE_COUNT];
+    guint next_move[ISA_ENGINE_COUNT];
+    Timeline timeline;
+    bool is_between_loops; /* no body has run since the region began */
+} Pipeliner;
+
+/* The slot that a buffer is in, and whether that has been read since it was filled. */
+typedef struct {
+    int slot;
+    bool was_read;
+} Rotation;
+
+typedef struct {
+    TileProgram *program;
+    GArray *instances;
+    GHashTable *rotations;
+} Unroller;
+
+static void add_instance(void *user, const Statement *instance,
+                         G_GNUC_UNUSED const Statement *source) {
+    Unroller *unroller = user;
+    Statement own = *instance;
+    own.references = tile_program_copy(unroller->program, instance->references,
+                                       (size_t)instance->reference_count * sizeof(Reference));
+    for (int index = 0; index < own.reference_count; index++) {
+        Buffer *buffer = own.references[index].buffer;
+        if (!buffer || buffer->slots == 1)
+            continue;
+        Rotation *rotation = g_hash_table_lookup(unroller->rotations, buffer);
+        if (!rotation)
+            g_hash_table_insert(unroller->rotations, buffer, rotation = g_new0(Rotation, 1));
+        bool writes = statement_use(&own, index) & USE_WRITES;
+        rotation->slot = (rotation->slot + (writes && rotation->was_read)) % buffer->slots;
+        rotation->was_read = !writes;
+        own.references[index].offset += rotation->slot * buffer_slot_bytes(buffer);
+    }
+    if (own.kind != STATEMENT_WAIT)
+        statements_add(unroller->instances, own);
+}
+
+static GArray *unroll(TileProgram *program, const GArray *statements) {
+    g_autoptr(GHashTable) rotations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    Unroller unroller = {program, g_array_new(FALSE, FALSE, sizeof(Statement)), rotations};
+    statements_run(program, statements, add_instance, &unroller);
+    return unroller.instances;
+}
+
+static const Statement *instance_at(const Pipeliner *pipeliner, guint index) {
+    return statement_at(pipeliner->instances, index);
+}
+
+static int engine_of(const Statement *statement) {
+    return statement->kind == STATEMENT_COPY ? (int)statement->shape->transfer.engine : -1;
+}
+
+/* The first instance from `floor` on after which none conflicts with this one, but its engine's
+ * own. */
+static guint earliest_place(const Pipeliner *pipeliner, guint index, guint floor) {
+    const Statement *copy = instance_at(pipeliner, index);
+    while (index > floor && (engine_of(instance_at(pipeliner, index - 1)) == engine_of(copy) ||
+                             !statements_conflict(instance_at(pipeliner, index - 1), copy)))
+        index--;
+    return index;
+}
+
+static guint first_use(const Pipeliner *pipeliner, guint read) {
+    guint index = read + 1, end = MIN(pipeliner->instances->len, read + SEARCH_REACH);
+    while (index < end &&
+           !statements_conflict(instance_at(pipeliner, index), instance_at(pipeliner, read)))
+        index++;
+    return index;
+}
+
+/* When each part of OCM was last some other buffer's, which spares a search through all that went
+ * before. */
+typedef struct {
+    guint *free_from; /* by BUFFER_ALIGNMENT bytes */
+    GHashTable *first_uses, *last_uses;
+    guint fence, last_write; /* the instances after the latest of each */
+} History;
+
+static Span granules_of(const Buffer *buffer, Span span) {
+    int64_t start = buffer->address - ISA_OCM_BASE;
+    return (Span){(start + span.start) / BUFFER_ALIGNMENT,
+                  (start + span.end - 1) / BUFFER_ALIGNMENT + 1};
+}
+
+static void note_history(History *history, const Statement *instance, guint index) {
+    history->fence = instance->kind == STATEMENT_WARM ? index + 1 : history->fence;
+    if (instance->kind == STATEMENT_BARRIER || engine_of(instance) == ISA_ENGINE_WRITE)
+        history->last_write = index + 1;
+    for (int which = 0; which < instance->reference_count; which++) {
+        Buffer *buffer = instance->references[which].buffer;
+        if (!buffer || buffer->memory != MEMORY_OCM)
+            continue;
+        if (!g_hash_table_contains(history->first_uses, buffer))
+            g_hash_table_insert(history->first_uses, buffer, GUINT_TO_POINTER(index));
+        Span own = granules_of(buffer, (Span){0, buffer_all_bytes(buffer)});
+        if (GPOINTER_TO_UINT(g_hash_table_lookup(history->last_uses, buffer)) == index)
+            for (int64_t granule = own.start; granule < own.end; granule++)
+                history->free_from[granule] = index + 1;
+    }
+}
+
+static guint earliest_read(const Pipeliner *pipeliner, const History *history, guint index) {
+    const Statement *read = instance_at(pipeliner, index);
+    const Buffer *near = read->references[NEAR].buffer, *far = read->references[FAR].buffer;
+    guint earliest = history->fence, searched = index;
+    Span own = granules_of(near, statement_span(read, NEAR));
+    for (int64_t granule = own.start; granule < own.end; granule++)
+        earliest = MAX(earliest, history->free_from[granule]);
+    void *first = NULL;
+    if (g_hash_table_lookup_extended(history->first_uses, near, NULL, &first))
+        searched = GPOINTER_TO_UINT(first);
+    if (far->role != ROLE_CONSTANT && history->last_write > 0)
+        searched = 0;
+    guint floor = MAX(searched, index - MIN(index, SEARCH_REACH));
+    guint place = earliest_place(pipeliner, index, floor);
+    return MAX(earliest, place > searched ? place : 0);
+}
+
+static int64_t flow_cycles(const Pipeliner *pipeliner, const Statement *copy) {
+    const GpnpuMachine *machine = pipeliner->program->machine;
+    return burst_shared_cycles(machine, &copy->shape->burst, pipeliner->program->sharers) -
+           machine->ext_start_cycles;
+}
+
+static void list_reads(Pipeliner *pipeliner) {
+    g_autofree guint *free_from =
+        g_new0(guint, (size_t)pipeliner->program->machine->ocm_size / BUFFER_ALIGNMENT + 1);
+    g_autoptr(GHashTable) first_uses = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) last_uses = g_hash_table_new(NULL, NULL);
+    History history = {free_from, first_uses, last_uses, 0, 0};
+    for (guint index = 0; index < pipeliner->instances->len; index++)
+        for (int which = 0; which < instance_at(pipeliner, index)->reference_count; which++)
+            g_hash_table_insert(last_uses, instance_at(pipeliner, index)->references[which].buffer,
+                                GUINT_TO_POINTER(index));
+    GArray *moves = pipeliner->moves[ISA_ENGINE_READ];
+    for (guint index = 0; index < pipeliner->instances->len; index++) {
+        if (engine_of(instance_at(pipeliner, index)) == ISA_ENGINE_READ) {
+            Move move = {index, earliest_read(pipeliner, &history, index),
+                         pipeliner->cycles_from[first_use(pipeliner, index)], 0};
+            g_array_append_val(moves, move);
+        }
+        note_history(&history, instance_at(pipeliner, index), index);
+    }
+    int64_t tail_cycles = 0;
+    for (guint place = moves->len; place-- > 0;) {
+        Move *move = &g_array_index(moves, Move, place);
+        move->tail_cycles = tail_cycles =
+            flow_cycles(pipeliner, instance_at(pipeliner, move->index)) +
+            MAX(tail_cycles, move->cycles_after);
+    }
+}
+
+/* Loads mostly hide behind bodies. Writes do too, until there are more than the link takes
+ * meanwhile. */
+static void count_cycles_from(Pipeliner *pipeliner) {
+    int64_t write_cycles = 0;
+    for (guint index = pipeliner->instances->len; index-- > 0;) {
+        const Statement *instance = instance_at(pipeliner, index);
+        int64_t cycles = statement_cycles(instance);
+        if (engine_of(instance) == ISA_ENGINE_LOAD)
+            cycles = instance->shape->burst.cycles / 4;
+        if (engine_of(instance) == ISA_ENGINE_WRITE)
+            write_cycles += flow_cycles(pipeliner, instance);
+        pipeliner->cycles_from[index] =
+            MAX(pipeliner->cycles_from[index + 1] + cycles, write_cycles);
+    }
+}
+
+static void list_moves(Pipeliner *pipeliner, unsigned tuning) {
+    bool reads = false;
+    count_cycles_from(pipeliner);
+    for (guint index = 0; index < pipeliner->instances->len; index++) {
+        int engine = engine_of(instance_at(pipeliner, index));
+        guint reach = engine == ISA_ENGINE_LOAD ? LOAD_REACH : SEARCH_REACH;
+        reads |= engine == ISA_ENGINE_READ;
+        if ((engine == ISA_ENGINE_LOAD && tuning & TUNE_DOUBLE_BUFFER) ||
+            (engine == ISA_ENGINE_WRITE && tuning & TUNE_PREFETCH)) {
+            Move move = {index,
+                         engine == ISA_ENGINE_LOAD
+                             ? index - MIN(index, reach)
+                             : earliest_place(pipeliner, index, index - MIN(index, reach)),
+                         0, 0};
+            g_array_append_val(pipeliner->moves[engine], move);
+        }
+    }
+    if (reads && tuning & TUNE_PREFETCH)
+        list_reads(pipeliner);
+}
+
+static void emit(Pipeliner *pipeliner, Statement statement) {
+    timeline_run(&pipeliner->timeline, &statement);
+    statements_add(pipeliner->result, statement);
+}
+
+static void wait_for_rivals(Pipeliner *pipeliner, const Statement *instance) {
+    for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++) {
+        const Flight *rival = timeline_rival(&pipeliner->timeline, engine, instance);
+        int64_t later = rival ? pipeliner->timeline.engines[engine].started - rival->started : 0;
+        if (rival)
+            emit(pipeliner,
+                 (Statement){STATEMENT_WAIT, .wait = {engine, (int)MIN(later, MOST_UNFINISHED)}});
+    }
+}
+
+static bool would_stall(const Pipeliner *pipeliner, const Statement *instance) {
+    const Timeline *timeline = &pipeliner->timeline;
+    for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++) {
+        const Flight *rival = timeline_rival(timeline, engine, instance);
+        if (rival && rival->end_cycle > timeline->now)
+            return true;
+    }
+    return instance->kind == STATEMENT_COPY && !timeline_has_room(timeline, instance->shape);
+}
+
+/* The engine's next copy that has not started, or NULL. */
+static const Move *next_move(Pipeliner *pipeliner, IsaEngine engine) {
+    const GArray *moves = pipeliner->moves[engine];
+    guint *next = &pipeliner->next_move[engine];
+    while (*next < moves->len && pipeliner->is_issued[g_array_index(moves, Move, *next).index])
+        ++*next;
+    return *next < moves->len ? &g_array_index(moves, Move, *next) : NULL;
+}
+
+/* Whether it may go before instance `now`. A load's conflicts are few and near, and may have
+ * started early themselves, so they are looked for only here. */
+static bool is_ready(const Pipeliner *pipeliner, const Move *move, guint now) {
+    const Statement *copy = instance_at(pipeliner, move->index);
+    if (move->earliest > now)
+        return false;
+    for (guint index = now; engine_of(copy) == ISA_ENGINE_LOAD && index < move->index; index++)
+        if (!pipeliner->is_issued[index] &&
+            statements_conflict(instance_at(pipeliner, index), copy))
+            return false;
+    return true;
+}
+
+/* The address at which a copy of one run starts on a side. */
+static int64_t start_address(const Statement *copy, int side) {
+    return copy->references[side].buffer->address + copy->references[side].offset;
+}
+
+/* Whether `next` is one run that starts, on both sides, where `bytes` from the start of `first`
+ * end. */
+static bool runs_on(const Statement *first, int64_t bytes, const Statement *next) {
+    const Buffer *one = first->references[FAR].buffer, *other = next->references[FAR].buffer;
+    return first->shape->transfer.rank == 0 && next->shape->transfer.rank == 0 &&
+           (one == other || (one->role == ROLE_CONSTANT && other->role == ROLE_CONSTANT)) &&
+           start_address(first, NEAR) + bytes == start_address(next, NEAR) &&
+           start_address(first, FAR) + bytes == start_address(next, FAR);
+}
+
+static Reference span_from(TileProgram *program, Reference start, int64_t bytes) {
+    if (start.offset + bytes <= buffer_all_bytes(start.buffer))
+        return start;
+    Buffer *span = tile_program_buffer(program, "span", start.buffer->memory, ROLE_SPAN, bytes);
+    span->address = start.buffer->address + start.offset;
+    return reference_to(span, 0);
+}
+
+/* Every transfer has a start, during which the link is idle. So a read takes the following ones
+ * with it, as long as all of them together still end before the first is in the way of the
+ * program's end. */
+static Statement gather_reads(Pipeliner *pipeliner, const Move *first, guint now) {
+    const GArray *moves = pipeliner->moves[ISA_ENGINE_READ];
+    const Timeline *timeline = &pipeliner->timeline;
+    const Statement *read = instance_at(pipeliner, first->index);
+    int64_t end_cycle = MAX(timeline->now, timeline->engines[ISA_ENGINE_READ].free_cycle);
+    int64_t last_cycle =
+        MAX(timeline->now + pipeliner->cycles_from[now], end_cycle + first->tail_cycles);
+    int64_t deadline =
+        last_cycle - first->cycles_after + pipeliner->program->machine->ext_start_cycles;
+    Transfer transfer = read->shape->transfer;
+    end_cycle += flow_cycles(pipeliner, read);
+    for (const Move *move = first + 1; move < &g_array_index(moves, Move, moves->len); move++) {
+        const Statement *next = instance_at(pipeliner, move->index);
+        end_cycle += flow_cycles(pipeliner, next);
+        if (!runs_on(read, transfer.bytes, next) || end_cycle > deadline || move->earliest > now ||
+            would_stall(pipeliner, next))
+            break;
+        transfer.bytes += next->shape->transfer.bytes;
+        pipeliner->is_issued[move->index] = true;
+    }
+    if (transfer.bytes == read->shape->transfer.bytes)
+        return *read;
+    return statement_copy(pipeliner->program, &transfer,
+                          span_from(pipeliner->program, read->references[NEAR], transfer.bytes),
+                          span_from(pipeliner->program, read->references[FAR], transfer.bytes));
+}
+
+static void issue(Pipeliner *pipeliner, guint index, guint now) {
+    Statement instance = *instance_at(pipeliner, index);
+    const Move *move =
+        engine_of(&instance) == ISA_ENGINE_READ ? next_move(pipeliner, ISA_ENGINE_READ) : NULL;
+    pipeliner->is_issued[index] = true;
+    if (move)
+        instance = gather_reads(pipeliner, move, now);
+    wait_for_rivals(pipeliner, &instance);
+    emit(pipeliner, instance);
+}
+
+static void start_early(Pipeliner *pipeliner, IsaEngine engine, guint now) {
+    for (const Move *move; (move = next_move(pipeliner, engine)) && move->index > now &&
+                           is_ready(pipeliner, move, now) &&
+                           !would_stall(pipeliner, instance_at(pipeliner, move->index));)
+        issue(pipeliner, move->index, now);
+}
+
+/* A read in the middle of a loop costs the code of another iteration, so it waits until the engine
+ * would otherwise fall idle. */
+static void start_all_early(Pipeliner *pipeliner, guint now) {
+    const Timeline *timeline = &pipeliner->timeline;
+    start_early(pipeliner, ISA_ENGINE_LOAD, now);
+    start_early(pipeliner, ISA_ENGINE_WRITE, now);
+    if (pipeliner->is_between_loops ||
+        timeline->engines[ISA_ENGINE_READ].free_cycle <
+            timeline->now + 2 * statement_cycles(instance_at(pipeliner, now)))
+        start_early(pipeliner, ISA_ENGINE_READ, now);
+}
+
+static void run_instance(Pipeliner *pipeliner, guint now) {
+    const Statement *instance = instance_at(pipeliner, now);
+    bool works = instance->kind == STATEMENT_CALL || instance->kind == STATEMENT_SHIFT ||
+                 (instance->kind == STATEMENT_COPY && instance->shape->transfer.fill);
+    pipeliner->is_between_loops |= instance->kind == STATEMENT_REGION;
+    if (works) {
+        start_early(pipeliner, ISA_ENGINE_LOAD, now);
+        if (would_stall(pipeliner, instance))
+            start_all_early(pipeliner, now);
+        wait_for_rivals(pipeliner, instance);
+        start_all_early(pipeliner, now);
+        pipeliner->is_between_loops &= instance->kind != STATEMENT_CALL;
+    } else if (instance->kind != STATEMENT_REGION && would_stall(pipeliner, instance)) {
+        start_early(pipeliner, ISA_ENGINE_WRITE, now);
+        if (pipeliner->is_between_loops)
+            start_early(pipeliner, ISA_ENGINE_READ, now);
+    }
+    issue(pipeliner, now, now);
+}
+
+void pipeline_core(TileProgram *program, int core, unsigned tuning) {
+    g_autoptr(GArray) instances = unroll(program, program->cores[core]);
+    g_autoptr(GArray) result = g_array_new(FALSE, FALSE, sizeof(Statement));
+    g_autofree bool *is_issued = g_new0(bool, instances->len + 1);
+    g_autofree int64_t *cycles_from = g_new0(int64_t, instances->len + 1);
+    Pipeliner pipeliner = {program,   instances,   result,
+                           is_issued, cycles_from, .timeline = timeline_new(program)};
+    for (int engine = 0; engine < ISA_ENGINE_COUNT; engine++)
+        pipeliner.moves[engine] = g_array_new(FALSE, FALSE, sizeof(Move));
+    list_moves(&pipeliner, tuning);
+    for (guint now = 0; now < instances->len; now++)
+        if (!is_issued[now])
+            run_instance(&pipeliner, now);
+    program->cores[core] = roll_up(program, result);
+    program->asynchronous = true;
+    for (int engine = 0; engine < ISA_ENGINE_COUNT; engine++)
+        g_array_unref(pipeliner.moves[engine]);
+    timeline_clear(&pipeliner.timeline);
+}
+
+bool pass_pipeline(Schedule *schedule, G_GNUC_UNUSED GError **error) {
+    for (int core = 0; core < schedule->tiles->core_count; core++)
+        pipeline_core(schedule->tiles, core, schedule->options.tuning);
+    return true;
+}

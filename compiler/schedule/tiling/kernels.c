@@ -1,0 +1,22 @@
+/* Which kernel computes which nodes. */
+#include "compiler/schedule/tiling/kernels.h"
+
+KernelCall *call_of_nodes(const Arithmetic *arithmetic, Node *const *nodes, int count) {
+    switch (nodes[0]->operation) {
+    case OP_CONV:
+    case OP_MATMUL: return product_call(arithmetic, nodes, count);
+    case OP_GATHER: return gather_call(arithmetic, nodes[0]);
+    case OP_RECURRENT: return recurrent_call(arithmetic, nodes[0]);
+    case OP_SUPPRESS: return suppress_call(arithmetic, nodes[0]);
+    case OP_CUSTOM: return custom_call(arithmetic, nodes[0]);
+    default:
+        return (nodes[count - 1]->operation == OP_REDUCE ? reduce_call : map_call)(arithmetic,
+                                                                                   nodes, count);
+    }
+}
+
+KernelCall *call_of_kernel(const Arithmetic *arithmetic, const char *kernel, Node *const *nodes,
+                           int count) {
+    return g_str_equal(kernel, "copy") ? copy_call(nodes[0])
+                                       : call_of_nodes(arithmetic, nodes, count);
+}
