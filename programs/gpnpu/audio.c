@@ -180,6 +180,16 @@ static int send_packet(Decoder *decoder) {
     return status == AVERROR_INVALIDDATA && is_filler ? 0 : status;
 }
 
+/* Zeros behind a whole FLAC frame leave its checksum right. The codec gives the frame, and then
+ * refuses the rest of the packet. */
+static bool is_padded_flac(const Decoder *decoder) {
+    static const uint8_t zeros[8] = {0};
+    const AVPacket *packet = decoder->packet;
+    return decoder->codec->codec_id == AV_CODEC_ID_FLAC && packet->size >= (int)sizeof zeros &&
+           memcmp(packet->data + packet->size - sizeof zeros, zeros, sizeof zeros) == 0 &&
+           av_crc(av_crc_get_table(AV_CRC_16_ANSI), 0, packet->data, (size_t)packet->size) == 0;
+}
+
 /* Returns AVERROR_EOF at the end of the file, and 0 on having more than `most_samples`. */
 static int read_samples(Decoder *decoder, int64_t most_samples) {
     int status = 0;
@@ -189,6 +199,8 @@ static int read_samples(Decoder *decoder, int64_t most_samples) {
             status = take_frame(decoder);
         else if (status == AVERROR(EAGAIN))
             status = send_packet(decoder);
+        else if (status == AVERROR_INVALIDDATA && is_padded_flac(decoder))
+            status = 0;
     }
     if (status == AVERROR_EOF && decoder->seconds > 0)
         convert(decoder, NULL);

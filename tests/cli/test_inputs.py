@@ -89,6 +89,7 @@ class AudioTest(CommandTest):
         for name, content in {
             "id3v1.flac": encoded("flac") + id3v1,
             "ape.flac": encoded("flac") + b"APETAGEX" + bytes(range(56)),
+            "zeros.flac": encoded("flac") + bytes(700),
             "joined.mp3": encoded("mp3") * 2,
             "tagged.mp3": (encoded("mp3") + id3v1) * 2,
             "zeros.mp3": encoded("mp3") + bytes(700),
