@@ -102,7 +102,7 @@ class InstallTest(unittest.TestCase):
         output = self.shell(
             f"A='{ASVSPOOF}'; SHARED=nowhere gpnpu-demo --model \"$A/lcnn_conv.onnx\" "
             '--calibrate "$A/calibration" --clips "$A/clips/LA_D_1047731.flac" '
-            "--shape waveform=1x63840"
+            "--shape waveform=1x63840 --windows first"
         )
         self.assertRegex(output, r"LA_D_1047731 .* bona fide")
 
