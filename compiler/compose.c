@@ -148,6 +148,7 @@ static void copy_stage(GpnpuComposer *composer, const Graph *part, Node *const *
     graph_add_operator_kinds(composer->graph, part);
     for (guint index = 0; index < part->inputs->len; index++) {
         const Node *input = part->inputs->pdata[index];
+        g_assert(operands[index]); /* the stage was imported with one for each input */
         copies[input->index] = take_as(operands[index], input);
     }
     GRAPH_EACH_NODE (node, part) {

@@ -119,7 +119,7 @@ static int masked_ends(const Node *node, const int *masked) {
 
 Interval *told_apart(const Graph *graph) {
     int count = (int)graph->nodes->len;
-    Interval *told = g_new(Interval, count + 1);
+    Interval *told = g_new0(Interval, count + 1);
     for (int index = 0; index < count; index++)
         told[index] = (Interval){INFINITY, -INFINITY};
     for (guint index = 0; index < graph->outputs->len; index++)

@@ -186,8 +186,8 @@ static void run_group(const Block *block, int64_t group, int32_t *output) {
 void integer_product(const IntegerRun *run, const Node *node, int32_t *output) {
     Block block = block_of(run, node);
     int64_t patches = block.block_pixels * block.positions;
-    g_autofree void *weights = block.weights = g_new(double, block.rows *block.columns);
-    g_autofree void *patch_values = block.patches = g_new(double, patches *block.columns);
+    g_autofree void *weights = block.weights = g_new0(double, block.rows *block.columns);
+    g_autofree void *patch_values = block.patches = g_new0(double, patches *block.columns);
     g_autofree void *products = block.products = g_new0(double, patches *block.rows);
     g_autofree void *sums = block.sums = g_new0(int32_t, patches * block.rows);
     g_autofree void *requantisers = block.requantisers =

@@ -15,7 +15,8 @@ static const double SIMPLE_FRACTION = 0x1p14;
 /* By continued fractions. Returns 0 where `ratio` is near no simple fraction. */
 static int64_t simple_denominator(double ratio) {
     double numerator = 1, denominator = 0, last_numerator = 0, last_denominator = 1;
-    for (double rest = ratio; ratio > 0; rest = 1 / (rest - floor(rest))) {
+    double rest = ratio;
+    while (ratio > 0) {
         double next_numerator = floor(rest) * numerator + last_numerator;
         double next_denominator = floor(rest) * denominator + last_denominator;
         last_numerator = numerator;
@@ -26,6 +27,7 @@ static int64_t simple_denominator(double ratio) {
             break;
         if (fabs(ratio * denominator - numerator) <= FLOAT_TOLERANCE * numerator)
             return (int64_t)denominator;
+        rest = 1 / (rest - floor(rest));
     }
     return 0;
 }

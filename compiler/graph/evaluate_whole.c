@@ -56,7 +56,7 @@ bool evaluate_may_have_rounded(const Node *node, const Strided *inputs, const fl
 }
 
 static double *exact_values(const Node *input, const Strided *values) {
-    double *exact = g_new(double, node_elements(input));
+    double *exact = g_new0(double, node_elements(input));
     int64_t index[GPNPU_MAX_RANK] = {0}, count = 0;
     do {
         int64_t at = view_locate(&values->layout, input->shape.rank, index);
@@ -158,6 +158,7 @@ void evaluate_whole(const Node *node, const Strided *inputs, float *output, floa
         exact[i] = exact_values(node->inputs[i], &inputs[i]);
     int64_t count = node_elements(node);
     g_autofree double *sums = node_is_product(node) ? g_new0(double, count) : NULL;
+    g_assert(node->input_count > 0 && exact[0] && (exact[1] || !sums));
     if (sums)
         add_dot_products(node, exact[0], exact[1], sums);
     for (int64_t i = 0; i < count; i++) {

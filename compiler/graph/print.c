@@ -141,7 +141,7 @@ static void print_findings(Printer *printer, const Node *node) {
     if (!printer->exact && node->part_count > BRIEF_VALUES)
         g_string_append(printer->text, " parts=...");
     else
-        for (int i = 0; i < node->part_count; i++) {
+        for (int i = 0; node->parts && i < node->part_count; i++) {
             print_integers(printer, i ? "," : " parts=", &node->parts[i].count, 1);
             print_number(printer, "*", node->parts[i].gain, "%.17g");
         }

@@ -88,7 +88,7 @@ static bool overlap_in_floats(const Node *node, BoxSize shared, BoxSize first, B
 void suppression_evaluate(const Node *node, const float *const *inputs, float *output) {
     double *numbers[SUPPRESS_INPUTS];
     for (int input = 0; input < SUPPRESS_INPUTS; input++) {
-        numbers[input] = g_new(double, node_elements(node->inputs[input]));
+        numbers[input] = g_new0(double, node_elements(node->inputs[input]));
         for (int64_t index = node_elements(node->inputs[input]); index-- > 0;)
             numbers[input][index] = inputs[input][index];
     }

@@ -54,7 +54,8 @@ static void add_energies(Energy *energies, const GraphOutput *output, const Gpnp
     for (int64_t row = 0; row < rows; row++) {
         for (int part = 0; part < (channels.axis == NO_AXIS ? 1 : node->part_count); part++) {
             int64_t end =
-                i + channels.inner * (channels.axis == NO_AXIS ? 1 : node->parts[part].count);
+                i + channels.inner *
+                        (node->parts && channels.axis != NO_AXIS ? node->parts[part].count : 1);
             for (; i < end; i++) {
                 double value = gpnpu_tensor_get(expected, i);
                 if (!counts_as_finite((float)value) ||

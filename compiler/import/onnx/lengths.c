@@ -55,10 +55,10 @@ static Value *follow_reshape(Call *call, Value *const *given) {
     int64_t outer = value_span(x, 0, x->length_axis);
     for (int axis = 0; axis < y->shape.rank; axis++) {
         int64_t extent = y->shape.extents[axis];
+        int64_t factor = extent / x->length->bound;
         if (value_span(y, 0, axis) == outer && extent % x->length->bound == 0)
-            return value_with_length(
-                y, axis,
-                value_with(MAP_MUL, x->length->count, (double)(extent / x->length->bound)));
+            return value_with_length(y, axis,
+                                     value_with(MAP_MUL, x->length->count, (double)factor));
     }
     return NULL;
 }
@@ -207,7 +207,7 @@ static Value *follow_regions(Call *call, Value *const *given) {
 static Value *follow_size(Call *call, Value *const *given) {
     const Value *x = given[0];
     return is_ragged(x) ? value_with(MAP_MUL, x->length->count,
-                                     (double)(value_elements(x) / x->length->bound))
+                                     (double)value_elements(x) / (double)x->length->bound)
                         : rewrite(call);
 }
 
@@ -247,6 +247,7 @@ static const Length *moves_extents(const Call *call, Value *const *given) {
             moves = !x || (!x->length && value_is_constant(x));
             continue;
         }
+        g_assert(x->length); /* whatever has an outline has one */
         moves = (index == 0 || call->row->rewrite == rewrite_concat) &&
                 (!length || length->count == x->length->count);
         length = x->length;

@@ -55,6 +55,7 @@ static void add_floats(float *restrict sums, const float *restrict terms, int64_
 
 /* Fills the patches from `source` or, where that is NULL, adds them to `target`. */
 static void move_patches(const Bands *bands, const float *source, float *target) {
+    g_assert(source || target);
     const Product *product = &bands->node->product;
     int64_t run = bands->depth / bands->groups;
     int64_t taps = bands->kernel[0] * bands->kernel[1];

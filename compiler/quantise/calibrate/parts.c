@@ -183,7 +183,8 @@ double *parts_weights(const Parts *parts, const float *values) {
             weights[parts_locate(parts, i)] += (double)values[i] * values[i];
     for (guint i = 0; i < count; i++) {
         const Part *part = &g_array_index(parts->parts, Part, i);
-        double elements = (double)(parts->elements / parts->layout.count * part->channels);
+        double elements =
+            (double)parts->elements / (double)parts->layout.count * (double)part->channels;
         double usual = MAX(part->squares / MAX(part->samples, 1), parts->least_power) * elements;
         double energy =
             elements < LEAST_SAMPLES ? usual : CLAMP(weights[i], QUIETEST_RUN * usual, usual);

@@ -52,7 +52,8 @@ BlockRow *block_row_new(const float *values, int64_t length, int64_t block) {
 }
 
 static int multiplier(const Block *block, double scale, int levels) {
-    return block->peak ? (int)MIN(block->step / scale + 0.5, levels / block->peak) : 0;
+    int most = block->peak ? levels / block->peak : 0;
+    return (int)MIN(block->step / scale + 0.5, most);
 }
 
 double block_row_squared_error(const BlockRow *row, double scale, int levels) {

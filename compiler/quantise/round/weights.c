@@ -228,7 +228,7 @@ static void round_row(Node *node, const Statistics *statistics, Feedback *feedba
     Row rounded = exact;
     g_autoptr(BlockRow) blocks =
         exact.block ? block_row_new(exact.values, exact.length, exact.block) : NULL;
-    for (;; *scale *= 1.01) { /* rounding may have added a little to the sum */
+    while (true) {
         if (blocks)
             block_row_round(blocks, *scale, levels_of(node), values);
         else
@@ -236,6 +236,7 @@ static void round_row(Node *node, const Statistics *statistics, Feedback *feedba
         rounded.bias = corrected_bias(&exact, *scale, means, values);
         if (!can_overflow(&rounded, values, *scale, input_format(node)))
             break;
+        *scale *= 1.01; /* rounding may have added a little to the sum */
     }
     if (means)
         node->product.bias[index] = (float)rounded.bias;
