@@ -70,6 +70,16 @@ static Fixed branch(Fixed x, double limit) {
     return fixed_is_constant(x) ? fixed_constant(CLAMP(fixed_least(x), -beyond, beyond)) : x;
 }
 
+/* A positive divisor that is the same along each row, as in a softmax or a normalisation. */
+static bool divides_rows(const Node *node) {
+    const int64_t least_length = 8;
+    const Node *divisor = node->inputs[1];
+    int last = divisor->shape.rank - 1;
+    return divisor->operation == OP_VIEW && last >= 0 && divisor->view.strides[last] == 0 &&
+           divisor->shape.extents[last] >= least_length && divisor->range[0] > 0 &&
+           !divisor->integral;
+}
+
 static Fixed apply(Alu *alu, const Node *node, Fixed x, Fixed y, Fixed z) {
     double limit = node_limit(node);
     switch (node->function) {
@@ -92,7 +102,8 @@ static Fixed apply(Alu *alu, const Node *node, Fixed x, Fixed y, Fixed z) {
     case MAP_ADD: return fixed_add(alu, x, y);
     case MAP_SUB: return fixed_subtract(alu, x, y);
     case MAP_MUL: return fixed_multiply(alu, x, y, limit);
-    case MAP_DIV: return fixed_divide(alu, x, y, limit);
+    case MAP_DIV:
+        return (divides_rows(node) ? fixed_divide_by_reciprocal : fixed_divide)(alu, x, y, limit);
     case MAP_MIN: return fixed_min(alu, x, y);
     case MAP_MAX: return fixed_max(alu, x, y);
     case MAP_POW: return fixed_pow(alu, x, y, limit);

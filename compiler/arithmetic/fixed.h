@@ -59,6 +59,9 @@ Fixed fixed_multiply(Alu *alu, Fixed x, Fixed y, double limit);
 /* At the finest scale that holds `magnitude`, which may leave room for a term to be added. */
 Fixed fixed_multiply_within(Alu *alu, Fixed x, Fixed y, double magnitude);
 Fixed fixed_divide(Alu *alu, Fixed x, Fixed y, double limit);
+/* The same in two multiplies, after a reciprocal that a loop with one divisor works out only once.
+ * A divisor of 0 counts as half a step. */
+Fixed fixed_divide_by_reciprocal(Alu *alu, Fixed x, Fixed y, double limit);
 Fixed fixed_abs(Alu *alu, Fixed x);
 Fixed fixed_min(Alu *alu, Fixed x, Fixed y);
 Fixed fixed_max(Alu *alu, Fixed x, Fixed y);

@@ -218,6 +218,36 @@ Fixed fixed_pow(Alu *alu, Fixed x, Fixed y, double limit) {
     return general_power(alu, x, y, limit);
 }
 
+/* The divisor is shifted to fill its word, so its reciprocal has 30 bits however small it is. */
+Fixed fixed_divide_by_reciprocal(Alu *alu, Fixed x, Fixed y, double limit) {
+    const int unit_bits = 30, reciprocal_bits = 2 * unit_bits;
+    if (fixed_is_constant(x) || fixed_is_constant(y))
+        return fixed_divide(alu, x, y, limit);
+    x = fixed_without_offset(alu, x);
+    y = fixed_without_offset(alu, y);
+    Value unsigned_bits = y.low >= 0 ? y.value
+                                     : alu_binary(alu, ISA_VXOR, y.value,
+                                                  alu_with(alu, ISA_VSRA, y.value, MAGNITUDE_BITS));
+    Value spare = alu_with(alu, ISA_VADD, alu_unary(alu, ISA_VCLZ, unsigned_bits, 0), -1);
+    spare = alu_with(alu, ISA_VMIN, spare, unit_bits);
+    Value reciprocal =
+        alu_shifted(alu, ISA_VDIV, value_constant(1 << (reciprocal_bits - MAGNITUDE_BITS)),
+                    alu_binary(alu, ISA_VSLL, y.value, spare), MAGNITUDE_BITS);
+    Value power = alu_binary(alu, ISA_VSLL, value_constant(1), spare);
+
+    double ratio = x.scale / y.scale;
+    double most = fixed_word_magnitude(x) / fmax(fmax(y.low, -(double)y.high), 0.5);
+    int first_shift = bits_for(fixed_word_magnitude(x));
+    int fraction_bits = MAGNITUDE_BITS - bits_for(fmin(most, limit / fabs(ratio)));
+    int second_shift = CLAMP(reciprocal_bits - first_shift - fraction_bits, 0, MAX_EXP_SHIFT);
+    fraction_bits = reciprocal_bits - first_shift - second_shift;
+    double scale = ldexp(ratio, -fraction_bits), reach = ldexp(most, fraction_bits);
+    Value mantissa = alu_shifted(alu, ISA_VFMUL, x.value, reciprocal, first_shift);
+    Watch watch = fixed_word_watch(alu, scale, -reach, reach);
+    return (Fixed){alu_watched(alu, ISA_VFMUL, mantissa, power, second_shift, watch), scale, 0,
+                   x.low >= 0 && y.low >= 0 ? 0 : INT32_MIN, INT32_MAX};
+}
+
 /* Two multiplies, of which one is by 1: they round and saturate as shifts would not, and a loop
  * over a row with one exponent works out their factors only once. */
 Fixed fixed_ldexp(Alu *alu, Fixed x, Fixed exponent, double limit) {

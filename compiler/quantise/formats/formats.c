@@ -276,7 +276,7 @@ static void apply(const Group *group, Option option) {
  * curve saves. A curve's greatest error is twice its typical one. Sensitivities are of first order,
  * so an error must be small beside the range too. */
 static void set_tolerances(Graph *graph, Calibration *calibration, const Policy *policy) {
-    const double trifles_in_all = 600, most_trifles = 50;
+    const double trifles_in_all = 2000, most_trifles = 150;
     double elements = 1;
     GRAPH_EACH_NODE (node, graph)
         if (node->operation == OP_MAP && node->function >= MAP_SQRT &&
