@@ -237,16 +237,16 @@ library_sources = \
     compiler/kernels/product/outputs.c compiler/kernels/product/outputs.h \
     compiler/kernels/product/pack.c compiler/kernels/product/product.h \
     compiler/passes/bundle.c compiler/passes/canonicalise.c compiler/passes/channel_sets.c \
-    compiler/passes/channel_sets.h compiler/passes/frames.c compiler/passes/fuse_channels.c \
-    compiler/passes/fuse_members.c compiler/passes/fuse_pool.c compiler/passes/layer.c \
-    compiler/passes/layer.h compiler/passes/layout.c compiler/passes/linear.c \
-    compiler/passes/masks.c compiler/passes/passes.c compiler/passes/passes.h \
-    compiler/passes/prune.c compiler/passes/reading.c compiler/passes/reading.h \
-    compiler/passes/reroll.c compiler/passes/rewrite.c compiler/passes/rewrite.h \
-    compiler/passes/separable.c compiler/passes/siblings.c compiler/passes/simplify.c \
-    compiler/passes/spectrum.c compiler/passes/spectrum.h compiler/passes/split_long.c \
-    compiler/passes/symmetry.c compiler/passes/trim.c compiler/passes/two_stage.c \
-    compiler/passes/whole_products.c \
+    compiler/passes/channel_sets.h compiler/passes/copies.c compiler/passes/copies.h \
+    compiler/passes/frames.c compiler/passes/fuse_channels.c compiler/passes/fuse_members.c \
+    compiler/passes/fuse_pool.c compiler/passes/layer.c compiler/passes/layer.h \
+    compiler/passes/layout.c compiler/passes/linear.c compiler/passes/masks.c \
+    compiler/passes/passes.c compiler/passes/passes.h compiler/passes/prune.c \
+    compiler/passes/reading.c compiler/passes/reading.h compiler/passes/reroll.c \
+    compiler/passes/rewrite.c compiler/passes/rewrite.h compiler/passes/separable.c \
+    compiler/passes/siblings.c compiler/passes/simplify.c compiler/passes/spectrum.c \
+    compiler/passes/spectrum.h compiler/passes/split_long.c compiler/passes/symmetry.c \
+    compiler/passes/trim.c compiler/passes/two_stage.c compiler/passes/whole_products.c \
     compiler/quantise/channels.c compiler/quantise/channels.h compiler/quantise/given.c \
     compiler/quantise/given.h compiler/quantise/measure.c compiler/quantise/measure.h \
     compiler/quantise/names.c compiler/quantise/names.h compiler/quantise/nodes.c \

@@ -8,6 +8,7 @@
 #include "compiler/passes/passes.h"
 
 #include "compiler/graph/functions.h"
+#include "compiler/passes/copies.h"
 #include "compiler/passes/layer.h"
 
 typedef struct {
@@ -174,6 +175,7 @@ static Node *sink(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
         Node *reordered = sink_transposes(graph, node);
         return reordered ? reordered : sink_reshape(graph, node, NULL);
     }
+    case OP_VIEW: return copy_along_memory(graph, node);
     case OP_PAD:
     case OP_CONCAT: return sink_transposes(graph, node);
     case OP_REDUCE: return reorder_reduce(graph, node);
@@ -223,6 +225,8 @@ static Node *raise_above_pad(Graph *graph, Node *node, G_GNUC_UNUSED void *conte
 }
 
 bool pass_layout(Graph *graph) {
-    bool changed = rewrite(graph, sink);
-    return rewrite(graph, raise_above_pad) || changed;
+    bool changed = copies_collapse(graph);
+    changed |= rewrite(graph, sink);
+    changed |= rewrite(graph, raise_above_pad);
+    return copies_collapse(graph) || changed;
 }

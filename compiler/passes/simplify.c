@@ -109,6 +109,37 @@ static Node *concat_as_pad(Graph *graph, const Node *node) {
                      value);
 }
 
+/* Views that differ only in where they start, on a grid, as those of a space-to-depth do, are one
+ * view with two more axes. */
+static Node *concat_as_view(Graph *graph, const Node *node) {
+    const int least_parts = 4;
+    int count = node->input_count, axis = node->axis, across = 2;
+    if (count < least_parts || node->shape.rank + 2 > GPNPU_MAX_RANK)
+        return NULL;
+    Reading first = reading_of(node->inputs[0]);
+    int64_t step = reading_of(node->inputs[1]).view.offset - first.view.offset;
+    while (across < count &&
+           reading_of(node->inputs[across]).view.offset == first.view.offset + across * step)
+        across++;
+    int64_t leap = reading_of(node->inputs[across % count]).view.offset - first.view.offset;
+    for (int i = 0; i < count; i++) {
+        Reading own = reading_of(node->inputs[i]);
+        own.view.offset -= i / across * leap + i % across * step;
+        if (count % across || !gpnpu_shape_equal(&own.shape, &first.shape) ||
+            !reading_equal(&own, &first))
+            return NULL;
+    }
+    Reading all = first;
+    all.shape.rank += 2;
+    for (int own = axis; own < first.shape.rank; own++) {
+        all.shape.extents[own + 2] = first.shape.extents[own];
+        all.view.strides[own + 2] = first.view.strides[own];
+    }
+    memcpy(all.shape.extents + axis, (int64_t[]){count / across, across}, 2 * sizeof(int64_t));
+    memcpy(all.view.strides + axis, (int64_t[]){leap, step}, 2 * sizeof(int64_t));
+    return graph_reshape(graph, graph_view(graph, all.base, &all.shape, &all.view), &node->shape);
+}
+
 static Node *simplify_concat(Graph *graph, const Node *node) {
     g_autoptr(GPtrArray) parts = g_ptr_array_new();
     bool flattened = false;
@@ -122,7 +153,8 @@ static Node *simplify_concat(Graph *graph, const Node *node) {
     }
     if (flattened || (int)parts->len < node->input_count)
         return graph_concat(graph, node->axis, (int)parts->len, (Node **)parts->pdata);
-    return concat_as_pad(graph, node);
+    Node *view = concat_as_view(graph, node);
+    return view ? view : concat_as_pad(graph, node);
 }
 
 static Node *simplify_pad(Graph *graph, Node *node) {
