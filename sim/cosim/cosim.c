@@ -57,9 +57,9 @@ static void start(Cosim *cosim, Simulator *simulator) {
     size_t external_bytes = (size_t)simulator->external.size;
     cosim->core = simulator->cores;
     cosim->hardware.module = cosim_load(machine, &simulator->error);
-    if (cosim->hardware.module)
-        cosim->hardware.external =
-            simulator_allocate(simulator, external_bytes, "the RTL's memory");
+    if (!cosim->hardware.module)
+        return;
+    cosim->hardware.external = simulator_allocate(simulator, external_bytes, "the RTL's memory");
     if (!cosim->hardware.external)
         return;
     memcpy(cosim->hardware.external, simulator->external.bytes, external_bytes);
