@@ -435,9 +435,9 @@ python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/te
     tests/cli/test_install.py tests/cli/test_labels.py tests/cli/test_layout.py \
     tests/cli/test_limits.py tests/cli/test_lowering.py tests/cli/test_manual.py \
     tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py \
-    tests/cli/test_pictures.py tests/cli/test_profile.py tests/cli/test_results.py \
-    tests/cli/test_run.py tests/cli/test_scaling.py tests/cli/test_score.py \
-    tests/cli/test_sharing.py tests/cli/test_slurm.py tests/cli/test_streaming.py \
-    tests/cli/test_sweep.py tests/cli/test_tflite.py tests/cli/test_unseen.py \
-    tests/cli/test_windows.py tests/python/test_detector.py tests/python/test_package.py \
-    tests/python/test_streams.py tests/rtl/test_command.py
+    tests/cli/test_pictures.py tests/cli/test_profile.py tests/cli/test_published.py \
+    tests/cli/test_results.py tests/cli/test_run.py tests/cli/test_scaling.py \
+    tests/cli/test_score.py tests/cli/test_sharing.py tests/cli/test_slurm.py \
+    tests/cli/test_streaming.py tests/cli/test_sweep.py tests/cli/test_tflite.py \
+    tests/cli/test_unseen.py tests/cli/test_windows.py tests/python/test_detector.py \
+    tests/python/test_package.py tests/python/test_streams.py tests/rtl/test_command.py

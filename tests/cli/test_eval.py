@@ -1,6 +1,5 @@
 """gpnpu eval, mostly with a program whose logit is its clip's first sample."""
 
-import csv
 import os
 import signal
 import sqlite3
@@ -294,15 +293,3 @@ class OwnLengths(CommandTest):
         clip = min((ASVSPOOF / "calibration").iterdir())
         self.gpnpu(*words, "--shape", "1x32000", "--calibrate", clip, "--save-ranges", "r.json")
         self.assertEqual(self.gpnpu(*words, "--shape", "1x23456", "--ranges", "r.json").stderr, "")
-
-    def test_the_detector_gives_the_organisers_logits(self):
-        require_shared()
-        with open(ASVSPOOF / "reference.csv") as file:
-            logits = {r["clip"]: r["organisers_logit"] for r in csv.DictReader(file)}
-        self.write("keys", "".join(f"{clip}\n" for clip, logit in logits.items() if logit))
-        words = ["--protocol", "keys", ASVSPOOF / "clips", "--calibrate", ASVSPOOF / "calibration"]
-        self.gpnpu("eval", ASVSPOOF / "lcnn_conv.onnx", *words, "--db", "e.db")
-        scores = self.sql("e.db", "SELECT trial, score FROM trials")
-        self.assertEqual(len(scores), 16)
-        for clip, score in scores:
-            self.assertAlmostEqual(score, float(logits[clip]), delta=1.0, msg=clip)

@@ -158,12 +158,3 @@ class LabelsTest(CommandTest):
 
 
 class Photos(CommandTest):
-    def test_mobilenet_v2_is_within_a_point_and_a_half_of_tflite(self):
-        require_shared()
-        pictures, model = SHARED / "pictures", SHARED / "tflite/mobilenet_v2_int8/model.tflite"
-        self.gpnpu("compile", model, "-o", "p.elf")
-        labels = ["--labels", pictures / "imagenet.csv", "--column", "class_of_1001"]
-        result = self.gpnpu("eval", "p.elf", *labels, pictures / "imagenet", "--json")
-        figures = json.loads(result.stdout)
-        self.assertEqual(figures["scored"], 200)
-        self.assertLessEqual(abs(figures["correct"] - 165), 3)
