@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 from samples import copy_source, onnx_model, write_wav
-from support import SHARED, CommandTest, require_shared
+from support import CommandTest
 
 # Class 0 has the greatest score and class 7 the least, so an input of class n has the rank n + 1.
 FALLING = np.arange(8, 0, -1) / 16
@@ -155,6 +155,3 @@ class LabelsTest(CommandTest):
         self.assertEqual([row["input"] for row in figures["flipped"]], ["d.npy"])
         self.assertRegex(self.gpnpu("report", "e.db").stdout, r"\nd.npy +5 +5 +0  float\n")
         self.assertIn("d.npy,5,0,5", self.gpnpu("query", "e.db", "flipped", "--csv").stdout)
-
-
-class Photos(CommandTest):
