@@ -11,16 +11,15 @@
 
 #include <math.h>
 
-/* A widening pays where each 1% of cycles removes this many percent of the noise, until that is
- * down to this share of the tolerable noise. */
-static const double LEAST_RETURN = 10, AMPLE_SHARE = 0.1;
+/* A widening pays where each 1% of cycles removes this many percent of the noise. */
+static const double LEAST_RETURN = 10;
 /* A softmax magnifies the errors of doubtful inputs, where either class is a fair answer. So a
  * classifier's probabilities may have this many times the noise of other values. */
 static const double PROBABILITY_ALLOWANCE = 2.5;
 /* All groups together may take this share of cycles for widths too cheap to argue about. */
 static const double PETTY_SHARE = 0.02, PETTY_CYCLES = 24;
-/* The shares of the tolerable noise that 8-bit and 16-bit formats may spend on more headroom. */
-static const double BYTE_HEADROOM_SHARE = 0.15, WIDE_HEADROOM_SHARE = 0.1;
+/* The share of the tolerable noise that 8-bit formats may spend on more headroom. */
+static const double BYTE_HEADROOM_SHARE = 0.15;
 /* A short transfer over the external link takes this long whatever its width. */
 static const double LINK_CYCLES = 200;
 
@@ -37,13 +36,17 @@ static const Policy POLICIES[] = {
                               .least_stored_bits = 8,
                               .trifling_noise = 1e-7,
                               .tolerable_noise = 1e-3,
-                              .spare_share = 0.05},
+                              .spare_share = 0.05,
+                              .ample_share = 0.1,
+                              .wide_headroom_share = 0.1},
     [GPNPU_PRECISION_INT8] = {.least_mac_bits = 8,
                               .most_mac_bits = 8,
                               .least_stored_bits = 8,
                               .trifling_noise = 1e-7,
                               .tolerable_noise = 1e-4,
-                              .spare_share = 0.03},
+                              .spare_share = 0.03,
+                              .ample_share = 0.1,
+                              .wide_headroom_share = 0.1},
     [GPNPU_PRECISION_HIGH] = {.least_mac_bits = 16,
                               .most_mac_bits = 32,
                               .least_stored_bits = 16,
@@ -126,9 +129,8 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
     GRAPH_EACH_NODE (node, graph)
         layers += node_is_product(node);
     policy.trifling_byte_noise = BYTE_HEADROOM_SHARE * policy.tolerable_noise / layers;
-    double wide_share = goal->precision == GPNPU_PRECISION_HIGH ? 0 : WIDE_HEADROOM_SHARE;
     policy.trifling_wide_noise =
-        MAX(wide_share * policy.tolerable_noise / layers, policy.trifling_noise);
+        MAX(policy.wide_headroom_share * policy.tolerable_noise / layers, policy.trifling_noise);
     if (goal->uncalibrated)
         policy.tolerable_noise = UNCALIBRATED_NOISE;
     return policy;
@@ -223,7 +225,7 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
         bool needed = removable > policy->tolerable_noise;
         bool pays = widening->noise / noise >= LEAST_RETURN * widening->cycles / cycles &&
                     cycles + widening->cycles <= budget &&
-                    noise > AMPLE_SHARE * policy->tolerable_noise;
+                    noise > policy->ample_share * policy->tolerable_noise;
         if (widening->menu->chosen != widening->from || !(pays || needed))
             continue;
         /* The spare cycles are on top of a program that works, with 8-bit MACs. */

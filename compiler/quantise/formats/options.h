@@ -18,6 +18,9 @@ typedef struct {
 
     double tolerable_noise; /* reached at any cost */
     double spare_share;     /* the share of extra cycles that may go to widths that pay */
+    /* Shares of the tolerable noise: under which no width pays, and that 16 bits spend on headroom.
+     */
+    double ample_share, wide_headroom_share;
 } Policy;
 
 typedef struct {
