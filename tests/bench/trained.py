@@ -85,7 +85,9 @@ def measure_minilm(bench):
     session, sets = session_of(bench.folder / "model.onnx"), bench.inputs(bench.folder / "test")
     cosines = []
     for feeds, ours in zip(map(read_set, sets), bench.run(sets), strict=True):
-        one, other = (feeds["attention_mask"][0] @ x[0] for x in (ours, session.run(None, feeds)[0]))
+        one, other = (
+            feeds["attention_mask"][0] @ x[0] for x in (ours, session.run(None, feeds)[0])
+        )
         cosines.append(one @ other / np.linalg.norm(one) / np.linalg.norm(other))
     accuracy = f"least cosine {min(cosines):.4f} of {len(cosines)} sentences"
     return accuracy, bench.against_bound(), compiling

@@ -34,8 +34,8 @@ class LimitsTest(CommandTest):
         self.assertFalse((self.folder / "new.elf").exists())
 
     def huge(self, name, start=b""):
-        """A file of 4 GB, which takes no room on the disk."""
-        os.truncate(self.write(name, start), 4 * GIGABYTE)
+        """A file of 5 GB, which takes no room on the disk."""
+        os.truncate(self.write(name, start), 5 * GIGABYTE)
         return name
 
     def test_size_of_each_kind_of_file(self):

@@ -29,6 +29,15 @@ typedef struct {
     GHashTable *heirs;
 } Rewriter;
 
+/* Sums by such weights cancel, so nothing is gained by keeping their smallest terms. */
+static bool has_negative_weights(const Node *node) {
+    const Node *weights = node->inputs[1];
+    for (int64_t i = 0; weights->operation == OP_CONSTANT && i < node_elements(weights); i++)
+        if (weights->data[i] < 0)
+            return true;
+    return false;
+}
+
 /* Whether the node's floating form follows from those of its inputs. */
 static bool is_composite(const Node *node) {
     float power = 0;
@@ -38,7 +47,9 @@ static bool is_composite(const Node *node) {
     case OP_VIEW:
     case OP_CONCAT: return !node_is_constant(node);
     case OP_REDUCE: return node->reduction != REDUCE_ARGMAX && node->reduction != REDUCE_MIN;
-    case OP_MATMUL: return product_is_linear(&node->product) && !node->product.bias;
+    case OP_MATMUL:
+        return product_is_linear(&node->product) && !node->product.bias &&
+               !has_negative_weights(node);
     case OP_MAP: break;
     default: return false;
     }
