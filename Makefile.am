@@ -287,12 +287,12 @@ library_sources = \
     compiler/quantise/round/feedback.c compiler/quantise/round/feedback.h \
     compiler/quantise/round/weights.c compiler/quantise/round/weights.h \
     compiler/schedule/allocate.c compiler/schedule/describe.c compiler/schedule/fuse.c \
-    compiler/schedule/keep.c compiler/schedule/lower.c compiler/schedule/partition.c \
-    compiler/schedule/passes.h compiler/schedule/pipeline.c compiler/schedule/place.c \
-    compiler/schedule/resident.c compiler/schedule/roll.c compiler/schedule/schedule.c \
-    compiler/schedule/schedule.h compiler/schedule/space.c compiler/schedule/space.h \
-    compiler/schedule/stage.c compiler/schedule/stage.h compiler/schedule/tile.c \
-    compiler/schedule/uses.c \
+    compiler/schedule/instances.c compiler/schedule/instances.h compiler/schedule/keep.c \
+    compiler/schedule/lower.c compiler/schedule/partition.c compiler/schedule/passes.h \
+    compiler/schedule/pipeline.c compiler/schedule/place.c compiler/schedule/resident.c \
+    compiler/schedule/roll.c compiler/schedule/schedule.c compiler/schedule/schedule.h \
+    compiler/schedule/space.c compiler/schedule/space.h compiler/schedule/stage.c \
+    compiler/schedule/stage.h compiler/schedule/tile.c compiler/schedule/uses.c \
     compiler/schedule/tiling/choose.c compiler/schedule/tiling/cover.c \
     compiler/schedule/tiling/custom.c compiler/schedule/tiling/gather.c \
     compiler/schedule/tiling/halo.c compiler/schedule/tiling/item_loops.c \

@@ -15,16 +15,20 @@ static bool lies_in(const Buffer *buffer, Span span) {
            buffer->address < span.end;
 }
 
+enum { ZONES = 64 };
+
 /* Goes through a core's lifetimes, with the buffers that have addresses in a Space. */
 typedef struct {
     const GArray *lifetimes;
     guint next;
     GPtrArray *live; /* Lifetime */
     Space space;
+    guint free_from[ZONES]; /* the statement after which each equal part of the space was last given
+                               back */
 } Sweep;
 
 static Sweep sweep_new(const GArray *lifetimes, Span span) {
-    return (Sweep){lifetimes, 0, g_ptr_array_new(), space_over(span)};
+    return (Sweep){lifetimes, 0, g_ptr_array_new(), space_over(span), {0}};
 }
 
 static void sweep_clear(Sweep *sweep) {
@@ -33,6 +37,34 @@ static void sweep_clear(Sweep *sweep) {
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Sweep, sweep_clear)
+
+static int zone_of(const Sweep *sweep, int64_t address) {
+    const Span all = sweep->space.span;
+    return (int)((address - all.start) * ZONES / (all.end - all.start));
+}
+
+static void note_use(Sweep *sweep, int64_t address, int64_t bytes, guint last) {
+    for (int zone = zone_of(sweep, address); bytes && zone <= zone_of(sweep, address + bytes - 1);
+         zone++)
+        sweep->free_from[zone] = MAX(sweep->free_from[zone], last);
+}
+
+/* Where in the gap so many bytes have been free for longest. */
+static int64_t stalest_address(const Sweep *sweep, Span gap, int64_t bytes) {
+    const int64_t step = round_up(divide_up(sweep->space.span.end - sweep->space.span.start, ZONES),
+                                  BUFFER_ALIGNMENT);
+    int64_t best = gap.start;
+    guint earliest = G_MAXUINT;
+    for (int64_t address = gap.start; bytes && address + bytes <= gap.end; address += step) {
+        guint free_from = 0;
+        for (int zone = zone_of(sweep, address); zone <= zone_of(sweep, address + bytes - 1);
+             zone++)
+            free_from = MAX(free_from, sweep->free_from[zone]);
+        best = free_from < earliest ? address : best;
+        earliest = MIN(earliest, free_from);
+    }
+    return best;
+}
 
 /* Leaves in the space all that is live anywhere from `first` to `last`, but for transients. */
 static void sweep_to(Sweep *sweep, guint first, guint last) {
@@ -48,8 +80,10 @@ static void sweep_to(Sweep *sweep, guint first, guint last) {
         const Buffer *buffer = own->buffer;
         if (own->first > last)
             break;
-        if (own->last < first || buffer->role == ROLE_TRANSIENT ||
-            !lies_in(buffer, sweep->space.span))
+        if (buffer->role == ROLE_TRANSIENT || !lies_in(buffer, sweep->space.span))
+            continue;
+        note_use(sweep, buffer->address, buffer_all_bytes(buffer), own->last);
+        if (own->last < first)
             continue;
         space_occupy(&sweep->space,
                      (Span){buffer->address, buffer->address + buffer_all_bytes(buffer)});
@@ -136,7 +170,9 @@ static bool place_block(Allocator *allocator, Sweep *sweep, GError **error) {
                           ((Buffer *)allocator->block->pdata[0])->name,
                           memory_name(allocator->memory), bytes - (gap.end - gap.start));
     if (allocator->cursor < gap.start || allocator->cursor + bytes > gap.end)
-        allocator->cursor = gap.start;
+        allocator->cursor =
+            allocator->memory == MEMORY_OCM ? stalest_address(sweep, gap, bytes) : gap.start;
+    note_use(sweep, allocator->cursor, bytes, allocator->last);
     for (guint index = 0; index < allocator->block->len; index++) {
         Buffer *buffer = allocator->block->pdata[index];
         buffer->address = allocator->cursor;

@@ -6,15 +6,15 @@
  * second slot makes a double buffer, the next layer's weights come behind this one's work, and free
  * OCM is filled as far ahead as it reaches. Each statement waits only for the copies that touch its
  * own bytes. What repeats is then rolled into loops again. */
+#include "compiler/schedule/instances.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/tile/cost.h"
 #include "compiler/tile/hazard.h"
 #include "isa/timing.h"
 
 enum {
-    MOST_UNFINISHED = 255,  /* that a wait can say */
-    LOAD_REACH = 48,        /* instances; a load has at most two slots to get ahead by */
-    SEARCH_REACH = 1 << 14, /* for what an external copy follows, or is needed by */
+    MOST_UNFINISHED = 255, /* that a wait can say */
+    LOAD_REACH = 48,       /* instances; a load has at most two slots to get ahead by */
 };
 
 /* A copy that may start early. */
@@ -37,53 +37,8 @@ typedef struct {
     bool is_between_loops; /* no body has run since the region began */
 } Pipeliner;
 
-/* The slot that a buffer is in, and whether that has been read since it was filled. */
-typedef struct {
-    int slot;
-    bool was_read;
-} Rotation;
-
-typedef struct {
-    TileProgram *program;
-    GArray *instances;
-    GHashTable *rotations;
-} Unroller;
-
-static void add_instance(void *user, const Statement *instance,
-                         G_GNUC_UNUSED const Statement *source) {
-    Unroller *unroller = user;
-    Statement own = *instance;
-    own.references = tile_program_copy(unroller->program, instance->references,
-                                       (size_t)instance->reference_count * sizeof(Reference));
-    for (int index = 0; index < own.reference_count; index++) {
-        Buffer *buffer = own.references[index].buffer;
-        if (!buffer || buffer->slots == 1)
-            continue;
-        Rotation *rotation = g_hash_table_lookup(unroller->rotations, buffer);
-        if (!rotation)
-            g_hash_table_insert(unroller->rotations, buffer, rotation = g_new0(Rotation, 1));
-        bool writes = statement_use(&own, index) & USE_WRITES;
-        rotation->slot = (rotation->slot + (writes && rotation->was_read)) % buffer->slots;
-        rotation->was_read = !writes;
-        own.references[index].offset += rotation->slot * buffer_slot_bytes(buffer);
-    }
-    if (own.kind != STATEMENT_WAIT)
-        statements_add(unroller->instances, own);
-}
-
-static GArray *unroll(TileProgram *program, const GArray *statements) {
-    g_autoptr(GHashTable) rotations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    Unroller unroller = {program, g_array_new(FALSE, FALSE, sizeof(Statement)), rotations};
-    statements_run(program, statements, add_instance, &unroller);
-    return unroller.instances;
-}
-
 static const Statement *instance_at(const Pipeliner *pipeliner, guint index) {
     return statement_at(pipeliner->instances, index);
-}
-
-static int engine_of(const Statement *statement) {
-    return statement->kind == STATEMENT_COPY ? (int)statement->shape->transfer.engine : -1;
 }
 
 /* The first instance from `floor` on after which none conflicts with this one, but its engine's
@@ -93,14 +48,6 @@ static guint earliest_place(const Pipeliner *pipeliner, guint index, guint floor
     while (index > floor && (engine_of(instance_at(pipeliner, index - 1)) == engine_of(copy) ||
                              !statements_conflict(instance_at(pipeliner, index - 1), copy)))
         index--;
-    return index;
-}
-
-static guint first_use(const Pipeliner *pipeliner, guint read) {
-    guint index = read + 1, end = MIN(pipeliner->instances->len, read + SEARCH_REACH);
-    while (index < end &&
-           !statements_conflict(instance_at(pipeliner, index), instance_at(pipeliner, read)))
-        index++;
     return index;
 }
 
@@ -172,7 +119,7 @@ static void list_reads(Pipeliner *pipeliner) {
     for (guint index = 0; index < pipeliner->instances->len; index++) {
         if (engine_of(instance_at(pipeliner, index)) == ISA_ENGINE_READ) {
             Move move = {index, earliest_read(pipeliner, &history, index),
-                         pipeliner->cycles_from[first_use(pipeliner, index)], 0};
+                         pipeliner->cycles_from[first_conflict(pipeliner->instances, index)], 0};
             g_array_append_val(moves, move);
         }
         note_history(&history, instance_at(pipeliner, index), index);
@@ -186,19 +133,21 @@ static void list_reads(Pipeliner *pipeliner) {
     }
 }
 
-/* Loads mostly hide behind bodies. Writes do too, until there are more than the link takes
- * meanwhile. */
+/* The longest chain from each instance on, were all reads free. An engine's copies follow each
+ * other, and within a region they overlap the bodies. */
 static void count_cycles_from(Pipeliner *pipeliner) {
-    int64_t write_cycles = 0;
+    int64_t bodies = 0, loads = 0, stores = 0, writes = 0;
     for (guint index = pipeliner->instances->len; index-- > 0;) {
         const Statement *instance = instance_at(pipeliner, index);
-        int64_t cycles = statement_cycles(instance);
-        if (engine_of(instance) == ISA_ENGINE_LOAD)
-            cycles = instance->shape->burst.cycles / 4;
-        if (engine_of(instance) == ISA_ENGINE_WRITE)
-            write_cycles += flow_cycles(pipeliner, instance);
-        pipeliner->cycles_from[index] =
-            MAX(pipeliner->cycles_from[index + 1] + cycles, write_cycles);
+        switch (engine_of(instance)) {
+        case ISA_ENGINE_LOAD: loads = MAX(loads, bodies) + instance->shape->burst.cycles; break;
+        case ISA_ENGINE_STORE: stores += instance->shape->burst.cycles; break;
+        case ISA_ENGINE_WRITE: writes += flow_cycles(pipeliner, instance); break;
+        default: bodies = MAX(bodies, MAX(stores, writes)) + statement_cycles(instance);
+        }
+        if (instance->kind == STATEMENT_REGION)
+            bodies = stores = MAX(bodies, loads);
+        pipeliner->cycles_from[index] = MAX(bodies, loads);
     }
 }
 
@@ -295,7 +244,7 @@ static Reference span_from(TileProgram *program, Reference start, int64_t bytes)
 
 /* Every transfer has a start, during which the link is idle. So a read takes the following ones
  * with it, as long as all of them together still end before the first is in the way of the
- * program's end. */
+ * program's end. It uses only half of that slack, which is an estimate. */
 static Statement gather_reads(Pipeliner *pipeliner, const Move *first, guint now) {
     const GArray *moves = pipeliner->moves[ISA_ENGINE_READ];
     const Timeline *timeline = &pipeliner->timeline;
@@ -304,7 +253,8 @@ static Statement gather_reads(Pipeliner *pipeliner, const Move *first, guint now
     int64_t last_cycle =
         MAX(timeline->now + pipeliner->cycles_from[now], end_cycle + first->tail_cycles);
     int64_t deadline =
-        last_cycle - first->cycles_after + pipeliner->program->machine->ext_start_cycles;
+        (last_cycle - first->cycles_after + end_cycle + flow_cycles(pipeliner, read)) / 2 +
+        pipeliner->program->machine->ext_start_cycles;
     Transfer transfer = read->shape->transfer;
     end_cycle += flow_cycles(pipeliner, read);
     for (const Move *move = first + 1; move < &g_array_index(moves, Move, moves->len); move++) {
@@ -374,7 +324,9 @@ static void run_instance(Pipeliner *pipeliner, guint now) {
 }
 
 void pipeline_core(TileProgram *program, int core, unsigned tuning) {
-    g_autoptr(GArray) instances = unroll(program, program->cores[core]);
+    g_autoptr(GArray) instances = instances_of(program, program->cores[core]);
+    if (tuning & TUNE_PREFETCH)
+        instances_sink_reads(instances);
     g_autoptr(GArray) result = g_array_new(FALSE, FALSE, sizeof(Statement));
     g_autofree bool *is_issued = g_new0(bool, instances->len + 1);
     g_autofree int64_t *cycles_from = g_new0(int64_t, instances->len + 1);

@@ -54,26 +54,45 @@ static int expose_axis(Transfer *transfer, TransferAxis slowest) {
     return transfer->rank - 1;
 }
 
+static void add_copy(const Tiling *tiling, const Transfer *transfer, Reference near,
+                     Reference far) {
+    Burst simple = burst_of(tiling->tiles->machine, transfer);
+    near.offset += simple.near_shift;
+    far.offset += simple.far_shift;
+    statements_add(tiling->statements, statement_copy(tiling->tiles, &simple.transfer, near, far));
+}
+
+static void cut_run(const Tiling *tiling, Transfer transfer, Reference near, Reference far,
+                    int64_t chunks) {
+    const int64_t bytes = transfer.bytes,
+                  step = round_up(divide_up(bytes, chunks), BUFFER_ALIGNMENT);
+    for (int64_t first = 0; first < bytes; first += step) {
+        transfer.bytes = MIN(step, bytes - first);
+        add_copy(tiling, &transfer, reference_to(near.buffer, near.offset + first),
+                 reference_to(far.buffer, far.offset + first));
+    }
+}
+
 /* Each chunk costs a start, and saves the wait for those behind it. */
 static void add_chunks(const Tiling *tiling, Transfer transfer, Reference near, Reference far,
                        TransferAxis slowest) {
     const GpnpuMachine *machine = tiling->tiles->machine;
     double starts = (double)burst_of(machine, &transfer).cycles / machine->ext_start_cycles;
     int64_t chunks = tiling->schedule->options.tuning & TUNE_PREFETCH ? (int64_t)sqrt(starts) : 1;
+    chunks = CLAMP(chunks, 1, MOST_CHUNKS);
     int axis = chunks > 1 ? expose_axis(&transfer, slowest) : -1;
-    const TransferAxis whole = axis < 0 ? (TransferAxis){1, 0, 0, 0} : transfer.axes[axis];
-    chunks = CLAMP(chunks, 1, MIN(whole.count, MOST_CHUNKS));
+    if (axis < 0) {
+        cut_run(tiling, transfer, near, far, transfer.rank == 0 ? chunks : 1);
+        return;
+    }
+    const TransferAxis whole = transfer.axes[axis];
+    chunks = MIN(chunks, whole.count);
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
         int64_t first = whole.count * chunk / chunks;
-        if (axis >= 0)
-            transfer.axes[axis].count = whole.count * (chunk + 1) / chunks - first;
-        Burst simple = burst_of(machine, &transfer);
-        statements_add(tiling->statements,
-                       statement_copy(tiling->tiles, &simple.transfer,
-                                      reference_to(near.buffer, near.offset + simple.near_shift +
-                                                                    first * whole.near_stride),
-                                      reference_to(far.buffer, far.offset + simple.far_shift +
-                                                                   first * whole.far_stride)));
+        transfer.axes[axis].count = whole.count * (chunk + 1) / chunks - first;
+        add_copy(tiling, &transfer,
+                 reference_to(near.buffer, near.offset + first * whole.near_stride),
+                 reference_to(far.buffer, far.offset + first * whole.far_stride));
     }
 }
 
@@ -103,7 +122,7 @@ static void read_constants(Tiling *tiling, Tiler *tiler) {
     tiling->held_constants = constant;
     add_chunks(tiling, (Transfer){.engine = ISA_ENGINE_READ, .bytes = constant->bytes},
                reference_to(tiling->buffers[CONSTANTS], 0), reference_to(constant, 0),
-               (TransferAxis){constant->bytes / BUFFER_ALIGNMENT, 0, BUFFER_ALIGNMENT, 0});
+               (TransferAxis){0});
 }
 
 static void forget_buffers(Tiling *tiling) {

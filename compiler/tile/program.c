@@ -124,17 +124,24 @@ static void note_used(void *used, Buffer *buffer, G_GNUC_UNUSED Use use) {
     g_hash_table_add(used, buffer);
 }
 
+/* A call still describes an operand that stays in LRM, or that its strips have windows on. */
+static void note_operands(GHashTable *used, const KernelCall *call) {
+    for (int operand = 0; call && operand <= call->input_count; operand++) {
+        g_hash_table_add(used, call_operand(call, operand)->buffer);
+        g_hash_table_add(used, call_operand(call->whole, operand)->buffer);
+    }
+}
+
 void tile_program_drop_unused(TileProgram *program) {
     g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
-    for (int core = 0; core < program->core_count; core++)
-        EACH_STATEMENT (statement, program->cores[core])
+    for (int core = 0; core < program->core_count; core++) {
+        EACH_STATEMENT (statement, program->cores[core]) {
             statement_each_buffer(statement, note_used, used);
-    /* The regions' calls still say where their results would lie. */
-    for (guint index = 0; index < program->regions->len; index++) {
-        const KernelCall *call = g_array_index(program->regions, Region, index).call;
-        for (int operand = 0; call && operand <= call->input_count; operand++)
-            g_hash_table_add(used, call_operand(call, operand)->buffer);
+            note_operands(used, statement->kind == STATEMENT_KERNEL ? statement->kernel : NULL);
+        }
     }
+    for (guint index = 0; index < program->regions->len; index++)
+        note_operands(used, g_array_index(program->regions, Region, index).call);
     Buffer **buffers = (Buffer **)program->buffers->pdata;
     int kept = 0;
     for (guint index = 0; index < program->buffers->len; index++) {
