@@ -140,13 +140,36 @@ static Node *concat_as_view(Graph *graph, const Node *node) {
     return graph_reshape(graph, graph_view(graph, all.base, &all.shape, &all.view), &node->shape);
 }
 
+/* A concat along `axis` for a part that is a reshaped one, where its parts can be so reshaped; or
+ * else the part. */
+static Node *reshaped_concat(Graph *graph, Node *part, int axis) {
+    Reading reading = reading_of(part);
+    const Node *inner = reading.base;
+    if (inner == part || inner->operation != OP_CONCAT || inner->user_count > 1 || inner->pinned ||
+        !reading_is_reshape(&reading))
+        return part;
+    int64_t step = view_dense(&part->shape).strides[axis];
+    int64_t inner_step = view_dense(&inner->shape).strides[inner->axis];
+    if (inner_step % step ||
+        inner_step * inner->shape.extents[inner->axis] != step * part->shape.extents[axis])
+        return part;
+    g_autofree Node **parts = g_new(Node *, inner->input_count);
+    for (int i = 0; i < inner->input_count; i++) {
+        GpnpuShape shape = part->shape;
+        shape.extents[axis] = inner->inputs[i]->shape.extents[inner->axis] * inner_step / step;
+        parts[i] = graph_reshape(graph, inner->inputs[i], &shape);
+    }
+    return graph_concat(graph, axis, inner->input_count, parts);
+}
+
 static Node *simplify_concat(Graph *graph, const Node *node) {
     g_autoptr(GPtrArray) parts = g_ptr_array_new();
     bool flattened = false;
     for (int i = 0; i < node->input_count; i++) {
         Node *part = node->inputs[i];
-        bool nested = part->operation == OP_CONCAT && part->axis == node->axis &&
-                      part->user_count == 1 && !part->pinned;
+        bool is_own = part->user_count == 1 && !part->pinned;
+        part = is_own ? reshaped_concat(graph, part, node->axis) : part;
+        bool nested = is_own && part->operation == OP_CONCAT && part->axis == node->axis;
         for (int inner = 0; inner < (nested ? part->input_count : 1); inner++)
             concat_append(graph, parts, nested ? part->inputs[inner] : part, node->axis);
         flattened |= nested;

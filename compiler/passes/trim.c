@@ -83,9 +83,26 @@ static bool column_is_zero(const Node *node, const Box *box, int64_t column) {
     return true;
 }
 
+/* Narrows [start, end) to the columns that are not padding, where each row is a flattened pad. */
+static void drop_padding(const Node *node, int64_t *start, int64_t *end) {
+    Reading rows = reading_of(node->inputs[0]);
+    const Node *pad = rows.base;
+    if (pad->operation != OP_PAD || pad->padding.value != 0 || !reading_is_reshape(&rows))
+        return;
+    View dense = view_dense(&pad->shape);
+    for (int axis = 0; axis < pad->shape.rank; axis++)
+        if (pad->shape.extents[axis] > 1 &&
+            pad->shape.extents[axis] * dense.strides[axis] == *end) {
+            *start = pad->padding.before[axis] * dense.strides[axis];
+            *end = *start + pad->inputs[0]->shape.extents[axis] * dense.strides[axis];
+            return;
+        }
+}
+
 /* A few are not worth it: they would spoil the rows' alignment, and a merge with a sibling. */
 static void drop_zero_columns(const Node *node, const Box *box, Box *needed) {
     int64_t columns = node_weight_columns(node), start = 0, end = columns;
+    drop_padding(node, &start, &end);
     while (start + 1 < end && column_is_zero(node, box, start))
         start++;
     while (start + 1 < end && column_is_zero(node, box, end - 1))
