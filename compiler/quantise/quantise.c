@@ -59,24 +59,57 @@ static bool has_all_statistics(Calibration *calibration, const Graph *graph) {
     return true;
 }
 
-/* Random inputs can stand in for the steps within an operator, whose formats are wide. They cannot
- * for an input, or what a layer reads or makes. Returns the first of those that has no range. */
+/* The tensors that have a range, or that maps and reductions make of such tensors alone. */
+static bool *find_near_ranges(Calibration *known, const Graph *graph) {
+    bool *near = g_new0(bool, graph->nodes->len + 1);
+    GRAPH_EACH_NODE (node, graph) {
+        bool follows = node->operation != OP_INPUT && !node_is_product(node);
+        for (int i = 0; i < node->input_count; i++)
+            follows &= near[node->inputs[i]->index];
+        near[node->index] = follows || calibration_of(known, node)->has_range;
+    }
+    return near;
+}
+
+/* Random inputs can stand in for the steps between a layer and a tensor that has a range, such as
+ * those that other options fuse away. They cannot for an input, nor where a layer has no range
+ * before or behind it. Returns the first such tensor. */
 static const Node *find_unknown_range(Calibration *known, const Graph *graph) {
     g_autofree Bounds *bounds = bounds_of_graph(graph);
     g_autofree bool *needed = g_new0(bool, graph->nodes->len);
+    g_autofree bool *leads_to_range = g_new0(bool, graph->nodes->len);
+    g_autofree bool *near = find_near_ranges(known, graph);
     const Node *first = NULL;
     for (int index = (int)graph->nodes->len; index-- > 0;) {
         const Node *node = graph_node(graph, index);
-        for (int i = 0; i < node->input_count; i++)
+        leads_to_range[index] |= calibration_of(known, node)->has_range;
+        for (int i = 0; i < node->input_count; i++) {
             needed[node->inputs[i]->index] |=
                 node_is_product(node) || (needed[index] && node_only_moves(node));
+            leads_to_range[node->inputs[i]->index] |=
+                !node_is_product(node) && leads_to_range[index];
+        }
         bool bounded = bounds[index].low != BOUND_LOOSE && bounds[index].high != BOUND_LOOSE;
-        if ((needed[index] || node_is_product(node) || node->operation == OP_INPUT) &&
+        if ((needed[index] || (node_is_product(node) && !leads_to_range[index]) ||
+             node->operation == OP_INPUT) &&
             !node_only_moves(node) && !node->integral && !node->mantissas && !bounded &&
-            node->user_count > 0 && !calibration_of(known, node)->has_range)
+            node->user_count > 0 && !near[index])
             first = node;
     }
     return first;
+}
+
+/* Real inputs excite a trained model more than noise does. */
+static void widen_invented_ranges(Calibration *calibration, const Graph *graph) {
+    const double headroom = 4;
+    GRAPH_EACH_NODE (node, graph) {
+        Statistics *statistics = g_hash_table_lookup(calibration, node->name);
+        if (statistics && statistics->has_range && node->input_count > 0 && !node->integral &&
+            !node->mantissas) {
+            statistics->range = interval_scale(statistics->range, headroom);
+            statistics->narrow = interval_scale(statistics->narrow, headroom);
+        }
+    }
 }
 
 static void warn_of_invention(GpnpuQuantised *quantised, Calibration *known,
@@ -170,6 +203,8 @@ bool quantise_calibrate(GpnpuQuantised *quantised, Calibration *given,
     const GPtrArray *runs = invented ? invented : runs_given(options);
     if (runs && !measure_statistics(quantised, runs, invented != NULL, options, error))
         return false;
+    if (invented && options->ranges_path && !quantised->uncalibrated)
+        widen_invented_ranges(quantised->calibration, graph);
     given_override(quantised->calibration, known);
     return true;
 }

@@ -126,7 +126,7 @@ def tiny_budget(macs, external_bytes):
     return 2 * max(macs / 1024, external_bytes / 8) + 15_000
 
 
-class ModelTest(unittest.TestCase):
+class ModelTest(CommandTest):
     def measure(self, name, cycles=None):
         """Unless the cycles have a limit of their own, it is a tenth above the first release's."""
         require_shared()
@@ -138,6 +138,16 @@ class ModelTest(unittest.TestCase):
 
     def assert_same_classes(self, theirs, ours):
         np.testing.assert_array_equal(ours.argmax(-1), theirs.argmax(-1))
+
+    def test_saved_ranges_serve_other_options(self):
+        require_shared()
+        folder = SHARED / "models" / "kws_dscnn"
+        model, sets = folder / "model.onnx", sorted(folder.glob("test_data_set_*"))
+        self.gpnpu(
+            "compile", model, "--calibrate", *sets[::2], "--save-ranges=r.json", "-o", "p.elf"
+        )
+        self.gpnpu("compile", model, "--ranges=r.json", "-O0", "-o", "p.elf")
+        self.gpnpu("validate", model, "p.elf", *sets[1::2], "--min-snr=25")
 
     def test_mnist(self):
         self.assert_same_classes(*self.measure("mnist"))
