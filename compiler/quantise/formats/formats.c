@@ -274,6 +274,35 @@ static void apply(const Group *group, Option option) {
     }
 }
 
+/* Whether nothing but `reduce` reads the group, by way of movers. */
+static bool feeds_only(const Group *group, const Node *reduce) {
+    const Node *node = reduce->inputs[0];
+    guint count = 1;
+    for (; node->user_count == 1 && (node->operation == OP_VIEW || node->operation == OP_PAD);
+         count++)
+        node = node->inputs[0];
+    return node->user_count == 1 && count == group->members->len && node->operation != OP_INPUT &&
+           node->operation != OP_CUSTOM && node->operation != OP_RECURRENT;
+}
+
+/* A maximum is the same whether its terms are rounded before it or it is after. So what only a pool
+ * reads takes the pool's format, where that holds the small values too, and the pool only picks. */
+static void round_before_pools(const Graph *graph, const Groups *groups) {
+    for (int index = (int)graph->nodes->len; index-- > 0;) {
+        const Node *pool = graph_node(graph, index);
+        if (!is_reduce(pool, REDUCE_MAX))
+            continue;
+        const Group *terms = groups->of_node[pool->inputs[0]->index];
+        double least = MAX(2 * MIN(terms->range.low, 0), terms->bounds.low);
+        if (terms->is_pinned || terms->is_fused || terms->integral || !feeds_only(terms, pool) ||
+            gpnpu_type_bytes(pool->format.type) > gpnpu_type_bytes(pool->inputs[0]->format.type) ||
+            least < format_interval(&pool->format).low)
+            continue;
+        for (guint m = 0; m < terms->members->len; m++)
+            ((Node *)terms->members->pdata[m])->format = pool->format;
+    }
+}
+
 /* The functions that may follow curves share some noise by their sizes, as those say what a cheaper
  * curve saves. A curve's greatest error is twice its typical one. Sensitivities are of first order,
  * so an error must be small beside the range too. */
@@ -331,5 +360,6 @@ FormatForecast formats_choose(Graph *graph, Calibration *calibration, const Form
             forecast.noisiest = group->members->pdata[0];
         greatest = MAX(greatest, option.noise);
     }
+    round_before_pools(graph, groups);
     return forecast;
 }
