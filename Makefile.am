@@ -152,9 +152,10 @@ library_sources = \
     sim/lanes/avx2.c sim/lanes/avx512_vnni.c sim/lanes/choose.c sim/lanes/lanes.h \
     sim/lanes/plain.c sim/lanes/transpose_avx2.c sim/lanes/vector.h sim/lanes/vector_alu.h \
     sim/lanes/vector_backend.h sim/lanes/vector_dot.h \
-    compiler/compile.c compiler/compose.c compiler/integer_run.c compiler/model.c compiler/model.h \
-    compiler/operator_kinds.c compiler/operator_kinds.h compiler/quantised.c compiler/quantised.h \
-    compiler/quantised_file.c compiler/switches.c compiler/switches.h \
+    compiler/compile.c compiler/compose.c compiler/decoder.c compiler/decoder.h \
+    compiler/integer_run.c compiler/model.c compiler/model.h compiler/operator_kinds.c \
+    compiler/operator_kinds.h compiler/quantised.c compiler/quantised.h compiler/quantised_file.c \
+    compiler/switches.c compiler/switches.h \
     compiler/arithmetic/alu.c compiler/arithmetic/alu.h compiler/arithmetic/arithmetic.c \
     compiler/arithmetic/arithmetic.h compiler/arithmetic/curve.c compiler/arithmetic/curve.h \
     compiler/arithmetic/curve_fit.c compiler/arithmetic/evaluator.c \
@@ -241,12 +242,13 @@ library_sources = \
     compiler/passes/frames.c compiler/passes/fuse_channels.c compiler/passes/fuse_members.c \
     compiler/passes/fuse_pool.c compiler/passes/layer.c compiler/passes/layer.h \
     compiler/passes/layout.c compiler/passes/linear.c compiler/passes/masks.c \
-    compiler/passes/passes.c compiler/passes/passes.h compiler/passes/prune.c \
-    compiler/passes/reading.c compiler/passes/reading.h compiler/passes/reroll.c \
-    compiler/passes/rewrite.c compiler/passes/rewrite.h compiler/passes/separable.c \
-    compiler/passes/siblings.c compiler/passes/simplify.c compiler/passes/spectrum.c \
-    compiler/passes/spectrum.h compiler/passes/split_long.c compiler/passes/symmetry.c \
-    compiler/passes/trim.c compiler/passes/two_stage.c compiler/passes/whole_products.c \
+    compiler/passes/operands.c compiler/passes/passes.c compiler/passes/passes.h \
+    compiler/passes/prune.c compiler/passes/reading.c compiler/passes/reading.h \
+    compiler/passes/reroll.c compiler/passes/rewrite.c compiler/passes/rewrite.h \
+    compiler/passes/separable.c compiler/passes/siblings.c compiler/passes/simplify.c \
+    compiler/passes/spectrum.c compiler/passes/spectrum.h compiler/passes/split_long.c \
+    compiler/passes/symmetry.c compiler/passes/trim.c compiler/passes/two_stage.c \
+    compiler/passes/whole_products.c \
     compiler/quantise/channels.c compiler/quantise/channels.h compiler/quantise/given.c \
     compiler/quantise/given.h compiler/quantise/measure.c compiler/quantise/measure.h \
     compiler/quantise/names.c compiler/quantise/names.h compiler/quantise/nodes.c \
@@ -369,8 +371,8 @@ embedded_files = $(dist_presets_DATA) $(dist_queries_DATA) traces/page/report.cs
     traces/page/timeline.js traces/page/widgets.js traces/schema/version-1.sql \
     traces/schema/version-2.sql traces/schema/views.sql
 
-dist_examples_DATA = programs/examples/host.c programs/examples/matvec.c \
-    programs/examples/median.c programs/examples/scale.s
+dist_examples_DATA = programs/examples/generate.py programs/examples/host.c \
+    programs/examples/matvec.c programs/examples/median.c programs/examples/scale.s
 
 dist_doc_DATA = README docs/architecture.md docs/arithmetic.md docs/assembly.md docs/back-end.md \
     docs/changelog.md docs/commands.md docs/debugging.md docs/device-programs.md \
@@ -430,14 +432,15 @@ tests_traces_check_SOURCES = tests/traces/main.c tests/traces/reports.c tests/tr
     tests/traces/sample.c tests/traces/sample.h tests/traces/studies.c tests/traces/views.c
 
 python_tests = tests/cli/test_aarch64.py tests/cli/test_accuracy.py tests/cli/test_compile.py \
-    tests/cli/test_detectors.py tests/cli/test_eval.py tests/cli/test_faults.py \
-    tests/cli/test_fixtures.py tests/cli/test_help.py tests/cli/test_inputs.py \
-    tests/cli/test_install.py tests/cli/test_labels.py tests/cli/test_layout.py \
-    tests/cli/test_limits.py tests/cli/test_lowering.py tests/cli/test_manual.py \
-    tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py tests/cli/test_onnx_import.py \
-    tests/cli/test_pictures.py tests/cli/test_profile.py tests/cli/test_published.py \
-    tests/cli/test_results.py tests/cli/test_run.py tests/cli/test_scaling.py \
-    tests/cli/test_score.py tests/cli/test_sharing.py tests/cli/test_slurm.py \
-    tests/cli/test_streaming.py tests/cli/test_sweep.py tests/cli/test_tflite.py \
-    tests/cli/test_unseen.py tests/cli/test_windows.py tests/python/test_detector.py \
-    tests/python/test_package.py tests/python/test_streams.py tests/rtl/test_command.py
+    tests/cli/test_decoders.py tests/cli/test_detectors.py tests/cli/test_eval.py \
+    tests/cli/test_faults.py tests/cli/test_fixtures.py tests/cli/test_help.py \
+    tests/cli/test_inputs.py tests/cli/test_install.py tests/cli/test_labels.py \
+    tests/cli/test_layout.py tests/cli/test_limits.py tests/cli/test_lowering.py \
+    tests/cli/test_manual.py tests/cli/test_memory_limits.py tests/cli/test_nothing_lost.py \
+    tests/cli/test_onnx_import.py tests/cli/test_pictures.py tests/cli/test_profile.py \
+    tests/cli/test_published.py tests/cli/test_results.py tests/cli/test_run.py \
+    tests/cli/test_scaling.py tests/cli/test_score.py tests/cli/test_sharing.py \
+    tests/cli/test_slurm.py tests/cli/test_streaming.py tests/cli/test_sweep.py \
+    tests/cli/test_tflite.py tests/cli/test_unseen.py tests/cli/test_windows.py \
+    tests/python/test_detector.py tests/python/test_package.py tests/python/test_streams.py \
+    tests/rtl/test_command.py

@@ -126,6 +126,7 @@ GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine
         return NULL;
     }
     quantised_label(quantised, options, program);
+    program->context = (int)graph_context(quantised->graph);
     if (options->dump && switches_dump(options, PASS_GENERATE)) {
         g_autofree char *text = gpnpu_disassemble(program, GPNPU_LISTING_CODE_ONLY);
         options->dump(options->dump_user, PASS_GENERATE, text);

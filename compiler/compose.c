@@ -43,8 +43,9 @@ void gpnpu_composer_free(GpnpuComposer *composer) {
 }
 
 static int add_value(GpnpuComposer *composer, const char *name, Node *node, GpnpuElement element) {
-    g_array_append_vals(composer->values,
-                        &(Composed){{g_strdup(name), node->shape, element}, .node = node}, 1);
+    g_array_append_vals(
+        composer->values,
+        &(Composed){{g_strdup(name), node->shape, .element = element}, .node = node}, 1);
     return (int)composer->values->len - 1;
 }
 
@@ -128,7 +129,7 @@ static Graph *import_stage(const GpnpuStage *stage, Node *const *operands, int c
         bindings[index].frozen = bindings[index].is_constant = true;
     }
     ImportOptions options = {bindings,    count,   stage->from, stage->to,
-                             custom_bind, kernels, observer,    output_types};
+                             custom_bind, kernels, observer,    .output_types = output_types};
     return import_graph(file, &options, error);
 }
 

@@ -2,6 +2,7 @@
  * was imported: every compilation works on a copy, and validation compares with the original. */
 #include "compiler/model.h"
 
+#include "compiler/decoder.h"
 #include "compiler/graph/feeds.h"
 #include "compiler/graph/reference.h"
 #include "compiler/graph/text.h"
@@ -26,7 +27,7 @@ static GArray *named_shapes_new(void) {
 
 static void add_named_shape(GArray *shapes, const char *name, const GpnpuShape *shape,
                             GpnpuElement element) {
-    g_array_append_vals(shapes, &(GpnpuNamedShape){g_strdup(name), *shape, element}, 1);
+    g_array_append_vals(shapes, &(GpnpuNamedShape){g_strdup(name), *shape, element, false}, 1);
 }
 
 GpnpuElement model_element_of(ElementType type) {
@@ -66,6 +67,11 @@ static char *graph_digest(const Graph *graph) {
     return g_strdup(g_checksum_get_string(sum));
 }
 
+static void mark_states(GpnpuModel *model) {
+    GRAPH_EACH_FEED (output, model->graph)
+        g_array_index(model->inputs, GpnpuNamedShape, output->feeds).is_state = true;
+}
+
 /* Takes over the graph and the digest. */
 static GpnpuModel *model_new(Graph *graph, const char *name, char *digest) {
     GpnpuModel *model = g_new(GpnpuModel, 1);
@@ -86,6 +92,7 @@ static GpnpuModel *model_new(Graph *graph, const char *name, char *digest) {
         add_named_shape(model->outputs, output->name, &output->node->shape,
                         element_of_node(output->node));
     }
+    mark_states(model);
     return model;
 }
 
@@ -190,7 +197,8 @@ static GpnpuModel *load_file(const char *path, const GpnpuLoadOptions *options, 
                             .custom_user = kernels,
                             .observer = options->observer,
                             .output_types = types};
-    Graph *graph = import_graph(file, &import, error);
+    Graph *graph = options->context ? decoder_import(file, path, &import, options->context, error)
+                                    : import_graph(file, &import, error);
     if (!graph)
         return NULL;
     GpnpuModel *model = model_new(graph, path, model_file_digest(file));
@@ -216,11 +224,16 @@ bool gpnpu_model_add_feed(GpnpuModel *model, const char *feed, GError **error) {
             return gpnpu_fail(error, GPNPU_ERROR_UNSUPPORTED,
                               "input '%s' cannot be fed, since shapes or branches depend on it",
                               names[1]);
+    mark_states(model);
     return true;
 }
 
 GpnpuModel *gpnpu_model_load(const char *path, const GpnpuLoadOptions *options, GError **error) {
     options = options ? options : &(GpnpuLoadOptions){0};
+    if (options->context && is_text_model(path)) {
+        gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: a context is for an ONNX decoder", path);
+        return NULL;
+    }
     g_autoptr(GpnpuModel) model =
         is_text_model(path) ? load_text(path, error) : load_file(path, options, error);
     for (const char *const *feed = options->feeds; model && feed && *feed; feed++) {

@@ -57,7 +57,8 @@ static const Member program_members[] = {
     {"std", TRIPLE, offsetof(GpnpuProgram, pixels.std), NULL, 0},
     {"core_mode", CHOICE, offsetof(GpnpuProgram, core_mode), core_mode_names, 0},
     MEMBER(GpnpuProgram, external_bytes, UINT32), MEMBER(GpnpuProgram, entry, UINT32),
-    MEMBER(GpnpuProgram, warm_entry, UINT32), MEMBER(GpnpuProgram, hop_samples, INT32), {0}};
+    MEMBER(GpnpuProgram, warm_entry, UINT32), MEMBER(GpnpuProgram, hop_samples, INT32),
+    MEMBER(GpnpuProgram, context, INT32), {0}};
 
 static const Member port_members[] = {
     DESCRIPTION(GpnpuPort), MEMBER(GpnpuPort, core_stride_bytes, UINT32),

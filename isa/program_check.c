@@ -44,8 +44,8 @@ static bool check_image(const GpnpuProgram *program, GError **error) {
         problem = "its warm entry is misaligned, or outside its code";
     else if (program->warm_entry && program->core_mode == GPNPU_CORES_BATCH)
         problem = "it is a stream, but gives each core its own input";
-    else if (program->hop_samples < 0)
-        problem = "its hop is negative";
+    else if (program->hop_samples < 0 || program->context < 0)
+        problem = "its hop or its context is negative";
     else if (program->data->len && !is_external(program, program->data_address, data_end))
         problem = "its data is outside its external memory";
     else if (program->data->len && program->data_address < code_end &&

@@ -176,6 +176,10 @@ static void limit_stretch(Simulator *simulator, int64_t instructions, int64_t cy
 static bool check_can_go_on(const Simulator *simulator, const GpnpuRunOptions *options,
                             GError **error) {
     const GpnpuRunOptions *last = &simulator->options;
+    int context = simulator->program->context;
+    if (context && simulator->steps_done >= context)
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "the context of %d tokens is full; compile for a longer one", context);
     const char *problem = NULL;
     if (!simulator->program->warm_entry)
         problem = "a program that was compiled as a stream";

@@ -1,6 +1,9 @@
 /* Finds a graph's feeds, and checks each new one. */
 #include "compiler/graph/feeds.h"
 
+#include "compiler/graph/build.h"
+#include "compiler/graph/view.h"
+
 static GraphOutput *output_at(const Graph *graph, guint index) {
     return &g_array_index(graph->outputs, GraphOutput, index);
 }
@@ -25,6 +28,37 @@ bool graph_is_state(const Graph *graph, const Node *node) {
         if (output->node == node || feed_input(graph, output) == node)
             return true;
     return false;
+}
+
+Node *graph_write_row(Graph *graph, Node *cache, Node *row, Node *rows, Node *position) {
+    int64_t count = cache->shape.extents[0], columns = node_elements(row);
+    Node *parts[] = {graph_reshape(graph, cache, SHAPE(count, columns)), NULL};
+    parts[1] = graph_reshape(graph, row, SHAPE(1, columns));
+    Node *table = graph_concat(graph, 0, 2, parts);
+    Node *is_written = graph_binary(graph, MAP_EQUAL, rows, position);
+    Node *last = graph_fill(graph, SHAPE_SCALAR, (float)count);
+    Node *indices = graph_map(graph, MAP_SELECT, is_written, last, rows);
+    return graph_reshape(graph, graph_gather(graph, table, indices), &cache->shape);
+}
+
+static const Node *under_reshapes(const Node *node) {
+    while (node->operation == OP_VIEW && view_is_dense(&node->shape, &node->view) &&
+           node_elements(node) == node_elements(node->inputs[0]))
+        node = node->inputs[0];
+    return node;
+}
+
+bool feed_is_cache(const Graph *graph, const GraphOutput *output, Cache *cache) {
+    const Node *gather = under_reshapes(output->node);
+    if (output->position == NO_FEED || gather->operation != OP_GATHER)
+        return false;
+    const Node *concat = gather->inputs[0];
+    if (concat->operation != OP_CONCAT || concat->axis != 0 || concat->input_count != 2 ||
+        concat->user_count != 1 || concat->inputs[1]->shape.extents[0] != 1 ||
+        under_reshapes(concat->inputs[0]) != feed_input(graph, output))
+        return false;
+    *cache = (Cache){gather, concat, concat->inputs[1], graph->inputs->pdata[output->position]};
+    return cache->position->format.type == GPNPU_I32 && cache->position->format.scale == 1;
 }
 
 int64_t graph_context(const Graph *graph) {

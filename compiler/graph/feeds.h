@@ -26,6 +26,23 @@ int graph_feeder(const Graph *graph, guint input);
 /* Whether it is either end of a feed. */
 bool graph_is_state(const Graph *graph, const Node *node);
 
+/* A cache is a state that gains one row a step: its output is its input with the row at `position`
+ * replaced. The rows beyond are zeros, so they need not be read. It is spelt as a gather from the
+ * cache with the new row behind it, which only moves bytes and which every stage knows.
+ *
+ * `rows` is a constant of their numbers. Returns the output, in the shape of `cache`. */
+Node *graph_write_row(Graph *graph, Node *cache, Node *row, Node *rows, Node *position);
+
+/* What a back end needs to write only that row. */
+typedef struct {
+    const Node *gather, *concat; /* which it then need not compute */
+    const Node *row;             /* [1, columns], in the cache's format */
+    const Node *position;        /* the input, an i32 that is not yet held within the rows */
+} Cache;
+
+/* False where the output is no cache, or no longer has that form and must be computed as it is. */
+bool feed_is_cache(const Graph *graph, const GraphOutput *output, Cache *cache);
+
 /* The most steps that its caches hold, or 0 where it has none. */
 int64_t graph_context(const Graph *graph);
 

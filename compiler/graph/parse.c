@@ -508,7 +508,21 @@ static void parse_feed(Parser *parser, const char *output) {
         statement_fail(parser->line, "%s", error->message);
 }
 
-/* output NAME [= NODE] [feeds=INPUT] */
+static void parse_position(Parser *parser, GraphOutput *output) {
+    const char *word = statement_take(parser->line, "position");
+    g_autofree char *name = word ? unescape(parser, word) : NULL;
+    guint index = 0;
+    if (!name)
+        return;
+    const Node *input = graph_find(parser->graph, name);
+    if (output->feeds != NO_FEED && output->node->shape.rank > 0 &&
+        g_ptr_array_find(parser->graph->inputs, input, &index) && node_elements(input) == 1)
+        output->position = (int)index;
+    else
+        statement_fail(parser->line, "a position is an input of one number, and goes with a feed");
+}
+
+/* output NAME [= NODE] [feeds=INPUT [position=INPUT]] */
 static void parse_output(Parser *parser) {
     const char *word = statement_next_word(parser->line), *tensor = word;
     if (parser->line->words->len == 2 && strcmp(statement_next_word(parser->line), "=") == 0)
@@ -532,6 +546,7 @@ static void parse_output(Parser *parser) {
     output->length_of = (int)CLAMP(place[0], -1, INT32_MAX);
     output->length_axis = (int)CLAMP(place[1], -1, INT32_MAX);
     parse_feed(parser, name);
+    parse_position(parser, output);
 }
 
 static void parse_line(Parser *parser) {

@@ -240,6 +240,9 @@ char *graph_print(const Graph *graph, PrintDetail detail) {
                                    output->length_axis);
         if (output->feeds != NO_FEED)
             print_name(&printer, " feeds=", ((Node *)graph->inputs->pdata[output->feeds])->name);
+        if (output->position != NO_FEED)
+            print_name(&printer,
+                       " position=", ((Node *)graph->inputs->pdata[output->position])->name);
         g_string_append_c(printer.text, '\n');
     }
     return g_string_free(printer.text, FALSE);

@@ -289,6 +289,7 @@ static Graph *import_once(const ModelFile *model, const ImportOptions *options, 
     g_autoptr(Graph) graph = graph_new();
     g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func(g_free);
     Attempt attempt = {.walk = {.importer = {.arena = arena,
+                                             .appends_to_caches = options->appends_to_caches,
                                              .graph = graph,
                                              .lists = lists,
                                              .file_bytes = model->bytes,

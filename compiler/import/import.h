@@ -58,6 +58,9 @@ typedef struct {
     void *custom_user;
     const GpnpuObserver *observer;
     GArray *output_types; /* unless NULL, receives the ElementType of each output */
+    /* An operator that would write its keys and values into their past appends them instead. The
+     * caller makes a cache of that, in which each token has its own row again. */
+    bool appends_to_caches;
 } ImportOptions;
 
 /* `options` may be NULL. A free first axis that nothing fixes is taken as a batch of 1. One error

@@ -19,8 +19,9 @@ typedef struct {
     int64_t collected_at_bytes;
     int64_t file_bytes; /* of the model, with its external weights */
     int counted_nodes;
-    Node *unknown;       /* the last tensor that had to be constant and was not */
-    GPtrArray *warnings; /* held back until no further attempt will repeat them */
+    Node *unknown;          /* the last tensor that had to be constant and was not */
+    GPtrArray *warnings;    /* held back until no further attempt will repeat them */
+    bool appends_to_caches; /* as in ImportOptions */
 } Importer;
 
 /* Whatever only moves elements moves all of a value's planes alike. All but the first are

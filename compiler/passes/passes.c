@@ -16,6 +16,8 @@ const GraphPass graph_passes[] = {
     {"bundle", "run small, independent recurrent layers as one", PASS_OPTIMISES, pass_bundle},
     {"simplify", "remove slices of concats, pads of pads and other detours", PASS_OPTIMISES,
      pass_simplify},
+    {"operands", "neither scale nor repeat the larger tensor of a matmul", PASS_OPTIMISES,
+     pass_operands},
     {"layout", "sink transposes and reshapes until they cancel", PASS_OPTIMISES, pass_layout},
     {"trim", "drop the rows, columns and pixels that nothing reads", PASS_OPTIMISES, pass_trim},
     {"linear", "fold chains of linear stages into one matrix", PASS_OPTIMISES, pass_linear},

@@ -33,6 +33,7 @@ bool pass_whole_products(Graph *graph);
 bool pass_frames(Graph *graph);
 bool pass_reroll(Graph *graph);
 bool pass_simplify(Graph *graph);
+bool pass_operands(Graph *graph);
 bool pass_layout(Graph *graph);
 bool pass_trim(Graph *graph);
 bool pass_linear(Graph *graph);

@@ -9,7 +9,7 @@ static struct {
     char *cores;
     GpnpuMediaText media;
     gboolean stream;
-    char **feeds, **fixed, *hop;
+    char **feeds, **fixed, *hop, *context;
 } given;
 
 static const char levels[] = "0|1|2|3";
@@ -34,6 +34,7 @@ const GOptionEntry state_options[] = {
     OPTION_FLAG("stream", given.stream, "Let each step after the first start warm"),
     OPTION_LIST("feed", given.feeds, "OUTPUT=INPUT", "Keep an output as the next step's input"),
     OPTION_LIST("input", given.fixed, "NAME=VALUE", "Compile for one value of an input"),
+    OPTION_TEXT("context", 0, given.context, "TOKENS", "Keep a decoder's caches, for so many"),
     OPTION_TEXT("hop", 0, given.hop, "SAMPLES", "From one frame of a clip to the next"),
     {0},
 };
@@ -77,8 +78,12 @@ static bool parse_source(const char *model_path, Compilation *compilation, GErro
 static bool parse_stream(Compilation *compilation, GError **error) {
     if (given.feeds && !given.stream)
         return command_misuse(error, "--feed goes with --stream; without that, give it to run");
+    if (given.context && !given.stream)
+        return command_misuse(error, "--context goes with --stream");
     int64_t hop_samples = 0;
-    if (!options_integer("--hop", given.hop, 1, GPNPU_MAX_INPUT_ELEMENTS, &hop_samples, error))
+    if (!options_integer("--context", given.context, 2, GPNPU_MAX_CONTEXT,
+                         &compilation->source.load.context, error) ||
+        !options_integer("--hop", given.hop, 1, GPNPU_MAX_INPUT_ELEMENTS, &hop_samples, error))
         return false;
     compilation->options.stream = given.stream;
     compilation->source.load.feeds = (const char *const *)given.feeds;
@@ -124,6 +129,7 @@ const char *options_first_for_quantiser(void) {
         {"feed", given.feeds},
         {"input", given.fixed},
         {"hop", given.hop},
+        {"context", given.context},
     };
     for (size_t index = 0; index < G_N_ELEMENTS(options); index++)
         if (options[index].value)

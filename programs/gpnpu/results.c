@@ -62,6 +62,8 @@ void results_print_text(const GpnpuProgram *program, const GpnpuResult *result) 
     g_string_printf(line, "%s: %s %scycles%s", name, cycles, result->run->step ? "warm " : "",
                     result->run->saturated ? "; SATURATED" : "");
     for (int index = 0; index < result->run->output_count; index++) {
+        if (!result->run->outputs[index])
+            continue;
         g_string_append_printf(line, "; %s", gpnpu_program_output(program, index)->name);
         append_values(line, result->run->outputs[index]);
     }
@@ -84,6 +86,8 @@ void results_print_line(json_t *value) {
 static json_t *outputs_json(const GpnpuProgram *program, GpnpuTensor *const *outputs, int count) {
     json_t *object = json_object();
     for (int port = 0; port < count; port++) {
+        if (!outputs[port])
+            continue;
         json_t *values = json_array();
         int64_t elements = gpnpu_shape_elements(&outputs[port]->shape);
         for (int64_t index = 0; index < elements; index++) {

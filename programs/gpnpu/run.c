@@ -159,6 +159,7 @@ static bool run(char **arguments, GError **error) {
     session.show = show_result;
     job->simulate = given.gdb_port ? run_under_gdb : NULL;
     job->first_window_only |= given.gdb_port != NULL;
+    job->options.leave_states = session.program->context > 0; /* caches would dwarf the rest */
     job->options.print = print_program_text;
     job->options.user = session.program;
     job->options.record_instructions = job->options.record_transfers = given.detail;

@@ -145,8 +145,8 @@ bool saving_write(const GpnpuProgram *program, const GpnpuResult *result, const 
         if (!save_tensor(own, run->captures[index].name, run->captures[index].tensor, error))
             return false;
     for (int index = 0; index < run->output_count; index++)
-        if (!save_tensor(own, gpnpu_program_output(program, index)->name, run->outputs[index],
-                         error))
+        if (run->outputs[index] && !save_tensor(own, gpnpu_program_output(program, index)->name,
+                                                run->outputs[index], error))
             return false;
     return true;
 }

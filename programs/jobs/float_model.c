@@ -90,12 +90,15 @@ static GpnpuModel *load_at_program_shapes(const GpnpuJob *job, const char *path,
     if (!reader)
         return NULL;
     g_autofree GpnpuNamedShape *shapes = g_new(GpnpuNamedShape, reader->port_count + 1);
+    int shape_count = 0;
     for (int index = 0; index < reader->port_count; index++) {
         const GpnpuPort *port = gpnpu_program_input(job->program, index);
-        shapes[index] = (GpnpuNamedShape){.name = port->name, .shape = port->shape};
+        if (!job->program->context || !gpnpu_program_feed_to(job->program, index))
+            shapes[shape_count++] = (GpnpuNamedShape){.name = port->name, .shape = port->shape};
     }
     GpnpuLoadOptions options = {.shapes = shapes,
-                                .shape_count = reader->port_count,
+                                .shape_count = shape_count,
+                                .context = job->program->context,
                                 .kernel_files = kernel_files,
                                 .program = job->program};
     g_auto(Reading) example = {0};
@@ -117,7 +120,7 @@ GpnpuModel *gpnpu_job_load_model(const GpnpuJob *job, const char *path, const GP
     g_autoptr(GArray) declared = gpnpu_model_declared_inputs(path, error);
     if (!declared)
         return NULL;
-    if (check_inputs(job, declared, error)) {
+    if (job->program->context || check_inputs(job, declared, error)) {
         g_autoptr(GpnpuModel) model =
             load_at_program_shapes(job, path, inputs, kernel_files, error);
         if (!model || float_model_check(job, model, error))

@@ -302,7 +302,8 @@ Reader *reader_for_model(const GArray *shapes, const GpnpuModelSource *source, G
         reader->ports[index] = (ReaderPort){.name = input->name,
                                             .shape = input->shape,
                                             .whole = input->element != GPNPU_ELEMENT_REAL,
-                                            .fed_by = -1};
+                                            .fed_by = input->is_state ? 0 : -1};
+        reader->is_stream = reader->chained |= input->is_state;
     }
     for (const char *const *feed = source->load.feeds; feed && *feed; feed++)
         if (!mark_state(reader, *feed, error))

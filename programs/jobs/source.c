@@ -174,6 +174,18 @@ GPtrArray *gpnpu_source_read(const GpnpuModelSource *source, const GArray *shape
     return gather(&gathering, shapes, error) ? g_steal_pointer(&gathering.runs) : NULL;
 }
 
+/* A decoder's inputs are not those that it declares, and need no example. */
+static GpnpuModel *load_decoder(const GpnpuModelSource *source, GPtrArray **calibration,
+                                GError **error) {
+    g_autoptr(GpnpuModel) model = source_check_is_model(source->path, error)
+                                      ? gpnpu_model_load(source->path, &source->load, error)
+                                      : NULL;
+    if (model && has_calibration(source) &&
+        !(*calibration = gpnpu_source_read(source, gpnpu_model_inputs(model), error)))
+        return NULL;
+    return g_steal_pointer(&model);
+}
+
 GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibration,
                               GError **error) {
     *calibration = NULL;
@@ -181,6 +193,8 @@ GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibr
         return source_check_is_model(source->path, error)
                    ? gpnpu_model_load(source->path, &source->load, error)
                    : NULL;
+    if (source->load.context)
+        return load_decoder(source, calibration, error);
     g_autoptr(GArray) declared = gpnpu_source_inputs(source, error);
     if (!declared)
         return NULL;

@@ -65,9 +65,9 @@ START_TEST(passes_keep_the_float_values) {
     }
     /* Chance makes nothing masked, whole, symmetric, unrolled, paired or very large: those have
      * their own cases. */
-    static const char *const UNREACHED[] = {"masks",     "whole-products", "symmetry",
-                                            "reroll",    "split-long",     "two-stage",
-                                            "separable", "bundle",         NULL};
+    static const char *const UNREACHED[] = {
+        "masks",     "whole-products", "symmetry", "reroll",   "split-long",
+        "two-stage", "separable",      "bundle",   "operands", NULL};
     for (int pass = 0; pass < graph_pass_count; pass++)
         ck_assert_msg(changes[pass] > 0 || g_strv_contains(UNREACHED, graph_passes[pass].name),
                       "no graph gave %s anything to do", graph_passes[pass].name);

@@ -10,10 +10,11 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cli"))
+import decoders  # noqa: E402
 import samples  # noqa: E402
 import support  # noqa: E402
 
-__all__ = ["FOLDER", "import_package", "pip", "samples", "support"]
+__all__ = ["FOLDER", "decoders", "import_package", "pip", "samples", "support"]
 
 FOLDER = Path(tempfile.mkdtemp(prefix="gpnpu-test-"))
 atexit.register(shutil.rmtree, FOLDER)

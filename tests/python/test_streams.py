@@ -1,7 +1,14 @@
 """Streams from Python."""
 
+import contextlib
+import io
+import runpy
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
 import numpy as np
-from installed import import_package, samples, support
+from installed import decoders, import_package, samples, support
 from numpy.testing import assert_allclose
 
 FRAMES = samples.noise(8 * 24).reshape(24, 8)
@@ -46,3 +53,24 @@ class StreamTest(support.CommandTest):
         )
         self.assertEqual(result.warm, [False, True, True])
         assert_allclose(result.start_seconds, np.array([0, 4, 8]) / 16000)
+
+
+class ExampleTest(support.CommandTest):
+    def test_it_prints_the_likeliest_tokens_and_their_rate(self):
+        import_package()
+        decoders.compile_decoder(self, decoders.decoder(), 16)
+        letters = SimpleNamespace(
+            encode=lambda text: SimpleNamespace(ids=[ord(x) - ord("A") for x in text]),
+            decode=lambda tokens: "".join(chr(ord("A") + x) for x in tokens),
+        )
+        tokenizers = SimpleNamespace(Tokenizer=SimpleNamespace(from_file=lambda _: letters))
+        with mock.patch.dict(sys.modules, tokenizers=tokenizers):
+            example = runpy.run_path(support.ROOT / "programs/examples/generate.py")
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            example["main"](self.folder / "decoder.elf", "", "ABC", "6")
+        tokens = [0, 1, 2]
+        for _ in range(6):
+            tokens.append(decoders.logits(tokens)[-1].argmax())
+        text, rate = printed.getvalue().splitlines()
+        self.assertEqual(text, letters.decode(tokens))
+        self.assertRegex(rate, r"warm cycles a token: [\d,.]+ tokens a second")

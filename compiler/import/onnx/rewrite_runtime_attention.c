@@ -117,6 +117,8 @@ static Attention read_group_operands(const Call *call) {
 /* The past before each batch's start, then the fresh tokens, then zeros: `total` at least. */
 static Value *extend_cache(const Call *call, int index, const Value *fresh, const Value *starts,
                            int64_t total) {
+    if (call->importer->appends_to_caches)
+        return heads_after_past(call, index, (Value *)fresh);
     GpnpuShape shape = value_shape_replacing(fresh, 2, SHAPE(0));
     Value *past = call_optional(call, index) ? call_input_of_rank(call, index, 4, 4)
                                              : value_fill(call->importer, &shape, fresh->type, 0);

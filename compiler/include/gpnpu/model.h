@@ -7,6 +7,8 @@
 
 typedef struct GpnpuModel GpnpuModel;
 
+enum { GPNPU_MAX_CONTEXT = 1 << 20 };
+
 typedef enum {
     GPNPU_ELEMENT_REAL,
     GPNPU_ELEMENT_INT8,
@@ -19,6 +21,7 @@ typedef struct {
     char *name;
     GpnpuShape shape;
     GpnpuElement element;
+    bool is_state; /* an input that the model feeds by itself */
 } GpnpuNamedShape;
 
 typedef struct {
@@ -33,6 +36,9 @@ typedef struct {
     const GpnpuObserver *observer;
     /* "OUTPUT=INPUT" for each state, ending with NULL. A model with any compiles as a stream. */
     const char *const *feeds;
+    /* Unless 0, the model is a decoder, and becomes a stream of at most so many tokens. Its caches
+     * become states, it loses its mask and positions, and `example` is not used. */
+    int64_t context;
 } GpnpuLoadOptions;
 
 /* The inputs that a model file declares, before any shape is settled: an array of GpnpuNamedShape

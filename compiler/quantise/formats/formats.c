@@ -3,6 +3,7 @@
  * They are taken at any cost until the noise is tolerable, and after that while they pay. */
 #include "compiler/quantise/formats/formats.h"
 
+#include "compiler/graph/feeds.h"
 #include "compiler/kernels/custom.h"
 #include "compiler/quantise/calibrate/stream.h"
 #include "compiler/quantise/formats/options.h"
@@ -115,7 +116,7 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
         policy.least_stored_bits = 32;
         policy.prefers_bounds = true;
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
-    } else if (stream_has_states(graph)) {
+    } else if (stream_has_states(graph) && !graph_context(graph)) {
         /* Errors come round again, and a few short steps say little of a whole stream's range. */
         policy.least_stored_bits = 16;
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);

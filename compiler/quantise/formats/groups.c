@@ -229,7 +229,8 @@ Groups *groups_find(const Graph *graph) {
     }
     for (guint i = 0; i < graph->outputs->len; i++) {
         const Node *output = g_array_index(graph->outputs, GraphOutput, i).node;
-        groups->of_node[output->index]->is_output = true;
+        groups->of_node[output->index]->is_output |= /* a cache is multiplied as it lies */
+            g_array_index(graph->outputs, GraphOutput, i).position == NO_FEED;
         groups->of_node[output->index]->external_elements += (double)node_elements(output);
     }
     g_autofree Node **readers = find_sole_readers(groups, graph);

@@ -194,6 +194,7 @@ typedef struct {
     uint32_t warm_entry;
     GArray *feeds;   /* GpnpuFeed */
     int hop_samples; /* from one frame of a clip to the next; 0 for the input's length */
+    int context;     /* the most steps that a decoder's caches hold; otherwise 0 */
 } GpnpuProgram;
 
 /* An empty program, for 16 kHz audio, with its code and entry at the start of external memory.

@@ -212,11 +212,12 @@ class Program:
         outputs = self._new_outputs(len(runs))
         sizes = np.zeros((len(runs), len(self.outputs)), np.int64)
         for row, (_, run) in enumerate(runs):
-            for index, (name, values) in enumerate(run["outputs"].items()):
+            for name, values in run["outputs"].items():
                 outputs[name][row, ...].flat[: len(values)] = values
-                sizes[row, index] = len(values)
+                sizes[row, list(outputs).index(name)] = len(values)
+        shown = runs[0][1]["outputs"] if runs else outputs  # a decoder's caches are not
         return Result(
-            self._trim(outputs, sizes),
+            {name: rows for name, rows in self._trim(outputs, sizes).items() if name in shown},
             np.array([run["cycles"] for _, run in runs], np.int64),
             profile,
             np.array([run.get("saturated", False) for _, run in runs], bool),
