@@ -226,13 +226,14 @@ library_sources = \
     compiler/import/tflite/rewrite_index.c compiler/import/tflite/rewrite_layer.c \
     compiler/import/tflite/rewrite_recurrent.c compiler/import/tflite/rewrite_reduce.c \
     compiler/import/tflite/rewrite_shape.c compiler/import/tflite/tflite.h \
-    compiler/kernels/custom.c compiler/kernels/custom.h compiler/kernels/custom_body.c \
-    compiler/kernels/custom_code.h compiler/kernels/custom_maths.c compiler/kernels/elementwise.c \
-    compiler/kernels/elementwise.h compiler/kernels/gather.c compiler/kernels/gather.h \
-    compiler/kernels/items.c compiler/kernels/items.h compiler/kernels/map.c \
-    compiler/kernels/map.h compiler/kernels/recurrent.c compiler/kernels/recurrent.h \
-    compiler/kernels/reduce.c compiler/kernels/reduce.h compiler/kernels/suppress.c \
-    compiler/kernels/suppress.h compiler/kernels/walk.c \
+    compiler/kernels/cache.c compiler/kernels/cache.h compiler/kernels/custom.c \
+    compiler/kernels/custom.h compiler/kernels/custom_body.c compiler/kernels/custom_code.h \
+    compiler/kernels/custom_maths.c compiler/kernels/elementwise.c compiler/kernels/elementwise.h \
+    compiler/kernels/gather.c compiler/kernels/gather.h compiler/kernels/items.c \
+    compiler/kernels/items.h compiler/kernels/map.c compiler/kernels/map.h \
+    compiler/kernels/recurrent.c compiler/kernels/recurrent.h compiler/kernels/reduce.c \
+    compiler/kernels/reduce.h compiler/kernels/suppress.c compiler/kernels/suppress.h \
+    compiler/kernels/walk.c \
     compiler/kernels/product/batch.c compiler/kernels/product/dot.c \
     compiler/kernels/product/layer.c compiler/kernels/product/loops.c \
     compiler/kernels/product/outputs.c compiler/kernels/product/outputs.h \
@@ -295,17 +296,17 @@ library_sources = \
     compiler/schedule/roll.c compiler/schedule/schedule.c compiler/schedule/schedule.h \
     compiler/schedule/space.c compiler/schedule/space.h compiler/schedule/stage.c \
     compiler/schedule/stage.h compiler/schedule/tile.c compiler/schedule/uses.c \
-    compiler/schedule/tiling/choose.c compiler/schedule/tiling/cover.c \
-    compiler/schedule/tiling/custom.c compiler/schedule/tiling/gather.c \
-    compiler/schedule/tiling/halo.c compiler/schedule/tiling/item_loops.c \
-    compiler/schedule/tiling/item_plan.c compiler/schedule/tiling/item_plan.h \
-    compiler/schedule/tiling/kernels.c compiler/schedule/tiling/kernels.h \
-    compiler/schedule/tiling/map.c compiler/schedule/tiling/product.c \
-    compiler/schedule/tiling/product.h compiler/schedule/tiling/product_loops.c \
-    compiler/schedule/tiling/product_plan.c compiler/schedule/tiling/product_tiles.c \
-    compiler/schedule/tiling/recurrent.c compiler/schedule/tiling/reduce.c \
-    compiler/schedule/tiling/suppress.c compiler/schedule/tiling/tiler.c \
-    compiler/schedule/tiling/tiler.h \
+    compiler/schedule/tiling/cache.c compiler/schedule/tiling/choose.c \
+    compiler/schedule/tiling/cover.c compiler/schedule/tiling/custom.c \
+    compiler/schedule/tiling/gather.c compiler/schedule/tiling/halo.c \
+    compiler/schedule/tiling/item_loops.c compiler/schedule/tiling/item_plan.c \
+    compiler/schedule/tiling/item_plan.h compiler/schedule/tiling/kernels.c \
+    compiler/schedule/tiling/kernels.h compiler/schedule/tiling/map.c \
+    compiler/schedule/tiling/product.c compiler/schedule/tiling/product.h \
+    compiler/schedule/tiling/product_loops.c compiler/schedule/tiling/product_plan.c \
+    compiler/schedule/tiling/product_tiles.c compiler/schedule/tiling/recurrent.c \
+    compiler/schedule/tiling/reduce.c compiler/schedule/tiling/suppress.c \
+    compiler/schedule/tiling/tiler.c compiler/schedule/tiling/tiler.h \
     compiler/tile/body.c compiler/tile/body.h compiler/tile/buffer.h compiler/tile/call.c \
     compiler/tile/call.h compiler/tile/cost.c compiler/tile/cost.h compiler/tile/hazard.c \
     compiler/tile/hazard.h compiler/tile/issue.c compiler/tile/issue.h compiler/tile/parse.c \

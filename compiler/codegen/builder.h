@@ -59,6 +59,9 @@ typedef struct {
 
 /* Sets every field that it needs. Those that the engine holds already are dropped later. */
 void builder_transfer(Builder *builder, const Burst *burst, Address near, Address far);
+/* The same for one run, of which there are as many as x[count] says, along its only axis. */
+void builder_transfer_some(Builder *builder, const Transfer *transfer, int count, Address near,
+                           Address far);
 /* Until at most `unfinished` of the engine's transfers are. */
 void builder_wait(Builder *builder, IsaEngine engine, int unfinished);
 

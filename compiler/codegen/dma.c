@@ -69,3 +69,13 @@ void builder_transfer(Builder *builder, const Burst *burst, Address near, Addres
     else
         start_in_loops(builder, transfer, near.base, far.base);
 }
+
+void builder_transfer_some(Builder *builder, const Transfer *transfer, int count, Address near,
+                           Address far) {
+    set_fields(builder, transfer, near.offset, far.offset);
+    builder_emit(builder, (IsaInstruction){.opcode = ISA_DMA_SET,
+                                           .count = (int32_t)transfer->engine,
+                                           .shift = ISA_DMA_COUNT1,
+                                           .a = isa_x(count)});
+    start(builder, transfer, near.base, far.base);
+}

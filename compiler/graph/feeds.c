@@ -48,17 +48,25 @@ static const Node *under_reshapes(const Node *node) {
     return node;
 }
 
+Cache cache_of(const Node *gather) {
+    if (gather->operation != OP_GATHER || gather->shape.rank != 2)
+        return (Cache){0};
+    const Node *concat = gather->inputs[0], *position = gather->inputs[1];
+    while (position->input_count > 0)
+        position = position->inputs[0];
+    bool is_cache = concat->operation == OP_CONCAT && concat->input_count == 2 &&
+                    concat->user_count == 1 && concat->axis == 0 &&
+                    gpnpu_shape_equal(&concat->inputs[0]->shape, &gather->shape) &&
+                    concat->inputs[1]->shape.extents[0] == 1 &&
+                    position->format.type == GPNPU_I32 && position->format.scale == 1;
+    return is_cache ? (Cache){gather, concat->inputs[0], concat->inputs[1], position} : (Cache){0};
+}
+
 bool feed_is_cache(const Graph *graph, const GraphOutput *output, Cache *cache) {
-    const Node *gather = under_reshapes(output->node);
-    if (output->position == NO_FEED || gather->operation != OP_GATHER)
-        return false;
-    const Node *concat = gather->inputs[0];
-    if (concat->operation != OP_CONCAT || concat->axis != 0 || concat->input_count != 2 ||
-        concat->user_count != 1 || concat->inputs[1]->shape.extents[0] != 1 ||
-        under_reshapes(concat->inputs[0]) != feed_input(graph, output))
-        return false;
-    *cache = (Cache){gather, concat, concat->inputs[1], graph->inputs->pdata[output->position]};
-    return cache->position->format.type == GPNPU_I32 && cache->position->format.scale == 1;
+    *cache = cache_of(under_reshapes(output->node));
+    return output->position != NO_FEED && cache->gather &&
+           cache->position == graph->inputs->pdata[output->position] &&
+           under_reshapes(cache->rows) == feed_input(graph, output);
 }
 
 int64_t graph_context(const Graph *graph) {

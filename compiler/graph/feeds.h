@@ -35,11 +35,13 @@ Node *graph_write_row(Graph *graph, Node *cache, Node *row, Node *rows, Node *po
 
 /* What a back end needs to write only that row. */
 typedef struct {
-    const Node *gather, *concat; /* which it then need not compute */
-    const Node *row;             /* [1, columns], in the cache's format */
-    const Node *position;        /* the input, an i32 that is not yet held within the rows */
+    const Node *gather;
+    const Node *rows, *row; /* the operands of its concat: [count, columns] and [1, columns] */
+    const Node *position;   /* the input, an i32 that is not yet held within the rows */
 } Cache;
 
+/* All NULL where the node has not that form. */
+Cache cache_of(const Node *gather);
 /* False where the output is no cache, or no longer has that form and must be computed as it is. */
 bool feed_is_cache(const Graph *graph, const GraphOutput *output, Cache *cache);
 

@@ -45,6 +45,8 @@ static void count_traffic(GpnpuRegion *region, const KernelCall *call, GHashTabl
     int64_t weight_bytes = nonzero_weight_bytes(call), input_bytes = 0;
     for (int input = 0; input < call->input_count; input++) {
         Buffer *buffer = call->inputs[input].buffer;
+        if (call->inputs[input].stays_external) /* how much of it is read depends on the data */
+            continue;
         bool is_new = true;
         for (int earlier = 0; earlier < input; earlier++)
             is_new &= call->inputs[earlier].buffer != buffer;
@@ -94,6 +96,20 @@ static GpnpuRegion describe_region(const Region *region, char *name, GHashTable 
     described.alu_operations = work.alu_operations;
     count_traffic(&described, call, seen);
     return described;
+}
+
+/* Whatever stays on the chip, a warm step must read the weights that are more than it holds. */
+static void count_warm_weights(GpnpuProgram *program) {
+    const GpnpuMachine *machine = &program->machine;
+    int64_t room_bytes =
+        gpnpu_machine_cores(machine) *
+        ((int64_t)machine->ocm_size + (int64_t)gpnpu_machine_pes(machine) * machine->lrm_size);
+    for (guint index = 0; index < program->regions->len; index++) {
+        GpnpuRegion *region = gpnpu_program_region(program, index);
+        int64_t kept_bytes = MIN(region->external_read_bytes - region->warm_read_bytes, room_bytes);
+        region->warm_read_bytes = region->external_read_bytes - kept_bytes;
+        room_bytes -= kept_bytes;
+    }
 }
 
 static void describe_regions(TileProgram *tiles, GpnpuProgram *program) {
@@ -193,6 +209,7 @@ static void describe_data(const Schedule *schedule, GpnpuProgram *program) {
 void describe_program(Schedule *schedule, GpnpuProgram *program) {
     program->core_mode = schedule->options.input_per_core ? GPNPU_CORES_BATCH : GPNPU_CORES_SPLIT;
     describe_regions(schedule->tiles, program);
+    count_warm_weights(program);
     describe_ports(schedule, program);
     for (guint index = 0; index < schedule->tiles->regions->len; index++) {
         const Region *region = &g_array_index(schedule->tiles->regions, Region, index);

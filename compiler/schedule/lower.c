@@ -22,6 +22,7 @@ typedef struct {
     const Node **sources; /* whose very words it has, in the same or another order; or NULL */
     Layout *layouts;      /* with a NULL buffer where there is none yet */
     Layout *dense;        /* a row-major copy, where one had to be made */
+    bool *of_cache;       /* whether it is a cache's input, concat or output */
 } Lowering;
 
 static Layout new_layout(Lowering *lowering, const Node *node, Role role) {
@@ -268,6 +269,22 @@ static void make_calls(Lowering *lowering) {
     }
 }
 
+/* A cache's call stands for its concat and its gather, and updates it where it lies. */
+static void call_caches(Lowering *lowering) {
+    const Graph *graph = lowering->schedule->graph;
+    GRAPH_EACH_FEED (output, graph) {
+        Cache cache;
+        if (!feed_is_cache(graph, output, &cache))
+            continue;
+        call_free(lowering->calls[cache.gather->index]);
+        lowering->calls[cache.gather->index] =
+            cache_call(lowering->schedule->arithmetic, cache.gather);
+        lowering->of_cache[feed_input(graph, output)->index] = true;
+        lowering->of_cache[cache.gather->inputs[0]->index] = true;
+        lowering->of_cache[output->node->index] = true;
+    }
+}
+
 /* A stream's states move into OCM before its first step, as long as they leave it room. */
 static void lay_out_inputs(Lowering *lowering) {
     Schedule *schedule = lowering->schedule;
@@ -278,7 +295,8 @@ static void lay_out_inputs(Lowering *lowering) {
         schedule->inputs[index] = port.buffer;
         if (graph_feeder(schedule->graph, index) == NO_FEED)
             continue;
-        if (port.buffer->bytes > 0 && port.buffer->bytes <= room_bytes) {
+        if (!lowering->of_cache[node->index] && port.buffer->bytes > 0 &&
+            port.buffer->bytes <= room_bytes) {
             room_bytes -= port.buffer->bytes;
             lowering->layouts[node->index] = new_layout(lowering, node, ROLE_RESIDENT);
             add_call(lowering, copy_call(node), &port, &lowering->layouts[node->index]);
@@ -309,6 +327,8 @@ static void update_states(Lowering *lowering, const Layout *outputs) {
         const Uses *old = g_hash_table_lookup(uses, state.buffer),
                    *own = g_hash_table_lookup(uses, made->buffer);
         schedule->outputs[index] = schedule->inputs[output->feeds];
+        if (lowering->of_cache[output->node->index])
+            continue;
         if (own && !made->buffer->borders && (!old || old->last_reader < own->first_writer))
             replace_buffer(schedule->tiles, made->buffer, state.buffer);
         else if (node_elements(output->node) > 0)
@@ -323,8 +343,10 @@ bool pass_lower(Schedule *schedule, G_GNUC_UNUSED GError **error) {
     g_autofree Layout *layouts = g_new0(Layout, graph->nodes->len + 1);
     g_autofree Layout *dense = g_new0(Layout, graph->nodes->len + 1);
     g_autofree Layout *outputs = g_new0(Layout, graph->outputs->len + 1);
-    Lowering lowering = {schedule, calls, sources, layouts, dense};
+    g_autofree bool *of_cache = g_new0(bool, graph->nodes->len + 1);
+    Lowering lowering = {schedule, calls, sources, layouts, dense, of_cache};
     make_calls(&lowering);
+    call_caches(&lowering);
     lay_out_inputs(&lowering);
     for (guint index = 0; index < graph->outputs->len; index++) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, index);
@@ -336,10 +358,11 @@ bool pass_lower(Schedule *schedule, G_GNUC_UNUSED GError **error) {
     /* From the outputs back, so that a concat has its own place before it gives its inputs theirs.
      */
     for (int index = (int)graph->nodes->len - 1; index >= 0; index--)
-        if (is_assembled(graph_node(graph, index)) && (schedule->options.tuning & TUNE_IN_PLACE))
+        if (is_assembled(graph_node(graph, index)) && !of_cache[index] &&
+            (schedule->options.tuning & TUNE_IN_PLACE))
             claim_parts(&lowering, graph_node(graph, index));
     GRAPH_EACH_NODE (node, graph) {
-        if (is_assembled(node))
+        if (is_assembled(node) && !of_cache[node->index])
             assemble(&lowering, node);
         else if (calls[node->index])
             compute(&lowering, node);

@@ -26,6 +26,20 @@ class DecoderTest(CommandTest):
             self.check(decoder(), *options)
         self.gpnpu("validate", "decoder.onnx", "decoder.elf", "tokens.npy", "--min-snr=45")
 
+    def test_a_step_writes_only_its_own_row_and_reads_only_those_so_far(self):
+        self.check(decoder())
+        query = "SELECT external_read_bytes, external_write_bytes FROM runs WHERE warm ORDER BY id"
+        read, written = np.array(self.sql("runs.db", query)).T
+        row_bytes = 2 * decoders.GROUPS * decoders.FEATURES * 2
+        self.assertEqual(set(np.diff(read)), {row_bytes})
+        self.assertLessEqual(written.max(), row_bytes + 4 * decoders.VOCABULARY)
+
+    def test_a_cache_that_outgrows_ocm_goes_piece_by_piece(self):
+        compile_decoder(self, decoder(), 2048, "--set=ocm_size=32kB")
+        runs = self.run_json("decoder.elf", "tokens.npy", "--steps=3")
+        expected = decoders.logits(TOKENS[:3])
+        assert_allclose([run["outputs"]["logits"] for run in runs], expected, atol=0.1)
+
     def test_so_does_grouped_query_attention(self):
         self.check(decoder(decoders.fused_attention))
 

@@ -1,6 +1,8 @@
 /* Which kernel computes which nodes. */
 #include "compiler/schedule/tiling/kernels.h"
 
+#include "compiler/graph/feeds.h"
+
 KernelCall *call_of_nodes(const Arithmetic *arithmetic, Node *const *nodes, int count) {
     switch (nodes[0]->operation) {
     case OP_CONV:
@@ -17,6 +19,8 @@ KernelCall *call_of_nodes(const Arithmetic *arithmetic, Node *const *nodes, int 
 
 KernelCall *call_of_kernel(const Arithmetic *arithmetic, const char *kernel, Node *const *nodes,
                            int count) {
+    if (g_str_equal(kernel, "cache") && cache_of(nodes[0]).rows)
+        return cache_call(arithmetic, nodes[0]);
     return g_str_equal(kernel, "copy") ? copy_call(nodes[0])
                                        : call_of_nodes(arithmetic, nodes, count);
 }

@@ -20,6 +20,8 @@ Work elementwise_work(const KernelCall *call);
 KernelCall *copy_call(const Node *node);
 
 KernelCall *gather_call(const Arithmetic *arithmetic, const Node *node);
+/* For the gather of a feed_is_cache, in place of it and its concat. It updates the cache too. */
+KernelCall *cache_call(const Arithmetic *arithmetic, const Node *node);
 KernelCall *recurrent_call(const Arithmetic *arithmetic, const Node *node);
 KernelCall *suppress_call(const Arithmetic *arithmetic, const Node *node);
 KernelCall *custom_call(const Arithmetic *arithmetic, const Node *node);
