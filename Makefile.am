@@ -295,7 +295,9 @@ library_sources = \
     compiler/schedule/pipeline.c compiler/schedule/place.c compiler/schedule/resident.c \
     compiler/schedule/roll.c compiler/schedule/schedule.c compiler/schedule/schedule.h \
     compiler/schedule/space.c compiler/schedule/space.h compiler/schedule/stage.c \
-    compiler/schedule/stage.h compiler/schedule/tile.c compiler/schedule/uses.c \
+    compiler/schedule/stage.h compiler/schedule/strips.c compiler/schedule/tile.c \
+    compiler/schedule/uses.c compiler/schedule/window.c compiler/schedule/window.h \
+    compiler/schedule/tiling/arrival.c compiler/schedule/tiling/arrival.h \
     compiler/schedule/tiling/cache.c compiler/schedule/tiling/choose.c \
     compiler/schedule/tiling/cover.c compiler/schedule/tiling/custom.c \
     compiler/schedule/tiling/gather.c compiler/schedule/tiling/halo.c \

@@ -140,28 +140,33 @@ static void fold_read(Attempt *attempt, int index) {
     }
 }
 
+static bool can_write_lrm(const Step *step) {
+    IsaOpcode opcode = step->item.instruction.opcode;
+    return step->b.id && opcode != ISA_VSEL &&
+           (is_alu(step) || (opcode >= ISA_VRQ && opcode <= ISA_VRQ_WIDE_EVEN));
+}
+
 /* The step that makes a stored value moves down to the store, and takes its place. */
 static void fold_write(Attempt *attempt, int index) {
-    Step *write = step_at(attempt->steps, index);
+    Step *write = step_at(attempt->steps, index), *maker = write;
     if (write->item.instruction.opcode != ISA_VSTORE || attempt->lives[write->a.id].uses != 1 ||
         value_kind(attempt->builder, write->a)->variable)
         return;
-    for (int before = index - 1; before >= 0; before--) {
-        Step *maker = step_at(attempt->steps, before);
-        if (maker->d.id == write->a.id && maker->b.id && is_alu(maker) &&
-            maker->item.instruction.opcode != ISA_VSEL) {
-            IsaOperand target = write->item.instruction.d;
-            int result_mark = write->item.marks.result;
-            *write = *maker;
-            write->item.marks.result = result_mark;
-            write->item.instruction.d = target;
-            write->d = (Value){0};
-            maker->kind = STEP_DROPPED;
+    while (maker > step_at(attempt->steps, 0) && maker->kind != STEP_ITEM &&
+           maker->d.id != write->a.id)
+        maker--;
+    if (maker->d.id != write->a.id || !can_write_lrm(maker))
+        return;
+    for (const Step *between = maker + 1; between < write; between++)
+        if (between->d.id && (between->d.id == maker->a.id || between->d.id == maker->b.id))
             return;
-        }
-        if (maker->kind == STEP_ITEM || value_kind(attempt->builder, maker->d)->variable)
-            return;
-    }
+    const IsaOperand target = write->item.instruction.d;
+    const int result_mark = write->item.marks.result;
+    *write = *maker;
+    write->item.marks.result = result_mark;
+    write->item.instruction.d = target;
+    write->d = (Value){0};
+    maker->kind = STEP_DROPPED;
 }
 
 /* A value that is made before a loop and used inside it lives to the loop's end. */

@@ -95,6 +95,8 @@ void walk_write(Walk *walk, int stream, Value value);
 int walk_extra(Walk *walk, Extra extra);
 /* Runs `body` over the inner axes of the present item, in row-major order. */
 void walk_inner_axes(Walk *walk, int lanes, WalkBody *body, void *user);
+/* Moves on to the inner axes of the next lane's item. */
+void walk_next_box(Walk *walk);
 /* Whether it would do that in straight-line code, so that the first element has code of its own. */
 bool walk_unrolls_inner_axes(const Walk *walk, int lanes);
 

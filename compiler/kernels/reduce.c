@@ -40,23 +40,39 @@ static void take_elements(Walk *walk, void *user) {
     }
 }
 
-void reduce_box(Walk *walk, void *user) {
-    Stage stage = *(const Stage *)user;
-    const Reducer *reducer = stage.reducer;
-    int lanes = stage.lanes;
-    if (!walk_unrolls_inner_axes(walk, lanes))
+static void take_box(Walk *walk, Stage *stage) {
+    const Reducer *reducer = stage->reducer;
+    if (!walk_unrolls_inner_axes(walk, stage->lanes))
         start_totals(
-            walk->builder, &stage,
+            walk->builder, stage,
             (Value[]){value_constant(reducer->identity[0]), value_constant(reducer->identity[1])});
-    if (stage_counts_elements(&stage))
-        stage.index =
-            builder_variable(walk->builder, !stage.last ? walk_read(walk, stage.first_index_stream)
-                                                        : value_constant(0));
-    walk_inner_axes(walk, lanes, take_elements, &stage);
-    int output = walk->items->stream_count - 1;
-    if (stage.last)
-        walk_write(walk, output, reducer_result(builder_alu(walk->builder), reducer, stage.totals));
-    else
-        for (int word = 0; word < reducer->word_count; word++)
-            walk_write(walk, output - word, stage.totals[word]);
+    if (stage_counts_elements(stage))
+        stage->index = builder_variable(walk->builder,
+                                        !stage->last ? walk_read(walk, stage->first_index_stream)
+                                                     : value_constant(0));
+    walk_inner_axes(walk, stage->lanes, take_elements, stage);
+}
+
+int reduce_lanes(const Items *items) {
+    enum { SMALL_BOX = 16, LANES = 3 };
+    const Stage *stage = items->user;
+    bool is_small = items_span(items, items->item_rank, items->rank) <= SMALL_BOX;
+    return is_small && !stage_counts_elements(stage) ? MIN(stage->lanes, LANES) : 1;
+}
+
+void reduce_box(Walk *walk, void *user) {
+    Stage stages[ITEMS_MAX_LANES];
+    for (int lane = 0; lane < walk->lanes; lane++) {
+        if (lane > 0)
+            walk_next_box(walk);
+        stages[lane] = *(const Stage *)user;
+        take_box(walk, &stages[lane]);
+    }
+    const int output = walk->items->stream_count - 1;
+    for (Stage *stage = stages; stage < stages + walk->lanes && stage->last; stage++)
+        stage->totals[0] =
+            reducer_result(builder_alu(walk->builder), stage->reducer, stage->totals);
+    for (const Stage *stage = stages; stage < stages + walk->lanes; stage++)
+        for (int word = 0; word < (stage->last ? 1 : stage->reducer->word_count); word++)
+            walk_write(walk, output - word, stage->totals[word]);
 }

@@ -18,5 +18,7 @@ typedef struct {
 bool stage_counts_elements(const Stage *stage);
 /* The WalkBody of a Stage. */
 void reduce_box(Walk *walk, void *stage);
+/* How many small boxes that body takes at once, which hides the latency of their results. */
+int reduce_lanes(const Items *items);
 
 #endif

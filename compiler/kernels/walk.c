@@ -25,6 +25,12 @@ void walk_write(Walk *walk, int stream, Value value) {
     builder_write(walk->builder, next_element(walk, stream), value);
 }
 
+void walk_next_box(Walk *walk) {
+    for (int stream = 0; stream < walk->items->stream_count; stream++)
+        if (!walk->items->streams[stream].written)
+            next_element(walk, stream);
+}
+
 static void move_cursors(Walk *walk, int axis, int64_t indices) {
     for (int stream = 0; stream < walk->items->stream_count; stream++)
         walk->cursors[stream].lag_bytes += indices * walk->parts[stream].stride_bytes[axis];

@@ -13,7 +13,7 @@
 
 enum { IN_OCM, BY_PIXELS, BY_CHANNELS, WAYS };
 enum { IMAGES, CHANNEL_AXIS = 3 };
-enum { BORDER_CYCLES = 30 }; /* for starting a fill, which an image that is not stored is spared */
+enum { BORDER_CYCLES = 15 }; /* for starting a fill, which an image that is not stored is spared */
 
 /* The image between a call and the next. */
 typedef struct {

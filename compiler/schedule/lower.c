@@ -158,7 +158,6 @@ static void claim_parts(Lowering *lowering, const Node *node) {
         claim(lowering, node->inputs[input], part_layout(lowering, node, input, &along));
 }
 
-/* Two slabs of one shape, as those on either side of an image are, take one transfer. */
 static void add_fill(const Node *node, const Layout *layout, const Box *box) {
     if (gpnpu_shape_elements(&box->shape) == 0)
         return;
@@ -171,11 +170,7 @@ static void add_fill(const Node *node, const Layout *layout, const Box *box) {
         transfer_add_axis(&border.fill, box->shape.extents[axis], 0, layout->view.strides[axis]);
     GArray **borders = &layout->buffer->borders;
     *borders = *borders ? *borders : g_array_new(FALSE, FALSE, sizeof(Border));
-    Border *last = (*borders)->len ? &g_array_index(*borders, Border, (*borders)->len - 1) : NULL;
-    if (last && transfers_equal(&last->fill, &border.fill))
-        transfer_add_axis(&last->fill, 2, 0, border.offset - last->offset);
-    else
-        g_array_append_val(*borders, border);
+    g_array_append_val(*borders, border);
 }
 
 /* Peels the border off one axis after another, as two slabs each. */
@@ -316,6 +311,35 @@ static void replace_buffer(const TileProgram *tiles, const Buffer *old, Buffer *
                 call_operand(statement->kernel, index)->buffer = heir;
 }
 
+/* An input that its readers would bring over the link more than once comes whole, before the first
+ * of them. */
+static void fetch_once(Lowering *lowering, guint input) {
+    const Node *node = lowering->schedule->graph->inputs->pdata[input];
+    TileProgram *tiles = lowering->schedule->tiles;
+    const Layout port = lowering->layouts[node->index];
+    GArray *statements = tiles->cores[0];
+    int64_t bytes = 0;
+    guint first = statements->len;
+    for (guint index = statements->len; index-- > 0;) {
+        const Statement *statement = statement_at(statements, index);
+        Span read = statement->kind == STATEMENT_KERNEL
+                        ? call_span_of(statement->kernel, port.buffer)
+                        : (Span){0};
+        bytes += read.end - read.start;
+        first = read.end > 0 ? index : first;
+    }
+    if (graph_feeder(lowering->schedule->graph, input) != NO_FEED ||
+        bytes < 2 * port.buffer->bytes || first == statements->len ||
+        port.buffer->bytes > tiles->machine->ocm_size / 4)
+        return;
+    const Layout copy = new_layout(lowering, node, ROLE_TENSOR);
+    replace_buffer(tiles, port.buffer, copy.buffer);
+    add_call(lowering, copy_call(node), &port, &copy);
+    const Statement fetch = *statement_at(statements, statements->len - 1);
+    g_array_set_size(statements, statements->len - 1);
+    g_array_insert_val(statements, first, fetch);
+}
+
 /* A new state is made in place of the old where no call reads that any more, and is otherwise
  * copied there once all have. */
 static void update_states(Lowering *lowering, const Layout *outputs) {
@@ -369,6 +393,8 @@ bool pass_lower(Schedule *schedule, G_GNUC_UNUSED GError **error) {
     }
     for (guint index = 0; index < graph->outputs->len; index++)
         copy_to(&lowering, g_array_index(graph->outputs, GraphOutput, index).node, &outputs[index]);
+    for (guint index = 0; index < graph->inputs->len; index++)
+        fetch_once(&lowering, index);
     update_states(&lowering, outputs);
     return true;
 }

@@ -76,20 +76,6 @@ static Transfer packing_transfer(const Operand *part, int64_t *bytes) {
     return transfer;
 }
 
-/* The bytes of `buffer` that a share reads lie within [first, end). */
-static void needed_span(const KernelCall *share, const Buffer *buffer, int64_t *first,
-                        int64_t *end) {
-    *first = INT64_MAX;
-    *end = 0;
-    for (int input = 0; input < share->input_count; input++) {
-        if (share->inputs[input].buffer != buffer)
-            continue;
-        Span own = operand_span(&share->inputs[input]);
-        *first = MIN(*first, own.start);
-        *end = MAX(*end, own.end);
-    }
-}
-
 /* The slices of a holding that touch the bytes [first, end), which become their numbers. */
 static void slices_within(const Holding *holding, int64_t *first, int64_t *end) {
     Operand slice = slices_of(holding, 0, 1);
@@ -120,11 +106,10 @@ static void add_need(GArray *needs, Need need) {
 
 static void add_needs(GArray *needs, const KernelCall *share, const Buffer *buffer,
                       const GArray *holdings, int core) {
-    int64_t first_byte = 0, end_byte = 0;
-    needed_span(share, buffer, &first_byte, &end_byte);
+    const Span needed = call_span_of(share, buffer);
     for (guint index = 0; holdings && index < holdings->len; index++) {
         Holding *holding = &g_array_index(holdings, Holding, index);
-        Need need = {holding, first_byte, end_byte, UINT64_C(1) << core};
+        Need need = {holding, needed.start, needed.end, UINT64_C(1) << core};
         slices_within(holding, &need.first, &need.end);
         bool has_them = holding->core == core || (need.first >= holding->sent[core].first &&
                                                   need.end <= holding->sent[core].end);
@@ -255,9 +240,15 @@ static void exchange(Partition *partition, const KernelCall *call, int axis) {
                      *statement_at(reads, index));
 }
 
+/* Two slabs of one shape, as those on either side of an image are, take one transfer. */
 static void fill_borders(const Partition *partition, Buffer *buffer) {
     for (guint index = 0; buffer->borders && index < buffer->borders->len; index++) {
         Border border = g_array_index(buffer->borders, Border, index);
+        const Border *next = &g_array_index(buffer->borders, Border, index) + 1;
+        if (index + 1 < buffer->borders->len && transfers_equal(&border.fill, &next->fill)) {
+            transfer_add_axis(&border.fill, 2, 0, next->offset - border.offset);
+            index++;
+        }
         bool is_on_chip = buffer->memory == MEMORY_OCM;
         border.fill.engine = is_on_chip ? ISA_ENGINE_STORE : ISA_ENGINE_WRITE;
         if (is_on_chip)

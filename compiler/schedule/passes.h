@@ -20,6 +20,7 @@ struct Schedule {
 
 bool pass_lower(Schedule *schedule, GError **error);
 bool pass_fuse(Schedule *schedule, GError **error);
+bool pass_strips(Schedule *schedule, GError **error);
 bool pass_place(Schedule *schedule, GError **error);
 bool pass_keep(Schedule *schedule, GError **error);
 bool pass_partition(Schedule *schedule, GError **error);

@@ -41,13 +41,17 @@ static const Statement *instance_at(const Pipeliner *pipeliner, guint index) {
     return statement_at(pipeliner->instances, index);
 }
 
-/* The first instance from `floor` on after which none conflicts with this one, but its engine's
- * own. */
+/* The first instance from `floor` on after which none conflicts with this one. Reads keep their
+ * order anyway. */
 static guint earliest_place(const Pipeliner *pipeliner, guint index, guint floor) {
     const Statement *copy = instance_at(pipeliner, index);
-    while (index > floor && (engine_of(instance_at(pipeliner, index - 1)) == engine_of(copy) ||
-                             !statements_conflict(instance_at(pipeliner, index - 1), copy)))
-        index--;
+    for (; index > floor; index--) {
+        const Statement *earlier = instance_at(pipeliner, index - 1);
+        bool both_read =
+            engine_of(copy) == ISA_ENGINE_READ && engine_of(earlier) == ISA_ENGINE_READ;
+        if (!both_read && statements_conflict(earlier, copy))
+            break;
+    }
     return index;
 }
 
@@ -151,25 +155,31 @@ static void count_cycles_from(Pipeliner *pipeliner) {
     }
 }
 
+static int by_earliest(const void *first, const void *second) {
+    const Move *one = first, *other = second;
+    return (one->earliest > other->earliest) - (one->earliest < other->earliest);
+}
+
+/* Writes go in the order that their bytes are ready. */
 static void list_moves(Pipeliner *pipeliner, unsigned tuning) {
     bool reads = false;
-    count_cycles_from(pipeliner);
     for (guint index = 0; index < pipeliner->instances->len; index++) {
         int engine = engine_of(instance_at(pipeliner, index));
-        guint reach = engine == ISA_ENGINE_LOAD ? LOAD_REACH : SEARCH_REACH;
+        Move move = {.index = index};
         reads |= engine == ISA_ENGINE_READ;
-        if ((engine == ISA_ENGINE_LOAD && tuning & TUNE_DOUBLE_BUFFER) ||
-            (engine == ISA_ENGINE_WRITE && tuning & TUNE_PREFETCH)) {
-            Move move = {index,
-                         engine == ISA_ENGINE_LOAD
-                             ? index - MIN(index, reach)
-                             : earliest_place(pipeliner, index, index - MIN(index, reach)),
-                         0, 0};
-            g_array_append_val(pipeliner->moves[engine], move);
-        }
+        if (engine == ISA_ENGINE_LOAD && tuning & TUNE_DOUBLE_BUFFER)
+            move.earliest = index - MIN(index, LOAD_REACH);
+        else if (engine == ISA_ENGINE_WRITE && tuning & TUNE_PREFETCH)
+            move.earliest = earliest_place(pipeliner, index, index - MIN(index, SEARCH_REACH));
+        else
+            continue;
+        g_array_append_val(pipeliner->moves[engine], move);
     }
-    if (reads && tuning & TUNE_PREFETCH)
+    g_array_sort(pipeliner->moves[ISA_ENGINE_WRITE], by_earliest);
+    if (reads && tuning & TUNE_PREFETCH) {
+        count_cycles_from(pipeliner);
         list_reads(pipeliner);
+    }
 }
 
 static void emit(Pipeliner *pipeliner, Statement statement) {
@@ -187,14 +197,20 @@ static void wait_for_rivals(Pipeliner *pipeliner, const Statement *instance) {
     }
 }
 
-static bool would_stall(const Pipeliner *pipeliner, const Statement *instance) {
-    const Timeline *timeline = &pipeliner->timeline;
+/* When the copies that it conflicts with will have ended. */
+static int64_t ready_cycle(const Pipeliner *pipeliner, const Statement *instance) {
+    int64_t cycle = pipeliner->timeline.now;
     for (IsaEngine engine = 0; engine < ISA_ENGINE_COUNT; engine++) {
-        const Flight *rival = timeline_rival(timeline, engine, instance);
-        if (rival && rival->end_cycle > timeline->now)
-            return true;
+        const Flight *rival = timeline_rival(&pipeliner->timeline, engine, instance);
+        cycle = rival ? MAX(cycle, rival->end_cycle) : cycle;
     }
-    return instance->kind == STATEMENT_COPY && !timeline_has_room(timeline, instance->shape);
+    return cycle;
+}
+
+static bool would_stall(const Pipeliner *pipeliner, const Statement *instance) {
+    return ready_cycle(pipeliner, instance) > pipeliner->timeline.now ||
+           (instance->kind == STATEMENT_COPY &&
+            !timeline_has_room(&pipeliner->timeline, instance->shape));
 }
 
 /* The engine's next copy that has not started, or NULL. */
@@ -242,6 +258,15 @@ static Reference span_from(TileProgram *program, Reference start, int64_t bytes)
     return reference_to(span, 0);
 }
 
+static Statement lengthened(TileProgram *program, const Statement *copy, int64_t bytes) {
+    Transfer transfer = copy->shape->transfer;
+    if (transfer.bytes == bytes)
+        return *copy;
+    transfer.bytes = bytes;
+    return statement_copy(program, &transfer, span_from(program, copy->references[NEAR], bytes),
+                          span_from(program, copy->references[FAR], bytes));
+}
+
 /* Every transfer has a start, during which the link is idle. So a read takes the following ones
  * with it, as long as all of them together still end before the first is in the way of the
  * program's end. It uses only half of that slack, which is an estimate. */
@@ -255,22 +280,34 @@ static Statement gather_reads(Pipeliner *pipeliner, const Move *first, guint now
     int64_t deadline =
         (last_cycle - first->cycles_after + end_cycle + flow_cycles(pipeliner, read)) / 2 +
         pipeliner->program->machine->ext_start_cycles;
-    Transfer transfer = read->shape->transfer;
+    int64_t bytes = read->shape->transfer.bytes;
     end_cycle += flow_cycles(pipeliner, read);
     for (const Move *move = first + 1; move < &g_array_index(moves, Move, moves->len); move++) {
         const Statement *next = instance_at(pipeliner, move->index);
         end_cycle += flow_cycles(pipeliner, next);
-        if (!runs_on(read, transfer.bytes, next) || end_cycle > deadline || move->earliest > now ||
+        if (!runs_on(read, bytes, next) || end_cycle > deadline || move->earliest > now ||
             would_stall(pipeliner, next))
             break;
-        transfer.bytes += next->shape->transfer.bytes;
+        bytes += next->shape->transfer.bytes;
         pipeliner->is_issued[move->index] = true;
     }
-    if (transfer.bytes == read->shape->transfer.bytes)
-        return *read;
-    return statement_copy(pipeliner->program, &transfer,
-                          span_from(pipeliner->program, read->references[NEAR], transfer.bytes),
-                          span_from(pipeliner->program, read->references[FAR], transfer.bytes));
+    return lengthened(pipeliner->program, read, bytes);
+}
+
+/* Writes that could not start early go as one, since more than the engine queues would hold up the
+ * pipeline. */
+static Statement gather_writes(Pipeliner *pipeliner, guint now) {
+    const Statement *write = instance_at(pipeliner, now);
+    int64_t bytes = write->shape->transfer.bytes;
+    for (guint index = now + 1; index < pipeliner->instances->len; index++) {
+        const Statement *next = instance_at(pipeliner, index);
+        if (pipeliner->is_issued[index] || engine_of(next) != ISA_ENGINE_WRITE ||
+            next->shape->transfer.fill || !runs_on(write, bytes, next))
+            break;
+        bytes += next->shape->transfer.bytes;
+        pipeliner->is_issued[index] = true;
+    }
+    return lengthened(pipeliner->program, write, bytes);
 }
 
 static void issue(Pipeliner *pipeliner, guint index, guint now) {
@@ -280,6 +317,9 @@ static void issue(Pipeliner *pipeliner, guint index, guint now) {
     pipeliner->is_issued[index] = true;
     if (move)
         instance = gather_reads(pipeliner, move, now);
+    else if (index == now && engine_of(&instance) == ISA_ENGINE_WRITE &&
+             !instance.shape->transfer.fill)
+        instance = gather_writes(pipeliner, now);
     wait_for_rivals(pipeliner, &instance);
     emit(pipeliner, instance);
 }
@@ -291,12 +331,25 @@ static void start_early(Pipeliner *pipeliner, IsaEngine engine, guint now) {
         issue(pipeliner, move->index, now);
 }
 
+/* While the pipeline must wait anyway, a write may wait for its stores. */
+static void write_meanwhile(Pipeliner *pipeliner, guint now) {
+    const int64_t until = ready_cycle(pipeliner, instance_at(pipeliner, now));
+    for (const Move *move; (move = next_move(pipeliner, ISA_ENGINE_WRITE)) && move->index > now &&
+                           is_ready(pipeliner, move, now);) {
+        const Statement *write = instance_at(pipeliner, move->index);
+        if (ready_cycle(pipeliner, write) > until ||
+            !timeline_has_room(&pipeliner->timeline, write->shape))
+            break;
+        issue(pipeliner, move->index, now);
+    }
+}
+
 /* A read in the middle of a loop costs the code of another iteration, so it waits until the engine
  * would otherwise fall idle. */
 static void start_all_early(Pipeliner *pipeliner, guint now) {
     const Timeline *timeline = &pipeliner->timeline;
     start_early(pipeliner, ISA_ENGINE_LOAD, now);
-    start_early(pipeliner, ISA_ENGINE_WRITE, now);
+    write_meanwhile(pipeliner, now);
     if (pipeliner->is_between_loops ||
         timeline->engines[ISA_ENGINE_READ].free_cycle <
             timeline->now + 2 * statement_cycles(instance_at(pipeliner, now)))
@@ -316,7 +369,7 @@ static void run_instance(Pipeliner *pipeliner, guint now) {
         start_all_early(pipeliner, now);
         pipeliner->is_between_loops &= instance->kind != STATEMENT_CALL;
     } else if (instance->kind != STATEMENT_REGION && would_stall(pipeliner, instance)) {
-        start_early(pipeliner, ISA_ENGINE_WRITE, now);
+        write_meanwhile(pipeliner, now);
         if (pipeliner->is_between_loops)
             start_early(pipeliner, ISA_ENGINE_READ, now);
     }

@@ -11,6 +11,30 @@
 
 #include <math.h>
 
+static void give_back_before(GPtrArray *live, guint statement, Space *space) {
+    for (guint place = live->len; place-- > 0;) {
+        const Lifetime *earlier = live->pdata[place];
+        if (earlier->last < statement) {
+            space_give_back(space, earlier->buffer->address);
+            g_ptr_array_remove_index_fast(live, place);
+        }
+    }
+}
+
+/* A copy to the host takes no part of the array's time, as long as the next calls leave its source
+ * alone. */
+static void prolong_sources(const GArray *statements, GArray *lifetimes) {
+    enum { CALLS = 4 };
+    for (guint index = 0; index < lifetimes->len; index++) {
+        Lifetime *own = &g_array_index(lifetimes, Lifetime, index);
+        const Statement *last =
+            own->last < statements->len ? statement_at(statements, own->last) : NULL;
+        if (last && last->kind == STATEMENT_KERNEL && call_is_copy(last->kernel) &&
+            last->kernel->output.buffer->role == ROLE_OUTPUT)
+            own->last += CALLS;
+    }
+}
+
 /* Places the tensors that are `from` some memory, and returns whether all fit. */
 static bool place_in(const GArray *lifetimes, Memory from, Memory memory, Space *space) {
     g_autoptr(GPtrArray) live = g_ptr_array_new();
@@ -20,13 +44,7 @@ static bool place_in(const GArray *lifetimes, Memory from, Memory memory, Space 
         if (own->buffer->memory != from || own->buffer->address != NO_ADDRESS ||
             (own->buffer->role != ROLE_TENSOR && own->buffer->role != ROLE_RESIDENT))
             continue;
-        for (guint place = live->len; place-- > 0;) {
-            const Lifetime *earlier = live->pdata[place];
-            if (earlier->last < own->first) {
-                space_give_back(space, earlier->buffer->address);
-                g_ptr_array_remove_index_fast(live, place);
-            }
-        }
+        give_back_before(live, own->first, space);
         own->buffer->address = space_take(space, own->buffer->bytes);
         own->buffer->memory = own->buffer->address == NO_ADDRESS ? MEMORY_EXTERNAL : memory;
         all_fit &= own->buffer->address != NO_ADDRESS;
@@ -92,6 +110,7 @@ static void choose_division(const TileProgram *tiles, const GArray *lifetimes) {
 bool pass_place(Schedule *schedule, GError **error) {
     const TileProgram *tiles = schedule->tiles;
     g_autoptr(GArray) lifetimes = lifetimes_of(tiles, 0);
+    prolong_sources(tiles->cores[0], lifetimes);
     choose_division(tiles, lifetimes);
     g_auto(Space) space = space_over((Span){ISA_EXTERNAL_BASE, INT64_MAX});
     EACH_BUFFER (buffer, tiles)

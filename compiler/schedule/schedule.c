@@ -3,12 +3,14 @@
 #include "compiler/graph/feeds.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/schedule/tiling/kernels.h"
+#include "compiler/schedule/tiling/tiler.h"
 #include "compiler/tile/cost.h"
 #include "compiler/tile/text.h"
 #include "compiler/tile/verify.h"
 #include "isa/integer.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 const SchedulePass schedule_passes[] = {
     {"fuse-maps", "compute a tree of elementwise nodes in one kernel", TUNE_FUSE_MAPS, NULL},
@@ -16,6 +18,8 @@ const SchedulePass schedule_passes[] = {
     {"lower", "give every tensor a buffer, and every tree of nodes a kernel call", 0, pass_lower},
     {"epilogues", "compute the maps behind a product before it stores", TUNE_EPILOGUES, NULL},
     {"fuse", "join products with their epilogues and with pointwise layers", 0, pass_fuse},
+    {"strips", "run chains of calls strip by strip", TUNE_STRIPS, NULL},
+    {"interleave", "cut the chains that would wait for the link", 0, pass_strips},
     {"place", "choose the tensors that live in OCM", 0, pass_place},
     {"keep-in-lrm", "let a layer read its input in LRM", TUNE_KEEP_IN_LRM, NULL},
     {"keep", "leave images in the array from layer to layer", 0, pass_keep},
@@ -148,6 +152,21 @@ GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
     int64_t bytes = code_offset + program->code->len;
     program->external_bytes = (uint32_t)bytes;
     return check_external_size(bytes, error) ? g_steal_pointer(&program) : NULL;
+}
+
+double schedule_price(const Graph *graph, const GpnpuMachine *machine) {
+    g_auto(Schedule) schedule =
+        schedule_new(graph, machine, &(ScheduleOptions){.tuning = TUNE_ALL}, 1);
+    double cycles = 0;
+    pass_lower(&schedule, NULL);
+    EACH_STATEMENT (statement, schedule.tiles->cores[0]) {
+        const KernelCall *call = statement->kernel;
+        if (call_is_copy(call))
+            continue;
+        int64_t own = call_cost(&schedule, call, 0, NULL);
+        cycles += own >= COST_NEVER ? INFINITY : (double)own;
+    }
+    return cycles;
 }
 
 bool check_external_size(int64_t bytes, GError **error) {

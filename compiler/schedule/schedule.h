@@ -17,7 +17,8 @@ typedef enum {
     TUNE_DOUBLE_BUFFER = 1 << 7,
     TUNE_PREFETCH = 1 << 8,
     TUNE_REORDER = 1 << 9,
-    TUNE_ALL = (1 << 10) - 1,
+    TUNE_STRIPS = 1 << 10,
+    TUNE_ALL = (1 << 11) - 1,
 } Tuning;
 
 /* Gets the tile program's text after a pass that it `wants`. */
@@ -51,6 +52,11 @@ ArithmeticOptions schedule_arithmetic(unsigned tuning);
 /* Leaves the graph as it is, so several threads may schedule one graph at once. */
 GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
                                const ScheduleOptions *options, GError **error);
+
+/* What the cost model gives for a graph's kernels, one after the other with their operands in OCM.
+ * That counts the share of their constants' time on the link that is usually exposed, and is
+ * INFINITY where a kernel does not fit the machine. */
+double schedule_price(const Graph *graph, const GpnpuMachine *machine);
 
 /* Reads a tile program, runs the one pass on it unless that is NULL, verifies it, and returns its
  * text. `graph` has the nodes that its kernel calls name, and may be empty. */

@@ -107,6 +107,17 @@ Span operand_span(const Operand *operand) {
     return span;
 }
 
+Span call_span_of(const KernelCall *call, const Buffer *buffer) {
+    Span span = {0};
+    for (const Operand *input = call->inputs; input < call->inputs + call->input_count; input++) {
+        if (input->buffer != buffer)
+            continue;
+        Span own = operand_span(input);
+        span = span.end ? (Span){MIN(span.start, own.start), MAX(span.end, own.end)} : own;
+    }
+    return span;
+}
+
 bool operands_coincide(const Operand *one, const Operand *other) {
     return one->buffer == other->buffer && one->view.offset == other->view.offset &&
            one->node->format.type == other->node->format.type &&

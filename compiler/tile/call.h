@@ -118,6 +118,8 @@ static inline int operand_element_bytes(const Operand *operand) {
 
 /* The bytes of its buffer that it touches lie within this. */
 Span operand_span(const Operand *operand);
+/* The same for all of a call's inputs that lie in `buffer`. It is empty where there are none. */
+Span call_span_of(const KernelCall *call, const Buffer *buffer);
 /* Whether they are the same elements, index for index. */
 bool operands_coincide(const Operand *one, const Operand *other);
 /* A view of the elements of `node`, counted in bytes instead. */

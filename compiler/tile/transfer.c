@@ -11,8 +11,7 @@
 enum {
     BANK_LINE_BYTES = 16,
     MOST_LANES = 32,
-    MOST_BANKS = 64,
-    SAMPLED_RUNS = 16, /* of each lane: as long as lanes stay in step with one another */
+    SAMPLED_RUNS = 48, /* of each lane */
 };
 
 void transfer_add_axis(Transfer *transfer, int64_t count, int64_t near_stride, int64_t far_stride) {
@@ -141,20 +140,22 @@ static int64_t runs_of(const Transfer *transfer, int first_axis, int end_axis) {
 
 /* The first runs of one hardware transfer: how many each lane moves, and from which banks. */
 typedef struct {
-    int64_t lane_runs[MOST_LANES], bank_runs[MOST_BANKS];
+    int64_t lane_runs[MOST_LANES];
+    uint8_t banks[MOST_LANES][SAMPLED_RUNS];
     int64_t left_out; /* how many times as many runs the whole transfer has */
 } Census;
 
 /* Goes over all PEs, and within each over about `local_runs`. */
-static Census take_census(const GpnpuMachine *machine, const Transfer *transfer,
-                          int64_t local_runs) {
+static void take_census(Census *census, const GpnpuMachine *machine, const Transfer *transfer,
+                        int64_t local_runs) {
     TransferAxis over[ISA_DMA_OUTER_DIMENSIONS] = {{.count = 1}, {.count = 1}, {.count = 1}};
-    Census census = {.left_out = 1};
+    memset(census->lane_runs, 0, sizeof census->lane_runs);
+    census->left_out = 1;
     for (int axis = 0; axis < MIN(transfer->rank, ISA_DMA_OUTER_DIMENSIONS); axis++) {
         over[axis] = transfer->axes[axis];
         if (transfer_crosses_pes(transfer, &over[axis]))
             continue;
-        census.left_out *= over[axis].count;
+        census->left_out *= over[axis].count;
         over[axis].count = MIN(over[axis].count, local_runs);
         local_runs = divide_up(local_runs, over[axis].count);
     }
@@ -165,15 +166,15 @@ static Census take_census(const GpnpuMachine *machine, const Transfer *transfer,
             int64_t near = third * over[2].near_stride + second * over[1].near_stride;
             int64_t far = third * over[2].far_stride + second * over[1].far_stride;
             for (int64_t first = 0; first < over[0].count; first++) {
-                if (census.lane_runs[(uint32_t)llabs(near) / lane_stride % MOST_LANES]++ <
-                    SAMPLED_RUNS)
-                    census.bank_runs[(uint32_t)far / BANK_LINE_BYTES % banks]++;
+                const uint32_t lane = (uint32_t)llabs(near) / lane_stride % MOST_LANES;
+                const int64_t run = census->lane_runs[lane]++;
+                if (run < SAMPLED_RUNS)
+                    census->banks[lane][run] = (uint8_t)((uint32_t)far / BANK_LINE_BYTES % banks);
                 near += over[0].near_stride;
                 far += over[0].far_stride;
             }
         }
     }
-    return census;
 }
 
 static int64_t greatest_of(const int64_t *counts, int length) {
@@ -190,7 +191,8 @@ Burst burst_of(const GpnpuMachine *machine, const Transfer *transfer) {
     const Transfer *simple = &burst.transfer;
     burst.queued = runs_of(simple, ISA_DMA_OUTER_DIMENSIONS, simple->rank);
     if (engine_serves_array(simple->engine)) {
-        Census census = take_census(machine, simple, 1);
+        Census census;
+        take_census(&census, machine, simple, 1);
         int64_t busiest = greatest_of(census.lane_runs, machine->pe_rows) * census.left_out;
         burst.cycles = isa_array_dma_cycles(machine, busiest, simple->bytes);
     } else {
@@ -202,14 +204,31 @@ Burst burst_of(const GpnpuMachine *machine, const Transfer *transfer) {
     return burst;
 }
 
-/* How many times as long as its busiest lane the busiest bank takes. A long run goes through the
- * banks in turn, so only those of up to a line can crowd one. */
+/* How many times as long it takes for its conflicts, from a replay of its first runs. A lane asks
+ * for a line up to two runs ahead, and a lower lane wins. A long run goes through the banks in
+ * turn, so only those of up to a line can crowd one. */
 static double crowding(const GpnpuMachine *machine, const Transfer *transfer) {
-    Census census = take_census(machine, transfer, SAMPLED_RUNS);
-    int64_t lane_runs = MIN(greatest_of(census.lane_runs, machine->pe_rows), SAMPLED_RUNS);
-    int64_t lane_cycles =
-        isa_array_dma_cycles(machine, lane_runs, transfer->bytes) - machine->array_dma_start_cycles;
-    return MAX((double)greatest_of(census.bank_runs, machine->ocm_banks) / (double)lane_cycles, 1);
+    Census census;
+    take_census(&census, machine, transfer, SAMPLED_RUNS);
+    const int64_t pieces = divide_up(transfer->bytes, machine->array_dma_piece_size);
+    g_autofree uint64_t *busy_banks =
+        g_new(uint64_t, (size_t)(pieces + 1) * SAMPLED_RUNS * MOST_LANES);
+    int64_t cycles = 0, most_runs = 0;
+    for (int lane = 0; lane < MIN(machine->pe_rows, MOST_LANES); lane++) {
+        int64_t asked = 0, ends[2] = {0}, runs = MIN(census.lane_runs[lane], SAMPLED_RUNS);
+        for (int64_t run = 0; run < runs; run++) {
+            const uint64_t bank = UINT64_C(1) << census.banks[lane][run] % 64;
+            for (asked = MAX(asked, ends[0] - 1); asked < cycles && busy_banks[asked] & bank;)
+                asked++;
+            ends[0] = ends[1];
+            ends[1] = MAX(ends[1], asked) + pieces;
+            while (cycles < ends[1])
+                busy_banks[cycles++] = 0;
+            busy_banks[asked++] |= bank;
+        }
+        most_runs = MAX(most_runs, runs);
+    }
+    return (double)cycles / (double)(most_runs * pieces);
 }
 
 /* A run that starts within a word takes a further piece at every line that it crosses. */

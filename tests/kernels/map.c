@@ -256,6 +256,7 @@ END_TEST
 START_TEST(a_bigger_machine_is_not_slower) {
     g_autoptr(Trial) trial = trial_new(1);
     int64_t bytes = 0;
+    trial->tuning &= ~TUNE_PREFETCH;
     trial_prepare(trial, STREAMING[_i](trial, &bytes));
     const GpnpuMachine machines[] = {
         machine_of(4, 4, 1024),   machine_of(4, 5, 1024),    machine_of(8, 5, 1024),

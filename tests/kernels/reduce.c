@@ -77,6 +77,7 @@ END_TEST
 START_TEST(one_long_row_uses_the_whole_array) {
     g_autoptr(Trial) trial = trial_new(1);
     Node *x = trial_input(trial, SHAPE(100000), GPNPU_I16, 0, 1);
+    trial->tuning &= ~TUNE_PREFETCH; /* which would hide the kernel behind the link */
     int64_t cycles = trial_check(trial, graph_reduce(trial->graph, REDUCE_SUM, x, 1), 1e-6);
     ck_assert_int_le(cycles, 200000 / 32 * 13 / 10);
 }

@@ -3,6 +3,7 @@
  * passes in a program of its own. */
 #include "compiler/schedule/tiling/tiler.h"
 
+#include "compiler/schedule/tiling/arrival.h"
 #include "compiler/tile/cost.h"
 #include "isa/timing.h"
 
@@ -64,7 +65,8 @@ static int64_t cost_of_plan(const Tiler *tiler, const Planner *planner, const vo
     trial.lrm_bytes = tiler->lrm_bytes;
     trial.region = tiler->region;
     planner->write(&trial, problem, plan);
-    return cost_of_trial(&trial, tiler->lrm_bytes);
+    int64_t cycles = cost_of_trial(&trial, tiler->lrm_bytes);
+    return cycles == COST_NEVER ? cycles : cycles + arrival_cycles(tiler, &trial, cycles);
 }
 
 static int by_estimate(const void *first, const void *second) {

@@ -22,11 +22,10 @@ static Transfer stream_transfer(const GpnpuMachine *machine, const Items *items,
     int64_t pe_stride =
         ISA_LRM_PE_STRIDE * (by_rows ? 1 : gpnpu_machine_pes(machine) / tiling->pe_count);
     g_assert(items->rank > 0 && items->rank <= ITEMS_MAX_AXES);
+    for (const TransferAxis *own = layout->axes; own < layout->axes + layout->rank; own++)
+        transfer_add_axis(&transfer, own->count, own->near_stride, own->far_stride);
     for (int axis = items->rank - 1; axis >= 0; axis--) {
         int64_t stride = stream->stride_bytes[axis];
-        if (layout->axes_beyond_run >> axis & 1)
-            transfer_add_axis(&transfer, tiling->local[axis], layout->part.stride_bytes[axis],
-                              stride);
         int64_t groups = axis == tiling->row_axis ? tiling->row_groups : 1;
         int64_t in_row = tiling->pes[axis] / groups;
         transfer_add_axis(&transfer, in_row, pe_stride, stride * tiling->local[axis]);

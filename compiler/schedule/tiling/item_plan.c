@@ -2,6 +2,7 @@
  * estimates each from its body's time and its transfers'. */
 #include "compiler/schedule/tiling/item_plan.h"
 
+#include "compiler/schedule/tiling/arrival.h"
 #include "isa/integer.h"
 #include "isa/timing.h"
 
@@ -16,6 +17,10 @@ enum {
     TRANSFER_INSTRUCTIONS = 6,
     STEP_INSTRUCTIONS = 8,
 };
+
+/* The estimate sees no banks, so tilings whose many short runs may crowd them must not push out the
+ * others. */
+enum { FAMILY_ONE_TILE, FAMILY_SHORT_RUNS, FAMILY_LONG_RUNS, LONG_RUN_BYTES = 32 };
 
 typedef struct {
     const Tiler *tiler;
@@ -38,6 +43,20 @@ static int take_nearest_axis(const Stream *stream, unsigned *axes) {
             nearest = axis;
     *axes &= ~(1U << nearest);
     return nearest;
+}
+
+/* An axis whose runs overlap those of the last, as a pool's windows do, only makes that longer. */
+static void add_runs(StreamLayout *layout, const Stream *stream, int axis, int64_t count) {
+    const int64_t stride = stream->stride_bytes[axis];
+    TransferAxis *last = layout->rank ? &layout->axes[layout->rank - 1] : NULL;
+    if (!last || stream->written || stride < 0 || last->far_stride < 0 ||
+        stride % last->far_stride || stride > last->count * last->far_stride) {
+        last = &layout->axes[layout->rank++];
+        *last = (TransferAxis){1, layout->run_bytes * layout->runs, stride, 0};
+    }
+    layout->part.stride_bytes[axis] = stride / last->far_stride * last->near_stride;
+    last->count += (count - 1) * (stride / last->far_stride);
+    layout->runs = last->count * last->near_stride / layout->run_bytes;
 }
 
 /* LRM mirrors OCM for as long as the elements form one run, which may overlap itself, go backwards
@@ -65,9 +84,7 @@ StreamLayout tiling_layout(const Items *items, const Tiling *tiling, const Strea
             layout.run_bytes += ABS(reach);
             layout.part.origin_bytes -= MIN(reach, 0);
         } else {
-            layout.part.stride_bytes[axis] = layout.run_bytes * layout.runs;
-            layout.runs *= tiling->local[axis];
-            layout.axes_beyond_run |= 1U << axis;
+            add_runs(&layout, stream, axis, tiling->local[axis]);
         }
     }
     layout.part.bytes = round_up(layout.run_bytes * layout.runs, WORD_BYTES);
@@ -130,14 +147,14 @@ static int64_t transfer_cycles(const Search *search, const Tiling *tiling,
     for (int axis = 0; axis < search->items->item_rank; axis++)
         dimensions += tiling->pes[axis] > 1;
     int64_t transfers = layout->runs;
-    for (unsigned axes = layout->axes_beyond_run; axes && dimensions < ISA_DMA_OUTER_DIMENSIONS;
+    for (unsigned axes = (1U << layout->rank) - 1; axes && dimensions < ISA_DMA_OUTER_DIMENSIONS;
          dimensions++) {
         int longest = g_bit_nth_lsf(axes, -1);
         for (int axis = longest; axes >> axis; axis++)
-            if (axes >> axis & 1 && tiling->local[axis] > tiling->local[longest])
+            if (axes >> axis & 1 && layout->axes[axis].count > layout->axes[longest].count)
                 longest = axis;
         axes &= ~(1U << longest);
-        transfers /= tiling->local[longest];
+        transfers /= layout->axes[longest].count;
     }
     return transfers * isa_array_dma_cycles(search->tiler->machine,
                                             tiling->pes_per_lane * layout->runs / transfers,
@@ -149,7 +166,7 @@ static bool consider(Search *search, Tiling *tiling) {
     const Items *items = search->items;
     double compute = compute_cycles(search, tiling);
     double once = 0, load = 0, store = 0, issue = 0;
-    int64_t resident_bytes = 0, tile_bytes = 0;
+    int64_t resident_bytes = 0, tile_bytes = 0, shortest_run = INT64_MAX;
     for (int index = 0; index < items->stream_count; index++) {
         const Stream *stream = &items->streams[index];
         StreamLayout layout = tiling_layout(items, tiling, stream);
@@ -159,6 +176,13 @@ static bool consider(Search *search, Tiling *tiling) {
         *(layout.resident ? &resident_bytes : &tile_bytes) += layout.part.bytes;
         *(layout.resident ? &once : stream->written ? &store : &load) += cycles;
         issue += layout.resident ? 1 : TRANSFER_INSTRUCTIONS;
+        if (!layout.resident && arrives_over_link(search->tiler, stream->start.buffer))
+            once += (double)isa_external_link_cycles(search->tiler->machine,
+                                                     stream->written ? ISA_ENGINE_WRITE
+                                                                     : ISA_ENGINE_READ,
+                                                     layout.part.bytes * tiling->pe_count, 1) /
+                    2;
+        shortest_run = layout.runs > 1 ? MIN(shortest_run, layout.run_bytes) : shortest_run;
     }
     if (resident_bytes + tile_bytes > search->lrm_bytes)
         return false;
@@ -174,7 +198,11 @@ static bool consider(Search *search, Tiling *tiling) {
         search->best_cycles = cycles;
     }
     if (search->shortlist)
-        shortlist_offer(search->shortlist, MIN((int)tiling->tile_count - 1, 1), tiling, cycles);
+        shortlist_offer(search->shortlist,
+                        tiling->tile_count == 1         ? FAMILY_ONE_TILE
+                        : shortest_run < LONG_RUN_BYTES ? FAMILY_SHORT_RUNS
+                                                        : FAMILY_LONG_RUNS,
+                        tiling, cycles);
     return true;
 }
 

@@ -24,10 +24,11 @@ typedef struct {
 
 typedef struct {
     StreamPart part;
-    int64_t run_bytes, runs;  /* what DMA moves */
-    unsigned axes_beyond_run; /* a bit for each */
-    bool resident;            /* every tile has the same, so it is loaded once */
-    bool broadcast;           /* every PE has the same as well, and the bus brings it */
+    int64_t run_bytes, runs; /* what DMA moves */
+    int rank;                /* of those runs */
+    TransferAxis axes[ITEMS_MAX_AXES];
+    bool resident;  /* every tile has the same, so it is loaded once */
+    bool broadcast; /* every PE has the same as well, and the bus brings it */
 } StreamLayout;
 
 StreamLayout tiling_layout(const Items *items, const Tiling *tiling, const Stream *stream);

@@ -85,6 +85,7 @@ static Items part_items(const Items *whole, Cut cut, bool ragged, Stage *stage, 
         step_over_parts(stream, whole, cut, items_count(whole) * WORD_BYTES, first_part);
     }
     items_simplify(&items);
+    items.lanes = reduce_lanes(&items);
     return items;
 }
 
@@ -105,6 +106,7 @@ static Items next_stage_items(const Items *whole, Cut cut, Stage *stage, Referen
         stream->stride_bytes[whole->item_rank] = items_count(whole) * WORD_BYTES;
     }
     items.streams[items.stream_count++] = whole->streams[whole->stream_count - 1];
+    items.lanes = reduce_lanes(&items);
     return items;
 }
 
@@ -214,6 +216,7 @@ static void tile_reduce(Tiler *tiler, const KernelCall *call) {
     stage.leaves = map_add_leaves(&items, call);
     items_add_operand(&items, node->name, &call->output, true);
     items_simplify(&items);
+    items.lanes = reduce_lanes(&items);
     tile_stages(tiler, &items);
 }
 
