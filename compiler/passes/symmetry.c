@@ -14,6 +14,7 @@
 
 /* With fewer rows, making the sums and differences costs more than it saves. */
 enum { MIN_ROWS = 64, MIN_COLUMNS = 32, MAX_UNPAIRED = 4 };
+enum { FEW_FRAMES = 8 };
 
 /* Taps first + i and last - i are mirrored. */
 typedef struct {
@@ -89,6 +90,36 @@ static Node *pair_taps(Graph *graph, MapFunction function, Node *taps, Mirror mi
                         images);
 }
 
+/* A few frames hold their weights in the PEs, zeros and all. So where the even rows come first and
+ * the odd ones after them, each kind gets a matmul of its own, over its own end of the taps. */
+static Node *part_by_parity(Graph *graph, Node *whole, const bool *odd, int64_t sums,
+                            int64_t differences) {
+    const Product *product = &whole->product;
+    int64_t rows = node_weight_rows(whole), columns = node_weight_columns(whole), even = 0;
+    while (even < rows && !odd[even])
+        even++;
+    /* A row of zeros, such as the sines of frequency 0, is both, and goes with the odd ones. */
+    const float *folded = whole->inputs[1]->data;
+    while (even > 0 && greatest(folded + (even - 1) * columns, columns) == 0)
+        even--;
+    bool is_sorted = even > 0 && even < rows;
+    for (int64_t row = even; row < rows; row++)
+        is_sorted &= odd[row] || greatest(folded + row * columns, sums) == 0;
+    if (!is_sorted || whole->shape.extents[0] > 1 || whole->shape.extents[1] > FEW_FRAMES ||
+        product->members > 1 || product->bias || product->gain || product->offset)
+        return whole;
+    Node *parts[2];
+    for (int is_odd = 0; is_odd < 2; is_odd++) {
+        int64_t first = is_odd ? sums : 0, taps = columns - (is_odd ? sums : differences);
+        Node *weights = graph_slice(graph, whole->inputs[1], 1, is_odd ? even : 0,
+                                    is_odd ? rows - even : even, 1);
+        weights = graph_slice(graph, weights, 2, first, taps, 1);
+        parts[is_odd] = graph_matmul(graph, graph_slice(graph, whole->inputs[0], 2, first, taps, 1),
+                                     weights, product);
+    }
+    return graph_concat(graph, 2, 2, parts);
+}
+
 static Node *fold_layer(Graph *graph, Layer *layer, Mirror mirror, const bool *odd) {
     int64_t columns = layer->columns, span = mirror.last - mirror.first + 1;
     int64_t sums = (span + 1) / 2, differences = span / 2, unpaired = columns - span;
@@ -113,7 +144,9 @@ static Node *fold_layer(Graph *graph, Layer *layer, Mirror mirror, const bool *o
     parts[1] = graph_slice(graph, taps, 2, first_unpaired, unpaired, 1);
     parts[2] = pair_taps(graph, MAP_SUB, taps, mirror, differences);
     layer->image = graph_concat(graph, 2, G_N_ELEMENTS(parts), parts);
-    return layer_build(graph, layer);
+    Node *whole = layer_build(graph, layer);
+    return whole->operation == OP_MATMUL ? part_by_parity(graph, whole, odd, sums, differences)
+                                         : whole;
 }
 
 static Node *fold(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
