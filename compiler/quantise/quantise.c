@@ -104,8 +104,7 @@ static void widen_invented_ranges(Calibration *calibration, const Graph *graph) 
     const double headroom = 4;
     GRAPH_EACH_NODE (node, graph) {
         Statistics *statistics = g_hash_table_lookup(calibration, node->name);
-        if (statistics && statistics->has_range && node->input_count > 0 && !node->integral &&
-            !node->mantissas) {
+        if (statistics && statistics->has_range && node->input_count > 0 && !node->integral) {
             statistics->range = interval_scale(statistics->range, headroom);
             statistics->narrow = interval_scale(statistics->narrow, headroom);
         }

@@ -18,13 +18,26 @@ static GraphOutput *output_of(const Graph *graph, guint index) {
     return &g_array_index(graph->outputs, GraphOutput, index);
 }
 
+/* A near tie changes an index, or the order of the boxes that are kept, and is no sign of much. */
+static bool *find_hanging_on_ties(const Graph *graph) {
+    bool *hangs = g_new0(bool, graph->nodes->len + 1);
+    GRAPH_EACH_NODE (node, graph) {
+        hangs[node->index] = node->operation == OP_SUPPRESS;
+        for (int i = 0; i < node->input_count; i++)
+            hangs[node->index] |= hangs[node->inputs[i]->index];
+    }
+    GRAPH_EACH_NODE (node, graph)
+        hangs[node->index] |= node->integral;
+    return hangs;
+}
+
 /* A copy of the graph with formats and rounded weights, and how it did. */
 typedef struct {
     Graph *graph;
     FormatForecast forecast;
     double strictness;
     Noise *noises;      /* by output */
-    double worst_noise; /* as judged, of those that are not whole numbers */
+    double worst_noise; /* as judged, of those that do not hang on ties */
     bool measured;
 } Attempt;
 
@@ -42,10 +55,11 @@ static Attempt attempt_new(const Graph *equalised, Calibration *statistics, Form
         if (has_constant_weights(node))
             weights_round(node, calibration_of(statistics, node));
     attempt.measured = trials && trials_measure(trials, graph, attempt.noises);
+    g_autofree bool *hangs_on_ties = find_hanging_on_ties(graph);
     for (guint i = 0; i < graph->outputs->len; i++) {
         if (!attempt.measured)
             attempt.noises[i].pooled = attempt.forecast.noise;
-        else if (!output_of(graph, i)->node->integral) /* where a near tie is no sign of much */
+        else if (!hangs_on_ties[output_of(graph, i)->node->index])
             attempt.worst_noise = MAX(attempt.worst_noise, attempt.noises[i].judged);
     }
     return attempt;
@@ -101,13 +115,15 @@ void quantise_settle(GpnpuQuantised *quantised, Calibration *equalised,
         runs_given(options) ? trials_new(model->graph, runs_given(options)) : NULL;
     Attempt attempt = best_attempt(quantised->graph, equalised, goal, trials);
     first->strictness = attempt.strictness;
+    g_autofree bool *hangs_on_ties = find_hanging_on_ties(attempt.graph);
     bool has_estimates =
         !quantised->uncalibrated && (attempt.measured || !formats_come_with_model(attempt.graph));
     for (guint i = 0; has_estimates && i < model->outputs->len; i++) {
         GpnpuEstimate estimate = {g_array_index(model->outputs, GpnpuNamedShape, i).name,
                                   -10 * log10(attempt.noises[i].pooled), attempt.measured};
         g_array_append_val(quantised->estimates, estimate);
-        if (estimate.snr_db < RUINED_DECIBELS && !output_of(attempt.graph, i)->node->integral)
+        if (estimate.snr_db < RUINED_DECIBELS &&
+            !hangs_on_ties[output_of(attempt.graph, i)->node->index])
             warn_of_ruin(&attempt, &estimate, options);
     }
     graph_free(quantised->graph);

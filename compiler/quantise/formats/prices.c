@@ -19,8 +19,8 @@ static double layer_cycles(const Node *node, int input_bytes, int weight_bytes) 
     double length =
         node->operation == OP_MATMUL ? weights_span(node) : (double)node_weight_columns(node);
     double passes = input_bytes == 4 ? 4.0 / weight_bytes : 1;
-    return passes * (mac_cycles(node, length * input_bytes * weight_bytes) + TASK_CYCLES) +
-           (double)node_weight_rows(node) * length * weight_bytes / EXTERNAL_BYTES;
+    double link = (double)node_weight_rows(node) * length * weight_bytes / EXTERNAL_BYTES;
+    return passes * (mac_cycles(node, length * input_bytes * weight_bytes) + TASK_CYCLES + link);
 }
 
 double price_of_group(const Group *group, GpnpuType type, GpnpuType weight_type) {
