@@ -13,7 +13,7 @@
 #include <math.h>
 
 enum {
-    MOST_PROBES = 16,
+    MOST_PROBES = 32,
     /* The backward sweep holds every tensor of a run at once. */
     MOST_PROBED_ELEMENTS = 300 << 20,
 };

@@ -21,6 +21,8 @@ static const double PROBABILITY_ALLOWANCE = 2.5;
 static const double PETTY_SHARE = 0.02, PETTY_CYCLES = 24;
 /* The share of the tolerable noise that 8-bit formats may spend on more headroom. */
 static const double BYTE_HEADROOM_SHARE = 0.15;
+/* However few the layers are, none gets more than its part among this many of the 16-bit share. */
+enum { HEADROOM_SHARERS = 64 };
 /* A short transfer over the external link takes this long whatever its width. */
 static const double LINK_CYCLES = 200;
 
@@ -59,7 +61,7 @@ static const Policy POLICIES[] = {
 typedef struct {
     Option options[MOST_OPTIONS];
     int count, chosen;
-    bool is_multiplied, has_tail;
+    bool has_tail;
     bool is_port; /* an input or output that no MAC reads */
 } Menu;
 
@@ -131,7 +133,8 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
         layers += node_is_product(node);
     policy.trifling_byte_noise = BYTE_HEADROOM_SHARE * policy.tolerable_noise / layers;
     policy.trifling_wide_noise =
-        MAX(policy.wide_headroom_share * policy.tolerable_noise / layers, policy.trifling_noise);
+        MAX(policy.wide_headroom_share * policy.tolerable_noise / MAX(layers, HEADROOM_SHARERS),
+            policy.trifling_noise);
     if (goal->uncalibrated)
         policy.tolerable_noise = UNCALIBRATED_NOISE;
     return policy;
@@ -229,8 +232,7 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
                     noise > policy->ample_share * policy->tolerable_noise;
         if (widening->menu->chosen != widening->from || !(pays || needed))
             continue;
-        /* The spare cycles are on top of a program that works, with 8-bit MACs. */
-        budget += needed && !widening->menu->is_multiplied ? widening->cycles * allowance : 0;
+        budget += needed ? widening->cycles * allowance : 0; /* what is spare comes on top */
         widening->menu->chosen = widening->to;
         noise -= widening->noise;
         removable -= widening->noise;
@@ -335,7 +337,6 @@ FormatForecast formats_choose(Graph *graph, Calibration *calibration, const Form
     for (int i = 0; i < count; i++) {
         const Group *group = groups->all->pdata[i];
         menus[i].count = options_list(group, &policy, calibration, menus[i].options);
-        menus[i].is_multiplied = group->demands.multiplied;
         menus[i].has_tail = group->tail > 0 && group->grid == 0;
         menus[i].is_port = group->external_elements > 0 && !group->demands.multiplied;
     }
