@@ -79,8 +79,8 @@ static const char *const spellings[] = {
     "\xEF\xBB\xBF[Machine]\r\nOCM_SIZE=512KB\r\n\r\n\tExt_Rd_Bw\t=\t12.8 GB/s\r\nclock_freq_ghz=.8",
     "# note\r  ocm-size: 0.5MiB ; note\r  ext_rd_bw = 12800MBps# note\rclock_freq_ghz=800MHz",
     "[a]\nocm_size = \"524288\"\n[b]\next_rd_bw = 12.8e9\nclock_freq_ghz = 0.8 GHz\nocm_size=512k",
-    "\u00a0ocm_size\u00a0=\u00a0"
-    "512\u202fkb\u00a0\n\u00a0\next_rd_bw\u200b = 12.8gbps\nclock_freq_ghz=.8",
+    ("\u00a0ocm_size\u00a0=\u00a0"
+     "512\u202fkb\u00a0\n\u00a0\next_rd_bw\u200b = 12.8gbps\nclock_freq_ghz=.8"),
 };
 
 START_TEST(a_file_as_people_save_it_means_the_same) {

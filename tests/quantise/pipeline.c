@@ -150,8 +150,8 @@ START_TEST(a_saved_graph_gives_the_same_program_for_any_machine) {
         "x: 1x9x4 = input\nk: 4 = constant 0,-1e9,0,0\nw: 1x4x4 = constant random\na = matmul x w\n"
         "b = mul x 1e4\ny = concat a b\nz = add a k\ni = reduce_argmax x\noutput y\noutput "
         "z\noutput i\n",
-        "x: 5x1x12 = input\nu: 12x3 = constant random\nh: 1x3 = constant 0\ny = lstm x u h "
-        "h\noutput y\n"};
+        ("x: 5x1x12 = input\nu: 12x3 = constant random\nh: 1x3 = constant 0\ny = lstm x u h "
+         "h\noutput y\n")};
     g_autoptr(Bench) bench = bench_new(GRAPHS[_i]);
     bench->options.target_snr_db = 50;
     g_autofree char *path = saved_path(bench);

@@ -19,8 +19,8 @@ static const char *const EXPONENTIALS[] = {
     WIDE "s = copy x\n" SOFTMAX "p = div e u\ny = log p\n",
     WIDE "s = copy x\n" SOFTMAX "p = div e u\nq = add p 1e-20\ny = log q\n",
     WIDE "e = exp x\nr = sqrt e\nc = concat e r\nm = reduce_max c\np = pow m 1.5\ny = log p\n",
-    "x: 1x16x8 = input range=-40,40\nw: 1x3x8 = constant random(0.1,1)\ne = exp x\ns = matmul e "
-    "w\ny = log s\n",
+    ("x: 1x16x8 = input range=-40,40\nw: 1x3x8 = constant random(0.1,1)\ne = exp x\ns = matmul e "
+     "w\ny = log s\n"),
     "x: 4x60 = input range=0.01,1\np = reduce_product x\ny = log p\n",
 };
 
@@ -42,8 +42,8 @@ static const char *const EPSILONS[] = {
     ROWS "p = mul x x\ns = reduce_sum p\ne = add s 1e-12\nr = sqrt e\n" SPREAD("r") "y = div x b\n",
     ROWS "p = mul x x\ns = reduce_sum p\ne = add s 1e-12\nr = sqrt e\ni = div 1 r\n" SPREAD(
         "i") "y = mul x b\n",
-    "x: 1x16x8 = input\np = abs x\nw: 1x3x8 = constant random(0.1,1)\ns = matmul p w\ne = add s "
-    "1e-20\ny = log e\n",
+    ("x: 1x16x8 = input\np = abs x\nw: 1x3x8 = constant random(0.1,1)\ns = matmul p w\ne = add s "
+     "1e-20\ny = log e\n"),
 };
 
 static float fade_or_silence(float value, int64_t index) {
@@ -114,8 +114,8 @@ END_TEST
 /* Each has a large constant that hides nothing. */
 static const char *const NO_MASKS[] = {
     "x: 16x3 = input range=2e7,3e7\nk: 3 = constant -2.5e7,0,-2.4e7\ny = add x k\n",
-    "x: 16x3 = input range=-4e4,-1e4\nk: 3 = constant 1,0,1\ns = select k x -2e4\ny = reduce_max "
-    "s\n",
+    ("x: 16x3 = input range=-4e4,-1e4\nk: 3 = constant 1,0,1\ns = select k x -2e4\ny = reduce_max "
+     "s\n"),
     "x: 16 = input whole=yes range=-9,9\nh: 16 = input\nk = mul x -1e5\ny = add k h\n",
     "x: 16 = input range=9990,10010\nd = sub x 1e4\ny = sigmoid d\n",
 };
