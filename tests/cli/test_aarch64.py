@@ -48,7 +48,7 @@ class Aarch64Test(CommandTest):
             ],
             *[f"-isystem{SYSROOT / folder}" for folder in includes],
             *[f"-L{LIBRARIES[0]}", *(f"-Wl,-rpath,{folder}" for folder in LIBRARIES)],
-            *["-lglib-2.0", "-lelf", "-ljansson", "-linih", "-lm", "-o", "arm"],
+            *["-lglib-2.0", "-lgmodule-2.0", "-lelf", "-ljansson", "-linih", "-lm", "-o", "arm"],
             "-Wl,--disable-new-dtags",
         )
 
