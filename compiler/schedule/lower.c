@@ -222,6 +222,23 @@ static bool is_thinly_strided(const Node *node, const Layout *input) {
     return is_planar(node->inputs[0], input) && pixels * CHANNELS_A_PIXEL < product_channels(node);
 }
 
+/* A copy of an i32 tensor in which each pixel's channels lie digit by digit. */
+static Layout planes_copy(Lowering *lowering, const Node *node, int digits) {
+    Layout source = layout_of(lowering, node), target = new_layout(lowering, node, ROLE_TENSOR);
+    const Layout whole = target;
+    const int last = node->shape.rank - 1, digit_bytes = WORD_BYTES / digits;
+    Node *split = tile_program_copy(lowering->schedule->tiles, node, sizeof *node);
+    split->format = gpnpu_format_plain(digit_bytes == 1 ? GPNPU_U8 : GPNPU_U16, 1);
+    split->shape.rank++;
+    split->shape.extents[last + 1] = node->shape.extents[last];
+    split->shape.extents[last] = digits;
+    source.view.strides[last + 1] = source.view.strides[last];
+    source.view.strides[last] = target.view.strides[last + 1] = digit_bytes;
+    target.view.strides[last] = node->shape.extents[last] * digit_bytes;
+    add_call(lowering, copy_call(split), &source, &target);
+    return whole;
+}
+
 static void compute(Lowering *lowering, const Node *node) {
     KernelCall *call = g_steal_pointer(&lowering->calls[node->index]);
     Layout inputs[CALL_MAX_INPUTS];
@@ -229,9 +246,13 @@ static void compute(Lowering *lowering, const Node *node) {
         const Operand *operand = &call->inputs[input];
         inputs[input] = layout_of(lowering, operand->node);
         bool is_host_image = node->operation == OP_CONV && inputs[input].buffer->role == ROLE_INPUT;
-        if (!suits(operand, &inputs[input]) ||
-            (input == 0 && is_thinly_strided(node, &inputs[input])) ||
-            (is_host_image && is_planar(operand->node, &inputs[input])))
+        int planes =
+            product_planes(node, lowering->schedule->machine, lowering->schedule->options.tuning);
+        if (planes)
+            inputs[input] = planes_copy(lowering, operand->node, planes);
+        else if (!suits(operand, &inputs[input]) ||
+                 (input == 0 && is_thinly_strided(node, &inputs[input])) ||
+                 (is_host_image && is_planar(operand->node, &inputs[input])))
             inputs[input] = dense_copy(lowering, operand->node);
     }
     Layout output = layout_of(lowering, node);

@@ -44,6 +44,19 @@ class OnTheRtl(support.CommandTest):
             result = agreement.measure(support.GPNPU, *models[name])
             self.assertTrue(result.holds, result.row(name))
 
+    def test_the_engines_agree_on_a_real_model_s_warm_steps(self):
+        support.require_shared()
+        folder = support.SHARED / "models" / "silero_vad"
+        words = "--calibrate", folder, "--stream", "--feed=stateN=state", "--output=vad.elf"
+        self.gpnpu("compile", folder / "model.onnx", *words)
+        stepping, rtl = (
+            self.run_json("vad.elf", folder, "--steps=3", "--engine", engine)
+            for engine in ("stepping", "rtl")
+        )
+        for ours, theirs in zip(stepping, rtl, strict=True):
+            self.assertEqual(ours["outputs"], theirs["outputs"])
+            self.assertAlmostEqual(ours["cycles"] / theirs["cycles"], 1, delta=0.01)
+
     def test_the_lowering_cases_give_the_same_bits(self):
         lines = self.gpnpu("test", "--rtl", support.ROOT / "tests/lowering", timeout=1500).stdout
         self.assertGreater(lines.count("the same bits on the RTL"), 100)

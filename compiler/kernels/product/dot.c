@@ -38,7 +38,7 @@ static int64_t joint_length(const Tile *tile, const Run *first, const Run *secon
 static bool is_contiguous(const Tile *tile, const Run *first, const Run *second) {
     /* An i32 run ends with the lowest digit of its last element. */
     int64_t end = first->input_offset +
-                  (first->length + tile->layer->requantising.digits - 1) * element_bytes(tile);
+                  (first->length + layer_digit_pitch(tile->layer) - 1) * element_bytes(tile);
     return second->input_offset == end;
 }
 
@@ -69,8 +69,8 @@ static GArray *runs_by_tap(const Tile *tile, Band band) {
     for (int64_t row = 0; row < tile->block.taps[ROWS]; row++) {
         for (int64_t column = 0; column < tile->block.taps[COLUMNS]; column++) {
             Run run = {.input_offset = row * distances[ROWS] + column * distances[COLUMNS] +
-                                       band.first * layer->input_bytes,
-                       .length = (band.end - band.first - 1) * layer->requantising.digits + 1};
+                                       band.first * layer_digit_pitch(layer) * element_bytes(tile),
+                       .length = (band.end - band.first - 1) * layer_digit_pitch(layer) + 1};
             g_array_append_val(runs, run);
         }
     }

@@ -98,7 +98,8 @@ static void multiply_output(Writer *writer, Batch *batch, int64_t output, int64_
     for (int member = 0; member < requantising->members; member++) {
         for (int digit = 0; digit < requantising->digits; digit++, sums++) {
             operands.input = pixel_offset + output_offset(writer, batch, ARGUMENT_INPUT, output) +
-                             digit * layer->input_bytes / requantising->digits;
+                             digit * layer->input_bytes / requantising->digits *
+                                 (layer->has_planes ? layer->depth : 1);
             operands.input_type = epilogue_digit_type(requantising, digit);
             *sums = multiply_dot(writer, *sums, &dots->members[member], &operands);
         }

@@ -24,7 +24,7 @@ static uint8_t *pack_dot(uint8_t *bytes, const Tile *tile, const Dot *dot, const
     int64_t row = layer_row(layer, corner->group, corner->channel, member);
     const int16_t *values = &layer->node->weights.values[row * node_weight_columns(layer->node)];
     GpnpuType type = layer->requantising.weight_type;
-    ptrdiff_t pitch = (ptrdiff_t)gpnpu_type_bytes(type) * layer->requantising.digits;
+    ptrdiff_t pitch = (ptrdiff_t)gpnpu_type_bytes(type) * layer_digit_pitch(layer);
     int64_t across = tile->block.taps[COLUMNS];
     for (guint tap = 0; tap < dot->tap_offsets->len; tap++) {
         int64_t whole_tap = (corner->tap[ROWS] + tap / across) * layer->taps[COLUMNS] +

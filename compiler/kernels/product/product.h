@@ -29,6 +29,9 @@ typedef struct {
     int64_t all_channels;               /* of one of the node's groups */
     int input_bytes;
     bool constant; /* whether the weights are */
+    /* Each pixel of an i32 input has the lowest digit of all its channels, then the next, and so
+     * on. The weights then need no zeros between them, and the depth is never cut. */
+    bool has_planes;
 
     Epilogue requantising;
     /* Of a lone requantiser, how many of the first words differ from row to row; else all words. */
@@ -51,6 +54,10 @@ void layer_find_bands(Layer *layer, bool skips_zeros);
 /* The row of the node's weights for a result, and for one of its members. */
 int64_t layer_result_row(const Layer *layer, int64_t group, int64_t channel);
 int64_t layer_row(const Layer *layer, int64_t group, int64_t channel, int member);
+/* How many digits lie from one of the input's channels to the next. */
+static inline int layer_digit_pitch(const Layer *layer) {
+    return layer->has_planes ? 1 : layer->requantising.digits;
+}
 /* The pixels that one output is pooled from. */
 int64_t layer_positions(const Layer *layer);
 /* Accumulators for one output at one position of its pool. */

@@ -32,6 +32,9 @@ KernelCall *custom_call(const Arithmetic *arithmetic, const Node *node);
 enum { PRODUCT_MAX_LAYERS = 6 };
 KernelCall *product_call(const Arithmetic *arithmetic, Node *const *nodes, int count);
 
+/* The digits that the input of a product must be dealt into, as Layer's `has_planes`; or 0. */
+int product_planes(const Node *node, const GpnpuMachine *machine, unsigned tuning);
+
 /* The call for a group that ends in its last node. */
 KernelCall *call_of_nodes(const Arithmetic *arithmetic, Node *const *nodes, int count);
 /* The same, or a copy, as the tile IR's text names it. */

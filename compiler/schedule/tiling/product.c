@@ -105,6 +105,23 @@ static void choose_recipes(Problem *problem, int64_t lrm_bytes) {
     }
 }
 
+/* With few pixels, loading the weights takes longest, and zeros between them would double that. A
+ * whole dot product must fit the LRM beside its patch. */
+int product_planes(const Node *node, const GpnpuMachine *machine, unsigned tuning) {
+    enum { MOST_PIXELS = 8, LEAST_CHANNELS = 64, LEAST_DEPTH = 32 };
+    if (!node_is_product(node) || !node->weights.values || !(tuning & TUNE_SPREAD) ||
+        node->inputs[0]->format.type != GPNPU_I32)
+        return 0;
+    const GpnpuShape *weights = &node->inputs[1]->shape;
+    int64_t channels = node->shape.extents[node->shape.rank - 1];
+    bool pays = node_weight_rows(node) == channels && node->product.groups == 1 &&
+                channels >= LEAST_CHANNELS && node_elements(node) <= MOST_PIXELS * channels &&
+                node->product.pool[ROWS] * node->product.pool[COLUMNS] == 1 &&
+                weights->extents[weights->rank - 1] >= LEAST_DEPTH &&
+                2 * node_weight_columns(node) * WORD_BYTES <= machine->lrm_size;
+    return pays ? WORD_BYTES / gpnpu_type_bytes(node->weights.type) : 0;
+}
+
 Problem problem_of(const Tiler *tiler, const KernelCall *call) {
     const Chain *chain = call->details;
     Problem problem = {tiler->machine, tiler->tuning, call, chain->count, .images = 1};
@@ -112,6 +129,7 @@ Problem problem_of(const Tiler *tiler, const KernelCall *call) {
     for (int index = 0; index < chain->count; index++) {
         Layer *layer = &problem.layers[index];
         *layer = chain->layers[index];
+        layer->has_planes = product_planes(layer->node, tiler->machine, tiler->tuning) > 0;
         narrow_layer(layer, &call->box);
         layer_find_bands(layer, tiler->tuning & TUNE_SKIP_ZEROS);
         for (int which = 0; which < layer->side_count; which++)

@@ -313,7 +313,8 @@ static bool shorten_dots(Block *block) {
 /* Tries shorter dot products while their operands crowd the LRM, by taking over an eighth of it. */
 static void try_chunks(const Search *search, Plan plan, int64_t element_bytes, Next *next) {
     Block *block = &plan.block;
-    while (block->taps[ROWS] * block->taps[COLUMNS] * block->depth * element_bytes * 8 >
+    while (!search->problem->layers[0].has_planes &&
+           block->taps[ROWS] * block->taps[COLUMNS] * block->depth * element_bytes * 8 >
                search->lrm_bytes &&
            shorten_dots(block))
         next(search, plan);
