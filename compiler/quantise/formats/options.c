@@ -122,8 +122,11 @@ static GpnpuFormat wide_format(const Designer *designer, GpnpuType type, double 
     bool mantissas = ((const Node *)group->members->pdata[0])->mantissas;
     double least = mantissas ? LEAST_HEADROOM_16 : designer->policy->least_headroom;
     if (group->is_audio) {
-        double top =
-            MAX(type == GPNPU_I32 ? AUDIO_REACH_32 : AUDIO_REACH_16, interval_peak(group->range));
+        /* A kernel that asks for 16 bits has no wider choice, so it gets all those of PCM. */
+        double reach = type == GPNPU_I32         ? AUDIO_REACH_32
+                       : group->demands.has_type ? 1
+                                                 : AUDIO_REACH_16;
+        double top = MAX(reach, interval_peak(group->range));
         return symmetric_format(type, power_of_two_above(top / (levels + 1)), levels);
     }
     if (type == GPNPU_I32) {
