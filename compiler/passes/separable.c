@@ -3,6 +3,7 @@
 #include "compiler/passes/passes.h"
 
 #include "compiler/passes/rewrite.h"
+#include "isa/integer.h"
 
 /* In operations: what it costs to store an element, and to start a kernel. */
 enum { STORE_COST = 6, KERNEL_COST = 20000 };
@@ -51,6 +52,39 @@ static bool find_overlap(const Node *node, const Reading *windows, Overlap *best
     return most > 0;
 }
 
+/* Leaves out the rows at either end that are all padding, and says how many those were. */
+static void crop_padding(Reading *rows, int along, int64_t *before, int64_t *after) {
+    const Node *pad = rows->base;
+    View indices[GPNPU_MAX_RANK];
+    if (pad->operation != OP_PAD || !view_split(&rows->shape, &rows->view, &pad->shape, indices))
+        return;
+    for (int axis = 0; axis < pad->shape.rank; axis++) {
+        int64_t first, last, step = indices[axis].strides[along];
+        int64_t count = rows->shape.extents[along], start = pad->padding.before[axis];
+        view_bounds(&rows->shape, &indices[axis], &first, &last);
+        if (step <= 0 || last - first != (count - 1) * step)
+            continue;
+        int64_t end = start + pad->inputs[0]->shape.extents[axis];
+        *before = MIN(divide_up(MAX(start - first, 0), step), count - 1);
+        *after = MIN(divide_up(MAX(last + 1 - end, 0), step), count - 1 - *before);
+        rows->shape.extents[along] -= *before + *after;
+        rows->view.offset += *before * rows->view.strides[along];
+        return;
+    }
+}
+
+static Node *reduce_rows(Graph *graph, const Node *node, Reading rows, int along) {
+    int64_t before[GPNPU_MAX_RANK] = {0}, after[GPNPU_MAX_RANK] = {0};
+    crop_padding(&rows, along, &before[along], &after[along]);
+    Node *terms = graph_view(graph, rows.base, &rows.shape, &rows.view);
+    Node *partial = graph_reduce(graph, node->reduction, terms, rows.shape.rank - node->shape.rank);
+    if (before[along] + after[along] == 0)
+        return partial;
+    int64_t count =
+        node->reduction == REDUCE_SUM ? node_elements(terms) / node_elements(partial) : 1;
+    return graph_pad(graph, partial, before, after, rows.base->padding.value * (float)count);
+}
+
 static Node *separate(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
     if (node->operation != OP_REDUCE || node->reduction == REDUCE_ARGMAX ||
         node->reduction == REDUCE_PRODUCT)
@@ -59,10 +93,7 @@ static Node *separate(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
     Overlap overlap = {0};
     if (!find_overlap(node, &windows, &overlap))
         return NULL;
-    Reading rows = rows_of(windows, overlap);
-    Node *partial =
-        graph_reduce(graph, node->reduction, graph_view(graph, rows.base, &rows.shape, &rows.view),
-                     rows.shape.rank - node->shape.rank);
+    Node *partial = reduce_rows(graph, node, rows_of(windows, overlap), overlap.along);
     GpnpuShape shape = node->shape;
     View view = view_dense(&partial->shape);
     shape.extents[shape.rank] = windows.shape.extents[overlap.within];
