@@ -12,7 +12,7 @@ enum {
     MOST_PIECES = 48,
     WIDE_SAMPLES = 1024,
     WINDOW_SAMPLES = 1024,
-    RESULT_BITS = 29, /* of a result that is not stored, which leaves room to add to it */
+    RESULT_BITS = 29, /* of a result that is not stored */
     MOST_TIGHTENINGS = 6,
 };
 
@@ -248,10 +248,13 @@ static bool cover_tightly(const Fitter *fitter, Cover *cover, const Table *cells
     return done > 0;
 }
 
+/* It leaves room to add to the result, unless the tolerance needs those bits. */
 static GpnpuFormat format_within(const Fitter *fitter, double magnitude) {
-    GpnpuFormat format =
-        gpnpu_format_plain(GPNPU_I32, exp2(ceil(log2(fmax(magnitude, G_MINFLOAT))) - RESULT_BITS));
+    double roomy = exp2(ceil(log2(fmax(magnitude, G_MINFLOAT))) - RESULT_BITS);
     double slack = 4 * fitter->goal->tolerance + interval_peak(fitter->results) / 64;
+    double finest = (magnitude + 2 * slack) / INT32_MAX;
+    GpnpuFormat format = gpnpu_format_plain(
+        GPNPU_I32, roomy <= fitter->goal->tolerance / 4 ? roomy : fmin(finest, roomy));
     int32_t low = gpnpu_format_encode(&format, fitter->results.low - slack);
     format.high = gpnpu_format_encode(&format, fitter->results.high + slack) + 1;
     format.low = low;
@@ -300,7 +303,7 @@ static void encode_polynomials(const Fitter *fitter, const Cover *cover, Curve *
     for (int piece = 0; piece < cover->count; piece++) {
         double *own = terms[piece];
         expand(cover, &cover->pieces[piece], curve->term_shift, own);
-        greatest = fmax(greatest, (fabs(own[0]) + fabs(own[1]) + fabs(own[2]) + fabs(own[3])) / 2);
+        greatest = fmax(greatest, fabs(own[0]) + fabs(own[1]) + fabs(own[2]) + fabs(own[3]));
     }
     curve->format = format_within(fitter, greatest);
     for (int index = 0; index < cover->count * CURVE_TERMS; index++)
@@ -326,8 +329,10 @@ static void encode(const Fitter *fitter, const Cover *cover, Curve *curve) {
                     curve->pieces.words + piece * CURVE_TERMS);
 }
 
-/* Rounding to the result's format may add a step, which is only allowed for where it stores. */
+/* Rounding to the result's format may add a step, which is only allowed for where it stores. Far
+ * out in a tail, the last bit of a slope comes to more than the tolerance. */
 static bool computes_well(const Fitter *fitter, const Curve *curve) {
+    const double relative_error = 2e-6;
     const CurveGoal *goal = fitter->goal;
     double allowed = 1.5 * goal->tolerance + (curve->stores ? curve->format.scale : 0);
     Interval held = format_interval(&curve->format);
@@ -344,7 +349,8 @@ static bool computes_well(const Fitter *fitter, const Curve *curve) {
         for (int i = 0; i < evaluator.count; i++) {
             double wanted = sample_at(fitter, words[i] * x.scale + x.offset).y;
             double got = gpnpu_format_decode(&curve->format, results[i]);
-            if (!(fabs(got - CLAMP(wanted, held.low, held.high)) <= allowed))
+            if (!(fabs(got - CLAMP(wanted, held.low, held.high)) <=
+                  allowed + relative_error * fabs(got)))
                 return false;
         }
     }

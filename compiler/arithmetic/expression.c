@@ -99,7 +99,7 @@ static Fixed apply(Alu *alu, const Node *node, Fixed x, Fixed y, Fixed z) {
     case MAP_ROUND: return fixed_round(alu, x);
     case MAP_TRUNCATE: return fixed_truncate(alu, x);
     case MAP_EXPONENT: return fixed_exponent(alu, x, node->inputs[0]->format.scale);
-    case MAP_ADD: return fixed_add(alu, x, y);
+    case MAP_ADD: return fixed_add_within(alu, x, y, node->tolerance);
     case MAP_SUB: return fixed_subtract(alu, x, y);
     case MAP_MUL: return fixed_multiply(alu, x, y, limit);
     case MAP_DIV:

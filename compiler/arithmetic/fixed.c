@@ -239,30 +239,31 @@ Fixed fixed_affine(Fixed x, double gain, double offset) {
     return x;
 }
 
-static bool suits(double scale, double other_scale, double finest) {
+static bool suits(double scale, double other_scale, double finest, double error) {
     double ratio = fabs(other_scale / scale);
     bool exact = ratio >= 1 - 1e-11 && is_one(ratio / round(ratio));
-    return fabs(scale) >= finest && (exact || is_fine(scale, finest * WORD_ROOM));
+    return fabs(scale) >= finest &&
+           (exact || is_fine(scale, finest * WORD_ROOM) || (ratio > 1 && fabs(scale) <= 2 * error));
 }
 
 /* A scale for both at which `magnitude` fits. Keeping that of one of them saves a multiply. A new
  * one has room to spare, so that the next term of a sum can be added at the same scale. */
-static double common_scale(Fixed x, Fixed y, double magnitude) {
+static double common_scale(Fixed x, Fixed y, double magnitude, double error) {
     double finest = magnitude / WORD_ROOM;
-    if (suits(x.scale, y.scale, finest))
+    if (suits(x.scale, y.scale, finest, error))
         return fabs(x.scale);
-    if (suits(y.scale, x.scale, finest))
+    if (suits(y.scale, x.scale, finest, error))
         return fabs(y.scale);
     bool narrow = fmax(fixed_word_magnitude(x), fixed_word_magnitude(y)) < FINE_WORD;
     return finest * (narrow ? 8 : 2);
 }
 
-Fixed fixed_add(Alu *alu, Fixed x, Fixed y) {
+Fixed fixed_add_within(Alu *alu, Fixed x, Fixed y, double error) {
     if (fixed_is_constant(y))
         return fixed_affine(x, 1, fixed_least(y));
     if (fixed_is_constant(x) || (x.scale < 0 && y.scale > 0))
-        return fixed_add(alu, y, x);
-    double scale = common_scale(x, y, scaled_magnitude(x) + scaled_magnitude(y));
+        return fixed_add_within(alu, y, x, error);
+    double scale = common_scale(x, y, scaled_magnitude(x) + scaled_magnitude(y), error);
     x = rescaled(alu, x, copysign(scale, x.scale));
     y = rescaled(alu, y, copysign(scale, y.scale));
     double offset = x.offset + y.offset;
@@ -271,6 +272,10 @@ Fixed fixed_add(Alu *alu, Fixed x, Fixed y) {
                        x.high + y.high};
     return (Fixed){alu_binary(alu, ISA_VSUB, x.value, y.value), x.scale, offset, x.low - y.high,
                    x.high - y.low};
+}
+
+Fixed fixed_add(Alu *alu, Fixed x, Fixed y) {
+    return fixed_add_within(alu, x, y, 0);
 }
 
 Fixed fixed_subtract(Alu *alu, Fixed x, Fixed y) {
@@ -361,7 +366,7 @@ static void align(Alu *alu, Fixed *x, Fixed *y) {
     }
     double scale = is_one(x->scale / y->scale)
                        ? fabs(x->scale)
-                       : common_scale(*x, *y, fmax(scaled_magnitude(*x), scaled_magnitude(*y)));
+                       : common_scale(*x, *y, fmax(scaled_magnitude(*x), scaled_magnitude(*y)), 0);
     *x = rescaled(alu, *x, scale);
     *y = rescaled(alu, *y, scale);
 }

@@ -54,6 +54,8 @@ Watch fixed_word_watch(const Alu *alu, double scale, double least, double greate
 /* gain * x + offset */
 Fixed fixed_affine(Fixed x, double gain, double offset);
 Fixed fixed_add(Alu *alu, Fixed x, Fixed y);
+/* May round the coarser term to the steps of the finer, if that is within `error`. */
+Fixed fixed_add_within(Alu *alu, Fixed x, Fixed y, double error);
 Fixed fixed_subtract(Alu *alu, Fixed x, Fixed y);
 Fixed fixed_multiply(Alu *alu, Fixed x, Fixed y, double limit);
 /* At the finest scale that holds `magnitude`, which may leave room for a term to be added. */

@@ -10,5 +10,6 @@ Graph *parse(const char *text) {
 }
 
 int main(void) {
-    return SUPPORT_RUN(view_suite, build_suite, text_suite, reference_suite, passes_suite);
+    return SUPPORT_RUN(view_suite, build_suite, text_suite, reference_suite, passes_suite,
+                       curve_suite);
 }

@@ -5,6 +5,7 @@
 #include "tests/support/support.h"
 
 Suite *build_suite(void);
+Suite *curve_suite(void);
 Suite *passes_suite(void);
 Suite *reference_suite(void);
 Suite *text_suite(void);
