@@ -394,8 +394,9 @@ tests_backend_check_SOURCES = tests/backend/code.c tests/backend/exact.c tests/b
 
 tests_device_check_SOURCES = tests/device/main.c
 
-tests_graph_check_SOURCES = tests/graph/build.c tests/graph/main.c tests/graph/passes.c \
-    tests/graph/reference.c tests/graph/suites.h tests/graph/text.c tests/graph/view.c
+tests_graph_check_SOURCES = tests/graph/build.c tests/graph/curve.c tests/graph/main.c \
+    tests/graph/passes.c tests/graph/reference.c tests/graph/suites.h tests/graph/text.c \
+    tests/graph/view.c
 
 tests_import_check_SOURCES = tests/import/main.c tests/import/sketch.c tests/import/sketch.h \
     tests/import/suites.h tests/import/test_conformance.c tests/import/test_import.c \
