@@ -4,6 +4,7 @@
 #include "compiler/quantise/equalise/plan.h"
 
 #include "compiler/graph/feeds.h"
+#include "compiler/quantise/calibrate/stream.h"
 #include "compiler/quantise/equalise/pairs.h"
 #include "compiler/quantise/nodes.h"
 
@@ -28,6 +29,8 @@ static const double LIGHT_TAIL = 0.25;
 /* Feedback makes the weights' errors the smaller, so a channel is raised this much past the
  * balance. */
 static const double ACTIVATIONS_FIRST = 2;
+/* A stream's steps are a few frames over and over, which say little of the channels' balance. */
+static const double STREAM_HEADROOM = 8;
 static const double LEAST_GAIN = 0x1p-60, GAINS_AN_OCTAVE = 8;
 
 bool plan_measures(const Plan *plan, const Node *node, Measures *measures) {
@@ -129,6 +132,7 @@ static Gains *best_gains(const Plan *plan, const Node *node, const Measures *mea
     double samples = samples_a_channel(plan, node);
     double headroom = CHANNEL_HEADROOM * (1 + FEW_SAMPLES / sqrt(MAX(samples, 1))) *
                       pow((double)count, MAX(statistics->tail - LIGHT_TAIL, 0) / 2);
+    headroom *= stream_has_states(plan->graph) && !graph_context(plan->graph) ? STREAM_HEADROOM : 1;
     double least_share =
         is_rectified(node) ? LEAST_RECTIFIED_PEAK * median_peak(measures, false) / peak : 0;
     Gains *gains = gains_new(plan->channels[node->index].axis, count);
