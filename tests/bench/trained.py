@@ -1,11 +1,12 @@
 """Measures today's kinds of model with trained weights, beside ONNX Runtime on the same files.
 
-It makes the files in FOLDER first, which downloads about 700 MB, so run it with a Python that has
+It makes the files in FOLDER first, downloading the weights, so run it with a Python that has
 what trained_files.py needs. No figure is of an input that calibration saw.
 """
 
 import argparse
 import json
+import re
 import sqlite3
 import subprocess
 import tempfile
@@ -43,9 +44,18 @@ class Bench:
     scratch: Path
     options: list
     most_inputs: int | None
+    saturated: int = 0
 
     def call(self, *words):
-        return subprocess.check_output([self.gpnpu, *map(str, words)], cwd=self.scratch, text=True)
+        """A run that saturates fails the command, but counts here as it came out."""
+        words = [self.gpnpu, *map(str, words)]
+        ran = subprocess.run(words, cwd=self.scratch, capture_output=True, text=True, check=False)
+        said = [line for line in ran.stderr.splitlines() if ": warning: " not in line]
+        marked = sum("' saturated in " in line for line in said)
+        if ran.returncode and not (said and marked == len(said)):
+            raise RuntimeError(ran.stderr)
+        self.saturated += marked
+        return ran.stdout
 
     def compile(self, *options, model=None):
         model = model or self.folder / "model.onnx"
@@ -63,11 +73,11 @@ class Bench:
             self.call("run", "p.elf", path, f"--outputs=out{number}", "--db=runs.db")
             yield np.load(*(self.scratch / f"out{number}").glob("*/*.npy"))
 
-    def sql(self, columns):
+    def sql(self, columns, order=""):
         """Of the runs since the last question."""
         database = self.scratch / "runs.db"
         with closing(sqlite3.connect(database)) as connection:
-            query = f"SELECT {columns} FROM runs r JOIN run_bounds ON run_id = r.id"
+            query = f"SELECT {columns} FROM runs r JOIN run_bounds ON run_id = r.id {order}"
             row = connection.execute(query).fetchone()
         database.unlink()
         return row
@@ -143,6 +153,49 @@ def measure_resnet(bench):
     )
 
 
+def perplexity(logits, tokens):
+    surprises = np.logaddexp.reduce(logits, 1) - logits[np.arange(len(tokens)), tokens]
+    return np.exp(surprises.mean())
+
+
+def packed_bytes(path):
+    """Of the 4-bit weights and their scales, as the file has them."""
+    graph = onnx.load(path).graph
+    names = {x for node in graph.node if node.op_type == "MatMulNBits" for x in node.input[1:]}
+    return sum(len(tensor.raw_data) for tensor in graph.initializer if tensor.name in names)
+
+
+def measure_smollm(bench):
+    """The device takes a token a step, and ONNX Runtime all at once. The cache counts a byte for
+    each number, at its longest."""
+    model, context = bench.folder / "model.onnx", trained_files.CONTEXT_TOKENS
+    calibration = "--calibrate", bench.folder / "calibration.npy"
+    compiling = bench.compile("--stream", f"--context={context}", *calibration)
+    count = min(bench.most_inputs or context, context)
+    tokens = np.load(bench.folder / "test.npy")[: count + 1]
+    np.save(bench.scratch / "tokens.npy", tokens[:-1])
+    bench.call("run", "p.elf", "tokens.npy", "--outputs=out", "--db=runs.db")
+    steps = bench.scratch.glob("out/*/logits.npy")
+    steps = sorted(steps, key=lambda path: int(re.findall(r"\d+", path.parent.name)[-1]))
+    ours = np.vstack([np.load(path)[0] for path in steps])
+    session = session_of(model)
+    pasts = {
+        x.name: (1, x.shape[1], 0, x.shape[3]) for x in session.get_inputs() if "past" in x.name
+    }
+    feeds = {name: np.zeros(shape, np.float32) for name, shape in pasts.items()}
+    feeds["input_ids"], feeds["position_ids"] = tokens[None, :-1], np.arange(count)[None]
+    feeds["attention_mask"] = np.ones((1, count), np.int64)
+    theirs = session.run(["logits"], feeds)[0][0]
+    cache = count * sum(heads * size for _, heads, _, size in pasts.values())
+    figures = (perplexity(x.astype(float), tokens[1:]) for x in (ours, theirs))
+    (cycles,) = bench.sql("r.total_cycles", "ORDER BY r.id DESC")
+    return (
+        "perplexity {:.2f}, and {:.2f} in ONNX Runtime".format(*figures) + f", on {count} tokens",
+        ratio(cycles, (packed_bytes(model) + cache) / LINK_BYTES, "its packed weights and cache"),
+        compiling,
+    )
+
+
 def is_among(row, others):
     shared = (np.minimum(row[2:4], others[:, 2:4]) - np.maximum(row[:2], others[:, :2])).clip(0)
     both = shared.prod(1)
@@ -177,6 +230,7 @@ MODELS = {
     "minilm": ("all-MiniLM-L6-v2, 128 tokens", measure_minilm),
     "whisper": ("Whisper-tiny's encoder", measure_whisper),
     "resnet": ("ResNet-18", measure_resnet),
+    "smollm": ("SmolLM2-135M in 4 bits, the last token", measure_smollm),
     "yolox": ("YOLOX-nano with decoding and suppression", measure_yolox),
 }
 
@@ -195,8 +249,10 @@ def main():
         folder = trained_files.make(name, given.folder, given.shared)
         with tempfile.TemporaryDirectory() as scratch:
             places = given.gpnpu, folder, given.shared / "pictures", Path(scratch)
-            cells = measure(Bench(*places, given.options, given.inputs))
-        print("|", " | ".join([title, *cells]), "|", flush=True)
+            bench = Bench(*places, given.options, given.inputs)
+            accuracy, cycles, compiling = measure(bench)
+        accuracy += f"; {bench.saturated} runs saturated" if bench.saturated else ""
+        print(f"| {title} | {accuracy} | {cycles} | {compiling} |", flush=True)
 
 
 if __name__ == "__main__":
