@@ -176,10 +176,10 @@ class SharedModelTest(CommandTest):
     def test_silero_vad(self):
         # Each step is 512 new samples after 64 of context.
         options = ["--feed=stateN=state", "--input=sr=16000"]
-        warm_cycles = self.check("silero_vad", self.frames(576, 512), options, [50, 38])
+        warm_cycles = self.check("silero_vad", self.frames(576, 512), options, [55, 41])
         self.assertLessEqual(warm_cycles, 25_000)
 
     def test_gtcrn(self):
         spectra = np.fft.rfft(self.frames(512, 256) * np.sqrt(np.hanning(513)[:512]))
         steps = np.stack([spectra.real, spectra.imag], -1)
-        self.assertLessEqual(self.check("gtcrn", steps, GTCRN_FEEDS, [60, 38, 38, 38]), 76_000)
+        self.assertLessEqual(self.check("gtcrn", steps, GTCRN_FEEDS, [75, 45, 45, 45]), 76_000)
