@@ -80,6 +80,23 @@ static double sensitivity_of(const GpnpuPort *port, const uint8_t *bytes) {
     return 1 / power;
 }
 
+/* Most inputs lie within a format of floats with one scale, and need only rounding. This does those
+ * from the first on, and returns how many they were. */
+static int64_t encode_plainly(const GpnpuPort *port, const GpnpuTensor *tensor, uint8_t *bytes) {
+    const GpnpuFormat format = port->format;
+    const double rounder = 0x1.8p52; /* adding it leaves no fraction */
+    const int element_bytes = gpnpu_type_bytes(format.type);
+    bool is_plain = !port->whole && !port->part_count && !port->float_quotient && !tensor->integers;
+    int64_t done = 0, count = is_plain ? gpnpu_shape_elements(&port->shape) : 0;
+    for (const float *values = tensor->data; done < count; done++) {
+        double word = values[done] / format.scale + rounder - rounder + format.zero_point;
+        if (!(word >= format.low && word <= format.high))
+            break;
+        isa_store_element(bytes + done * element_bytes, format.type, (int32_t)word);
+    }
+    return done;
+}
+
 bool port_encode(const GpnpuPort *port, const GpnpuTensor *tensor, uint8_t *bytes,
                  Clipping *clipping, GError **error) {
     if (!check_input(port, tensor, error))
@@ -91,7 +108,8 @@ bool port_encode(const GpnpuPort *port, const GpnpuTensor *tensor, uint8_t *byte
     real_ends(port, &lowest, &highest);
     PartCursor cursor = first_part(port);
     int element_bytes = gpnpu_type_bytes(format->type);
-    for (int64_t i = 0, count = gpnpu_shape_elements(&port->shape); i < count; i++) {
+    int64_t count = gpnpu_shape_elements(&port->shape);
+    for (int64_t i = encode_plainly(port, tensor, bytes); i < count; i++) {
         double value = gpnpu_tensor_get(tensor, i);
         if (isnan(value) || (port->whole && (value < INT32_MIN || value > INT32_MAX)))
             return gpnpu_fail(error, GPNPU_ERROR_INPUT, "element %" PRId64 " of input '%s' is %s",

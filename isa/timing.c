@@ -99,6 +99,21 @@ int64_t isa_external_dma_cycles(const GpnpuMachine *machine, IsaEngine engine, i
            isa_external_link_cycles(machine, engine, charged_bytes, sharers);
 }
 
+/* Counts a run for each of `count` PEs from `address` on, and returns the most that any of their
+ * lanes then has. */
+static int64_t add_runs(const GpnpuMachine *machine, uint32_t address, int64_t count,
+                        int64_t *lane_runs) {
+    uint32_t columns = (uint32_t)machine->pe_cols, pe = address / ISA_LRM_PE_STRIDE;
+    int64_t most = 0;
+    for (uint32_t row = pe / columns, room = columns - pe % columns; count > 0; row++) {
+        int64_t runs = lane_runs[row % MAX_LANES] += MIN(count, room);
+        most = MAX(most, runs);
+        count -= room;
+        room = columns;
+    }
+    return most;
+}
+
 /* Counts the runs of the row that has most. A dimension that stays within one PE's LRM only
  * multiplies the count, so just the others are walked. */
 static int64_t busiest_lane_runs(const GpnpuMachine *machine, uint32_t start,
@@ -121,26 +136,21 @@ static int64_t busiest_lane_runs(const GpnpuMachine *machine, uint32_t start,
         repeats *= stays ? counts[i] : 1;
     }
 
+    /* A dimension that goes from each PE to the next is taken a row of the array at a time. */
+    int64_t neighbours = 1;
+    for (int i = 0; i < ISA_DMA_OUTER_DIMENSIONS; i++)
+        if (strides[i] == ISA_LRM_PE_STRIDE && neighbours == 1) {
+            neighbours = walked[i];
+            walked[i] = 1;
+        }
     int64_t lane_runs[MAX_LANES] = {0};
     int64_t most = 0;
-    uint32_t row_stride = (uint32_t)machine->pe_cols * ISA_LRM_PE_STRIDE;
-    /* A dimension that goes along each row of the array, as one mostly does, only multiplies. */
-    for (int i = 0; i < ISA_DMA_OUTER_DIMENSIONS; i++) {
-        bool along_rows =
-            separable && strides[i] == ISA_LRM_PE_STRIDE &&
-            start % row_stride / ISA_LRM_PE_STRIDE + (int64_t)walked[i] <= machine->pe_cols;
-        for (int other = 0; other < ISA_DMA_OUTER_DIMENSIONS; other++)
-            along_rows &=
-                other == i || walked[other] == 1 || strides[other] % (int32_t)row_stride == 0;
-        repeats *= along_rows ? walked[i] : 1;
-        walked[i] = along_rows ? 1 : walked[i];
-    }
     for (uint32_t k = 0; k < walked[2]; k++)
         for (uint32_t j = 0; j < walked[1]; j++)
             for (uint32_t i = 0; i < walked[0]; i++) {
                 uint32_t address = start + i * (uint32_t)strides[0] + j * (uint32_t)strides[1] +
                                    k * (uint32_t)strides[2];
-                int64_t runs = ++lane_runs[address / row_stride % MAX_LANES];
+                int64_t runs = add_runs(machine, address, neighbours, lane_runs);
                 most = MAX(most, runs);
             }
     return most * repeats;
