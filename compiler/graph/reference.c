@@ -218,13 +218,16 @@ static bool read_input(const Reference *reference, const Node *node, Tensor *res
     memcpy(result->storage->values, given->data, (size_t)elements * sizeof(float));
     for (int64_t i = 0; given->integers && node->integral && i < elements; i++) {
         float rest = (float)(gpnpu_tensor_get(given, i) - given->data[i]);
-        if (rest != 0 && !result->storage->rest) {
-            if (!tensor_add_rest(node, result, error))
+        if (rest == 0)
+            continue;
+        float *rests = result->storage->rest;
+        if (!rests) {
+            rests = tensor_add_rest(node, result, error);
+            if (!rests)
                 return false;
-            memset(result->storage->rest, 0, (size_t)elements * sizeof(float));
+            memset(rests, 0, (size_t)elements * sizeof(float));
         }
-        if (rest != 0)
-            result->storage->rest[i] = rest;
+        rests[i] = rest;
     }
     return true;
 }

@@ -76,7 +76,7 @@ static double count_elements(const Stream *stream, bool states) {
 
 static double state_peak(const Stream *stream, const GPtrArray *run) {
     double peak = 0;
-    for (guint i = 0; i < run->len; i++)
+    for (guint i = 0; i < stream->graph->inputs->len; i++)
         if (stream->feeders[i] != NO_FEED)
             peak = fmax(peak, runs_tensor_peak(run->pdata[i]));
     return peak;
@@ -174,7 +174,7 @@ GPtrArray *stream_steps(const Graph *graph, const GPtrArray *runs) {
     /* A guess widens the formats, so it takes more than one run to make one. */
     if (!runs || runs->len < (graph_has_feeds(graph) ? 1 : 2) || !stream_has_states(graph))
         return NULL;
-    g_autofree int *feeders = g_new(int, graph->inputs->len);
+    g_autofree int *feeders = g_new0(int, graph->inputs->len);
     Stream stream = {graph, feeders, !graph_has_feeds(graph)};
     for (guint i = 0; i < graph->inputs->len; i++)
         feeders[i] = stream.is_guess ? guess_feeder(graph, i) : graph_feeder(graph, i);
