@@ -29,6 +29,11 @@ static const struct {
     /* An input lies within a float's error of half a step, and may be rounded the other way. */
     {"test_dynamicquantizelinear", 1},
     {"test_dynamicquantizelinear_expanded", 1},
+    /* 2.9 is divided by a scale that arrives at run time, to 1e-5 of the 70,000 beside it. */
+    {"test_quantizelinear_int16", 1},
+    {"test_quantizelinear_uint16", 1},
+    /* Errors come round again with each token, and end at 0.3% of the peak. */
+    {"test_linear_attention_no_past_explicit_zeros_expanded", 0.003},
     /* Values near 0.5 share the 14 bits of a product's operand with values of 1,000. */
     {"test_attention_4d_softcap_neginf_mask_poison", 0.08},
     {"test_attention_4d_softcap_neginf_mask_poison_expanded", 0.08},
