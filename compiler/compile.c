@@ -63,12 +63,13 @@ static bool quantise(GpnpuQuantised *quantised, Calibration *given,
         !finish_pass(graph, PASS_ROW_EXPONENTS, options, error) ||
         !quantise_calibrate(quantised, given, options, error))
         return false;
-    FormatGoal goal = {options->precision, options->target_snr_db,
-                       .uncalibrated = quantised->uncalibrated};
+    g_autoptr(GHashTable) prices = prices_new();
+    FormatGoal goal = {options->precision, options->target_snr_db, 0, quantised->uncalibrated,
+                       prices};
     g_autoptr(GHashTable) equalised = equalise(graph, quantised->calibration, &goal);
     if (!finish_pass(graph, PASS_EQUALISE, options, error))
         return false;
-    quantise_settle(quantised, equalised, options);
+    quantise_settle(quantised, equalised, goal, options);
     quantised_summarise(quantised);
     return finish_pass(quantised->graph, PASS_QUANTISE, options, error);
 }

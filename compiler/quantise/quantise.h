@@ -2,6 +2,7 @@
 #ifndef COMPILER_QUANTISE_QUANTISE_H
 #define COMPILER_QUANTISE_QUANTISE_H
 
+#include "compiler/quantise/formats/formats.h"
 #include "compiler/quantised.h"
 
 /* Its steps, in order. Each works on `quantised`. `given` is the range file's, or empty. */
@@ -16,7 +17,7 @@ bool quantise_calibrate(GpnpuQuantised *quantised, Calibration *given,
                         const GpnpuCompileOptions *options, GError **error);
 /* Chooses formats and rounds the weights, again and more strictly where the result falls short.
  * `equalised` is what the stage of that name returned. */
-void quantise_settle(GpnpuQuantised *quantised, Calibration *equalised,
+void quantise_settle(GpnpuQuantised *quantised, Calibration *equalised, FormatGoal goal,
                      const GpnpuCompileOptions *options);
 
 #endif

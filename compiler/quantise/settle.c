@@ -104,13 +104,12 @@ static void warn_of_ruin(const Attempt *attempt, const GpnpuEstimate *estimate,
         noisiest ? noisiest->name : "", noisiest ? "'" : "");
 }
 
-void quantise_settle(GpnpuQuantised *quantised, Calibration *equalised,
+void quantise_settle(GpnpuQuantised *quantised, Calibration *equalised, FormatGoal goal,
                      const GpnpuCompileOptions *options) {
     const GpnpuModel *model = quantised->model;
     Statistics *first =
         calibration_entry(quantised->calibration, output_of(quantised->graph, 0)->node->name);
-    FormatGoal goal = {options->precision, options->target_snr_db, first->strictness,
-                       quantised->uncalibrated};
+    goal.strictness = first->strictness;
     g_autoptr(Trials) trials =
         runs_given(options) ? trials_new(model->graph, runs_given(options)) : NULL;
     Attempt attempt = best_attempt(quantised->graph, equalised, goal, trials);

@@ -47,7 +47,8 @@ Gains *gains_ratio(const Gains *first, const Gains *second) {
 
 /* By channel already. One number is left as it is, so that a function of one tensor stays one. */
 static bool scales_by_constant(const Node *node) {
-    return node_is_map(node, MAP_MUL) && node_is_constant(node->inputs[1]) && !node_is_uniform(node->inputs[1], NULL);
+    return node_is_map(node, MAP_MUL) && node_is_constant(node->inputs[1]) &&
+           !node_is_uniform(node->inputs[1], NULL);
 }
 
 bool gains_must_agree(const Node *node) {

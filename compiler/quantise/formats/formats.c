@@ -7,7 +7,6 @@
 #include "compiler/kernels/custom.h"
 #include "compiler/quantise/calibrate/stream.h"
 #include "compiler/quantise/formats/options.h"
-#include "compiler/quantise/formats/prices.h"
 #include "compiler/quantise/nodes.h"
 
 #include <math.h>
@@ -338,6 +337,13 @@ FormatForecast formats_choose(Graph *graph, Calibration *calibration, const Form
     for (int i = 0; i < count; i++) {
         const Group *group = groups->all->pdata[i];
         menus[i].count = options_list(group, &policy, calibration, menus[i].options);
+        /* A quantised model leaves little to choose, and compiles the faster for no other prices.
+         */
+        Prices *prices = menus[i].count > 1 || !policy.prefers_bounds ? goal->prices : NULL;
+        for (Option *option = menus[i].options; option < menus[i].options + menus[i].count;
+             option++)
+            option->cycles =
+                price_of_group(prices, group, option->format.type, option->weight_type);
         menus[i].has_tail = group->tail > 0 && group->grid == 0;
         menus[i].is_port = group->external_elements > 0 && !group->demands.multiplied;
     }

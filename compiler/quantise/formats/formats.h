@@ -2,7 +2,7 @@
 #ifndef COMPILER_QUANTISE_FORMATS_FORMATS_H
 #define COMPILER_QUANTISE_FORMATS_FORMATS_H
 
-#include "compiler/quantise/statistics.h"
+#include "compiler/quantise/formats/prices.h"
 
 #include <gpnpu/compile.h>
 
@@ -18,6 +18,7 @@ typedef struct {
     double target_snr_db; /* or 0 */
     double strictness;    /* as in Statistics */
     bool uncalibrated;
+    Prices *prices;
 } FormatGoal;
 
 typedef struct {

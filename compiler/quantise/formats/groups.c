@@ -175,7 +175,6 @@ static void note_use(Group *group, Node *user, int slot) {
     group->has_logarithm |= slot == 0 && magnifies_small_values(user);
     if (node_is_product(user)) {
         g_ptr_array_add(group->layers, user);
-        group->moved_elements += (double)node_elements(input);
     } else if (slot >= data_input_count(user)) {
         group->is_residual &= node_is_map(user, MAP_ADD) || is_reduce(user, REDUCE_SUM);
         group->moved_elements +=

@@ -5,7 +5,6 @@
  * with the weights, split so that their two noises add up to the least. */
 #include "compiler/quantise/formats/options.h"
 
-#include "compiler/quantise/formats/prices.h"
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/round/weights.h"
 
@@ -25,6 +24,8 @@ static const double AUDIO_REACH_16 = 2, AUDIO_REACH_32 = 8;
 static const double WHOLE_HEADROOM = 4;
 /* A range below this is as good as 0, and gives no scale. */
 static const double NEGLIGIBLE = 1e-30;
+/* Where 16 bits into a MAC leave this share of the tolerable noise, 32 are not worth pricing. */
+static const double NEGLIGIBLE_SHARE = 0.01;
 enum { LARGE_CONSTANT_ELEMENTS = 4096 };
 
 typedef struct {
@@ -316,6 +317,9 @@ int options_list(const Group *group, const Policy *policy, Calibration *calibrat
     }
     int count = 0;
     for (int bits = 8; bits <= 32; bits *= 2) {
+        if (bits == 32 && group->demands.multiplied && count > 0 &&
+            options[count - 1].noise < NEGLIGIBLE_SHARE * policy->tolerable_noise)
+            break;
         for (int wide = 0; wide < 2 && allows_bits(&designer, bits); wide++) {
             GpnpuType weight_type = wide ? GPNPU_I16 : GPNPU_I8;
             if (!allows_weights(&designer, weight_type))
@@ -324,7 +328,6 @@ int options_list(const Group *group, const Policy *policy, Calibration *calibrat
             *option = design(&designer, type_for(group, bits), weight_type);
             /* Past 1, a first-order figure means nothing. */
             option->noise = MIN(option->noise, 1);
-            option->cycles = price_of_group(group, option->format.type, weight_type);
         }
     }
     g_assert(count > 0);

@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     GpnpuFormat format;
     GpnpuType weight_type; /* of all the group's layers with constant weights */
-    double noise, cycles;
+    double noise, cycles;  /* the second is left for the caller to fill in */
 } Option;
 
 enum { MOST_OPTIONS = 6 };

@@ -74,21 +74,6 @@ static double least_squared_error(const Row *row, int levels) {
     return block_row_squared_error(blocks, block_row_best_scale(blocks, levels), levels);
 }
 
-double weights_span(const Node *node) {
-    int64_t spans = 0, live = 0;
-    for (int64_t index = node_weight_rows(node); index-- > 0;) {
-        int64_t first = 0, end = node_weight_columns(node);
-        const float *values = node->inputs[1]->data + index * end;
-        while (first < end && values[first] == 0)
-            first++;
-        while (first < end && values[end - 1] == 0)
-            end--;
-        spans += end - first;
-        live += end > first;
-    }
-    return (double)spans / (double)MAX(live, 1);
-}
-
 WeightProfile weights_profile(const Node *node) {
     double crests = 0;
     double log_peaks = 0;

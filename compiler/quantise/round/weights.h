@@ -12,8 +12,6 @@ typedef struct {
 } WeightProfile;
 
 WeightProfile weights_profile(const Node *node);
-/* The mean length of a row, without the zeros at its ends. */
-double weights_span(const Node *node);
 bool weights_check(const Node *node, GError **error);
 
 /* The greatest factor that a weight meets in a 32-bit sum, for inputs in `format`. */
