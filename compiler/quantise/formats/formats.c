@@ -124,6 +124,7 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
         policy.least_headroom = 12;
         policy.trifling_noise = POLICIES[GPNPU_PRECISION_HIGH].trifling_noise;
         policy.tolerable_noise = MIN(policy.tolerable_noise, 1e-5);
+        policy.trifling_noise = 1e-12; /* its quiet passages need the bits more */
     } else if (goal->precision == GPNPU_PRECISION_AUTO && gives_only_probabilities(graph)) {
         policy.tolerable_noise *= PROBABILITY_ALLOWANCE;
     }

@@ -25,7 +25,7 @@ static const double WHOLE_HEADROOM = 4;
 /* A range below this is as good as 0, and gives no scale. */
 static const double NEGLIGIBLE = 1e-30;
 /* Where 16 bits into a MAC leave this share of the tolerable noise, 32 are not worth pricing. */
-static const double NEGLIGIBLE_SHARE = 0.01;
+static const double NEGLIGIBLE_SHARE = 0.002;
 enum { LARGE_CONSTANT_ELEMENTS = 4096 };
 
 typedef struct {
