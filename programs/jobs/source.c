@@ -113,6 +113,14 @@ static bool take_settled_shapes(const Gathering *gathering, const char *name, GP
     return true;
 }
 
+/* Calibration carries a decoder's states itself, and empty caches for every token would dwarf the
+ * model. */
+static void drop_states(const Reader *reader, GPtrArray *tensors) {
+    for (int port = 0; port < reader->port_count; port++)
+        if (reader->ports[port].fed_by >= 0)
+            gpnpu_tensor_free(g_steal_pointer(&tensors->pdata[port]));
+}
+
 static bool gather_input(Gathering *gathering, const GpnpuInput *input, GError **error) {
     g_auto(Cursor) cursor = {.reader = gathering->reader,
                              .input = input,
@@ -129,6 +137,8 @@ static bool gather_input(Gathering *gathering, const GpnpuInput *input, GError *
             !take_settled_shapes(gathering, cursor.name, reading.tensors, error))
             return false;
         reader_tell(gathering->reader, cursor.name, &reading, gathering->source->load.observer);
+        if (gathering->source->load.context)
+            drop_states(gathering->reader, reading.tensors);
         g_ptr_array_add(gathering->runs, g_steal_pointer(&reading.tensors));
     }
     return true;
@@ -211,7 +221,7 @@ GpnpuModel *gpnpu_source_load(const GpnpuModelSource *source, GPtrArray **calibr
 /* Clips may also come as tensors, from `gpnpu decode` or Python: signals within full scale. */
 static bool is_audio(const GpnpuModelSource *source, const GPtrArray *runs, guint port,
                      const GpnpuShape *shape) {
-    if (!runs || !clip_fits(shape))
+    if (!runs || !clip_fits(shape) || source->load.context)
         return false;
     for (guint index = 0; port == 0 && source->calibration && index < source->calibration->len;
          index++) {

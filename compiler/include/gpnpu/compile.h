@@ -44,8 +44,8 @@ typedef struct {
     GpnpuPrecision precision;
     /* Calibration inputs: for each run, a GPtrArray with a GpnpuTensor for each input. With neither
      * these nor ranges, a model that is not already quantised compiles with a warning. */
-    const GPtrArray *calibration;
-    const char *ranges_path; /* as gpnpu_quantised_ranges writes; overrides what it names */
+    const GPtrArray *calibration; /* a decoder's states may all be NULL */
+    const char *ranges_path;      /* as gpnpu_quantised_ranges writes; overrides what it names */
     /* "NAME=TYPE" or "NAME=TYPE:SCALE[:ZERO_POINT]", for a tensor or a node of the model. NAME
      * may be a pattern, with * and ?. */
     const char *const *pins;

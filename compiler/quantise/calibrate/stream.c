@@ -60,8 +60,10 @@ bool stream_has_states(const Graph *graph) {
 static bool fits(const Graph *graph, const GPtrArray *run) {
     bool all_fit = run->len == graph->inputs->len;
     for (guint i = 0; all_fit && i < run->len; i++)
-        all_fit = gpnpu_shape_elements(&((const GpnpuTensor *)run->pdata[i])->shape) ==
-                  node_elements(graph->inputs->pdata[i]);
+        all_fit = !run->pdata[i]
+                      ? graph_feeder(graph, i) != NO_FEED
+                      : gpnpu_shape_elements(&((const GpnpuTensor *)run->pdata[i])->shape) ==
+                            node_elements(graph->inputs->pdata[i]);
     return all_fit;
 }
 
@@ -77,7 +79,7 @@ static double count_elements(const Stream *stream, bool states) {
 static double state_peak(const Stream *stream, const GPtrArray *run) {
     double peak = 0;
     for (guint i = 0; i < stream->graph->inputs->len; i++)
-        if (stream->feeders[i] != NO_FEED)
+        if (stream->feeders[i] != NO_FEED && run->pdata[i])
             peak = fmax(peak, runs_tensor_peak(run->pdata[i]));
     return peak;
 }
