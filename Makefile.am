@@ -238,6 +238,7 @@ library_sources = \
     compiler/kernels/product/layer.c compiler/kernels/product/loops.c \
     compiler/kernels/product/outputs.c compiler/kernels/product/outputs.h \
     compiler/kernels/product/pack.c compiler/kernels/product/product.h \
+    compiler/kernels/product/widen.c \
     compiler/passes/bundle.c compiler/passes/canonicalise.c compiler/passes/channel_sets.c \
     compiler/passes/channel_sets.h compiler/passes/copies.c compiler/passes/copies.h \
     compiler/passes/frames.c compiler/passes/fuse_channels.c compiler/passes/fuse_members.c \
@@ -390,7 +391,8 @@ check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/
     tests/rtl/check tests/sim/check tests/traces/check
 
 tests_backend_check_SOURCES = tests/backend/code.c tests/backend/exact.c tests/backend/exact.h \
-    tests/backend/main.c tests/backend/product.c tests/backend/reorder.c tests/backend/schedule.c
+    tests/backend/main.c tests/backend/product.c tests/backend/reorder.c tests/backend/schedule.c \
+    tests/backend/tile.c tests/backend/traffic.c
 
 tests_device_check_SOURCES = tests/device/main.c
 

@@ -2,6 +2,7 @@
  *
  * A rising function between the two, such as a ReLU or a requantisation, gives the same result
  * behind the pool, where it has a fraction of the elements to do, so it is moved there. */
+#include "compiler/graph/useful.h"
 #include "compiler/passes/passes.h"
 
 #include "compiler/passes/layer.h"
@@ -58,6 +59,15 @@ static bool find_blocks(const Node *node, View *indices, int64_t *pool) {
     return true;
 }
 
+/* A PE computes whole windows, and PEs differ in their pixels or their channels. Where both are
+ * few, a layer of any weight is faster spread over all the pixels before the pool. */
+static bool starves_array(const Node *conv, const int64_t *pool) {
+    enum { FEW = 32, MANY_MACS = 1 << 18 };
+    int64_t pixels = conv->shape.extents[0] * (conv->shape.extents[1] / pool[0]) *
+                     (conv->shape.extents[2] / pool[1]);
+    return pixels < FEW && last_extent(conv) < FEW && node_useful_macs(conv) > MANY_MACS;
+}
+
 static Node *repeat_stage(Graph *graph, const Node *stage, Node *input) {
     float scalar;
     if (stage->input_count == 2 && node_is_uniform(stage->inputs[1], &scalar))
@@ -84,7 +94,7 @@ static Node *fuse_pool(Graph *graph, Node *node, G_GNUC_UNUSED void *context) {
     Product product = conv->product;
     product.pool[0] *= pool[0];
     product.pool[1] *= pool[1];
-    if (product.pool[0] * product.pool[1] > MAX_POOLED_PIXELS)
+    if (product.pool[0] * product.pool[1] > MAX_POOLED_PIXELS || starves_array(conv, pool))
         return NULL;
 
     Node *pooled = product_variant(graph, conv, conv->inputs[0], &product);

@@ -108,12 +108,13 @@ GArray *free_spans(const TileProgram *program, int core, Span span) {
 typedef struct {
     bool was_read, is_refilled;
     bool is_filled_otherwise, is_emptied_otherwise;
+    int64_t stores;
 } Habit;
 
-static void note_habits(GHashTable *habits, const Statement *statement) {
+static void note_habits(GHashTable *habits, const Statement *statement, int64_t repeats) {
     for (int turn = 0; statement->kind == STATEMENT_LOOP && turn < 2; turn++)
         EACH_STATEMENT (inner, statement->loop->statements)
-            note_habits(habits, inner);
+            note_habits(habits, inner, repeats * (turn ? loop_iterations(statement->loop) - 1 : 1));
     for (int index = 0; index < statement->reference_count; index++) {
         Habit *habit = g_hash_table_lookup(habits, statement->references[index].buffer);
         if (!habit)
@@ -122,6 +123,7 @@ static void note_habits(GHashTable *habits, const Statement *statement) {
         bool is_near_side = statement->kind == STATEMENT_COPY && index == NEAR;
         habit->is_refilled |= habit->was_read && use & USE_WRITES;
         habit->was_read |= use & USE_READS;
+        habit->stores += is_near_side && use & USE_READS ? repeats : 0;
         habit->is_filled_otherwise |= use & USE_WRITES && !is_near_side;
         habit->is_emptied_otherwise |= use & USE_READS && !is_near_side;
     }
@@ -158,12 +160,31 @@ static int64_t add_slots(const Allocator *allocator, int64_t room_bytes) {
     return bytes;
 }
 
+/* Where a few stores are all, each has a slot of its own, so that the next call need not wait for
+ * them to start. */
+static int64_t add_last_slots(const Allocator *allocator, int64_t room_bytes) {
+    int64_t bytes = 0;
+    for (guint index = 0; allocator->memory == MEMORY_LRM && index < allocator->block->len;
+         index++) {
+        Buffer *buffer = allocator->block->pdata[index];
+        const Habit *habit = g_hash_table_lookup(allocator->habits, buffer);
+        const int64_t more_bytes = (habit->stores - buffer->slots) * buffer_slot_bytes(buffer);
+        if (buffer->slots > 1 && habit->stores <= BUFFER_MAX_SLOTS && more_bytes > 0 &&
+            bytes + more_bytes <= room_bytes) {
+            buffer->slots = (int)habit->stores;
+            bytes += more_bytes;
+        }
+    }
+    return bytes;
+}
+
 static bool place_block(Allocator *allocator, Sweep *sweep, GError **error) {
     if (allocator->block->len == 0)
         return true;
     sweep_to(sweep, allocator->first, allocator->last);
     const Span gap = space_widest_gap(&sweep->space);
     int64_t bytes = add_slots(allocator, gap.end - gap.start);
+    bytes += add_last_slots(allocator, (gap.end - gap.start) / 2 - bytes);
     if (bytes > gap.end - gap.start)
         return gpnpu_fail(error, GPNPU_ERROR_CAPACITY,
                           "buffer '%s' and those beside it overflow %s by %" PRId64 " bytes",
@@ -191,12 +212,16 @@ bool allocate_transients(TileProgram *program, int core, Memory memory, Span spa
     Allocator allocator = {program, memory,
                            tuning & (memory == MEMORY_LRM ? TUNE_DOUBLE_BUFFER : TUNE_PREFETCH),
                            habits, .block = block};
-    EACH_BUFFER (buffer, program)
+    EACH_BUFFER (buffer, program) {
         if (buffer->memory == memory && buffer->role == ROLE_TRANSIENT &&
             buffer->address == NO_ADDRESS)
             g_hash_table_insert(habits, buffer, g_new0(Habit, 1));
+        /* The ring starts where no tensor ever comes. */
+        if (memory == MEMORY_OCM && buffer->role == ROLE_TENSOR && lies_in(buffer, span))
+            allocator.cursor = MAX(allocator.cursor, buffer->address + buffer_all_bytes(buffer));
+    }
     EACH_STATEMENT (statement, program->cores[core])
-        note_habits(habits, statement);
+        note_habits(habits, statement, 1);
     for (guint index = 0; index < lifetimes->len; index++) {
         const Lifetime *own = &g_array_index(lifetimes, Lifetime, index);
         if (!g_hash_table_contains(habits, own->buffer))

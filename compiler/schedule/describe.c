@@ -1,6 +1,7 @@
 /* What the program file says of itself: its regions, its ports, its tensors and its constants. */
 #include "compiler/graph/feeds.h"
 #include "compiler/graph/view.h"
+#include "compiler/kernels/product/product.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/tile/cost.h"
 
@@ -35,7 +36,8 @@ static int64_t nonzero_weight_bytes(const KernelCall *call) {
         int64_t count = node->weights.values ? node_elements(node->inputs[1]) : 0, nonzero = 0;
         for (int64_t weight = 0; weight < count; weight++)
             nonzero += node->weights.values[weight] != 0;
-        bytes += nonzero * gpnpu_type_bytes(node->weights.type);
+        bytes += weights_nibble_block(node) ? nonzero / 2
+                                            : nonzero * gpnpu_type_bytes(node->weights.type);
     }
     return bytes;
 }

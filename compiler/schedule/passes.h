@@ -10,7 +10,9 @@ struct Schedule {
     const Arithmetic *arithmetic;
     const GpnpuMachine *machine;
     ScheduleOptions options;
-    int cores; /* that share one inference; any others only attend the barriers */
+    int cores;           /* that share one inference; any others only attend the barriers */
+    bool is_mostly_warm; /* it is a stream whose weights stay in OCM, so that the link hardly
+                            matters */
 
     TileProgram *tiles;
     /* The buffers of the ports, and where each input that is a stream's state lives, or NULL. */

@@ -27,6 +27,8 @@ const SchedulePass schedule_passes[] = {
     {"spread", "choose by cost a layer's dataflow and tile", TUNE_SPREAD, NULL},
     {"skip-zeros", "leave out each row's leading and trailing zero weights", TUNE_SKIP_ZEROS, NULL},
     {"tables", "look functions up in tables", TUNE_TABLES, NULL},
+    {"pack-weights", "send narrow weights packed, and widen them on the array", TUNE_PACK_WEIGHTS,
+     NULL},
     {"reorder", "schedule instructions around latencies", TUNE_REORDER, NULL},
     {"tile", "turn each call into loops, copies and bodies", 0, pass_tile},
     {"double-buffer", "overlap array DMA with compute", TUNE_DOUBLE_BUFFER, NULL},
@@ -40,6 +42,15 @@ ArithmeticOptions schedule_arithmetic(unsigned tuning) {
     return (ArithmeticOptions){tuning & TUNE_FUSE_MAPS, tuning & TUNE_TABLES};
 }
 
+static int64_t weight_bytes(const Graph *graph) {
+    int64_t bytes = 0;
+    GRAPH_EACH_NODE (node, graph)
+        bytes += node->weights.values
+                     ? node_elements(node->inputs[1]) * gpnpu_type_bytes(node->weights.type)
+                     : 0;
+    return bytes;
+}
+
 static Schedule schedule_new(const Graph *graph, const GpnpuMachine *machine,
                              const ScheduleOptions *options, int cores) {
     Schedule schedule = {
@@ -48,6 +59,7 @@ static Schedule schedule_new(const Graph *graph, const GpnpuMachine *machine,
         .machine = machine,
         .options = *options,
         .cores = cores,
+        .is_mostly_warm = options->stream && weight_bytes(graph) <= machine->ocm_size / 2,
         .tiles = tile_program_new(machine),
         .inputs = g_new0(Buffer *, graph->inputs->len + 1),
         .outputs = g_new0(Buffer *, graph->outputs->len + 1),

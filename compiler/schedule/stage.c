@@ -115,7 +115,7 @@ bool staging_is_direct(const TileProgram *program, const KernelCall *call, Trans
     const Operand *source = &call->inputs[0], *target = &call->output;
     if (!call_is_copy(call) || source->buffer->memory == target->buffer->memory)
         return false;
-    bool inward = target->buffer->memory == MEMORY_OCM;
+    bool inward = source->buffer->memory == MEMORY_EXTERNAL;
     const Operand *near = inward ? target : source, *far = inward ? source : target;
     *transfer = (Transfer){.engine = inward ? ISA_ENGINE_READ : ISA_ENGINE_WRITE,
                            .bytes = operand_element_bytes(source)};

@@ -7,7 +7,7 @@
  * finds the chains. */
 #include "compiler/schedule/passes.h"
 #include "compiler/schedule/stage.h"
-#include "compiler/schedule/tiling/tiler.h"
+#include "compiler/schedule/tiling/arrival.h"
 #include "compiler/schedule/window.h"
 #include "isa/integer.h"
 #include "isa/timing.h"
@@ -46,9 +46,11 @@ typedef struct {
 
 /* The best way to run the statements up to one. */
 typedef struct {
-    int64_t gain_cycles;  /* over running each whole */
-    int64_t array_cycles; /* of this one; 0 until that is needed */
-    Run run;              /* that ends here; with a count of 0 for a statement that stays */
+    int64_t gain_cycles; /* over running each whole */
+    /* Of this one, without and with its waits for the link; 0 until they are needed. */
+    int64_t array_cycles, whole_cycles;
+    const KernelCall *call; /* or NULL */
+    Run run;                /* that ends here; with a count of 0 for a statement that stays */
 } Best;
 
 static int64_t last_extent(const Run *run) {
@@ -317,21 +319,38 @@ static bool reads_own_result(const Run *run) {
     return false;
 }
 
-/* The cycles that the calls take one after the other. The pipeliner overlaps an input that is only
- * copied in with the call behind it. */
+static bool is_direct_read(const Schedule *schedule, const KernelCall *call, Transfer *read) {
+    return call_is_copy(call) && call->inputs[0].buffer->role == ROLE_INPUT &&
+           staging_is_direct(schedule->tiles, call, read);
+}
+
+static void measure_call(Schedule *schedule, const KernelCall *before, const KernelCall *call,
+                         Best *best) {
+    const int64_t most = COST_NEVER / LONGEST_CHAIN;
+    Transfer read;
+    Backlog backlog = {0};
+    if (before && is_direct_read(schedule, before, &read))
+        backlog = backlog_of_read(schedule->tiles, &read, &before->output);
+    Load load = {.array = array_cycles(schedule, call)};
+    best->array_cycles = MIN(load.array, most);
+    add_traffic(&load, schedule, NULL, call);
+    if (load.array > 1 && (backlog.buffer || load.read + load.write > 0))
+        load.array = call_cost_with_waits(schedule, call, &backlog);
+    best->whole_cycles = MIN(longest_of(load), most);
+}
+
+/* The cycles that the calls take one after the other. An input that is only copied in belongs to
+ * the call behind it. */
 static int64_t cost_apart(Schedule *schedule, const Run *run, Best *bests) {
     int64_t cycles = 0;
-    Load load = {0};
     for (int index = 0; index < run->count; index++) {
+        const KernelCall *call = run->calls[index];
         Best *own = &bests[index];
-        own->array_cycles =
-            own->array_cycles ? own->array_cycles : array_cycles(schedule, run->calls[index]);
-        load.array = MIN(own->array_cycles, COST_NEVER / LONGEST_CHAIN);
-        add_traffic(&load, schedule, NULL, run->calls[index]);
-        if (load.array > 1 || load.write > 0 || index + 1 == run->count) {
-            cycles += longest_of(load);
-            load = (Load){0};
-        }
+        if (!own->array_cycles)
+            measure_call(schedule, own[-1].call, call, own);
+        Transfer direct;
+        if (index + 1 == run->count || !is_direct_read(schedule, call, &direct))
+            cycles += own->whole_cycles;
     }
     return cycles;
 }
@@ -347,7 +366,7 @@ static int64_t link_cycles_of(const Schedule *schedule, const Run *run) {
 static int64_t waiting_cycles(Schedule *schedule, const Run *run, Best *bests) {
     int64_t cycles = cost_apart(schedule, run, bests);
     for (int index = 0; index < run->count; index++)
-        cycles -= MIN(bests[index].array_cycles, COST_NEVER / LONGEST_CHAIN);
+        cycles -= bests[index].array_cycles;
     return cycles;
 }
 
@@ -356,7 +375,7 @@ static void weigh_runs(Schedule *schedule, GHashTable *uses, const Statement *en
                        Best *best) {
     g_autofree Strip *strip = g_new(Strip, 1);
     best->gain_cycles = best[-1].gain_cycles;
-    for (int count = 2; count <= longest; count++) {
+    for (int count = 1; count <= longest; count++) {
         Run run = {.count = count};
         for (int index = 0; index < count; index++)
             run.calls[index] = end[index - count].kernel;
@@ -411,6 +430,7 @@ bool pass_strips(Schedule *schedule, GError **error) {
                                      error))
             return false;
         longest = may_join(statement_at(statements, index)) ? MIN(longest + 1, LONGEST_CHAIN) : 0;
+        bests[index + 1].call = longest ? statement_at(statements, index)->kernel : NULL;
         weigh_runs(schedule, uses, statement_at(statements, index) + 1, longest, &bests[index + 1]);
     }
     g_autoptr(GPtrArray) chosen = g_ptr_array_new();

@@ -5,7 +5,7 @@
  * are written as several, so that the pipeliner can overlap them with the work on their first
  * parts. */
 #include "compiler/schedule/stage.h"
-#include "compiler/schedule/tiling/tiler.h"
+#include "compiler/schedule/tiling/arrival.h"
 #include "isa/integer.h"
 
 #include <inttypes.h>
@@ -20,6 +20,7 @@ typedef struct {
     GHashTable *constants; /* the external Buffer, by its contents */
     GArray *statements;    /* that it makes */
     int region;
+    Backlog backlog; /* of the latest piece */
 
     /* Of the present call: its room in OCM, and the buffers there that its pieces take turns in. */
     int64_t room_bytes;
@@ -148,7 +149,10 @@ static void run_kernel(Tiling *tiling, Tiler *tiler, KernelCall piece, const Sta
     tiler->region = tiling->region;
     tiler->constants.buffer = tiling->buffers[CONSTANTS];
     tiler->scratch.buffer = tiling->buffers[SCRATCH];
+    if (call_span_of(&piece, tiling->backlog.buffer).end > 0)
+        tiler->backlog = tiling->backlog;
     piece.kernel->tile(tiler, &piece);
+    tiling->backlog = backlog_of(tiler, &piece.output);
     tiling->buffers[CONSTANTS] = tiler->constants.buffer;
     tiling->buffers[SCRATCH] = tiler->scratch.buffer;
 }
@@ -231,6 +235,7 @@ static bool tile_call(Tiling *tiling, const KernelCall *call, GError **error) {
                       *far = inward ? call->inputs : &call->output;
         add_chunks(tiling, direct, reference_to(near->buffer, near->view.offset),
                    reference_to(far->buffer, far->view.offset), slowest_axis(call, far));
+        tiling->backlog = inward ? backlog_of_read(tiling->tiles, &direct, near) : (Backlog){0};
         return true;
     }
     forget_buffers(tiling);

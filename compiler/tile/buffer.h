@@ -35,7 +35,7 @@ typedef struct {
     Transfer fill; /* of which only the far side counts */
 } Border;
 
-enum { NO_ADDRESS = -1, BUFFER_ALIGNMENT = 16 };
+enum { NO_ADDRESS = -1, BUFFER_ALIGNMENT = 16, BUFFER_MAX_SLOTS = 5 };
 
 typedef struct {
     const char *name; /* only for people; the graph's, static, or interned */

@@ -26,6 +26,13 @@ void timeline_clear(Timeline *timeline) {
         g_array_unref(timeline->engines[engine].flights);
 }
 
+int64_t timeline_end(const Timeline *timeline) {
+    int64_t end = timeline->now;
+    for (int engine = 0; engine < ISA_ENGINE_COUNT; engine++)
+        end = MAX(end, timeline->engines[engine].free_cycle);
+    return end;
+}
+
 static Flight *flight_at(const EngineClock *clock, guint index) {
     return &g_array_index(clock->flights, Flight, index);
 }
@@ -207,9 +214,7 @@ static int64_t run_costing(Costing *costing, TileProgram *program, int core) {
     costing->timeline = timeline_new(program);
     costing->fetched = fetched;
     statements_run(program, program->cores[core], cost_instance, costing);
-    int64_t end = costing->timeline.now;
-    for (int engine = 0; engine < ISA_ENGINE_COUNT; engine++)
-        end = MAX(end, costing->timeline.engines[engine].free_cycle);
+    const int64_t end = timeline_end(&costing->timeline);
     if (costing->region_cycles)
         costing->region_cycles[costing->region] += end - costing->timeline.now;
     timeline_clear(&costing->timeline);

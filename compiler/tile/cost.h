@@ -30,6 +30,8 @@ typedef struct {
 
 Timeline timeline_new(const TileProgram *program);
 void timeline_clear(Timeline *timeline);
+/* When the pipeline and every engine are done. */
+int64_t timeline_end(const Timeline *timeline);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Timeline, timeline_clear)
 
 /* Moves on past an instance. Returns about how many instructions it takes to set it going. */

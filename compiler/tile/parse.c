@@ -187,7 +187,7 @@ static void read_buffer(Reader *reader) {
     if (!g_hash_table_insert(reader->buffers, (char *)name, buffer))
         fail(reader, "there are two buffers '%s'", name);
     if (accept(reader, "slots="))
-        buffer->slots = (int)read_number(reader, 1, 2);
+        buffer->slots = (int)read_number(reader, 1, BUFFER_MAX_SLOTS);
     if (accept(reader, "at="))
         buffer->address = memory_span(reader->program->machine, memory).start +
                           read_number(reader, 0, GREATEST_NUMBER);

@@ -239,8 +239,10 @@ char *tile_program_print(const TileProgram *program) {
     g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Printer printer = {program, g_string_new(program->asynchronous ? "asynchronous\n" : NULL),
                        names, counts};
+    g_autoptr(GHashTable) named = tile_program_named_buffers(program);
     EACH_BUFFER (buffer, program)
-        print_buffer(&printer, buffer);
+        if (buffer->role != ROLE_TENSOR || g_hash_table_contains(named, buffer))
+            print_buffer(&printer, buffer);
     for (int core = 0; core < program->core_count; core++)
         print_bodies(&printer, program->cores[core]);
     for (int core = 0; core < program->core_count; core++) {

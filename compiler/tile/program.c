@@ -132,14 +132,19 @@ static void note_operands(GHashTable *used, const KernelCall *call) {
     }
 }
 
-void tile_program_drop_unused(TileProgram *program) {
-    g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
+GHashTable *tile_program_named_buffers(const TileProgram *program) {
+    GHashTable *used = g_hash_table_new(NULL, NULL);
     for (int core = 0; core < program->core_count; core++) {
         EACH_STATEMENT (statement, program->cores[core]) {
             statement_each_buffer(statement, note_used, used);
             note_operands(used, statement->kind == STATEMENT_KERNEL ? statement->kernel : NULL);
         }
     }
+    return used;
+}
+
+void tile_program_drop_unused(TileProgram *program) {
+    g_autoptr(GHashTable) used = tile_program_named_buffers(program);
     for (guint index = 0; index < program->regions->len; index++)
         note_operands(used, g_array_index(program->regions, Region, index).call);
     Buffer **buffers = (Buffer **)program->buffers->pdata;

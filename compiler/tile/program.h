@@ -128,7 +128,9 @@ const Shape *tile_program_shape(TileProgram *program, const Transfer *transfer);
 const Body *tile_program_body(TileProgram *program, Body *body);
 /* Takes the name, and returns the region's index. */
 int tile_program_region(TileProgram *program, Region region);
-/* Frees the buffers that no statement names, but for ports, placed constants and what is resident.
+/* The set of those that its statements name. */
+GHashTable *tile_program_named_buffers(const TileProgram *program);
+/* Frees the others, but for ports, placed constants, what is resident, and what a region describes.
  */
 void tile_program_drop_unused(TileProgram *program);
 

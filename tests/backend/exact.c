@@ -63,6 +63,14 @@ Node *exact_product(Node *node, GpnpuType weight_type, GpnpuType type) {
     return node;
 }
 
+Node *exact_layer(Graph *graph, GRand *random, Node *image, int taps, int64_t channels) {
+    const int64_t border[] = {0, taps / 2, taps / 2, 0};
+    Node *padded = taps > 1 ? graph_pad(graph, image, border, border, 0) : image;
+    Node *weights =
+        exact_weights(graph, random, SHAPE(channels, taps, taps, image->shape.extents[3]));
+    return exact_product(graph_conv(graph, padded, weights, NULL), GPNPU_I8, GPNPU_I8);
+}
+
 static GPtrArray *seeded_inputs(const Graph *graph) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     GPtrArray *inputs = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_tensor_free);

@@ -12,6 +12,8 @@ Suite *code_suite(void);
 Suite *reorder_suite(void);
 Suite *product_suite(void);
 Suite *schedule_suite(void);
+Suite *tile_suite(void);
+Suite *traffic_suite(void);
 
 /* From `low` to `high`, both included. */
 int pick(GRand *random, int low, int high);
@@ -24,6 +26,8 @@ Node *exact_as(Node *node, GpnpuType type);
 Node *exact_weights(Graph *graph, GRand *random, const GpnpuShape *shape);
 /* Gives a conv or matmul its integer weights, and a format that clamps it to [-100, 100]. */
 Node *exact_product(Node *node, GpnpuType weight_type, GpnpuType type);
+/* A square conv of 8 bits, padded so that it keeps the image's size. */
+Node *exact_layer(Graph *graph, GRand *random, Node *image, int taps, int64_t channels);
 
 typedef struct {
     GpnpuProgram *program;

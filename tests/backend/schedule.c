@@ -1,13 +1,6 @@
 /* Layout, memory planning and the sharing of work among cores. */
 #include "tests/backend/exact.h"
 
-static Node *same_conv(Graph *graph, GRand *random, Node *image, int64_t channels) {
-    const int64_t border[] = {0, 1, 1, 0};
-    Node *padded = graph_pad(graph, image, border, border, 0);
-    Node *weights = exact_weights(graph, random, SHAPE(channels, 3, 3, image->shape.extents[3]));
-    return exact_product(graph_conv(graph, padded, weights, NULL), GPNPU_I8, GPNPU_I8);
-}
-
 static Node *random_move(Graph *graph, GRand *random, Node *image, Node *earlier) {
     int axis = pick(random, 1, 3);
     int64_t extent = image->shape.extents[axis];
@@ -22,7 +15,8 @@ static Node *random_move(Graph *graph, GRand *random, Node *image, Node *earlier
         return graph_concat(graph, axis, 2, (Node *[]){image, other});
     }
     default:
-        return graph_concat(graph, 3, 2, (Node *[]){same_conv(graph, random, image, 3), image});
+        return graph_concat(graph, 3, 2,
+                            (Node *[]){exact_layer(graph, random, image, 3, 3), image});
     }
 }
 
@@ -37,7 +31,7 @@ START_TEST(random_networks_are_exact) {
         GPNPU_I8);
     Node *earlier = image;
     for (int step = pick(random, 1, 6); step > 0; step--) {
-        Node *next = pick(random, 0, 1) ? same_conv(graph, random, image, pick(random, 1, 16))
+        Node *next = pick(random, 0, 1) ? exact_layer(graph, random, image, 3, pick(random, 1, 16))
                                         : random_move(graph, random, image, earlier);
         earlier = image;
         image = next;
@@ -51,8 +45,8 @@ END_TEST
 static Node *three_layers(Graph *graph, int side) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     Node *image = exact_input(graph, SHAPE(1, side, side, 4), GPNPU_I8);
-    return same_conv(graph, random,
-                     same_conv(graph, random, same_conv(graph, random, image, 32), 32), 4);
+    image = exact_layer(graph, random, exact_layer(graph, random, image, 3, 32), 3, 32);
+    return exact_layer(graph, random, image, 3, 4);
 }
 
 START_TEST(padding_costs_no_copy) {

@@ -144,6 +144,7 @@ def convolutions(bench):
         build = functools.partial(bench.build, model, image, image, "--precision", "int8")
         programs = build(), build("--machine", "qc-n-slow")
         figures = [query(program, lone_convolution.UTILISATION)[0][0] for program in programs]
+        figures = [lone_convolution.as_on_datasheet(taps, figure) for figure in figures]
         figures.append(QUADRIC_UTILISATION[taps])
         yield f"{taps} by {taps}", f"{depth} to 64", *(f"{figure:.1f}%" for figure in figures)
 

@@ -23,7 +23,18 @@ class LoneConvolution(CommandTest):
                 self.gpnpu("compile", model, *options, "-o", "conv.elf")
                 self.gpnpu("run", "conv.elf", image, "--db", f"{taps}.db")
                 [(percent,)] = self.sql(f"{taps}.db", lone_convolution.UTILISATION)
+                percent = lone_convolution.as_on_datasheet(taps, percent)
                 self.assertGreaterEqual(percent, least_percent)
+
+    def test_no_side_costs_much_more_for_each_pixel(self):
+        cycles = {}
+        for side in 61, 64, 67, 73, 79, 80, 83, 97, 127, 129:
+            model, image = lone_convolution.write(self.folder, 3, side, depth=16)
+            self.gpnpu("compile", model, "--calibrate", image, "--precision=int8", "-o", "c.elf")
+            self.gpnpu("run", "c.elf", image, "--db", f"{side}.db")
+            query = "SELECT total FROM region_cycles WHERE region = 'conv'"
+            cycles[side] = self.sql(f"{side}.db", query)[0][0] / side**2
+        self.assertLessEqual(max(cycles.values()), 1.3 * min(cycles.values()), cycles)
 
 
 class Detector(CommandTest):

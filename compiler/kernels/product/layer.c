@@ -55,6 +55,7 @@ Layer layer_new(const Arithmetic *arithmetic, const Node *node) {
         .requantising = epilogue_of(arithmetic, node),
         .input_bytes = gpnpu_type_bytes(node->inputs[0]->format.type),
         .constant = node->weights.values != NULL,
+        .nibble_block = weights_nibble_block(node),
     };
     layer.all_channels = layer.channels;
     for (int axis = 0; axis < IMAGE_AXES; axis++) {
@@ -118,4 +119,21 @@ Pitches block_pitches(const Block *block, int64_t element_bytes) {
     for (int axis = OUTPUT_AXES - 1; axis >= 0; element_bytes *= block->extents[axis--])
         pitches.bytes[axis] = element_bytes;
     return pitches;
+}
+
+Band layer_band_of(const Layer *layer, int64_t first_channel, int64_t channels) {
+    Band all = {layer->depth, 0};
+    for (int64_t channel = first_channel; layer->row_bands && channel < first_channel + channels;
+         channel++) {
+        for (int member = 0; member < layer->requantising.members; member++) {
+            Band own = layer->row_bands[layer_row(layer, 0, channel, member)];
+            all = (Band){MIN(all.first, own.first), MAX(all.end, own.end)};
+        }
+    }
+    return all.first < all.end ? all : (Band){0, layer->depth};
+}
+
+bool layer_is_sparse(const Layer *layer) {
+    return 2 * layer->banded_depth <
+           layer->groups * layer->channels * layer->requantising.members * layer->depth;
 }

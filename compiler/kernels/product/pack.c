@@ -107,7 +107,7 @@ int64_t tile_channel_bytes(const Tile *tile) {
     return (int64_t)tile_requantiser_words(tile) * WORD_BYTES + round_up(dots.bytes, WORD_BYTES);
 }
 
-void tile_pack_channels(const Tile *tile, const Corner *corner, uint8_t *bytes) {
+static void pack_wide_channels(const Tile *tile, const Corner *corner, uint8_t *bytes) {
     const Layer *layer = tile->layer;
     const int64_t channel_bytes = tile_channel_bytes(tile);
     g_auto(Dots) dots = dots_new(tile, ANY_CHANNEL);
@@ -120,4 +120,13 @@ void tile_pack_channels(const Tile *tile, const Corner *corner, uint8_t *bytes) 
                 next = pack_dot(next, tile, &dots.members[member], &own, member);
         }
     }
+}
+
+void tile_pack_channels(const Tile *tile, const Corner *corner, uint8_t *bytes) {
+    const int64_t count = tile->layer->groups * tile->layer->channels;
+    g_autofree uint8_t *wide =
+        tile_packs(tile) ? g_malloc0((size_t)(count * tile_channel_bytes(tile))) : NULL;
+    pack_wide_channels(tile, corner, wide ? wide : bytes);
+    if (wide)
+        tile_narrow_channels(tile, count, wide, bytes);
 }

@@ -32,6 +32,8 @@ typedef struct {
     /* Each pixel of an i32 input has the lowest digit of all its channels, then the next, and so
      * on. The weights then need no zeros between them, and the depth is never cut. */
     bool has_planes;
+    bool may_pack;
+    int64_t nibble_block; /* see weights_nibble_block */
 
     Epilogue requantising;
     /* Of a lone requantiser, how many of the first words differ from row to row; else all words. */
@@ -50,6 +52,10 @@ Layer layer_new(const Arithmetic *arithmetic, const Node *node);
 void layer_release(Layer *layer);
 /* Works out the bands of the groups and channels that it now has. */
 void layer_find_bands(Layer *layer, bool skips_zeros);
+/* Whether the bands leave out most of its weights. */
+bool layer_is_sparse(const Layer *layer);
+/* What some of its channels need of the input together. */
+Band layer_band_of(const Layer *layer, int64_t first_channel, int64_t channels);
 
 /* The row of the node's weights for a result, and for one of its members. */
 int64_t layer_result_row(const Layer *layer, int64_t group, int64_t channel);
@@ -169,6 +175,20 @@ int64_t tile_channel_bytes(const Tile *tile);
 void tile_pack_channels(const Tile *tile, const Corner *corner, uint8_t *bytes);
 /* The words of requantisers that a tile reads for each output. */
 int tile_requantiser_words(const Tile *tile);
+
+/* widen.c */
+
+/* The length of the blocks in each of which a layer's weights have 16 evenly spaced values, or 0.
+ */
+int64_t weights_nibble_block(const Node *node);
+/* Whether its weights travel as 4 bits each. */
+bool tile_packs(const Tile *tile);
+/* What one channel's tile_channel_bytes travel as, and about how long they take to widen. */
+int64_t tile_packed_bytes(const Tile *tile);
+int64_t tile_widening_cycles(const Tile *tile);
+void tile_narrow_channels(const Tile *tile, int64_t count, const uint8_t *wide, uint8_t *packed);
+/* A body whose parameters are the block's channels packed, and widened. */
+void tile_write_widening(Builder *builder, const Tile *tile);
 
 /* loops.c */
 

@@ -1,17 +1,19 @@
-/* The link takes an operand's bytes in order. A plan that goes through them in that order overlaps
- * it, and one whose first tile needs the last bytes does not. */
+/* The link, and the stores that the call before has left behind, bring an operand's bytes in order.
+ * A plan that goes through them in that order overlaps it, and one whose first tile needs the last
+ * bytes does not. */
 #include "compiler/schedule/tiling/arrival.h"
 
+#include "compiler/tile/cost.h"
 #include "compiler/tile/hazard.h"
 #include "isa/timing.h"
 
-#include <math.h>
+enum { LEAST_CYCLES = 300 }; /* of a backlog that is worth another plan */
 
 typedef struct {
     const Tiler *tiler, *trial;
     GHashTable *spans; /* the Span that is used, by buffer */
-    int64_t instances;
-    double cycles_each, now, end;
+    Timeline timeline;
+    int64_t end_cycle; /* of the link's last write */
 } Arrival;
 
 bool arrives_over_link(const Tiler *tiler, const Buffer *buffer) {
@@ -25,11 +27,12 @@ bool arrives_over_link(const Tiler *tiler, const Buffer *buffer) {
 static void note_spans(void *user, const Statement *instance,
                        G_GNUC_UNUSED const Statement *source) {
     Arrival *arrival = user;
-    arrival->instances++;
+    timeline_run(&arrival->timeline, instance);
     for (int index = 0; index < instance->reference_count; index++) {
         Buffer *buffer = instance->references[index].buffer;
-        if (!arrives_over_link(arrival->tiler, buffer) ||
-            !arrives_over_link(arrival->trial, buffer))
+        if (!buffer || (buffer != arrival->tiler->backlog.buffer &&
+                        (!arrives_over_link(arrival->tiler, buffer) ||
+                         !arrives_over_link(arrival->trial, buffer))))
             continue;
         Span own = statement_span(instance, index),
              *all = g_hash_table_lookup(arrival->spans, buffer);
@@ -40,37 +43,89 @@ static void note_spans(void *user, const Statement *instance,
     }
 }
 
-static double link_cycles(const Arrival *arrival, IsaEngine engine, int64_t bytes) {
-    return (double)isa_external_link_cycles(arrival->tiler->machine, engine, bytes,
-                                            arrival->tiler->schedule->tiles->sharers);
+static int64_t link_cycles(const Arrival *arrival, IsaEngine engine, int64_t bytes) {
+    return isa_external_link_cycles(arrival->tiler->machine, engine, bytes,
+                                    arrival->tiler->schedule->tiles->sharers);
 }
 
-static void follow_link(void *user, const Statement *instance,
-                        G_GNUC_UNUSED const Statement *source) {
+static void follow_operands(void *user, const Statement *instance,
+                            G_GNUC_UNUSED const Statement *source) {
     Arrival *arrival = user;
+    const Backlog *backlog = &arrival->tiler->backlog;
+    int64_t *now = &arrival->timeline.now, unwritten_bytes = 0;
     for (int index = 0; index < instance->reference_count; index++) {
-        const Span *all = g_hash_table_lookup(arrival->spans, instance->references[index].buffer);
+        const Buffer *buffer = instance->references[index].buffer;
+        const Span *all = g_hash_table_lookup(arrival->spans, buffer);
         if (!all)
             continue;
         const Span own = statement_span(instance, index);
-        if (statement_use(instance, index) & USE_WRITES)
-            arrival->end = fmax(arrival->end, arrival->now + link_cycles(arrival, ISA_ENGINE_WRITE,
-                                                                         all->end - own.start));
+        if (buffer == backlog->buffer)
+            *now = MAX(*now, backlog->cycles -
+                                 (int64_t)((double)(all->end - own.end) * backlog->cycles_a_byte));
+        else if (statement_use(instance, index) & USE_WRITES)
+            unwritten_bytes = all->end - own.start;
         else
-            arrival->now =
-                fmax(arrival->now, link_cycles(arrival, ISA_ENGINE_READ, own.end - all->start));
+            *now = MAX(*now, link_cycles(arrival, ISA_ENGINE_READ, own.end - all->start));
     }
-    arrival->now += arrival->cycles_each;
+    timeline_run(&arrival->timeline, instance);
+    if (unwritten_bytes)
+        arrival->end_cycle =
+            MAX(arrival->end_cycle, arrival->timeline.engines[ISA_ENGINE_STORE].free_cycle +
+                                        link_cycles(arrival, ISA_ENGINE_WRITE, unwritten_bytes));
 }
 
-/* Only half of it counts, as other calls may overlap the link too. */
-int64_t arrival_cycles(const Tiler *tiler, const Tiler *trial, int64_t cycles) {
+static int64_t run_plan(Arrival *arrival, StatementVisit *visit, int64_t storing_cycles) {
+    TileProgram *program = arrival->trial->program;
+    arrival->timeline = timeline_new(program);
+    arrival->timeline.engines[ISA_ENGINE_STORE].free_cycle = storing_cycles;
+    statements_run(program, program->cores[0], visit, arrival);
+    const int64_t end_cycle = timeline_end(&arrival->timeline);
+    timeline_clear(&arrival->timeline);
+    return MAX(end_cycle, arrival->end_cycle);
+}
+
+int64_t arrival_cycles(const Tiler *tiler, const Tiler *trial) {
     g_autoptr(GHashTable) spans = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     Arrival arrival = {tiler, trial, .spans = spans};
-    statements_run(trial->program, trial->program->cores[0], note_spans, &arrival);
+    const int64_t unhindered = run_plan(&arrival, note_spans, 0);
     if (g_hash_table_size(spans) == 0)
         return 0;
-    arrival.cycles_each = (double)cycles / (double)arrival.instances;
-    statements_run(trial->program, trial->program->cores[0], follow_link, &arrival);
-    return (int64_t)(fmax(arrival.now, arrival.end) - (double)cycles) / 2;
+    return run_plan(&arrival, follow_operands,
+                    tiler->backlog.engine == ISA_ENGINE_STORE ? tiler->backlog.cycles : 0) -
+           unhindered;
+}
+
+typedef struct {
+    int64_t stores, store_cycles, body_cycles;
+} Tally;
+
+static void tally_instance(void *user, const Statement *instance,
+                           G_GNUC_UNUSED const Statement *source) {
+    Tally *tally = user;
+    tally->body_cycles += statement_cycles(instance);
+    if (instance->kind == STATEMENT_COPY && instance->shape->transfer.engine == ISA_ENGINE_STORE) {
+        tally->stores++;
+        tally->store_cycles += instance->shape->burst.cycles;
+    }
+}
+
+Backlog backlog_of(const Tiler *tiler, const Operand *output) {
+    Tally tally = {0};
+    statements_run(tiler->program, tiler->lists[0], tally_instance, &tally);
+    const Span span = operand_span(output);
+    const int64_t cycles = tally.store_cycles - tally.body_cycles;
+    if (tally.stores > BUFFER_MAX_SLOTS || tally.stores < 2 || cycles < LEAST_CYCLES)
+        return (Backlog){0};
+    return (Backlog){output->buffer, ISA_ENGINE_STORE, cycles,
+                     (double)tally.store_cycles / (double)(span.end - span.start)};
+}
+
+Backlog backlog_of_read(const TileProgram *program, const Transfer *read, const Operand *output) {
+    const Burst burst = burst_of(program->machine, read);
+    const int64_t cycles = burst_shared_cycles(program->machine, &burst, program->sharers);
+    const Span span = operand_span(output);
+    if (cycles < LEAST_CYCLES + program->machine->ext_start_cycles)
+        return (Backlog){0};
+    return (Backlog){output->buffer, ISA_ENGINE_READ, cycles,
+                     (double)cycles / (double)(span.end - span.start)};
 }

@@ -54,19 +54,22 @@ static int64_t cost_of_trial(Tiler *trial, int64_t lrm_bytes) {
     pipeline_core(program, 0, trial->tuning);
     int64_t fetch_cycles = isa_external_link_cycles(
         trial->machine, ISA_ENGINE_READ, trial->constants.bytes, trial->schedule->tiles->sharers);
-    double exposed = trial->schedule->options.stream ? 0 : EXPOSED_SHARE_OF_CONSTANTS;
+    double exposed = trial->schedule->is_mostly_warm ? 0 : EXPOSED_SHARE_OF_CONSTANTS;
     return cost_of_part(program) + (int64_t)(exposed * (double)fetch_cycles);
 }
 
-static int64_t cost_of_plan(const Tiler *tiler, const Planner *planner, const void *problem,
-                            const void *plan) {
+int64_t tiler_cost(const Tiler *tiler, const Planner *planner, const void *problem,
+                   const void *plan) {
     g_autoptr(TileProgram) program = tile_program_new(tiler->machine);
     g_auto(Tiler) trial = tiler_new(tiler->schedule, program, NULL);
     trial.lrm_bytes = tiler->lrm_bytes;
     trial.region = tiler->region;
     planner->write(&trial, problem, plan);
     int64_t cycles = cost_of_trial(&trial, tiler->lrm_bytes);
-    return cycles == COST_NEVER ? cycles : cycles + arrival_cycles(tiler, &trial, cycles);
+    /* Other calls may overlap the link too, so only half of a wait for that counts. */
+    return cycles == COST_NEVER
+               ? cycles
+               : cycles + arrival_cycles(tiler, &trial) / (tiler->backlog.buffer ? 1 : 2);
 }
 
 static int by_estimate(const void *first, const void *second) {
@@ -87,7 +90,7 @@ static void *best_plan(const Tiler *tiler, const Planner *planner, const void *p
     int64_t least = COST_NEVER;
     for (int index = 0; entries[1].plan && index < ALL && entries[index].estimate < (double)least;
          index++) {
-        int64_t cycles = cost_of_plan(tiler, planner, problem, entries[index].plan);
+        int64_t cycles = tiler_cost(tiler, planner, problem, entries[index].plan);
         best = cycles < least ? index : best;
         least = MIN(least, cycles);
     }
@@ -102,6 +105,8 @@ const void *tiler_choose(const Tiler *tiler, const Planner *planner, const void 
     GByteArray *bytes = g_byte_array_new();
     g_byte_array_append(bytes, (const guint8 *)key, (guint)(key_length * sizeof *key));
     g_byte_array_append(bytes, (const guint8 *)&tiler->lrm_bytes, sizeof tiler->lrm_bytes);
+    g_byte_array_append(bytes, (const guint8 *)&tiler->backlog.cycles,
+                        sizeof tiler->backlog.cycles);
     g_autoptr(GBytes) whole_key = g_byte_array_free_to_bytes(bytes);
     void *plan = NULL;
     if (!g_hash_table_lookup_extended(tiler->schedule->plans, whole_key, NULL, &plan)) {
@@ -123,4 +128,14 @@ int64_t call_cost(Schedule *schedule, const KernelCall *call, int region, GError
         call_blame(call, error);
     }
     return cycles;
+}
+
+int64_t call_cost_with_waits(Schedule *schedule, const KernelCall *call, const Backlog *backlog) {
+    g_autoptr(TileProgram) program = tile_program_new(schedule->machine);
+    g_auto(Tiler) trial = tiler_new(schedule, program, call);
+    const int64_t lrm_bytes = trial.lrm_bytes;
+    trial.backlog = *backlog;
+    call->kernel->tile(&trial, call);
+    const int64_t cycles = cost_of_trial(&trial, lrm_bytes);
+    return cycles == COST_NEVER ? cycles : cycles + arrival_cycles(&trial, &trial);
 }

@@ -131,6 +131,7 @@ Problem problem_of(const Tiler *tiler, const KernelCall *call) {
         *layer = chain->layers[index];
         layer->has_planes = product_planes(layer->node, tiler->machine, tiler->tuning) > 0;
         narrow_layer(layer, &call->box);
+        layer->may_pack = tiler->tuning & TUNE_PACK_WEIGHTS;
         layer_find_bands(layer, tiler->tuning & TUNE_SKIP_ZEROS);
         for (int which = 0; which < layer->side_count; which++)
             problem.sides[index][which] = tensor_of(side++, layer->all_channels);
@@ -182,17 +183,43 @@ static char *plan_text(const Plan *plan) {
         extents[GROUPS] * extents[CHANNELS], pes[ROWS], pes[COLUMNS], plan->unit_pes);
 }
 
+static const Planner PLANNER = {sizeof(Plan), product_propose, product_write};
+
+/* Channels keep to their own bands only where a block has them all. So a sparse layer that
+ * overflows the LRM may be faster as two halves. */
+static bool is_faster_in_halves(const Tiler *tiler, const Problem *problem, const Plan *plan,
+                                KernelCall halves[2]) {
+    const Layer *layer = &problem->layers[0];
+    const KernelCall *call = problem->call;
+    if (!layer_is_sparse(layer) || plan->block.extents[CHANNELS] == layer->channels ||
+        plan->dataflow != DATAFLOW_OUTPUT_STATIONARY || problem->layer_count > 1 || call->takes ||
+        call->keeps || call->box.shape.rank < call->output.shape.rank)
+        return false;
+    for (int half = 0; half < 2; half++) {
+        Box box = call->box;
+        box_take_part(&box, box.shape.rank - 1, half, 2);
+        halves[half] = call_narrow(call, &box);
+    }
+    return 2 * call_cost(tiler->schedule, &halves[0], tiler->region, NULL) <
+           tiler_cost(tiler, &PLANNER, problem, plan);
+}
+
 static void tile_product(Tiler *tiler, const KernelCall *call) {
-    static const Planner planner = {sizeof(Plan), product_propose, product_write};
     Problem problem = problem_of(tiler, call);
     g_autoptr(GArray) key = key_of(&problem);
-    const Plan *plan = tiler_choose(tiler, &planner, &problem, (int64_t *)key->data, key->len);
+    const Plan *plan = tiler_choose(tiler, &PLANNER, &problem, (int64_t *)key->data, key->len);
+    g_autofree KernelCall *halves = g_new(KernelCall, 2);
+    const int64_t lrm_bytes = tiler->lrm_bytes;
     if (!plan) {
         tiler_fail(tiler, "no tiling fits an LRM of %d bytes", tiler->machine->lrm_size);
-        return;
+    } else if (is_faster_in_halves(tiler, &problem, plan, halves)) {
+        tile_product(tiler, &halves[0]);
+        tiler->lrm_bytes = lrm_bytes;
+        tile_product(tiler, &halves[1]);
+    } else {
+        tiler->plan = tiler->plan ? tiler->plan : plan_text(plan);
+        product_write(tiler, &problem, plan);
     }
-    tiler->plan = plan_text(plan);
-    product_write(tiler, &problem, plan);
 }
 
 static Work product_work(const KernelCall *call) {

@@ -73,6 +73,8 @@ int64_t zone_iterations(const Zone *zone);
 int plan_unit_axis(const Problem *problem, const Plan *plan);
 /* The calls that one dot product takes. */
 int64_t plan_chunks(const Problem *problem, const Plan *plan);
+/* Whether a block of channels leaves out the chunks in which its weights are all zero. */
+bool plan_skips_chunks(const Problem *problem, const Plan *plan);
 /* The plan's block, as far as a zone has it. */
 Block plan_block(const Plan *plan, const Zone *zone);
 /* What a layer computes where the first computes `block`. Its batch is not yet chosen. */

@@ -22,6 +22,7 @@ typedef struct {
     Deal deal;
     Block block;
     Corner corner; /* only its taps and depth */
+    Band band;     /* that its chunks cover */
 } Position;
 
 /* A body with the tile that it was written for. */
@@ -35,7 +36,7 @@ typedef struct {
     const Problem *problem;
     const Plan *plan;
     bool has_chunks;
-    Reference patch, weights, sums, output, between[2];
+    Reference patch, packed, weights, sums, output, between[2];
     Reference sides[PRODUCT_MAX_LAYERS][LAYER_MAX_SIDES], tables[PRODUCT_MAX_LAYERS];
     GPtrArray *written;    /* Written */
     GHashTable *constants; /* Reference, by the ConstantsKey's bytes */
@@ -161,7 +162,7 @@ static Reference pack_constants(Nest *nest, const Tile *tile, Corner corner) {
     ConstantsKey key = {layer, corner,
                         .bytes = streams
                                      ? tile_stream_bytes(tile)
-                                     : layer->groups * layer->channels * tile_channel_bytes(tile)};
+                                     : layer->groups * layer->channels * tile_packed_bytes(tile)};
     if (streams) {
         key.groups = tile->block.extents[GROUPS];
         key.channels = tile->block.extents[CHANNELS];
@@ -190,14 +191,37 @@ static void load_patch(const Nest *nest, const Position *position) {
                place_at(nest->patch), patch_place(problem, position));
 }
 
+/* A zone's patch may have gaps, with weights of their own, where the first zone's has none. */
+static int64_t most_weight_bytes(const Problem *problem, const Plan *plan,
+                                 int64_t (*channel_bytes)(const Tile *)) {
+    int64_t most = 0;
+    for (int index = 0; index < plan->cover.count; index++) {
+        Block block = plan_block(plan, &plan->cover.zones[index]);
+        Tile tile = plan_tile(problem, plan, 0, &block);
+        most = MAX(most, block.extents[GROUPS] * block.extents[CHANNELS] * channel_bytes(&tile));
+    }
+    return most;
+}
+
 static void load_weights(Nest *nest, const Position *position) {
     Tile tile = plan_tile(nest->problem, nest->plan, 0, &position->block);
-    int64_t bytes = tile_channel_bytes(&tile);
+    const int64_t bytes = tile_packed_bytes(&tile);
     const Pitches pitches = {{0, 0, tile.layer->channels * bytes, bytes}};
+    const bool widens = tile_packs(&tile);
+    if (widens && !nest->packed.buffer)
+        nest->packed = tiler_lrm(nest->tiler, "packed weights",
+                                 most_weight_bytes(nest->problem, nest->plan, tile_packed_bytes),
+                                 position->deal.pes);
     tiler_copy(nest->tiler,
                weights_transfer(nest->problem, nest->plan, &position->deal, &tile, bytes),
-               place_at(nest->weights),
+               place_at(widens ? nest->packed : nest->weights),
                place_in_ocm(pack_constants(nest, &tile, position->corner), 0, &pitches, position));
+    if (!widens)
+        return;
+    g_autoptr(Builder) builder = builder_new(tile.machine, "widen");
+    tile_write_widening(builder, &tile);
+    tiler_call(nest->tiler, tiler_body(nest->tiler, builder),
+               (Place[]){place_at(nest->packed), place_at(nest->weights)});
 }
 
 static Place input_place(const Nest *nest, const Position *position, int layer, const Tile *tile) {
@@ -282,8 +306,8 @@ static void compute_chunk(Nest *nest, Position position) {
     const Corner *corner = &position.corner;
     Block *block = &position.block;
     block->depth = MIN(block->depth, layer->depth - corner->depth);
-    block->resumes = corner->depth > 0;
-    block->suspends = corner->depth + block->depth < layer->depth;
+    block->resumes = corner->depth > position.band.first;
+    block->suspends = corner->depth + block->depth < position.band.end;
     for (int axis = 0; axis < IMAGE_AXES; axis++) {
         block->taps[axis] = MIN(block->taps[axis], layer->taps[axis] - corner->tap[axis]);
         block->resumes |= corner->tap[axis] > 0;
@@ -300,10 +324,14 @@ static void over_chunks(Nest *nest, Position position) {
     const Layer *layer = &nest->problem->layers[0];
     const Block *most = &nest->plan->block;
     int64_t *tap = position.corner.tap, *depth = &position.corner.depth;
+    position.band =
+        plan_skips_chunks(nest->problem, nest->plan)
+            ? layer_band_of(layer, position.indices[CHANNELS].at, position.block.extents[CHANNELS])
+            : (Band){0, layer->depth};
     for (tap[ROWS] = 0; tap[ROWS] < layer->taps[ROWS]; tap[ROWS] += most->taps[ROWS])
         for (tap[COLUMNS] = 0; tap[COLUMNS] < layer->taps[COLUMNS];
              tap[COLUMNS] += most->taps[COLUMNS])
-            for (*depth = 0; *depth < layer->depth; *depth += most->depth)
+            for (*depth = position.band.first; *depth < position.band.end; *depth += most->depth)
                 compute_chunk(nest, position);
 }
 
@@ -396,18 +424,6 @@ static void over_units(Nest *nest) {
     tiler_end(nest->tiler, groups);
 }
 
-/* A zone's patch may have gaps, with weights of their own, where the first zone's has none. */
-static int64_t most_weight_bytes(const Problem *problem, const Plan *plan) {
-    int64_t most = 0;
-    for (int index = 0; index < plan->cover.count; index++) {
-        Block block = plan_block(plan, &plan->cover.zones[index]);
-        Tile tile = plan_tile(problem, plan, 0, &block);
-        most =
-            MAX(most, block.extents[GROUPS] * block.extents[CHANNELS] * tile_channel_bytes(&tile));
-    }
-    return most;
-}
-
 static void allocate(Nest *nest) {
     Tiler *tiler = nest->tiler;
     const Problem *problem = nest->problem;
@@ -415,7 +431,8 @@ static void allocate(Nest *nest) {
     const Deal deal = plan_deal(problem, plan, &plan->cover.zones[0]);
     int64_t between_bytes[2] = {0};
     if (plan->dataflow != DATAFLOW_OUTPUT_STATIONARY)
-        nest->weights = tiler_lrm(tiler, "weights", most_weight_bytes(problem, plan), deal.pes);
+        nest->weights = tiler_lrm(tiler, "weights",
+                                  most_weight_bytes(problem, plan, tile_channel_bytes), deal.pes);
     for (int layer = 0; layer < problem->layer_count; layer++) {
         const Tile tile = plan_tile(problem, plan, layer, &plan->block);
         if (layer == 0 && plan->dataflow != DATAFLOW_WEIGHT_STATIONARY && !problem->call->takes)

@@ -71,13 +71,13 @@ static int64_t dots_depth(const Dots *dots) {
 }
 
 /* The pipeline's cycles for a block, but for latencies. */
-static double tile_cycles(const Tile *tile, const Dots *dots, int64_t chunks) {
+static double tile_cycles(const Tile *tile, const Dots *dots, double chunks) {
     const Layer *layer = tile->layer;
     const Epilogue *requantising = &layer->requantising;
     const int64_t *extents = tile->block.extents, restart = tile->machine->bus_restart_cycles;
     double macs = (double)dots->cycles;
-    if (layer->row_bands && tile->dataflow == DATAFLOW_OUTPUT_STATIONARY && chunks == 1 &&
-        extents[CHANNELS] == layer->channels)
+    if (layer->row_bands && tile->dataflow == DATAFLOW_OUTPUT_STATIONARY &&
+        tile->block.depth == layer->depth && extents[CHANNELS] == layer->channels)
         macs = fmin(macs, 1 + macs * (double)layer->banded_depth / (double)dots_depth(dots) /
                                   (double)layer->channels);
     if (tile->dataflow == DATAFLOW_WEIGHT_STATIONARY && dots->instructions > 1)
@@ -86,7 +86,7 @@ static double tile_cycles(const Tile *tile, const Dots *dots, int64_t chunks) {
     int64_t operations = positions * requantising->members * (2 * requantising->digits - 1) - 1 +
                          requantising->requantiser_count + MAX(layer->epilogue.cycles - 1, 0);
     double each = (double)positions * (macs + (chunks > 1 ? 2 * layer_sums(layer) : 0)) +
-                  (double)operations / (double)chunks;
+                  (double)operations / chunks;
     int64_t starts = tile->dataflow == DATAFLOW_OUTPUT_STATIONARY
                          ? extents[ROWS] * extents[COLUMNS] * (restart + 1)
                          : extents[GROUPS] * extents[CHANNELS] *
@@ -97,15 +97,32 @@ static double tile_cycles(const Tile *tile, const Dots *dots, int64_t chunks) {
 /* How often things happen, with a smaller zone's iterations counted by their size. */
 typedef struct {
     double pixels, calls;
-    int64_t groups, channels, chunks;
+    int64_t groups, channels;
+    double chunks;
+    bool has_chunks;
 } Counts;
+
+/* The share of a plan's chunks that run. */
+static double share_of_chunks(const Problem *problem, const Plan *plan) {
+    const Layer *layer = &problem->layers[0];
+    const int64_t most = plan->block.extents[CHANNELS];
+    int64_t chunks = 0;
+    for (int64_t first = 0; first < layer->channels; first += most) {
+        Band band = layer_band_of(layer, first, MIN(most, layer->channels - first));
+        chunks += divide_up(band.end - band.first, plan->block.depth);
+    }
+    return (double)chunks / (double)(divide_up(layer->channels, most) * plan_chunks(problem, plan));
+}
 
 static Counts count_iterations(const Problem *problem, const Plan *plan) {
     const Layer *layer = &problem->layers[0];
     const int64_t *extents = plan->block.extents;
     Counts counts = {.groups = divide_up(layer->groups, extents[GROUPS]),
                      .channels = divide_up(layer->channels, extents[CHANNELS]),
-                     .chunks = plan_chunks(problem, plan)};
+                     .chunks = (double)plan_chunks(problem, plan),
+                     .has_chunks = plan_chunks(problem, plan) > 1};
+    if (plan_skips_chunks(problem, plan))
+        counts.chunks *= share_of_chunks(problem, plan);
     if (plan->dataflow != DATAFLOW_OUTPUT_STATIONARY) {
         int axis = plan_unit_axis(problem, plan);
         *(axis == GROUPS ? &counts.groups : &counts.channels) =
@@ -121,7 +138,7 @@ static Counts count_iterations(const Problem *problem, const Plan *plan) {
         counts.pixels += iterations * blocks;
         counts.calls += iterations * ceil(blocks);
     }
-    counts.calls *= (double)(counts.groups * counts.channels * counts.chunks);
+    counts.calls *= (double)(counts.groups * counts.channels) * counts.chunks;
     return counts;
 }
 
@@ -143,17 +160,17 @@ static void add_traffic(Traffic *traffic, const Problem *problem, Transfer trans
 static void add_loads(Traffic *loads, const Problem *problem, const Plan *plan, const Tile *tile,
                       const Counts *counts) {
     const Deal deal = plan_deal(problem, plan, &plan->cover.zones[0]);
-    const double units = (double)(counts->groups * counts->channels * counts->chunks);
+    const double units = (double)(counts->groups * counts->channels) * counts->chunks;
     const bool streams = plan->dataflow == DATAFLOW_OUTPUT_STATIONARY;
     if (plan->dataflow != DATAFLOW_WEIGHT_STATIONARY && !problem->call->takes)
         add_traffic(loads, problem, patch_transfer(problem, plan, &deal, tile),
                     counts->pixels *
-                        (streams && counts->chunks == 1 ? (double)counts->groups : units),
+                        (streams && !counts->has_chunks ? (double)counts->groups : units),
                     tile_patch_bytes(tile));
     if (streams)
         return;
-    int64_t bytes = tile_channel_bytes(tile);
-    double again = counts->chunks > 1                 ? counts->pixels
+    int64_t bytes = tile_packed_bytes(tile);
+    double again = counts->has_chunks                 ? counts->pixels
                    : plan->dataflow == DATAFLOW_LOCAL ? plan->cover.count
                                                       : 1;
     add_traffic(loads, problem, weights_transfer(problem, plan, &deal, tile, bytes), units * again,
@@ -162,7 +179,9 @@ static void add_loads(Traffic *loads, const Problem *problem, const Plan *plan, 
 
 /* The LRM that is not copied to or from. */
 static int64_t other_bytes(const Problem *problem, const Tile *tiles, const Counts *counts) {
-    int64_t bytes = counts->chunks > 1 ? tile_sums_bytes(&tiles[0]) : 0, between[2] = {0};
+    int64_t bytes = counts->has_chunks ? tile_sums_bytes(&tiles[0]) : 0, between[2] = {0};
+    if (tile_packs(&tiles[0]))
+        bytes += tiles[0].block.extents[CHANNELS] * tile_channel_bytes(&tiles[0]);
     for (int layer = 0; layer < problem->layer_count; layer++) {
         const TablePlace *tables = &problem->layers[layer].epilogue.tables;
         bytes += tables->in_lrm ? tables_bytes(tables) : 0;
@@ -176,12 +195,15 @@ static int64_t other_bytes(const Problem *problem, const Tile *tiles, const Coun
 static bool add_compute(double *cycles, const Tile *tile, const Counts *counts) {
     g_auto(Dots) dots = dots_new(tile, ANY_CHANNEL);
     const Layer *layer = tile->layer;
-    double blocks = counts->pixels * (double)(counts->groups * counts->channels * counts->chunks);
+    double blocks = counts->pixels * (double)(counts->groups * counts->channels) * counts->chunks;
     /* An output-stationary layer's last blocks of channels are only as large as they need be. */
     if (tile->dataflow == DATAFLOW_OUTPUT_STATIONARY)
-        blocks = counts->pixels * (double)(layer->groups * layer->channels * counts->chunks) /
+        blocks = counts->pixels * (double)(layer->groups * layer->channels) * counts->chunks /
                  (double)(tile->block.extents[GROUPS] * tile->block.extents[CHANNELS]);
     *cycles += blocks * tile_cycles(tile, &dots, counts->chunks) + counts->calls * ITERATION_CYCLES;
+    if (tile_packs(tile))
+        *cycles += blocks / (counts->has_chunks ? 1 : counts->pixels) *
+                   (double)(tile->block.extents[CHANNELS] * tile_widening_cycles(tile));
     return tile->dataflow != DATAFLOW_LOCAL || dots.bytes <= MOST_LOCAL_BYTES;
 }
 
@@ -276,7 +298,8 @@ static void try_channel_blocks(const Search *search, Plan plan) {
     for (int choice = 0; choice < channels.count && spare_tries > 0; choice++) {
         plan.block.extents[CHANNELS] = channels.values[choice];
         Verdict verdict = consider(search, &plan);
-        spare_tries -= verdict == VERDICT_TOO_SLOW ? spare_tries : verdict == VERDICT_ROOMY;
+        if (!plan_skips_chunks(search->problem, &plan))
+            spare_tries -= verdict == VERDICT_TOO_SLOW ? spare_tries : verdict == VERDICT_ROOMY;
     }
 }
 
@@ -306,16 +329,20 @@ static bool shorten_dots(Block *block) {
     if (*longest == 1)
         return false;
     int64_t half = divide_up(*longest, 2);
-    *longest = half > 16 ? round_up(half, 16) : half;
+    /* Whole cycles of the MACs and, where that is little more, whole blocks of packed weights. */
+    *longest = half > 16 ? round_up(half, half > 128 ? 32 : 16) : half;
     return true;
 }
 
-/* Tries shorter dot products while their operands crowd the LRM, by taking over an eighth of it. */
+/* Tries shorter dot products while their operands crowd the LRM, by taking over an eighth of it, or
+ * while that may leave out more zeros. */
 static void try_chunks(const Search *search, Plan plan, int64_t element_bytes, Next *next) {
     Block *block = &plan.block;
     while (!search->problem->layers[0].has_planes &&
-           block->taps[ROWS] * block->taps[COLUMNS] * block->depth * element_bytes * 8 >
-               search->lrm_bytes &&
+           (block->taps[ROWS] * block->taps[COLUMNS] * block->depth * element_bytes * 8 >
+                search->lrm_bytes ||
+            (plan_skips_chunks(search->problem, &plan) &&
+             block->depth > search->problem->machine->macs_per_pe)) &&
            shorten_dots(block))
         next(search, plan);
 }

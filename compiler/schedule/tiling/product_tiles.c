@@ -15,6 +15,12 @@ int64_t plan_chunks(const Problem *problem, const Plan *plan) {
            divide_up(layer->depth, plan->block.depth);
 }
 
+bool plan_skips_chunks(const Problem *problem, const Plan *plan) {
+    const Layer *layer = &problem->layers[0];
+    return plan->dataflow == DATAFLOW_OUTPUT_STATIONARY && plan->block.depth < layer->depth &&
+           layer_is_sparse(layer);
+}
+
 Block plan_block(const Plan *plan, const Zone *zone) {
     Block block = plan->block;
     for (int axis = 0; axis < IMAGE_AXES; axis++)

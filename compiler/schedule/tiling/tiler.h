@@ -24,6 +24,15 @@ typedef struct {
     int64_t bytes;
 } Pool;
 
+/* The copies that are still queued when a call's last body ends. With no buffer, they are too few
+ * to matter. */
+typedef struct {
+    const Buffer *buffer;
+    IsaEngine engine;
+    int64_t cycles;
+    double cycles_a_byte;
+} Backlog;
+
 struct Tiler {
     Schedule *schedule;
     const GpnpuMachine *machine;
@@ -33,6 +42,7 @@ struct Tiler {
     int region;
     char *plan; /* for people: the dataflow and tile that the kernel chose */
     GError *error;
+    Backlog backlog; /* of the call before, where this one reads its result */
 
     int depth;
     GArray *lists[TILE_MAX_DEPTH + 1]; /* of the open loops, after that of the whole */
@@ -108,7 +118,10 @@ typedef struct {
     void (*write)(Tiler *tiler, const void *problem, const void *plan);
 } Planner;
 
-/* Writes each listed plan apart, pipelines it, and returns the one that the cost model finds
+/* Writes a plan apart, pipelines it, and returns what the cost model gives, or COST_NEVER. */
+int64_t tiler_cost(const Tiler *tiler, const Planner *planner, const void *problem,
+                   const void *plan);
+/* Does that for each listed plan, and returns the one that the cost model finds
  * fastest. Where all fail it is the first, and where there are none NULL. The choice is remembered
  * under `key`, which has all that it depends on beside the LRM that is left. */
 const void *tiler_choose(const Tiler *tiler, const Planner *planner, const void *problem,
@@ -116,5 +129,7 @@ const void *tiler_choose(const Tiler *tiler, const Planner *planner, const void 
 
 /* The cycles of a call by itself, were its operands on the chip; or COST_NEVER, with an error. */
 int64_t call_cost(Schedule *schedule, const KernelCall *call, int region, GError **error);
+/* The same, with its waits for the ports and for a backlog. */
+int64_t call_cost_with_waits(Schedule *schedule, const KernelCall *call, const Backlog *backlog);
 
 #endif
