@@ -176,7 +176,7 @@ static void stream_for_pixel(Writer *writer) {
         over_batches(writer);
     if (tile_has_argument(tile, ARGUMENT_REQUANTISERS))
         writer->cursors[ARGUMENT_REQUANTISERS].lag_bytes -= tile_stream_bytes(tile);
-    else if (layer_positions(writer->layer) > 1)
+    else if (tile_rewinds_bus(tile))
         weights->lag_bytes -= tile_stream_bytes(tile);
 }
 

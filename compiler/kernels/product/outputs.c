@@ -154,8 +154,7 @@ static void multiply_batch(Writer *writer, Batch *batch) {
         Value fresh[MOST_SUMS], *sums = position == 0 ? batch->sums : fresh;
         multiply_position(writer, batch, position, sums);
         /* The restart for the next position hides behind the maxima of this one. */
-        if (writer->tile->dataflow == DATAFLOW_OUTPUT_STATIONARY &&
-            position + 1 < layer_positions(layer))
+        if (tile_rewinds_bus(writer->tile) && position + 1 < layer_positions(layer))
             builder_seek(writer->builder, weights->pointer, weights->lag_bytes);
         for (int index = 0; writer->tile->block.suspends && index < count; index++)
             builder_write(writer->builder, waiting_sum(writer, batch, position, index),
@@ -240,7 +239,7 @@ void writer_batch(Writer *writer, int64_t count, int64_t first_channel) {
     if (tile_has_argument(tile, ARGUMENT_REQUANTISERS)) {
         writer_seek(writer, &writer->cursors[ARGUMENT_REQUANTISERS], 0, requantiser_bytes);
         writer->cursors[ARGUMENT_REQUANTISERS].lag_bytes += requantiser_bytes;
-    } else if (tile->dataflow == DATAFLOW_OUTPUT_STATIONARY && layer_positions(writer->layer) > 1) {
+    } else if (tile_rewinds_bus(tile)) {
         writer->cursors[ARGUMENT_WEIGHTS].lag_bytes += batch.streamed_bytes + requantiser_bytes;
     }
     if (!tile->block.suspends)

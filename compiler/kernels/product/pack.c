@@ -46,12 +46,31 @@ static uint8_t *pack_requantisers(uint8_t *bytes, const Layer *layer, const Corn
     return bytes + (ptrdiff_t)words * WORD_BYTES;
 }
 
+/* Every position of a pool needs the weights again. Short rows lie in the stream once for each,
+ * since sending the bus back would take as long as a dot product. */
+int64_t tile_weight_copies(const Tile *tile) {
+    enum { SHORT_ROW_BYTES = 64, MANY_PIXELS_EACH = 8 };
+    const Layer *layer = tile->layer;
+    const Node *node = layer->node;
+    const bool repays =
+        node_weight_columns(node) * gpnpu_type_bytes(layer->requantising.weight_type) <=
+            SHORT_ROW_BYTES &&
+        node_elements(node) / node->shape.extents[node->shape.rank - 1] >=
+            (int64_t)MANY_PIXELS_EACH * gpnpu_machine_pes(tile->machine);
+    return layer->constant && repays ? layer_positions(layer) : 1;
+}
+
+bool tile_rewinds_bus(const Tile *tile) {
+    return tile->dataflow == DATAFLOW_OUTPUT_STATIONARY &&
+           tile_weight_copies(tile) < layer_positions(tile->layer);
+}
+
 static int64_t output_stream_bytes(const Tile *tile, int64_t channel) {
     int64_t bytes = (int64_t)tile_requantiser_words(tile) * WORD_BYTES;
     if (!tile->layer->constant)
         return bytes;
     g_auto(Dots) dots = dots_new(tile, channel);
-    return bytes + dots.bytes * tile->layer->requantising.digits;
+    return bytes + dots.bytes * tile->layer->requantising.digits * tile_weight_copies(tile);
 }
 
 int64_t tile_stream_bytes(const Tile *tile) {
@@ -73,8 +92,8 @@ static uint8_t *pack_batch(uint8_t *bytes, const Tile *tile, const Dots *shared,
                            int64_t count) {
     const Layer *layer = tile->layer;
     const int axis = tile_batch_axis(tile);
-    for (int64_t output = 0; layer->constant && output < count; output++) {
-        Corner own = corner_along(first, axis, output);
+    for (int64_t index = 0; layer->constant && index < count * tile_weight_copies(tile); index++) {
+        Corner own = corner_along(first, axis, index % count);
         g_auto(Dots) banded = tile->banded ? dots_new(tile, own.channel) : (Dots){0};
         for (int sum = 0; sum < layer_sums(layer); sum++) {
             int member = sum / layer->requantising.digits;

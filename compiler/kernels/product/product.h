@@ -164,6 +164,10 @@ typedef struct {
     int64_t group, channel, tap[IMAGE_AXES], depth;
 } Corner;
 
+/* How often each row of weights lies in the stream, and whether the bus must go back for a pool's
+ * positions. */
+int64_t tile_weight_copies(const Tile *tile);
+bool tile_rewinds_bus(const Tile *tile);
 /* What the bus brings an output-stationary body, in the order that it reads it: for each batch the
  * weights, if they are constant, and then the requantisers. */
 int64_t tile_stream_bytes(const Tile *tile);
