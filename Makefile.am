@@ -290,14 +290,15 @@ library_sources = \
     compiler/quantise/round/blocks.c compiler/quantise/round/blocks.h \
     compiler/quantise/round/feedback.c compiler/quantise/round/feedback.h \
     compiler/quantise/round/weights.c compiler/quantise/round/weights.h \
-    compiler/schedule/allocate.c compiler/schedule/describe.c compiler/schedule/fuse.c \
-    compiler/schedule/instances.c compiler/schedule/instances.h compiler/schedule/keep.c \
-    compiler/schedule/lower.c compiler/schedule/partition.c compiler/schedule/passes.h \
-    compiler/schedule/pipeline.c compiler/schedule/place.c compiler/schedule/resident.c \
-    compiler/schedule/roll.c compiler/schedule/schedule.c compiler/schedule/schedule.h \
-    compiler/schedule/space.c compiler/schedule/space.h compiler/schedule/stage.c \
-    compiler/schedule/stage.h compiler/schedule/strips.c compiler/schedule/tile.c \
-    compiler/schedule/uses.c compiler/schedule/window.c compiler/schedule/window.h \
+    compiler/schedule/allocate.c compiler/schedule/decisions.c compiler/schedule/describe.c \
+    compiler/schedule/fuse.c compiler/schedule/instances.c compiler/schedule/instances.h \
+    compiler/schedule/keep.c compiler/schedule/lower.c compiler/schedule/partition.c \
+    compiler/schedule/passes.h compiler/schedule/pipeline.c compiler/schedule/place.c \
+    compiler/schedule/resident.c compiler/schedule/roll.c compiler/schedule/schedule.c \
+    compiler/schedule/schedule.h compiler/schedule/space.c compiler/schedule/space.h \
+    compiler/schedule/stage.c compiler/schedule/stage.h compiler/schedule/strips.c \
+    compiler/schedule/tile.c compiler/schedule/uses.c compiler/schedule/window.c \
+    compiler/schedule/window.h \
     compiler/schedule/tiling/arrival.c compiler/schedule/tiling/arrival.h \
     compiler/schedule/tiling/cache.c compiler/schedule/tiling/choose.c \
     compiler/schedule/tiling/cover.c compiler/schedule/tiling/custom.c \
@@ -310,6 +311,7 @@ library_sources = \
     compiler/schedule/tiling/product_tiles.c compiler/schedule/tiling/recurrent.c \
     compiler/schedule/tiling/reduce.c compiler/schedule/tiling/suppress.c \
     compiler/schedule/tiling/tiler.c compiler/schedule/tiling/tiler.h \
+    compiler/schedule/tiling/wish.c compiler/schedule/tiling/wish.h \
     compiler/tile/body.c compiler/tile/body.h compiler/tile/buffer.h compiler/tile/call.c \
     compiler/tile/call.h compiler/tile/cost.c compiler/tile/cost.h compiler/tile/hazard.c \
     compiler/tile/hazard.h compiler/tile/issue.c compiler/tile/issue.h compiler/tile/parse.c \
@@ -366,8 +368,8 @@ dist_queries_DATA = traces/queries/banks.sql traces/queries/cores.sql \
     traces/queries/formats.sql traces/queries/headroom.sql traces/queries/hottest-instructions.sql \
     traces/queries/hottest-regions.sql traces/queries/memory.sql traces/queries/misclassified.sql \
     traces/queries/mistakes.sql traces/queries/nodes.sql traces/queries/operators.sql \
-    traces/queries/overhead.sql traces/queries/power.sql traces/queries/programs.sql \
-    traces/queries/saturated-runs.sql traces/queries/saturation.sql \
+    traces/queries/overhead.sql traces/queries/plans.sql traces/queries/power.sql \
+    traces/queries/programs.sql traces/queries/saturated-runs.sql traces/queries/saturation.sql \
     traces/queries/smallest-machine.sql traces/queries/stalls.sql traces/queries/utilisation.sql
 
 embedded_files = $(dist_presets_DATA) $(dist_queries_DATA) traces/page/report.css \

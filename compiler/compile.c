@@ -111,6 +111,7 @@ GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine
         return NULL;
     ScheduleOptions schedule = {.input_per_core = options->core_mode == GPNPU_CORES_BATCH,
                                 .stream = options->stream || graph_has_feeds(quantised->graph),
+                                .plans = options->plans,
                                 .observer = options->observer};
     if (schedule.stream && schedule.input_per_core) {
         gpnpu_fail(error, GPNPU_ERROR_INPUT,

@@ -83,7 +83,10 @@ static const Member region_members[] = {
     MEMBER(GpnpuRegion, external_read_bytes, INT64), MEMBER(GpnpuRegion, external_write_bytes, INT64),
     MEMBER(GpnpuRegion, predicted_cycles, INT64), MEMBER(GpnpuRegion, lrm_bytes, INT64),
     MEMBER(GpnpuRegion, ocm_bytes, INT64), MEMBER(GpnpuRegion, warm_read_bytes, INT64),
-    MEMBER(GpnpuRegion, operators, TEXT), {0}};
+    MEMBER(GpnpuRegion, operators, TEXT), MEMBER(GpnpuRegion, operands, TEXT),
+    MEMBER(GpnpuRegion, dataflow, TEXT), MEMBER(GpnpuRegion, tile, TEXT),
+    MEMBER(GpnpuRegion, buffers, TEXT), MEMBER(GpnpuRegion, runners_up, TEXT),
+    MEMBER(GpnpuRegion, plan_cycles, INT64), {0}};
 
 #define LIMIT(field, type) {#field, type, offsetof(GpnpuWatch, limits.field), NULL, 0}
 static const Member watch_members[] = {

@@ -18,6 +18,11 @@ static void clear_region(void *pointer) {
     g_strfreev(region->nodes);
     g_free(region->kernel);
     g_free(region->operators);
+    g_free(region->operands);
+    g_free(region->dataflow);
+    g_free(region->tile);
+    g_free(region->buffers);
+    g_free(region->runners_up);
 }
 
 static void clear_tensor(void *tensor) {

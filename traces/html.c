@@ -30,6 +30,9 @@ static const struct {
                  " JOIN region_energy USING (run_id, region_index, core)"
                  " JOIN region_memory USING (run_id, region_index) WHERE run_id = ?"},
     {"operators", "SELECT * FROM operator_cycles WHERE run_id = ? ORDER BY total DESC, operator"},
+    {"plans", "SELECT region_index, operands, dataflow, tile, buffers, predicted_cycles, "
+              "plan_cycles, runners_up"
+              " FROM region_plans WHERE run_id = ?"},
     {"spans", "SELECT core, region_index, start_cycle, end_cycle FROM region_spans"
               " WHERE run_id = ? ORDER BY core, start_cycle"},
     {"instructions",

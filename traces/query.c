@@ -22,6 +22,7 @@ ISA_EMBED(query_power, "traces/queries/power.sql");
 ISA_EMBED(query_banks, "traces/queries/banks.sql");
 ISA_EMBED(query_memory, "traces/queries/memory.sql");
 ISA_EMBED(query_operators, "traces/queries/operators.sql");
+ISA_EMBED(query_plans, "traces/queries/plans.sql");
 ISA_EMBED(query_overhead, "traces/queries/overhead.sql");
 ISA_EMBED(query_formats, "traces/queries/formats.sql");
 ISA_EMBED(query_saturation, "traces/queries/saturation.sql");
@@ -40,6 +41,7 @@ static const struct {
 } named_queries[] = {
     {"hottest-regions", query_hottest_regions},
     {"operators", query_operators},
+    {"plans", query_plans},
     {"headroom", query_headroom},
     {"utilisation", query_utilisation},
     {"stalls", query_stalls},

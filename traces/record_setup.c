@@ -63,15 +63,16 @@ static void record_regions(GpnpuProfile *profile, int64_t id, const GpnpuProgram
         database_execute(
             profile,
             "INSERT INTO program_regions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-            " ?, ?)",
-            "iissiiiiiiiiiidsid", id, index, region->name, region->kernel,
+            " ?, ?, ?, ?, ?, ?, ?, nullif(?, 0))",
+            "iissiiiiiiiiiidsidsssssi", id, index, region->name, region->kernel,
             times(region->useful_macs, inferences), times(region->products, inferences),
             times(region->alu_operations, inferences), times(region->array_load_bytes, inferences),
             times(region->array_store_bytes, inferences),
             times(region->external_read_bytes, inferences),
             times(region->external_write_bytes, inferences), region->predicted_cycles,
             region->lrm_bytes, region->ocm_bytes, read_bytes_so_far, region->operators,
-            region->warm_read_bytes, warm_bytes_so_far);
+            region->warm_read_bytes, warm_bytes_so_far, region->operands, region->dataflow,
+            region->tile, region->buffers, region->runners_up, region->plan_cycles);
         for (char **node = region->nodes; node && *node; node++)
             database_execute(profile, "INSERT OR IGNORE INTO program_nodes VALUES (?, ?, ?)", "iis",
                              id, index, *node);

@@ -212,6 +212,7 @@ void describe_program(Schedule *schedule, GpnpuProgram *program) {
     program->core_mode = schedule->options.input_per_core ? GPNPU_CORES_BATCH : GPNPU_CORES_SPLIT;
     describe_regions(schedule->tiles, program);
     count_warm_weights(program);
+    describe_decisions(schedule->tiles, program);
     describe_ports(schedule, program);
     for (guint index = 0; index < schedule->tiles->regions->len; index++) {
         const Region *region = &g_array_index(schedule->tiles->regions, Region, index);

@@ -7,6 +7,7 @@
 #include "compiler/graph/view.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/schedule/tiling/kernels.h"
+#include "compiler/schedule/tiling/wish.h"
 #include "isa/arithmetic.h"
 
 /* Where a tensor lies, in bytes from the start of a buffer. */
@@ -381,7 +382,7 @@ static void update_states(Lowering *lowering, const Layout *outputs) {
     }
 }
 
-bool pass_lower(Schedule *schedule, G_GNUC_UNUSED GError **error) {
+bool pass_lower(Schedule *schedule, GError **error) {
     const Graph *graph = schedule->graph;
     g_autofree KernelCall **calls = g_new0(KernelCall *, graph->nodes->len + 1);
     g_autofree const Node **sources = g_new0(const Node *, graph->nodes->len + 1);
@@ -417,5 +418,5 @@ bool pass_lower(Schedule *schedule, G_GNUC_UNUSED GError **error) {
     for (guint index = 0; index < graph->inputs->len; index++)
         fetch_once(&lowering, index);
     update_states(&lowering, outputs);
-    return true;
+    return wishes_check(schedule->options.plans, schedule->tiles, error);
 }

@@ -65,5 +65,7 @@ GArray *roll_up(TileProgram *program, GArray *instances);
 
 /* describe.c: the regions, ports, tensors and data of the program file. */
 void describe_program(Schedule *schedule, GpnpuProgram *program);
+/* decisions.c: adds the plans to its regions. */
+void describe_decisions(const TileProgram *tiles, GpnpuProgram *program);
 
 #endif

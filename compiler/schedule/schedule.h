@@ -30,9 +30,10 @@ typedef struct {
 } ScheduleDumps;
 
 typedef struct {
-    unsigned tuning;     /* Tuning */
-    bool input_per_core; /* for throughput; otherwise the cores share one inference */
-    bool stream;         /* the program gets a warm entry, and a GpnpuFeed for each feed */
+    unsigned tuning;          /* Tuning */
+    bool input_per_core;      /* for throughput; otherwise the cores share one inference */
+    bool stream;              /* the program gets a warm entry, and a GpnpuFeed for each feed */
+    const char *const *plans; /* as in GpnpuCompileOptions */
     const GpnpuObserver *observer;
     ScheduleDumps dumps;
 } ScheduleOptions;

@@ -207,8 +207,8 @@ static bool tile_piece(Tiling *tiling, const KernelCall *piece, bool is_first, G
         return tile_piece(tiling, piece, true, error);
     }
     Region *region = &g_array_index(tiling->tiles->regions, Region, tiling->region);
-    if (!region->plan)
-        region->plan = g_steal_pointer(&tiler.plan);
+    if (!region->plan.dataflow)
+        region->plan = tiler.plan;
     read_constants(tiling, &tiler);
     for (int input = 0; input < piece->input_count; input++)
         copy_staged(tiling, piece, &staging, input);

@@ -192,8 +192,10 @@ static void print_region(const Printer *printer, int index) {
     const Region *region = &g_array_index(printer->program->regions, Region, index);
     g_string_append_printf(printer->text, "region %d ", index);
     print_escaped(printer->text, region->name);
-    g_string_append_printf(printer->text, "%s%s\n", region->plan ? " # " : "",
-                           region->plan ? region->plan : "");
+    if (region->plan.dataflow)
+        g_string_append_printf(printer->text, " # %s, %s", region->plan.dataflow,
+                               region->plan.tile);
+    g_string_append_c(printer->text, '\n');
 }
 
 static void print_statements(const Printer *printer, const GArray *statements, int depth);

@@ -27,7 +27,6 @@ static void buffer_free(Buffer *buffer) {
 
 static void region_clear(Region *region) {
     g_free(region->name);
-    g_free(region->plan);
 }
 
 TileProgram *tile_program_new(const GpnpuMachine *machine) {

@@ -79,6 +79,14 @@ typedef struct {
     };
 } Statement;
 
+/* What a kernel chose, for people. The dataflow is NULL where it had no choice. */
+typedef struct {
+    const char *dataflow;
+    char tile[64];
+    int64_t cycles;       /* that it was chosen by, or 0 where it had no rival */
+    char runners_up[256]; /* with theirs */
+} PlanWords;
+
 /* A part of the program that the profile counts apart. */
 typedef struct {
     char *name;
@@ -87,7 +95,7 @@ typedef struct {
     bool is_repeated;             /* every core computes all of it */
     bool lies_whole;              /* its result does, when it ends */
     int64_t lrm_bytes, ocm_bytes; /* the most in use */
-    char *plan;                   /* for people: the dataflow and tile; or NULL */
+    PlanWords plan;
 } Region;
 
 typedef struct {

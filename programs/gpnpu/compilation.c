@@ -5,7 +5,7 @@
 
 static struct {
     char **calibration, *ranges, **shapes, *precision, *target_snr, *level, **disabled, **enabled,
-        **pins;
+        **pins, **plans;
     char *cores;
     GpnpuMediaText media;
     gboolean stream;
@@ -25,6 +25,7 @@ const GOptionEntry compiler_options[] = {
     OPTION_TEXT("optimise", 'O', given.level, "LEVEL", "-O0 turns every optimising pass off"),
     OPTION_LIST("disable-pass", given.disabled, "PASS", "Turn one pass off"),
     OPTION_LIST("enable-pass", given.enabled, "PASS", "Turn one pass on, after -O0"),
+    OPTION_LIST("plan", given.plans, "NAME=DATAFLOW[:TILE]", "Force a layer's dataflow or tile"),
     OPTION_TEXT("cores", 0, given.cores, "latency|throughput",
                 "Share one input (default), or take one each"),
     {0},
@@ -99,6 +100,7 @@ bool options_compilation(const char *model_path, Compilation *compilation, GErro
     GpnpuCompileOptions *options = &compilation->options;
     *options = (GpnpuCompileOptions){.ranges_path = given.ranges,
                                      .pins = (const char *const *)given.pins,
+                                     .plans = (const char *const *)given.plans,
                                      .unoptimised = level == 0,
                                      .disabled_passes = (const char *const *)given.disabled,
                                      .enabled_passes = (const char *const *)given.enabled,

@@ -69,6 +69,37 @@ class CompileTest(CommandTest):
             self.assertIn("Softmax", totals)
         self.assertIn("MatMul", self.gpnpu("query", "p.db", "operators").stdout)
 
+    def test_the_profile_tells_each_plan_and_one_can_be_forced(self):
+        self.write(
+            "a.ir", "x: 1x16x16x8 = input\nw: 8x3x3x8 = constant random\ny = conv x w\noutput y\n"
+        )
+        np.save(
+            self.folder / "x.npy", np.random.default_rng(0).normal(size=(1, 16, 16, 8)).astype("f")
+        )
+        words = ["compile", "a.ir", "--calibrate", "x.npy", "--precision=int8", "-o", "p.elf"]
+        query = """SELECT dataflow, tile, operands, buffers, runners_up, cycles FROM region_plans
+                   WHERE region = 'y' ORDER BY run_id"""
+        outputs = []
+        for plan in [], ["--plan", "y=weight-stationary"], ["--plan", "?=1x7x8"]:
+            self.gpnpu(*words, *plan)
+            outputs += [run["outputs"] for run in self.run_json("p.elf", "x.npy", "--db=p.db")]
+        chosen, by_weights, by_tile = self.sql("p.db", query)
+        self.assertEqual(chosen[0], "output-stationary")
+        self.assertEqual(chosen[2], "1x16x16x8 u8, weights 8x3x3x8 i8 -> 1x14x14x8 i16")
+        self.assertIn("patch", chosen[3])
+        self.assertRegex(chosen[4], r"^[a-z-]+, \d+x\d+x\d+ on [\dx]+ PEs: \d+")
+        self.assertEqual(by_weights[0], "weight-stationary")
+        self.assertGreater(by_weights[-1], chosen[-1])
+        self.assertRegex(by_tile[1], "^1x7x8 on ")
+        self.assertEqual(outputs, [outputs[0]] * 3)
+        self.assertIn("1x7x8 on", self.gpnpu("query", "p.db", "plans").stdout)
+        for plan, cause in (
+            ("z=local", "names no conv"),
+            ("y=fast", "is not NAME="),
+            ("y=99x1x1", "as --plan asks"),
+        ):
+            self.refused(*words, "--plan", plan, naming=cause)
+
     def test_a_region_has_the_short_name_of_its_product(self):
         nodes = [("Mul", ["x", "half"], "scaled"), ("MatMul", ["scaled", "w"], "dense;bias;relu")]
         weights = {"half": [0.5], "w": FIRST}

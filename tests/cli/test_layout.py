@@ -12,6 +12,19 @@ from support import ROOT, require
 LIBRARY = ["isa", "sim", "compiler", "traces", "programs/jobs"]
 ANY = {"sim": ["isa"], "compiler": ["isa"], "traces": ["isa"]}
 PUBLIC = {"traces": ["sim"], "programs": LIBRARY}
+# Which of the compiler's folders each may include, beside itself. The quantiser asks the back end for prices, and a
+# custom kernel for its formats.
+STAGES = {
+    "graph": [],
+    "import": ["graph"],
+    "passes": ["graph"],
+    "arithmetic": ["graph"],
+    "tile": ["graph", "arithmetic"],
+    "codegen": ["arithmetic", "tile"],
+    "kernels": ["graph", "import", "arithmetic", "tile", "codegen"],
+    "schedule": ["graph", "arithmetic", "tile", "codegen", "kernels"],
+    "quantise": ["graph", "passes", "arithmetic", "kernels", "schedule"],
+}
 INCLUDE = re.compile(r'(?m)^\s*#\s*include\s*([<"])(.*?)[>"]')
 
 
@@ -33,6 +46,9 @@ def may_include(source, header):
     is_public = "include" in header.parts
     if "include" in source.parts and not is_public:
         return False
+    stage, other = source.parts[1], header.parts[1]
+    if ours == theirs == "compiler" and stage in STAGES and other in STAGES:
+        return other in [stage, *STAGES[stage]]
     return theirs in [ours, *ANY.get(ours, [])] or (
         is_public and theirs in PUBLIC.get(source.parts[0], [])
     )
@@ -59,6 +75,8 @@ class LayoutTest(unittest.TestCase):
         for source, name in [
             ("isa/table.c", "gpnpu/sim.h"),
             ("compiler/compile.c", "gpnpu/sim.h"),
+            ("compiler/tile/cost.c", "compiler/schedule/passes.h"),
+            ("compiler/kernels/map.c", "compiler/schedule/tiling/tiler.h"),
             ("traces/open.c", "../sim/state.h"),
             ("programs/jobs/sweep.c", "isa/table.h"),
             ("sim/include/gpnpu/sim.h", "isa/table.h"),

@@ -7,8 +7,9 @@ const [machine] = tables.machine;
 const programName = run.program?.split("/").at(-1) ?? "A program";
 
 const regions = new Map(run.regions.map((region) => [region.region_index, region]));
-for (const region of run.regions) Object.assign(region, { cores: [], instructions: [] });
+for (const region of run.regions) Object.assign(region, { cores: [], instructions: [], plan: {} });
 for (const row of tables.counters) regions.get(row.region_index).cores.push(row);
+for (const row of tables.plans) regions.get(row.region_index).plan = row;
 for (const row of tables.instructions) regions.get(row.region_index).instructions.push(row);
 for (const region of run.regions) {
     region.share = (100 * region.total) / run.total_cycles;
@@ -226,6 +227,12 @@ function regionDetail(region) {
         ["Operators", region.operator],
         ["Nodes", region.nodes],
         ["Kernel", region.kernel],
+        ["Operands", region.plan.operands],
+        ["Plan", region.plan.dataflow && `${region.plan.dataflow}, ${region.plan.tile}` +
+            (region.plan.plan_cycles ? `: ${region.plan.plan_cycles}` : "")],
+        ["Runners-up", region.plan.runners_up],
+        ["Buffers in LRM", region.plan.buffers],
+        ["Predicted cycles", region.plan.predicted_cycles > 0 && count(region.plan.predicted_cycles)],
         ["Cycles waiting for", listStalls(region.cores)],
         ["Bank conflicts", region.bank_wait_cycles > 0 && `${count(region.bank_wait_cycles)} cycles added to transfers and accesses`],
         ["Energy", run.technology && ENERGIES.map((name) =>
@@ -251,7 +258,7 @@ function regionDetail(region) {
 }
 
 const regionsSection = () =>
-    section("regions", "Regions", "Click a heading to sort, and a region to see its stalls and hottest instructions.",
+    section("regions", "Regions", "Click a heading to sort, and a region to see its plan, stalls and hottest instructions.",
         table([
             ["region", "region"], ["cycles", "total", count], ["share", "share", percent],
             ...CATEGORIES.map((name) => [name, name, count]),

@@ -28,6 +28,13 @@ ALTER TABLE timing_regions ADD COLUMN leakage_uj REAL;
 ALTER TABLE program_regions ADD COLUMN least_warm_read_bytes INTEGER;
 ALTER TABLE program_regions ADD COLUMN warm_read_bytes_so_far INTEGER;
 
+ALTER TABLE program_regions ADD COLUMN operands TEXT;
+ALTER TABLE program_regions ADD COLUMN dataflow TEXT;
+ALTER TABLE program_regions ADD COLUMN tile TEXT;
+ALTER TABLE program_regions ADD COLUMN buffers TEXT;
+ALTER TABLE program_regions ADD COLUMN runners_up TEXT;
+ALTER TABLE program_regions ADD COLUMN plan_cycles INTEGER;
+
 CREATE TABLE program_parts (
     program_id INTEGER NOT NULL REFERENCES programs,
     position INTEGER NOT NULL,

@@ -136,6 +136,12 @@ JOIN timings t ON t.id = r.timing_id
 JOIN machines m ON m.id = t.machine_id
 JOIN program_regions g ON g.program_id = t.program_id;
 
+CREATE VIEW region_plans AS
+SELECT r.run_id, r.region, g.dataflow, g.tile, r.operator, g.operands, g.buffers, r.cycles,
+       r.predicted_cycles, g.plan_cycles, g.runners_up, r.region_index
+FROM regions r
+JOIN program_regions g USING (program_id, region_index);
+
 CREATE VIEW region_utilisation AS
 SELECT r.run_id, r.region, r.cycles, g.useful_macs,
        round(100.0 * g.useful_macs / r.cycles / m.peak_macs, 2) AS utilisation_percent,

@@ -69,6 +69,9 @@ typedef struct {
     const GpnpuQuantised *like;
     /* Steps after the first start warm. A model that was loaded with feeds is always a stream. */
     bool stream;
+    /* "NAME=DATAFLOW", "NAME=TILE" or "NAME=DATAFLOW:TILE", for a layer by its region's name, which
+     * may be a pattern. */
+    const char *const *plans;
 } GpnpuCompileOptions;
 
 /* Optimises the graph, calibrates it and picks every format. None of that depends on the machine.

@@ -7,9 +7,11 @@
 #include "compiler/tile/cost.h"
 #include "isa/timing.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+enum { RUNNERS_UP = 3 };
 enum { LISTED = 4 }; /* of each family; eight gain the shared models under 0.5% */
 
 /* Constants mostly arrive behind earlier work, but every byte delays those after it. */
@@ -18,6 +20,7 @@ static const double EXPOSED_SHARE_OF_CONSTANTS = 0.4;
 typedef struct {
     double estimate; /* INFINITY where there is no plan */
     void *plan;
+    int64_t cycles; /* by the cost model, or COST_NEVER */
 } Entry;
 
 struct Shortlist {
@@ -39,7 +42,7 @@ void shortlist_offer(Shortlist *shortlist, int family, const void *plan, double 
         return;
     g_free(entries[LISTED - 1].plan);
     memmove(&entries[place + 1], &entries[place], (size_t)(LISTED - 1 - place) * sizeof *entries);
-    entries[place] = (Entry){estimate, g_memdup2(plan, shortlist->plan_bytes)};
+    entries[place] = (Entry){estimate, g_memdup2(plan, shortlist->plan_bytes), COST_NEVER};
 }
 
 static int64_t cost_of_trial(Tiler *trial, int64_t lrm_bytes) {
@@ -77,30 +80,66 @@ static int by_estimate(const void *first, const void *second) {
     return (one->estimate > other->estimate) - (one->estimate < other->estimate);
 }
 
-static void *best_plan(const Tiler *tiler, const Planner *planner, const void *problem) {
+static int by_cycles(const void *first, const void *second) {
+    const Entry *one = first, *other = second;
+    return (one->cycles > other->cycles) - (one->cycles < other->cycles);
+}
+
+PlanWords plan_words(const char *dataflow, const char *tile_format, ...) {
+    PlanWords words = {.dataflow = dataflow};
+    va_list arguments;
+    va_start(arguments, tile_format);
+    g_vsnprintf(words.tile, sizeof words.tile, tile_format, arguments);
+    va_end(arguments);
+    return words;
+}
+
+/* A plan, which follows this in memory, and what is said of it. */
+typedef struct {
+    PlanWords words;
+    max_align_t plan[];
+} Choice;
+
+static Choice *choice_of(const Planner *planner, const Entry *ranked) {
+    Choice *choice = g_malloc(sizeof *choice + planner->plan_bytes);
+    memcpy(choice->plan, ranked->plan, planner->plan_bytes);
+    choice->words = planner->describe(ranked->plan);
+    choice->words.cycles = ranked->cycles < COST_NEVER ? ranked->cycles : 0;
+    for (const Entry *rival = ranked + 1;
+         rival <= ranked + RUNNERS_UP && rival->cycles < COST_NEVER; rival++) {
+        const PlanWords words = planner->describe(rival->plan);
+        g_autofree char *text =
+            g_strdup_printf("%s%s, %s: %" PRId64, rival > ranked + 1 ? "; " : "", words.dataflow,
+                            words.tile, rival->cycles);
+        g_strlcat(choice->words.runners_up, text, sizeof choice->words.runners_up);
+    }
+    return choice;
+}
+
+static Choice *choose(const Tiler *tiler, const Planner *planner, const void *problem) {
     enum { ALL = SHORTLIST_FAMILIES * LISTED };
     Shortlist shortlist = {.plan_bytes = planner->plan_bytes};
     Entry *entries = (Entry *)shortlist.entries;
     for (int index = 0; index < ALL; index++)
-        entries[index].estimate = INFINITY;
+        entries[index] = (Entry){INFINITY, NULL, COST_NEVER};
     planner->propose(tiler, problem, &shortlist);
     g_qsort_with_data(entries, ALL, sizeof *entries, (GCompareDataFunc)(void (*)(void))by_estimate,
                       NULL);
-    int best = 0;
     int64_t least = COST_NEVER;
-    for (int index = 0; entries[1].plan && index < ALL && entries[index].estimate < (double)least;
-         index++) {
-        int64_t cycles = tiler_cost(tiler, planner, problem, entries[index].plan);
-        best = cycles < least ? index : best;
-        least = MIN(least, cycles);
+    for (Entry *own = entries;
+         entries[1].plan && own < entries + ALL && own->estimate < (double)least; own++) {
+        own->cycles = tiler_cost(tiler, planner, problem, own->plan);
+        least = MIN(least, own->cycles);
     }
-    void *plan = g_steal_pointer(&entries[best].plan);
+    g_qsort_with_data(entries, ALL, sizeof *entries, (GCompareDataFunc)(void (*)(void))by_cycles,
+                      NULL);
+    Choice *choice = entries->plan ? choice_of(planner, entries) : NULL;
     for (int index = 0; index < ALL; index++)
         g_free(entries[index].plan);
-    return plan;
+    return choice;
 }
 
-const void *tiler_choose(const Tiler *tiler, const Planner *planner, const void *problem,
+const void *tiler_choose(Tiler *tiler, const Planner *planner, const void *problem,
                          const int64_t *key, size_t key_length) {
     GByteArray *bytes = g_byte_array_new();
     g_byte_array_append(bytes, (const guint8 *)key, (guint)(key_length * sizeof *key));
@@ -108,12 +147,14 @@ const void *tiler_choose(const Tiler *tiler, const Planner *planner, const void 
     g_byte_array_append(bytes, (const guint8 *)&tiler->backlog.cycles,
                         sizeof tiler->backlog.cycles);
     g_autoptr(GBytes) whole_key = g_byte_array_free_to_bytes(bytes);
-    void *plan = NULL;
-    if (!g_hash_table_lookup_extended(tiler->schedule->plans, whole_key, NULL, &plan)) {
-        plan = best_plan(tiler, planner, problem);
-        g_hash_table_insert(tiler->schedule->plans, g_steal_pointer(&whole_key), plan);
+    Choice *choice = NULL;
+    if (!g_hash_table_lookup_extended(tiler->schedule->plans, whole_key, NULL, (void **)&choice)) {
+        choice = choose(tiler, planner, problem);
+        g_hash_table_insert(tiler->schedule->plans, g_steal_pointer(&whole_key), choice);
     }
-    return plan;
+    if (choice && !tiler->plan.dataflow)
+        tiler->plan = choice->words;
+    return choice ? choice->plan : NULL;
 }
 
 int64_t call_cost(Schedule *schedule, const KernelCall *call, int region, GError **error) {

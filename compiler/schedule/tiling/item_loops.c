@@ -114,8 +114,17 @@ static void write_tiling(Tiler *tiler, const void *items, const void *tiling) {
     tiler->lrm_bytes = lrm_bytes;
 }
 
+static PlanWords describe_tiling(const void *plan) {
+    const Tiling *tiling = plan;
+    int64_t items = 1;
+    for (int axis = 0; axis < ITEMS_MAX_AXES; axis++)
+        items *= MAX(tiling->local[axis], 1);
+    return plan_words("elementwise", "%" PRId64 " on %" PRId64 " PEs, %" PRId64 " times", items,
+                      tiling->pe_count, tiling->tile_count);
+}
+
 void items_tile(Tiler *tiler, const Items *items, const Node *owner) {
-    static const Planner planner = {sizeof(Tiling), tiling_propose, write_tiling};
+    static const Planner planner = {sizeof(Tiling), tiling_propose, write_tiling, describe_tiling};
     int64_t key[8 + (ITEMS_MAX_STREAMS + 1) * (ITEMS_MAX_AXES + 1)] = {
         (intptr_t)owner,     (intptr_t)items->body, items->rank,    items->item_rank,
         items->stream_count, items->lanes,          items->on_grid, items->serial};
@@ -129,8 +138,5 @@ void items_tile(Tiler *tiler, const Items *items, const Node *owner) {
             key[length++] = stream->stride_bytes[axis];
     }
     const Tiling *tiling = tiler_choose(tiler, &planner, items, key, length);
-    if (!tiler->plan)
-        tiler->plan = g_strdup_printf("%" PRId64 " tiles on %" PRId64 " PEs", tiling->tile_count,
-                                      tiling->pe_count);
     write_tiling(tiler, items, tiling);
 }

@@ -146,6 +146,7 @@ Problem problem_of(const Tiler *tiler, const KernelCall *call) {
     problem.output = tensor_of(&call->output, chain->layers[chain->count - 1].all_channels);
     if (!first->constant)
         problem.weights = weights_of(first, &call->inputs[1]);
+    problem.wish = wish_for(tiler->schedule->options.plans, call);
     merge_pixel_axes(&problem);
     choose_recipes(&problem, tiler->lrm_bytes);
     return problem;
@@ -174,16 +175,17 @@ static GArray *key_of(const Problem *problem) {
     return key;
 }
 
-static char *plan_text(const Plan *plan) {
-    static const char *const dataflows[] = {"output-stationary", "weight-stationary", "local"};
+static PlanWords describe_plan(const void *given) {
+    const Plan *plan = given;
     const int64_t *extents = plan->block.extents, *pes = plan->cover.zones[0].pes;
-    return g_strdup_printf(
-        "%s, %" PRId64 "x%" PRId64 "x%" PRId64 " on %" PRId64 "x%" PRId64 "x%" PRId64 " PEs",
-        dataflows[plan->dataflow], extents[ROWS], extents[COLUMNS],
-        extents[GROUPS] * extents[CHANNELS], pes[ROWS], pes[COLUMNS], plan->unit_pes);
+    return plan_words(DATAFLOW_NAMES[plan->dataflow],
+                      "%" PRId64 "x%" PRId64 "x%" PRId64 " on %" PRId64 "x%" PRId64 "x%" PRId64
+                      " PEs",
+                      extents[ROWS], extents[COLUMNS], extents[GROUPS] * extents[CHANNELS],
+                      pes[ROWS], pes[COLUMNS], plan->unit_pes);
 }
 
-static const Planner PLANNER = {sizeof(Plan), product_propose, product_write};
+static const Planner PLANNER = {sizeof(Plan), product_propose, product_write, describe_plan};
 
 /* Channels keep to their own bands only where a block has them all. So a sparse layer that
  * overflows the LRM may be faster as two halves. */
@@ -207,17 +209,20 @@ static bool is_faster_in_halves(const Tiler *tiler, const Problem *problem, cons
 static void tile_product(Tiler *tiler, const KernelCall *call) {
     Problem problem = problem_of(tiler, call);
     g_autoptr(GArray) key = key_of(&problem);
+    const PlanWords earlier = tiler->plan;
     const Plan *plan = tiler_choose(tiler, &PLANNER, &problem, (int64_t *)key->data, key->len);
     g_autofree KernelCall *halves = g_new(KernelCall, 2);
     const int64_t lrm_bytes = tiler->lrm_bytes;
     if (!plan) {
-        tiler_fail(tiler, "no tiling fits an LRM of %d bytes", tiler->machine->lrm_size);
+        tiler_fail(tiler, "no tiling%s fits an LRM of %d bytes",
+                   problem.wish.is_given ? " that is as --plan asks" : "",
+                   tiler->machine->lrm_size);
     } else if (is_faster_in_halves(tiler, &problem, plan, halves)) {
+        tiler->plan = earlier;
         tile_product(tiler, &halves[0]);
         tiler->lrm_bytes = lrm_bytes;
         tile_product(tiler, &halves[1]);
     } else {
-        tiler->plan = tiler->plan ? tiler->plan : plan_text(plan);
         product_write(tiler, &problem, plan);
     }
 }

@@ -9,6 +9,7 @@
 #include "compiler/kernels/product/product.h"
 #include "compiler/schedule/tiling/kernels.h"
 #include "compiler/schedule/tiling/tiler.h"
+#include "compiler/schedule/tiling/wish.h"
 
 /* A product call's details. The layers own their bands and epilogues. */
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct {
     int64_t images, pixels[IMAGE_AXES]; /* of the output */
     Tensor input, output, sides[PRODUCT_MAX_LAYERS][LAYER_MAX_SIDES];
     Tensor weights; /* where they are not constant */
+    Wish wish;
 } Problem;
 
 /* A rectangle of tiles, which iterations cover with rectangles of `pes`. */

@@ -211,6 +211,8 @@ typedef enum { VERDICT_OVERFLOWS, VERDICT_FITS, VERDICT_ROOMY, VERDICT_TOO_SLOW 
 
 static Verdict consider(const Search *search, const Plan *plan) {
     const Problem *problem = search->problem;
+    if (!wish_allows(&problem->wish, plan->dataflow, &plan->block))
+        return VERDICT_FITS;
     const Counts counts = count_iterations(problem, plan);
     const Deal deal = plan_deal(problem, plan, &plan->cover.zones[0]);
     const double blocks = counts.pixels * (double)(counts.groups * counts.channels);

@@ -224,9 +224,8 @@ static void tile_recurrent(Tiler *tiler, const KernelCall *call) {
     sequence.pes = divide_up(layer->units, sequence.groups);
     Reference firsts[STATE_INPUTS] = {0};
     allocate(&sequence, firsts);
-    tiler->plan = g_strdup_printf("weights %s, %" PRId64 " units on each of %" PRId64 " PEs",
-                                  sequence.holds_weights ? "held" : "streamed", sequence.groups,
-                                  sequence.pes);
+    tiler->plan = plan_words(sequence.holds_weights ? "weight-stationary" : "streamed-weights",
+                             "%" PRId64 " on %" PRId64 " PEs", sequence.groups, sequence.pes);
     g_autoptr(Builder) builder = builder_new(tiler->machine, "cell");
     cells_write_step(builder, cells, sequence.holds_weights, &sequence.tables);
     const Body *step = tiler_body(tiler, builder);

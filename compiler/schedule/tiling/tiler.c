@@ -29,7 +29,6 @@ void tiler_clear(Tiler *tiler) {
     g_byte_array_unref(tiler->packed);
     g_hash_table_unref(tiler->offsets);
     g_clear_error(&tiler->error);
-    g_free(tiler->plan);
 }
 
 void tiler_fail(Tiler *tiler, const char *format, ...) {

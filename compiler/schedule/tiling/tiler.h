@@ -40,7 +40,7 @@ struct Tiler {
     TileProgram *program;
     bool is_trial; /* only the cycles matter, so constants are not packed */
     int region;
-    char *plan; /* for people: the dataflow and tile that the kernel chose */
+    PlanWords plan; /* the first that it has chosen */
     GError *error;
     Backlog backlog; /* of the call before, where this one reads its result */
 
@@ -100,6 +100,8 @@ Reference tiler_tables(Tiler *tiler, const TablePlace *tables);
 
 /* choose.c */
 
+PlanWords plan_words(const char *dataflow, const char *tile_format, ...) G_GNUC_PRINTF(2, 3);
+
 #define COST_NEVER (INT64_MAX / 4)
 
 /* The few plans with the least estimates, in each of some families. */
@@ -116,6 +118,7 @@ typedef struct {
     size_t plan_bytes;
     void (*propose)(const Tiler *tiler, const void *problem, Shortlist *shortlist);
     void (*write)(Tiler *tiler, const void *problem, const void *plan);
+    PlanWords (*describe)(const void *plan);
 } Planner;
 
 /* Writes a plan apart, pipelines it, and returns what the cost model gives, or COST_NEVER. */
@@ -124,7 +127,7 @@ int64_t tiler_cost(const Tiler *tiler, const Planner *planner, const void *probl
 /* Does that for each listed plan, and returns the one that the cost model finds
  * fastest. Where all fail it is the first, and where there are none NULL. The choice is remembered
  * under `key`, which has all that it depends on beside the LRM that is left. */
-const void *tiler_choose(const Tiler *tiler, const Planner *planner, const void *problem,
+const void *tiler_choose(Tiler *tiler, const Planner *planner, const void *problem,
                          const int64_t *key, size_t key_length);
 
 /* The cycles of a call by itself, were its operands on the chip; or COST_NEVER, with an error. */

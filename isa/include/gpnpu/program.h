@@ -66,6 +66,9 @@ typedef struct {
     int64_t lrm_bytes, ocm_bytes; /* the most in use, in one PE and in one core */
     int64_t warm_read_bytes;      /* the external reads that a stream's warm step makes too */
     char *operators; /* the kinds that it counts under, as "Conv" or "Sigmoid+Mul"; may be NULL */
+    /* The compiler's decisions, in words. Each may be NULL. */
+    char *operands, *dataflow, *tile, *buffers, *runners_up;
+    int64_t plan_cycles; /* what its plan was chosen by, as the runners-up's were; or 0 */
 } GpnpuRegion;
 
 /* Where a tensor of the source graph lies when `region` ends. */

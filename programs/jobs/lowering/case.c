@@ -26,6 +26,7 @@ void case_free(Case *lowering) {
     g_free(lowering->disabled);
     g_free(lowering->enabled);
     g_free(lowering->pins);
+    g_free(lowering->plans);
     g_free(lowering->shapes);
     g_free(lowering->calibration);
     g_free(lowering->inputs);

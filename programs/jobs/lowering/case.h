@@ -44,7 +44,7 @@ typedef struct {
     GPtrArray *passes;       /* those whose listings are looked at; ends with NULL */
 
     /* As they were given, or NULL. Lists end with NULL, and paths are from the working folder. */
-    char **disabled, **enabled, **pins, **shapes, **calibration, **inputs;
+    char **disabled, **enabled, **pins, **plans, **shapes, **calibration, **inputs;
     char *ranges, *precision, *target_snr;
     GpnpuMediaText media;
     GPtrArray *strings;           /* that those point to */

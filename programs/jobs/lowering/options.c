@@ -36,6 +36,7 @@ static bool keep_option(Case *lowering, const char *option, const char *value) {
     } kept[] = {
         {"--disable-pass", .list = &lowering->disabled},
         {"--enable-pass", .list = &lowering->enabled},
+        {"--plan", .list = &lowering->plans},
         {"--pin", &lowering->pins, .is_for_quantiser = true},
         {"--shape", &lowering->shapes, .is_for_quantiser = true},
         {"--calibrate", &lowering->calibration, .is_path = true, .is_for_quantiser = true},
@@ -81,6 +82,7 @@ static bool settle_options(Case *lowering, GError **error) {
     GpnpuCompileOptions *options = &lowering->options;
     options->disabled_passes = (const char *const *)lowering->disabled;
     options->enabled_passes = (const char *const *)lowering->enabled;
+    options->plans = (const char *const *)lowering->plans;
     options->pins = (const char *const *)lowering->pins;
     options->ranges_path = lowering->ranges;
     return gpnpu_machine_check(&lowering->machine, error) &&

@@ -202,6 +202,8 @@ static bool fingerprint_sweep(GChecksum *fingerprint, const Sweeper *sweeper, GE
     fingerprint_add_number(fingerprint, options->unoptimised);
     fingerprint_add_number(fingerprint, options->core_mode);
     fingerprint_add_list(fingerprint, options->pins);
+    if (options->plans)
+        fingerprint_add_list(fingerprint, options->plans);
     fingerprint_add_list(fingerprint, options->disabled_passes);
     fingerprint_add_list(fingerprint, options->enabled_passes);
     return fingerprint_add_model(fingerprint, sweeper->model, error) &&
