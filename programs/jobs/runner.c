@@ -374,10 +374,12 @@ static bool deliver_batch(void *user, void *item, GError **error) {
             return false;
         runner->queue.done += batch->attempts[index].ends_input;
     }
+    if (!is_sequence(runner->reader))
+        return true; /* other threads may be looking at `previous` */
     bool ends_stream = batch->attempts[0].is_own_stream && batch->attempts[0].ends_input;
     if (batch->run || ends_stream)
         g_clear_pointer(&runner->previous, gpnpu_run_free);
-    if (batch->run && is_sequence(runner->reader) && !ends_stream)
+    if (batch->run && !ends_stream)
         runner->previous = g_steal_pointer(&batch->run);
     return true;
 }
