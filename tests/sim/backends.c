@@ -71,8 +71,9 @@ static void requantise(const Backend *backend, Data *data, GRand *random) {
     bool wide = g_rand_boolean(random);
     IsaRounding rounding = {wide ? INT32_MIN : words[4], wide ? INT32_MAX : words[5],
                             g_rand_boolean(random)};
+    int power = (by.shift & 63) - below(random, 9);
     if (!below(random, 4)) /* a power of two makes halves common */
-        by.multiplier = 1 << CLAMP((by.shift & 63) - below(random, 9), 0, 30);
+        by.multiplier = 1 << CLAMP(power, 0, 30);
     Row *a = some_row(data, random);
     backend->requantise(&data->d, a, &by, rounding);
     uint64_t outside = backend->outside(&data->d, words[4] / 2, words[5]);
