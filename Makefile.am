@@ -382,11 +382,12 @@ dist_examples_DATA = programs/examples/generate.py programs/examples/host.c \
 
 dist_doc_DATA = README docs/architecture.md docs/arithmetic.md docs/assembly.md docs/back-end.md \
     docs/changelog.md docs/commands.md docs/debugging.md docs/device-programs.md \
-    docs/evaluation.md docs/inputs.md docs/install.md docs/ir.md docs/isa.md docs/kernels.md \
-    docs/library.md docs/lowering-tests.md docs/machine.md docs/models.md docs/onnx.md \
-    docs/operators.md docs/performance.md docs/profile.md docs/program-file.md docs/python.md \
-    docs/quantisation.md docs/reports.md docs/rtl.md docs/simulator.md docs/streams.md \
-    docs/sweeps.md docs/technology.md docs/tflite.md
+    docs/evaluation.md docs/finding-cycles.md docs/holding-the-lowering.md docs/inputs.md \
+    docs/install.md docs/ir.md docs/isa.md docs/kernels.md docs/library.md docs/lowering-tests.md \
+    docs/machine.md docs/models.md docs/onnx.md docs/operators.md docs/performance.md \
+    docs/profile.md docs/program-file.md docs/python.md docs/quantisation.md docs/report.png \
+    docs/reports.md docs/rtl.md docs/running-a-model.md docs/simulator.md docs/sizing-a-chip.md \
+    docs/streams.md docs/sweeps.md docs/technology.md docs/tflite.md
 
 check_PROGRAMS = tests/backend/check tests/device/check tests/graph/check tests/import/check \
     tests/isa/check tests/jobs/check tests/kernels/check tests/lowering/check tests/quantise/check \
