@@ -8,6 +8,7 @@
 #include "compiler/quantise/calibrate/runs.h"
 #include "compiler/quantise/channels.h"
 #include "compiler/quantise/nodes.h"
+#include "compiler/quantise/statistics.h"
 
 #include <math.h>
 
@@ -84,7 +85,7 @@ static Noise noise_of_part(const Energy *energies, guint trials, int stride, dou
     for (const Energy *own = energies; own < energies + (size_t)trials * stride; own += stride)
         all = (Energy){all.signal + own->signal, all.error + own->error, all.values + own->values};
     all.signal = MAX(all.signal, least * all.values);
-    if (all.signal == 0)
+    if (all.signal <= DEAD_ENERGY)
         return (Noise){0};
     Noise noise = {all.error / all.signal, all.error / all.signal};
     for (const Energy *own = energies; own < energies + (size_t)trials * stride; own += stride)

@@ -13,6 +13,9 @@
 /* That of 8-bit pixels which were scaled to lie within [0, 1]. */
 #define PIXEL_STEP (1.0F / 255)
 
+/* Values with no more energy than this are what training left of a dead branch or channel. */
+#define DEAD_ENERGY 1e-24
+
 typedef enum {
     /* By channel of the tensor: see channels.h. */
     LIST_LOWS,

@@ -69,6 +69,11 @@ class Parts(KindTest):
         joined = self.op("Concat", self.op("Tanh", "x"), self.op("Mul", "x", 3000.0), axis=1)
         self.assert_right(joined, {"x": normal(1, 8)}, parts=[slice(8), slice(8, 16)])
 
+    def test_a_channel_that_training_switched_off(self):
+        gains = self.graph.constant([1, 1, 1e-33, 1, 1, 1])
+        output = self.op("Mul", self.op("Add", self.graph.dense("x", 16, 6), 8.0), gains)
+        self.assert_right(output, {"x": normal(1, 20, 16)}, parts=[slice(2), slice(3, 6)])
+
     def test_pixels_beside_faint_scores(self):
         boxes = self.op("Mul", self.op("Add", self.graph.dense("x", 16, 4), 8.0), 64.0)
         scores = self.op("Sigmoid", self.op("Sub", self.graph.dense("x", 16, 8), 9.0))

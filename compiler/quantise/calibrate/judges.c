@@ -12,8 +12,6 @@ static const double COMPARISON_WEIGHT = 0.15;
 static const double STEP_WEIGHT = 0.003;
 /* Even at its steepest, a sigmoid or softmax shrinks an error. */
 static const double LOGIT_WEIGHT = 0.5;
-/* Below this, a tensor is what training left of a dead branch. */
-static const double LEAST_JUDGED_SQUARE = 1e-24;
 enum { DEEPEST_SEARCH = 8 };
 
 typedef struct {
@@ -28,7 +26,7 @@ struct Judges {
 
 static void judge(Judges *judges, const Node *node, double weight) {
     Judge *own = &judges->by_node[node->index];
-    if (!node_is_constant(node) && own->mean_square >= LEAST_JUDGED_SQUARE)
+    if (!node_is_constant(node) && own->mean_square >= DEAD_ENERGY)
         own->weight = MAX(own->weight, weight);
 }
 

@@ -188,8 +188,9 @@ double *parts_weights(const Parts *parts, const float *values) {
         double usual = MAX(part->squares / MAX(part->samples, 1), parts->least_power) * elements;
         double energy =
             elements < LEAST_SAMPLES ? usual : CLAMP(weights[i], QUIETEST_RUN * usual, usual);
-        weights[i] =
-            energy > 1e-24 ? weight_for_fewness(parts, part, elements) / energy / sqrt(count) : 0;
+        weights[i] = energy > DEAD_ENERGY
+                         ? weight_for_fewness(parts, part, elements) / energy / sqrt(count)
+                         : 0;
     }
     return weights;
 }
