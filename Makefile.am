@@ -65,7 +65,8 @@ uninstall-hook:
 
 ## Tests: a Check program for each folder of tests/, and the command's, in Python.
 check_LTLIBRARIES = libsupport.la
-libsupport_la_SOURCES = tests/support/support.c tests/support/support.h
+libsupport_la_SOURCES = tests/support/bits.c tests/support/bits.h tests/support/support.c \
+    tests/support/support.h
 LDADD = libsupport.la libinternal.la $(CHECK_LIBS)
 ## These tests load custom kernels, which call back into all of the library.
 tests_kernels_check_LDFLAGS = -export-dynamic \

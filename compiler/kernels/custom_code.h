@@ -75,6 +75,6 @@ GpnpuValue code_value(GpnpuCode *code, Fixed fixed);
 bool code_check_format(GpnpuCode *code, const char *name, const GpnpuFormat *format, int64_t count);
 
 /* Writes a body, whose windows are the streams of `walk`. */
-void code_write_body(GpnpuCode *code, Walk *walk, const GpnpuItems *items);
+void code_write_body(GpnpuCode *code, Walk *walk, const GpnpuItems *given);
 
 #endif

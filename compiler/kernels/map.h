@@ -22,7 +22,7 @@ typedef struct {
 } Mapping;
 
 /* The WalkBody of a Mapping, whose result is the stream after the leaves'. */
-void map_elements(Walk *walk, void *mapping);
+void map_elements(Walk *walk, void *user);
 
 /* Copies `bytes` from OCM, its first parameter, to every PE's LRM, its second, over the bus. */
 void broadcast_write(Builder *builder, int64_t bytes);

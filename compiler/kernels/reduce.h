@@ -17,7 +17,7 @@ typedef struct {
 
 bool stage_counts_elements(const Stage *stage);
 /* The WalkBody of a Stage. */
-void reduce_box(Walk *walk, void *stage);
+void reduce_box(Walk *walk, void *user);
 /* How many small boxes that body takes at once, which hides the latency of their results. */
 int reduce_lanes(const Items *items);
 

@@ -167,8 +167,8 @@ GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
 }
 
 double schedule_price(const Graph *graph, const GpnpuMachine *machine) {
-    g_auto(Schedule) schedule =
-        schedule_new(graph, machine, &(ScheduleOptions){.tuning = TUNE_ALL}, 1);
+    g_auto(Schedule) schedule = schedule_new(
+        graph, machine, &(ScheduleOptions){.tuning = TUNE_ALL & ~TUNE_DOUBLE_BUFFER}, 1);
     double cycles = 0;
     pass_lower(&schedule, NULL);
     EACH_STATEMENT (statement, schedule.tiles->cores[0]) {

@@ -55,9 +55,9 @@ ArithmeticOptions schedule_arithmetic(unsigned tuning);
 GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
                                const ScheduleOptions *options, GError **error);
 
-/* What the cost model gives for a graph's kernels, one after the other with their operands in OCM.
- * That counts the share of their constants' time on the link that is usually exposed, and is
- * INFINITY where a kernel does not fit the machine. */
+/* What the cost model gives for a graph's kernels, with their operands in OCM and the usual wait
+ * for their constants. Nothing overlaps, since an epilogue may yet take the time that a kernel
+ * alone would leave idle. It is INFINITY where a kernel does not fit the machine. */
 double schedule_price(const Graph *graph, const GpnpuMachine *machine);
 
 /* Reads a tile program, runs the one pass on it unless that is NULL, verifies it, and returns its

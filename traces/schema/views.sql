@@ -152,7 +152,8 @@ JOIN program_regions g USING (program_id, region_index)
 JOIN machines m ON m.id = r.machine_id;
 
 -- The two engines of a level work at once, so the busier one sets its bound. External reads can be
--- started early, so a region is charged only for what the link could not have brought by its start.
+-- started early, so a region is charged only for what the link could not have brought by its start,
+-- and for no more than its own cycles, since the link also works on through later regions.
 CREATE VIEW region_bounds AS
 SELECT run_id, region, cycles, lower_bound,
        CASE lower_bound WHEN 0 THEN NULL WHEN mac_bound THEN 'mac' WHEN alu_bound THEN 'alu'
@@ -165,11 +166,12 @@ FROM (SELECT *, max(mac_bound, alu_bound, ocm_bound, external_bound) AS lower_bo
                    g.alu_operations / m.pes AS alu_bound,
                    CAST(max(g.least_load_bytes, g.least_store_bytes) / m.array_dma_rate AS INTEGER)
                        AS ocm_bound,
+                   min(r.cycles,
                    CAST(max(min(iif(r.warm, g.least_warm_read_bytes, g.least_read_bytes)
                                     / m.external_read_rate,
                                 iif(r.warm, g.warm_read_bytes_so_far, g.read_bytes_so_far)
                                     / m.external_read_rate - r.start_cycle),
-                            g.least_write_bytes / m.external_write_rate) AS INTEGER)
+                            g.least_write_bytes / m.external_write_rate) AS INTEGER))
                        AS external_bound
             FROM regions r
             JOIN program_regions g USING (program_id, region_index)

@@ -60,7 +60,7 @@ static const Policy POLICIES[] = {
 typedef struct {
     Option options[MOST_OPTIONS];
     int count, chosen;
-    bool has_tail;
+    bool is_multiplied, has_tail;
     bool is_port; /* an input or output that no MAC reads */
 } Menu;
 
@@ -233,7 +233,8 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
                     noise > policy->ample_share * policy->tolerable_noise;
         if (widening->menu->chosen != widening->from || !(pays || needed))
             continue;
-        budget += needed ? widening->cycles * allowance : 0; /* what is spare comes on top */
+        /* The spare cycles are on top of a program that works, with 8-bit MACs. */
+        budget += needed && !widening->menu->is_multiplied ? widening->cycles * allowance : 0;
         widening->menu->chosen = widening->to;
         noise -= widening->noise;
         removable -= widening->noise;
@@ -338,6 +339,7 @@ FormatForecast formats_choose(Graph *graph, Calibration *calibration, const Form
     for (int i = 0; i < count; i++) {
         const Group *group = groups->all->pdata[i];
         menus[i].count = options_list(group, &policy, calibration, menus[i].options);
+        menus[i].is_multiplied = group->demands.multiplied;
         /* A quantised model leaves little to choose, and compiles the faster for no other prices.
          */
         Prices *prices = menus[i].count > 1 || !policy.prefers_bounds ? goal->prices : NULL;

@@ -11,7 +11,7 @@
 
 /* Rates are per cycle. */
 static const double LANES = 64, OCM_BYTES = 32, EXTERNAL_BYTES = 8;
-static const double KERNEL_CYCLES = 100, TRANSCENDENTAL_CYCLES = 16;
+static const double KERNEL_CYCLES = 100, CURVE_CYCLES = 8;
 /* For a layer that does not fit the machine with these types. */
 static const double PROHIBITIVE_CYCLES = 1e12;
 /* About what 16-bit weights keep of the bits that they share with their inputs. */
@@ -121,7 +121,7 @@ double price_of_the_rest(const Graph *graph) {
             (double)node_elements(node->operation == OP_MAP ? node : node->inputs[0]);
         if (node->operation == OP_MAP && node->function >= MAP_SQRT &&
             node->function <= MAP_SOFTPLUS)
-            operations *= TRANSCENDENTAL_CYCLES;
+            operations *= CURVE_CYCLES;
         cycles += operations / LANES + KERNEL_CYCLES;
     }
     return cycles;
