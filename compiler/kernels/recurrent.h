@@ -17,7 +17,7 @@ typedef struct {
 } Cells;
 
 Cells *cells_new(const Arithmetic *arithmetic, const Node *node);
-void cells_free(void *cells);
+void cells_free(void *details);
 
 /* Whether the first hidden state (input 2) or cell state (input 3) is a tensor to be loaded. */
 bool cells_load_state(const Cells *cells, int input);

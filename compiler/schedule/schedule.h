@@ -60,10 +60,10 @@ GpnpuProgram *schedule_program(const Graph *graph, const GpnpuMachine *machine,
  * alone would leave idle. It is INFINITY where a kernel does not fit the machine. */
 double schedule_price(const Graph *graph, const GpnpuMachine *machine);
 
-/* Reads a tile program, runs the one pass on it unless that is NULL, verifies it, and returns its
- * text. `graph` has the nodes that its kernel calls name, and may be empty. */
+/* Reads a tile program, runs the pass of that name on it unless it is NULL, verifies it, and
+ * returns its text. `graph` has the nodes that its kernel calls name, and may be empty. */
 char *schedule_run_pass(const Graph *graph, const GpnpuMachine *machine,
-                        const ScheduleOptions *options, const char *text, const char *pass,
+                        const ScheduleOptions *options, const char *text, const char *name,
                         GError **error);
 
 #endif

@@ -32,8 +32,8 @@ bool seam_find(const KernelCall *writer, int64_t stride_bytes, Seam *seam) {
             cut = axis;
         }
     }
-    if (cut < 0 || made->follows[cut] == OPERAND_WHOLE ||
-        made->follows[cut] >= writer->box.shape.rank ||
+    if (cut < 0 || seam->slice_bytes < 1 || seam->period_bytes < 1 ||
+        made->follows[cut] == OPERAND_WHOLE || made->follows[cut] >= writer->box.shape.rank ||
         made->shape.extents[cut] != writer->box.shape.extents[made->follows[cut]] ||
         seam->period_bytes % seam->slice_bytes || made->buffer->bytes % seam->period_bytes)
         return false;

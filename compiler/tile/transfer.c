@@ -212,18 +212,17 @@ static double crowding(const GpnpuMachine *machine, const Transfer *transfer) {
     take_census(&census, machine, transfer, SAMPLED_RUNS);
     const int64_t pieces = divide_up(transfer->bytes, machine->array_dma_piece_size);
     g_autofree uint64_t *busy_banks =
-        g_new(uint64_t, (size_t)(pieces + 1) * SAMPLED_RUNS * MOST_LANES);
+        g_new0(uint64_t, (size_t)(pieces + machine->pe_rows) * SAMPLED_RUNS + 1);
     int64_t cycles = 0, most_runs = 0;
     for (int lane = 0; lane < MIN(machine->pe_rows, MOST_LANES); lane++) {
         int64_t asked = 0, ends[2] = {0}, runs = MIN(census.lane_runs[lane], SAMPLED_RUNS);
         for (int64_t run = 0; run < runs; run++) {
             const uint64_t bank = UINT64_C(1) << census.banks[lane][run] % 64;
-            for (asked = MAX(asked, ends[0] - 1); asked < cycles && busy_banks[asked] & bank;)
+            for (asked = MAX(asked, ends[0] - 1); busy_banks[asked] & bank;)
                 asked++;
             ends[0] = ends[1];
             ends[1] = MAX(ends[1], asked) + pieces;
-            while (cycles < ends[1])
-                busy_banks[cycles++] = 0;
+            cycles = MAX(cycles, ends[1]);
             busy_banks[asked++] |= bank;
         }
         most_runs = MAX(most_runs, runs);

@@ -116,7 +116,7 @@ START_TEST(powers) {
     for (int i = 0; i < COUNT; i++) {
         float y = trial_values(trial)[i];
         x[i] = x[i] == 0 && y < 0 ? 1 : x[i];
-        wanted[i] = rint(pow(x[i], y));
+        wanted[i] = rint(pow((double)x[i], y));
     }
     Node *power = graph_binary(trial->graph, MAP_POW, base, exponent);
     ck_assert_int_eq(check_exact(trial, graph_unary(trial->graph, MAP_ROUND, power), wanted) > 0,

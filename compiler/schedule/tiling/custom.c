@@ -188,34 +188,34 @@ static void visit_item(Walk *walk, void *user) {
     code_write_body(visit->code, walk, visit->given);
 }
 
-void gpnpu_for_each(GpnpuCode *code, const GpnpuItems *given) {
-    if (!given->body || given->rows < 0 || given->columns < 0 || !is_modest(given->rows) ||
-        !is_modest(given->columns))
+void gpnpu_for_each(GpnpuCode *code, const GpnpuItems *items) {
+    if (!items->body || items->rows < 0 || items->columns < 0 || !is_modest(items->rows) ||
+        !is_modest(items->columns))
         code_fail(code, "gpnpu_for_each needs a body and a possible number of items");
     if (!outside_body(code, "gpnpu_for_each"))
         return;
-    Items items = {.name = "custom",
+    Items space = {.name = "custom",
                    .serial = code->loop_count++,
                    .rank = 2,
                    .item_rank = 2,
-                   .extents = {MAX(given->rows, 1), MAX(given->columns, 1)},
+                   .extents = {MAX(items->rows, 1), MAX(items->columns, 1)},
                    .body = visit_item,
-                   .user = &(Visit){code, given},
-                   .on_grid = given->on_grid};
+                   .user = &(Visit){code, items},
+                   .on_grid = items->on_grid};
     bool writes = false;
-    for (int index = 0; index < GPNPU_KERNEL_MAX_WINDOWS && given->windows[index].array.id;
+    for (int index = 0; index < GPNPU_KERNEL_MAX_WINDOWS && items->windows[index].array.id;
          index++) {
-        add_window(code, &items, &given->windows[index]);
-        writes = writes || given->windows[index].written;
+        add_window(code, &space, &items->windows[index]);
+        writes = writes || items->windows[index].written;
     }
     if (!writes)
         code_fail(code, "gpnpu_for_each has no written window");
-    check_reads_apart(code, &items);
+    check_reads_apart(code, &space);
     if (code->error)
         return;
-    if (!given->on_grid)
-        items_simplify(&items);
-    items_tile(code->tiler, &items, code->kernel_call->output.node);
+    if (!items->on_grid)
+        items_simplify(&space);
+    items_tile(code->tiler, &space, code->kernel_call->output.node);
 }
 
 static void clear_array(void *array) {

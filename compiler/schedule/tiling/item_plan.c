@@ -208,6 +208,7 @@ static bool consider(Search *search, Tiling *tiling) {
 
 /* A lane serves a row, so the fewer PEs that the fullest row has, the faster the DMA. */
 static void place_pes(const GpnpuMachine *machine, const Items *items, Tiling *tiling) {
+    g_assert(tiling->pe_count > 0);
     int64_t spacing = gpnpu_machine_pes(machine) / tiling->pe_count;
     tiling->pes_per_lane = MIN(divide_up(machine->pe_cols, spacing), tiling->pe_count);
     tiling->row_axis = 0;
@@ -217,7 +218,7 @@ static void place_pes(const GpnpuMachine *machine, const Items *items, Tiling *t
         split_axes += tiling->pes[axis] > 1;
     for (int axis = 0; axis < items->item_rank && split_axes < ISA_DMA_OUTER_DIMENSIONS; axis++) {
         for (int64_t groups = MIN(machine->pe_rows, tiling->pes[axis]);
-             groups * tiling->pes_per_lane > tiling->pe_count; groups--) {
+             groups > 0 && groups * tiling->pes_per_lane > tiling->pe_count; groups--) {
             if (tiling->pes[axis] % groups == 0) {
                 tiling->row_axis = axis;
                 tiling->row_groups = groups;

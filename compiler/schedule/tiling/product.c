@@ -125,6 +125,7 @@ int product_planes(const Node *node, const GpnpuMachine *machine, unsigned tunin
 Problem problem_of(const Tiler *tiler, const KernelCall *call) {
     const Chain *chain = call->details;
     Problem problem = {tiler->machine, tiler->tuning, call, chain->count, .images = 1};
+    g_assert(chain->count > 0);
     const Operand *side = &call->inputs[chain->layers[0].constant ? 1 : 2];
     for (int index = 0; index < chain->count; index++) {
         Layer *layer = &problem.layers[index];

@@ -80,7 +80,7 @@ bool plan_skips_chunks(const Problem *problem, const Plan *plan);
 /* The plan's block, as far as a zone has it. */
 Block plan_block(const Plan *plan, const Zone *zone);
 /* What a layer computes where the first computes `block`. Its batch is not yet chosen. */
-Tile plan_tile(const Problem *problem, const Plan *plan, int layer, const Block *block);
+Tile plan_tile(const Problem *problem, const Plan *plan, int index, const Block *block);
 int64_t tile_patch_bytes(const Tile *tile);
 int64_t tile_side_bytes(const Tile *tile, int side);
 int64_t tile_output_bytes(const Tile *tile);
@@ -103,7 +103,7 @@ Transfer block_transfer(const Problem *problem, const Plan *plan, const Deal *de
                         const Tile *tile, const Tensor *far, int side);
 
 /* product_plan.c and product_loops.c: a Planner's two functions. */
-void product_propose(const Tiler *tiler, const void *problem, Shortlist *shortlist);
+void product_propose(const Tiler *tiler, const void *given, Shortlist *shortlist);
 void product_write(Tiler *tiler, const void *problem, const void *plan);
 
 /* halo.c */

@@ -164,6 +164,7 @@ static void add_pe_axes(Transfer *transfer, const Problem *problem, const Plan *
     const GpnpuMachine *machine = problem->machine;
     const Placement placement = place_blocks(problem, plan, deal);
     const int64_t used = deal->pes[ROWS] * deal->pes[COLUMNS] * deal->pes[UNITS];
+    g_assert(used > 0);
     int64_t apart = placement.row_groups ? 1 : gpnpu_machine_pes(machine) / used;
     for (int axis = PE_AXES - 1; axis >= 0; axis--) {
         int64_t groups = axis == placement.axis ? MAX(placement.row_groups, 1) : 1;
