@@ -135,3 +135,13 @@ GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine
     }
     return g_steal_pointer(&program);
 }
+
+char *gpnpu_run_tile_pass(const char *text, const char *pass, const GpnpuMachine *machine,
+                          const GpnpuCompileOptions *options, GError **error) {
+    options = options ? options : &DEFAULTS;
+    if (!switches_check(options, error))
+        return NULL;
+    g_autoptr(Graph) graph = graph_new();
+    return schedule_run_pass(graph, machine, &(ScheduleOptions){.tuning = switches_tuning(options)},
+                             text, pass, error);
+}

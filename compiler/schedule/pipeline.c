@@ -398,7 +398,12 @@ void pipeline_core(TileProgram *program, int core, unsigned tuning) {
     timeline_clear(&pipeliner.timeline);
 }
 
-bool pass_pipeline(Schedule *schedule, G_GNUC_UNUSED GError **error) {
+bool pass_pipeline(Schedule *schedule, GError **error) {
+    g_autoptr(GHashTable) named = tile_program_named_buffers(schedule->tiles);
+    EACH_BUFFER (buffer, schedule->tiles)
+        if (buffer->address == NO_ADDRESS && g_hash_table_contains(named, buffer))
+            return gpnpu_fail(error, GPNPU_ERROR_INPUT, "buffer '%s' has no address to pipeline by",
+                              buffer->name);
     for (int core = 0; core < schedule->tiles->core_count; core++)
         pipeline_core(schedule->tiles, core, schedule->options.tuning);
     return true;

@@ -5,8 +5,8 @@
 
 enum { RANDOM_MACHINES = 2 };
 
-static const char *const folders[] = {"maps",     "reductions", "moves",
-                                      "products", "recurrent",  "passes"};
+static const char *const folders[] = {"maps",      "reductions", "moves",   "products",
+                                      "recurrent", "passes",     "schedule"};
 
 START_TEST(every_case_passes) {
     g_autoptr(GError) error = NULL;

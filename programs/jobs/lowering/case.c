@@ -11,11 +11,11 @@
 enum { DEFAULT_DECIBELS = 30, BUDGET_SLACK_PERCENT = 3 };
 
 static const char *const directives[LINE_KIND_COUNT] = {
-    [LINE_OPTIONS] = "OPTIONS",     [LINE_MODEL] = "MODEL",  [LINE_FLOAT] = "FLOAT",
-    [LINE_INPUTS] = "INPUTS",       [LINE_ERROR] = "ERROR",  [LINE_SNR] = "SNR",
-    [LINE_AFTER] = "AFTER",         [LINE_CHECK] = "CHECK",  [LINE_CHECK_NEXT] = "CHECK-NEXT",
-    [LINE_CHECK_NOT] = "CHECK-NOT", [LINE_LISTING] = "IR",   [LINE_CYCLES] = "CYCLES",
-    [LINE_REGION] = "REGION",       [LINE_BUDGET] = "BUDGET"};
+    [LINE_OPTIONS] = "OPTIONS",     [LINE_MODEL] = "MODEL",   [LINE_FLOAT] = "FLOAT",
+    [LINE_INPUTS] = "INPUTS",       [LINE_ERROR] = "ERROR",   [LINE_SNR] = "SNR",
+    [LINE_AFTER] = "AFTER",         [LINE_CHECK] = "CHECK",   [LINE_CHECK_NEXT] = "CHECK-NEXT",
+    [LINE_CHECK_NOT] = "CHECK-NOT", [LINE_LISTING] = "IR",    [LINE_CYCLES] = "CYCLES",
+    [LINE_REGION] = "REGION",       [LINE_BUDGET] = "BUDGET", [LINE_PASS] = "PASS"};
 
 void case_free(Case *lowering) {
     if (!lowering)
@@ -87,6 +87,7 @@ static bool apply_line(Case *lowering, const CaseLine *line, GError **error) {
                gpnpu_fail(error, GPNPU_ERROR_INPUT,
                           "BUDGET: needs a plain number and a region's name");
     case LINE_FLOAT: lowering->float_model = line->value; break;
+    case LINE_PASS: lowering->tile_pass = line->value; break;
     case LINE_MODEL: lowering->model = line->value; break;
     case LINE_ERROR: lowering->error_text = line->value; break;
     case LINE_SNR:
@@ -117,7 +118,7 @@ static bool read_lines(Case *lowering, GError **error) {
         CaseLine *line = &lowering->lines[i];
         line->text = g_strchomp(lowering->texts[i]);
         bool valid = classify(line, error);
-        if (valid && line->kind == LINE_AFTER)
+        if (valid && (line->kind == LINE_AFTER || line->kind == LINE_PASS))
             pass = line->value;
         line->pass = pass;
         if (!valid || !apply_line(lowering, line, error)) {
@@ -125,6 +126,12 @@ static bool read_lines(Case *lowering, GError **error) {
             return false;
         }
     }
+    if (lowering->tile_pass && (lowering->model || lowering->inputs || lowering->cycle_budget ||
+                                lowering->states_decibels))
+        return gpnpu_fail(
+            error, GPNPU_ERROR_INPUT,
+            "%s: a tile program is not run, so it has no model, inputs, SNR or cycles",
+            lowering->path);
     g_ptr_array_add(lowering->passes, NULL);
     lowering->options.dump_after = (const char *const *)lowering->passes->pdata;
     return true;

@@ -14,6 +14,7 @@ typedef enum {
     LINE_INPUTS,
     LINE_ERROR,
     LINE_SNR,
+    LINE_PASS,
     LINE_AFTER,
     LINE_CHECK,
     LINE_CHECK_NEXT,
@@ -51,6 +52,7 @@ typedef struct {
     const char *quantiser_option; /* one of them that a saved quantised graph has settled */
 
     const char *model, *float_model, *error_text; /* or NULL */
+    const char *tile_pass; /* the one to run, where the case is a tile program */
     double least_decibels;
     bool states_decibels;
     int64_t cycle_budget; /* 0 where there is none */

@@ -149,11 +149,24 @@ static bool read_inputs(Subject *subject, const Case *lowering, const GpnpuJob *
            gpnpu_fail(error, GPNPU_ERROR_INPUT, "%s: its INPUTS give no run", lowering->path);
 }
 
+static bool run_tile_pass(Subject *subject, const Case *lowering, GError **error) {
+    g_autofree char *text = g_strjoinv("\n", lowering->texts);
+    g_autofree char *after = gpnpu_run_tile_pass(text, lowering->tile_pass, &lowering->machine,
+                                                 &lowering->options, error);
+    if (after)
+        keep_listing(subject->listings, lowering->tile_pass, after);
+    else
+        g_prefix_error(error, "%s: ", lowering->path);
+    return after != NULL;
+}
+
 bool subject_prepare(Subject *subject, const Case *lowering, const GpnpuCaseOptions *options,
                      GError **error) {
     subject->listings =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_strfreev);
     subject->inputs = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_input_free);
+    if (lowering->tile_pass)
+        return run_tile_pass(subject, lowering, error);
     if (!compile(subject, lowering, options, error))
         return false;
     GpnpuJob job = {.program = subject->program,

@@ -11,7 +11,7 @@ typedef struct {
     GHashTable *listings; /* by pass: its lines */
     GpnpuModel *model;    /* NULL for a saved quantised graph that names no float model */
     GpnpuQuantised *quantised;
-    GpnpuProgram *program;
+    GpnpuProgram *program; /* NULL for a tile program */
     GPtrArray
         *inputs; /* GpnpuInputs with their tensors, one for each run; an invented one has no name */
 } Subject;

@@ -310,7 +310,7 @@ GpnpuCaseResult *gpnpu_case_run(const char *path, const GpnpuCaseOptions *option
                            .failure = g_string_new(NULL)};
     g_autoptr(GpnpuCaseResult) result = g_new0(GpnpuCaseResult, 1);
     g_autoptr(GError) problem = NULL;
-    if (subject_prepare(&trial.subject, lowering, options, &problem) &&
+    if (subject_prepare(&trial.subject, lowering, options, &problem) && trial.subject.program &&
         execute(&trial, result, &problem))
         try_other_machines(&trial);
     if (result->ran && options->on_rtl)
