@@ -6,9 +6,6 @@
 #include "compiler/passes/passes.h"
 
 #include "compiler/passes/layer.h"
-#include "isa/integer.h"
-
-#include <math.h>
 
 enum {
     MAX_STAGES = 4,         /* rising functions between the convolution and the pool */
@@ -62,22 +59,13 @@ static bool find_blocks(const Node *node, View *indices, int64_t *pool) {
     return true;
 }
 
-/* The share of the nominal machine's PEs that so many pixels or channels keep busy. */
-static double occupancy(int64_t count) {
-    enum { NOMINAL_PES = 64 };
-    return (double)count / (double)round_up(count, NOMINAL_PES);
-}
-
-/* A PE computes whole windows, and PEs differ in their pixels or their channels. Where either would
- * leave many idle, a layer of any weight is faster spread over all the pixels before the pool. */
+/* A PE computes whole windows, and PEs differ in their pixels or their channels. Where both are
+ * few, a layer of any weight is faster spread over all the pixels before the pool. */
 static bool starves_array(const Node *conv, const int64_t *pool) {
-    enum { MANY_MACS = 1 << 18 };
-    const double least_loss = 1.5;
-    const int64_t *extents = conv->shape.extents;
-    const int64_t pixels = extents[0] * (extents[1] / pool[0]) * (extents[2] / pool[1]);
-    return node_useful_macs(conv) > MANY_MACS && pixels > 0 &&
-           occupancy(pixels * pool[0] * pool[1]) >
-               least_loss * fmax(occupancy(pixels), occupancy(last_extent(conv)));
+    enum { FEW = 32, MANY_MACS = 1 << 18 };
+    int64_t pixels = conv->shape.extents[0] * (conv->shape.extents[1] / pool[0]) *
+                     (conv->shape.extents[2] / pool[1]);
+    return pixels < FEW && last_extent(conv) < FEW && node_useful_macs(conv) > MANY_MACS;
 }
 
 static Node *repeat_stage(Graph *graph, const Node *stage, Node *input) {

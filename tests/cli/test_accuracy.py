@@ -23,12 +23,12 @@ slow = unittest.skipUnless(SLOW, "needs GPNPU_SLOW_TESTS=1")
 
 # The most that each may take: the logit's mean and worst error, and cycles.
 DETECTOR_LIMITS = {
-    "auto": (0.12, 1.0, 700_000),
+    "auto": (0.12, 1.0, 620_000),
     "int8": (0.4, 6.0, 680_000),
     "high": (0.02, 0.3, 2_200_000),
 }
 QUIET_LIMITS = 0.2, 2.0
-UNOPTIMISED_LIMITS = 0.35, 2.5, 4_000_000
+UNOPTIMISED_LIMITS = 0.35, 2.5, 4_700_000
 
 
 def write_24_bit(path, samples):

@@ -122,8 +122,7 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
         policy.least_stored_bits = 16;
         policy.least_mac_bits = MIN(policy.most_mac_bits, 16);
         policy.least_headroom = 12;
-        policy.trifling_noise = POLICIES[GPNPU_PRECISION_HIGH].trifling_noise;
-        policy.tolerable_noise = MIN(policy.tolerable_noise, 1e-5);
+        policy.tolerable_noise = MIN(policy.tolerable_noise, 2e-6);
         policy.trifling_noise = 1e-12; /* its quiet passages need the bits more */
     } else if (goal->precision == GPNPU_PRECISION_AUTO && gives_only_probabilities(graph)) {
         policy.tolerable_noise *= PROBABILITY_ALLOWANCE;

@@ -195,8 +195,8 @@ static bool is_faster_in_halves(const Tiler *tiler, const Problem *problem, cons
     const Layer *layer = &problem->layers[0];
     const KernelCall *call = problem->call;
     if (!layer_is_sparse(layer) || plan->block.extents[CHANNELS] == layer->channels ||
-        plan->dataflow != DATAFLOW_OUTPUT_STATIONARY || problem->layer_count > 1 || call->takes ||
-        call->keeps || call->box.shape.rank < call->output.shape.rank)
+        problem->layer_count > 1 || call->takes || call->keeps ||
+        call->box.shape.rank < call->output.shape.rank)
         return false;
     for (int half = 0; half < 2; half++) {
         Box box = call->box;
