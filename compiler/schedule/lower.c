@@ -64,9 +64,26 @@ static bool is_at(const Node *node, const Layout *first, const Layout *second) {
 
 static Layout layout_of(Lowering *lowering, const Node *node);
 
+/* Whether a view is a reshape that its source's strides cannot express. `target` then becomes the
+ * source's. */
+static bool is_better_copied_before(Lowering *lowering, const Node *node, Layout *target) {
+    const Node *source = lowering->sources[node->index];
+    if (!source || node->operation != OP_VIEW || lowering->layouts[node->index].buffer ||
+        lowering->dense[source->index].buffer || node->user_count > 1)
+        return false;
+    View view = layout_of(lowering, source).view;
+    return !view_compose(&node->shape, &node->view, &source->shape, &view, &view) &&
+           view_undo(&node->shape, &node->view, &source->shape, &target->view);
+}
+
 static void copy_to(Lowering *lowering, const Node *node, const Layout *target) {
     if (node_elements(node) == 0)
         return;
+    Layout undone = *target;
+    if (is_better_copied_before(lowering, node, &undone)) {
+        copy_to(lowering, lowering->sources[node->index], &undone);
+        return;
+    }
     Layout source = layout_of(lowering, node);
     if (!is_at(node, &source, target))
         add_call(lowering, copy_call(node), &source, target);
