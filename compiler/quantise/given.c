@@ -7,16 +7,16 @@
 #include "compiler/quantise/nodes.h"
 #include "compiler/quantise/prepare/floating.h"
 
-static void override_early(Statistics *statistics, const Statistics *given) {
+static void override_early(Statistics *statistics, const Statistics *given, bool with_spans) {
     if (given->grid == 1 || given->grid == PCM_STEP || given->grid == PIXEL_STEP)
         statistics->grid = given->grid;
     if (given->mask != 0)
         statistics->mask = given->mask;
     if (given->axis > 0)
         statistics->axis = given->axis;
-    if (given->row_peaks.high > 0)
+    if (with_spans && given->row_peaks.high > 0)
         statistics->row_peaks = given->row_peaks;
-    if (given->span.high > 0)
+    if (with_spans && given->span.high > 0)
         statistics->span = given->span;
 }
 
@@ -41,7 +41,7 @@ static void override(Statistics *statistics, const Statistics *given) {
         if (given->lists[list])
             statistics_set_list(statistics, list, &g_array_index(given->lists[list], float, 0),
                                 given->lists[list]->len);
-    override_early(statistics, given);
+    override_early(statistics, given, true);
 }
 
 static void override_entry(void *name, void *given, void *calibration) {
@@ -160,7 +160,8 @@ static const char *spell(const Names *known, GHashTable *renumbered, const char 
     return is_settled ? name : names_spell(known, key, error);
 }
 
-void given_override_early(Calibration *calibration, Calibration *given, const Graph *graph) {
+void given_override_early(Calibration *calibration, Calibration *given, const Graph *graph,
+                          bool with_spans) {
     if (g_hash_table_size(given) == 0)
         return;
     g_autoptr(Names) known = names_new(graph, graph, NULL);
@@ -170,7 +171,7 @@ void given_override_early(Calibration *calibration, Calibration *given, const Gr
         const Statistics *statistics = g_hash_table_lookup(given, key->data);
         const char *name = spell(known, renumbered, key->data, NULL);
         if (name)
-            override_early(calibration_entry(calibration, name), statistics);
+            override_early(calibration_entry(calibration, name), statistics, with_spans);
     }
 }
 

@@ -11,7 +11,9 @@ Calibration *given_match(Calibration *given, const Graph *graph, const Graph *mo
 /* Replaces whatever `matched` knows. */
 void given_override(Calibration *calibration, Calibration *matched);
 /* The same for what decides which tensors `graph` will come to have, and so is needed before
- * given_match can be called. */
-void given_override_early(Calibration *calibration, Calibration *given, const Graph *graph);
+ * given_match can be called. Spans must come no sooner than data would have given them, or they
+ * would bring about other rewrites. */
+void given_override_early(Calibration *calibration, Calibration *given, const Graph *graph,
+                          bool with_spans);
 
 #endif

@@ -24,7 +24,7 @@ bool quantise_survey(GpnpuQuantised *quantised, Calibration *given,
     if (!runs_check(graph, runs_given(options), options->observer, error))
         return false;
     survey_inputs(quantised->calibration, graph, runs_given(options), options->input_kinds);
-    given_override_early(quantised->calibration, given, graph);
+    given_override_early(quantised->calibration, given, graph, false);
     for (guint i = 0; i < graph->inputs->len; i++) {
         Node *input = graph->inputs->pdata[i];
         input->mask = (float)calibration_of(quantised->calibration, input)->mask;
@@ -40,7 +40,7 @@ bool quantise_prepare(GpnpuQuantised *quantised, Calibration *given,
     floating_rewrite(graph, calibration);
     if (runs_given(options) && !spans_measure(calibration, graph, runs_given(options), error))
         return false;
-    given_override_early(calibration, given, graph);
+    given_override_early(calibration, given, graph, true);
     floating_unfuse_floors(graph, calibration);
     exponents_share(graph, calibration, options->precision == GPNPU_PRECISION_INT8);
     moduli_scale(graph);

@@ -84,6 +84,13 @@ class DetectorTest(CommandTest):
         programs = [(self.folder / name).read_bytes() for name in ["p.elf", "again.elf"]]
         self.assertTrue(programs[0] == programs[1], "the ranges gave another program")
 
+    def test_saved_ranges_give_the_same_unoptimised_program(self):
+        clips = sorted((ASVSPOOF / "calibration").glob("*"))[:3]
+        self.compile("stft", "-O0", "--calibrate", *clips, "--save-ranges", "r.json", "-o", "p.elf")
+        self.compile("stft", "-O0", "--ranges", "r.json", "-o", "again.elf")
+        programs = [(self.folder / name).read_bytes() for name in ["p.elf", "again.elf"]]
+        self.assertTrue(programs[0] == programs[1], "the ranges gave another program")
+
     def test_a_score_calibrated_on_one_spoof_still_reaches_one(self):
         spoof = ASVSPOOF / "calibration" / "LA_T_1251151.flac"
         self.compile("conv", "--calibrate", spoof, "-o", "p.elf")
