@@ -34,6 +34,7 @@ static const struct {
     {"test_quantizelinear_uint16", 1},
     /* Errors come round again with each token, and end at 0.3% of the peak. */
     {"test_linear_attention_no_past_explicit_zeros_expanded", 0.003},
+    {"test_linear_attention_prefill_with_past_expanded", 0.003},
     /* Values near 0.5 share the 14 bits of a product's operand with values of 1,000. */
     {"test_attention_4d_softcap_neginf_mask_poison", 0.08},
     {"test_attention_4d_softcap_neginf_mask_poison_expanded", 0.08},
