@@ -65,8 +65,8 @@ uninstall-hook:
 
 ## Tests: a Check program for each folder of tests/, and the command's, in Python.
 check_LTLIBRARIES = libsupport.la
-libsupport_la_SOURCES = tests/support/bits.c tests/support/bits.h tests/support/support.c \
-    tests/support/support.h
+libsupport_la_SOURCES = tests/support/bits.c tests/support/bits.h tests/support/counter.h \
+    tests/support/support.c tests/support/support.h
 LDADD = libsupport.la libinternal.la $(CHECK_LIBS)
 ## These tests load custom kernels, which call back into all of the library.
 tests_kernels_check_LDFLAGS = -export-dynamic \
@@ -112,9 +112,10 @@ dist_asvspoof_DATA = programs/asvspoof/export.py programs/asvspoof/head.c progra
 
 EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.ini .ruff.toml \
     bootstrap programs/python sim/rtl tests/.clang-tidy tests/aarch64/digest.c tests/accuracy tests/bench \
-    tests/cli/samples.py tests/cli/support.py tests/device/programs tests/fuzz tests/isa/fixtures \
+    tests/cli/decoders.py tests/cli/samples.py tests/cli/support.py \
+    tests/device/programs tests/fuzz tests/isa/fixtures \
     tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
-    compiler/kernels/suppress.s tests/lowering/selections \
+    compiler/kernels/suppress.s tests/lowering/schedule tests/lowering/selections \
     tests/lowering/recurrent tests/lowering/reductions tests/import/onnx_cases.py \
     tests/import/tflite_cases.py tests/import/tflite_faults.py tests/import/tflite_writer.py \
     tests/python/installed.py tests/rtl/agreement.py tests/support/count tests/support/environment.sh \
