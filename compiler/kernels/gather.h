@@ -18,7 +18,7 @@ typedef struct {
 
 /* WalkBodys of a Gather, whose streams are the indices and then the rows or the offsets. */
 void gather_look_up_row(Walk *walk, void *user);
-void gather_write_offsets(Walk *walk, void *user);
+void gather_write_offsets(Walk *walk, void *gather);
 
 /* Whether rows go through LRM, and so take a parameter more. */
 bool gather_stages_rows(const Gather *gather);
