@@ -163,7 +163,7 @@ static inline int32_t isa_cosine(int32_t b) {
  * wins. */
 typedef struct {
     int32_t low, high;
-    bool to_even;
+    int32_t to_even; /* a bool would stall the host wherever this is passed by value */
 } IsaRounding;
 
 static inline int64_t isa_requantise_unclamped(int32_t a, const IsaRequantiser *by, bool to_even) {

@@ -361,7 +361,12 @@ static inline void watch(const Core *core, const Watched *watched, const Operand
     }
 }
 
-/* The result goes to its place last, since the operands may still be needed. */
+static bool result_spares_operands(const Operation *operation) {
+    return operation->instruction.d.kind == ISA_V &&
+           !((operation->writes & operation->reads) >> SLOT_V0);
+}
+
+/* The operands may still be needed once the result is known. */
 static Outcome compute_watched(Core *core, const Operation *operation) {
     const IsaInstruction *instruction = &operation->instruction;
     Claim claim;
@@ -369,21 +374,22 @@ static Outcome compute_watched(Core *core, const Operation *operation) {
         return OUTCOME_FAULT;
     for (int index = 0; index < core->tile_count; index++) {
         Tile *tile = core->tiles[index];
-        Row scratch, result;
+        Row scratch, apart;
+        Row *result = result_spares_operands(operation) ? &tile->v[instruction->d.number] : &apart;
         Operands operands = {instruction, index, &tile->v[instruction->a.number],
                              &tile->v[instruction->b.number], claim.stream};
         if (isa_is_requantise(instruction->opcode)) {
-            requantise_row(core, tile, instruction, &claim, &result);
+            requantise_row(core, tile, instruction, &claim, result);
         } else {
             operands.b = source_row(core, tile, &instruction->b, &claim, &scratch);
-            core->backend->operate(instruction->opcode, &result, operands.a, operands.b,
+            core->backend->operate(instruction->opcode, result, operands.a, operands.b,
                                    instruction->shift);
         }
-        watch(core, operation->watched, &operands, &result);
+        watch(core, operation->watched, &operands, result);
         if (instruction->d.kind == ISA_LRM)
-            core->backend->store(tile->lrm, claim.lrm_offset, instruction->d.type, &result);
-        else
-            core->backend->operate(ISA_VMOV, &tile->v[instruction->d.number], &result, &result, 0);
+            core->backend->store(tile->lrm, claim.lrm_offset, instruction->d.type, result);
+        else if (result == &apart)
+            core->backend->operate(ISA_VMOV, &tile->v[instruction->d.number], result, result, 0);
     }
     return finish(core, operation);
 }

@@ -7,11 +7,9 @@
 
 enum { TICKS = 1 << 16 }; /* in a cycle */
 
-void bookings_open(Bookings *bookings, const GpnpuMachine *machine, int64_t first_cycle,
-                   int64_t cycles) {
+void bookings_open(Bookings *bookings, const GpnpuMachine *machine, int64_t cycles) {
     bookings->machine = machine;
-    bookings->first_cycle = first_cycle;
-    bookings->cycles = MIN(cycles, STRETCH_CYCLES);
+    bookings->cycles = cycles;
     memset(bookings->taken, 0, (size_t)bookings->cycles * sizeof *bookings->taken);
 }
 
@@ -21,14 +19,12 @@ static uint64_t next_bank(const Banks *banks, uint64_t bank) {
 }
 
 void bookings_add_sweep(Bookings *bookings, Sweep sweep) {
-    int64_t passed = bookings->first_cycle - sweep.first_cycle;
-    if (sweep.lines <= 0 || passed >= sweep.cycles || passed + bookings->cycles <= 0)
-        return;
+    int64_t passed = -sweep.first_cycle;
     int64_t period = MAX(MIN(sweep.cycles, INT32_MAX) * TICKS / sweep.lines, TICKS / 16);
     int64_t line = divide_up(MAX(passed, 0) * TICKS, period);
     int64_t end = MIN(sweep.cycles - passed, bookings->cycles) * TICKS;
     Banks banks = banks_all_free(bookings->machine);
-    uint64_t bank = banks_of(&banks, sweep.address + (uint32_t)line * LINE_BYTES);
+    uint64_t bank = banks_of(&banks, (uint32_t)(sweep.address + line * LINE_BYTES));
     for (int64_t tick = line * period - passed * TICKS; tick < end; tick += period) {
         bookings->taken[(uint64_t)tick / TICKS] |= bank;
         bank = next_bank(&banks, bank);
@@ -37,7 +33,6 @@ void bookings_add_sweep(Bookings *bookings, Sweep sweep) {
 
 /* The lanes. Their rules are those of mover.c, from one request to the next. */
 
-/* A lane's cycles count from the start of the stretch. */
 typedef struct {
     uint64_t *taken;
     const uint64_t *banks; /* by a request's number for it */
@@ -90,12 +85,6 @@ book_store_lane(Booker booker, const Request *request, const Request *end, LaneC
     return request;
 }
 
-static void shift_clock(LaneClock *lane, int64_t cycles) {
-    lane->grant_cycle += cycles;
-    lane->piece_cycle += cycles;
-    lane->room_cycle += cycles;
-}
-
 static void book_lane(Booker booker, bool loads, const Route *route, LaneClock *lane) {
     for (bool goes_on = true; goes_on && lane->requests < route->count;) {
         int64_t place = lane->requests % ROUTE_LISTED_REQUESTS;
@@ -108,21 +97,15 @@ static void book_lane(Booker booker, bool loads, const Route *route, LaneClock *
     }
 }
 
-void bookings_add_lanes(Bookings *bookings, const Transfer *transfer, const Route *routes,
-                        LaneClock *lanes) {
+void bookings_add_lanes(Bookings *bookings, const Lanes *lanes, LaneClock *clocks) {
     const GpnpuMachine *machine = bookings->machine;
-    bool loads = transfer->engine == ISA_ENGINE_LOAD;
     uint64_t banks[MACHINE_MAX_BANKS];
     Banks all = banks_all_free(machine);
-    uint32_t start = loads ? transfer->shape.source : transfer->shape.target;
-    uint64_t bank = loads && transfer->fill ? 0 : banks_of(&all, start);
+    uint64_t bank = lanes->first_bank == NO_BANK ? 0 : UINT64_C(1) << lanes->first_bank;
     for (int i = 0; i < machine->ocm_banks; i++, bank = next_bank(&all, bank))
         banks[i] = bank;
 
     Booker booker = {bookings->taken, banks, bookings->cycles, mover_buffer_cycles(machine)};
-    for (int row = 0; row < machine->pe_rows; row++) {
-        shift_clock(&lanes[row], -bookings->first_cycle);
-        book_lane(booker, loads, &routes[row], &lanes[row]);
-        shift_clock(&lanes[row], bookings->first_cycle);
-    }
+    for (int row = 0; row < machine->pe_rows; row++)
+        book_lane(booker, lanes->loads, &lanes->routes[row], &clocks[row]);
 }

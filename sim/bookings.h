@@ -4,30 +4,36 @@
 #ifndef SIM_BOOKINGS_H
 #define SIM_BOOKINGS_H
 
+#include "sim/banks.h"
 #include "sim/routes.h"
 
 enum { STRETCH_CYCLES = 1024 };
 
-/* The banks that are taken in each cycle of a stretch. */
+/* The banks that are taken in each cycle of a stretch, from whose start all cycles here count. */
 typedef struct {
     const GpnpuMachine *machine; /* with real banks */
-    int64_t first_cycle, cycles;
+    int64_t cycles;
     uint64_t taken[STRETCH_CYCLES];
 } Bookings;
 
 /* Requests for consecutive lines, spread evenly over some cycles. */
 typedef struct {
-    uint32_t address;
-    int64_t lines, first_cycle, cycles;
+    int64_t address, lines, first_cycle, cycles;
 } Sweep;
 
-/* A stretch in which all is free, of so many cycles or of STRETCH_CYCLES if that is less. */
-void bookings_open(Bookings *bookings, const GpnpuMachine *machine, int64_t first_cycle,
-                   int64_t cycles);
+enum { NO_BANK = -1 };
+
+/* The lanes of an array transfer. */
+typedef struct {
+    const Route *routes;
+    int32_t loads;      /* or else they store */
+    int32_t first_bank; /* NO_BANK for a fill of LRM */
+} Lanes;
+
+void bookings_open(Bookings *bookings, const GpnpuMachine *machine, int64_t cycles);
 /* A sweep is never delayed. */
 void bookings_add_sweep(Bookings *bookings, Sweep sweep);
 /* Takes each lane as far along its route as it gets within the stretch. */
-void bookings_add_lanes(Bookings *bookings, const Transfer *transfer, const Route *routes,
-                        LaneClock *lanes);
+void bookings_add_lanes(Bookings *bookings, const Lanes *lanes, LaneClock *clocks);
 
 #endif

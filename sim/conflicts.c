@@ -5,13 +5,12 @@
 #include "sim/conflicts.h"
 
 #include "isa/integer.h"
-#include "sim/bookings.h"
 #include "sim/dma.h"
 #include "sim/mover.h"
-#include "sim/routes.h"
+#include "sim/stretch.h"
 
 /* The link settles these transfers' times later, with the other cores. This goes by the least. */
-static void book_external(Bookings *bookings, const Core *core, IsaEngine engine) {
+static void book_external(Stretch *stretch, const Core *core, IsaEngine engine) {
     const GpnpuMachine *machine = &core->simulator->machine;
     int64_t free_cycle = 0;
     EACH_TRANSFER (core, engine, transfer) {
@@ -24,8 +23,8 @@ static void book_external(Bookings *bookings, const Core *core, IsaEngine engine
         int64_t flow_cycle = start_cycle + machine->ext_start_cycles;
         const Footprint *ocm = engine == ISA_ENGINE_READ ? &transfer->target : &transfer->source;
         int64_t lines = transfer->runs * divide_up(ocm->bytes, LINE_BYTES);
-        bookings_add_sweep(bookings, (Sweep){(uint32_t)ocm->start, lines, flow_cycle + 1,
-                                             free_cycle - flow_cycle});
+        stretch_add_sweep(stretch,
+                          (Sweep){ocm->start, lines, flow_cycle + 1, free_cycle - flow_cycle});
     }
 }
 
@@ -49,13 +48,12 @@ static void end_transfer(Core *core, Transfer *transfer, int64_t end_cycle) {
 }
 
 /* Returns whether the transfer's last request was in the stretch. */
-static bool book_transfer(Core *core, Transfer *transfer, Bookings *bookings) {
-    const Route *routes = routes_of(core->simulator, transfer);
+static bool book_transfer(Core *core, Transfer *transfer, Stretch *stretch) {
     LaneClock *lanes = core->clock.traffic.lanes[transfer->engine];
-    bookings_add_lanes(bookings, transfer, routes, lanes);
+    const Route *routes = stretch_add_transfer(stretch, transfer, lanes);
     int64_t last_cycle = 0;
     transfer->requests_left = 0;
-    for (int row = 0; row < bookings->machine->pe_rows; row++) {
+    for (int row = 0; row < core->simulator->machine.pe_rows; row++) {
         last_cycle = MAX(last_cycle, MAX(lanes[row].piece_cycle, lanes[row].grant_cycle));
         transfer->requests_left =
             MAX(transfer->requests_left, routes[row].count - lanes[row].requests);
@@ -89,17 +87,17 @@ static int64_t first_request_cycle(Core *core, IsaEngine engine) {
 /* Works forward by so many cycles, or by a whole stretch if that is less. */
 static void advance(Core *core, int64_t cycles, Sweep bus) {
     Traffic *traffic = &core->clock.traffic;
-    Bookings bookings;
-    bookings_open(&bookings, &core->simulator->machine, traffic->cycle, cycles);
-    bookings_add_sweep(&bookings, bus);
-    book_external(&bookings, core, ISA_ENGINE_READ);
-    book_external(&bookings, core, ISA_ENGINE_WRITE);
+    Stretch stretch;
+    stretch_open(&stretch, core->simulator, traffic->cycle, cycles);
+    stretch_add_sweep(&stretch, bus);
+    book_external(&stretch, core, ISA_ENGINE_READ);
+    book_external(&stretch, core, ISA_ENGINE_WRITE);
     for (IsaEngine engine = ISA_ENGINE_LOAD; engine <= ISA_ENGINE_STORE; engine++)
         for (Transfer *transfer; (transfer = current_transfer(core, engine));)
-            if (transfer->job.flow_cycle >= traffic->cycle + bookings.cycles ||
-                !book_transfer(core, transfer, &bookings))
+            if (transfer->job.flow_cycle >= traffic->cycle + stretch.cycles ||
+                !book_transfer(core, transfer, &stretch))
                 break;
-    traffic->cycle += bookings.cycles;
+    traffic->cycle += stretch.cycles;
 }
 
 /* Whether the engine would be idle by now even if each transfer took a quarter longer than its

@@ -4,8 +4,6 @@
 #include "isa/integer.h"
 #include "sim/mover.h"
 
-enum { MOST_KEPT_BYTES = 16 << 20 };
-
 /* All that the routes depend on. */
 typedef struct {
     IsaTransfer shape;
@@ -85,13 +83,14 @@ const Route *routes_of(Simulator *simulator, Transfer *transfer) {
     Entry *entry = g_hash_table_lookup(simulator->routes, &pattern);
     if (entry)
         return entry->routes;
-    if (simulator->route_bytes > MOST_KEPT_BYTES) {
-        g_hash_table_remove_all(simulator->routes);
-        simulator->route_bytes = 0;
-    }
     size_t size = 0;
     entry = new_entry(&simulator->machine, transfer, &size);
     simulator->route_bytes += size;
     g_hash_table_add(simulator->routes, entry);
     return entry->routes;
+}
+
+void routes_forget(Simulator *simulator) {
+    g_clear_pointer(&simulator->routes, g_hash_table_unref);
+    simulator->route_bytes = 0;
 }

@@ -21,7 +21,8 @@ typedef struct {
 /* The same for transfers that have the same routes. */
 uint32_t routes_hash(const Transfer *transfer);
 
-/* A route for each row. They last until the next call. The banks must be real. */
+/* A route for each row. They last until they are forgotten. The banks must be real. */
 const Route *routes_of(Simulator *simulator, Transfer *transfer);
+void routes_forget(Simulator *simulator);
 
 #endif

@@ -8,6 +8,7 @@
 #include "sim/ports.h"
 #include "sim/profile.h"
 #include "sim/saturation.h"
+#include "sim/stretch.h"
 
 /* A larger limit would let sums of cycles overflow, and could never be reached. */
 #define MAX_CYCLE_LIMIT (INT64_C(1) << 56)
@@ -116,7 +117,7 @@ void gpnpu_simulator_free(GpnpuSimulator *simulator) {
     g_free(simulator->operations);
     g_ptr_array_unref(simulator->operation_blocks);
     g_hash_table_unref(simulator->external_users);
-    g_clear_pointer(&simulator->routes, g_hash_table_unref);
+    stretches_free(simulator);
     g_clear_pointer(&simulator->captures, g_array_unref);
     saturation_free(simulator->saturation);
     g_clear_error(&simulator->error);

@@ -16,6 +16,7 @@ enum { MAX_ROWS = 32, MAX_COLUMNS = 32, MAX_PES = 1024, MAX_LRM_BYTES = 1 << 15,
 
 typedef struct Core Core;
 typedef struct Operation Operation;
+typedef struct Stretches Stretches;
 typedef GpnpuSimulator Simulator;
 
 /* What an engine must know of an executed instruction, beyond its Operation. */
@@ -257,6 +258,7 @@ struct GpnpuSimulator {
     int operation_count;
     GHashTable *routes; /* see routes.c; NULL until needed */
     size_t route_bytes;
+    Stretches *stretches; /* see stretch.h; NULL until needed */
 
     int64_t steps_done; /* in a row, since the machine was cold; 0 unless the last run finished */
 

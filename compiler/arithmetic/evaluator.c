@@ -70,14 +70,17 @@ static Value select_words(Alu *alu, IsaOpcode test, Value left, Value right, Val
     return result;
 }
 
-static Value requantise(Alu *alu, Value a, IsaRequantiser by, IsaRounding rounding, Watch watch) {
-    Evaluator *evaluator = (Evaluator *)alu;
-    const int32_t *words = evaluator_words(evaluator, a);
+static Value requantise_by_parts(Evaluator *evaluator, Value a, const Value parts[4],
+                                 IsaRounding rounding, Watch watch) {
+    const int32_t *words = evaluator_words(evaluator, a), *by[4];
+    for (size_t part = 0; part < G_N_ELEMENTS(by); part++)
+        by[part] = evaluator_words(evaluator, parts[part]);
     double unclamped[EVALUATOR_RUN];
     Value result;
     int32_t *row = new_row(evaluator, &result);
     for (int i = 0, count = evaluator->count; i < count; i++) {
-        int64_t word = isa_requantise_unclamped(words[i], &by, rounding.to_even);
+        IsaRequantiser own = {by[0][i], by[1][i], by[2][i], by[3][i]};
+        int64_t word = isa_requantise_unclamped(words[i], &own, rounding.to_even);
         row[i] = isa_clamp(word, rounding.low, rounding.high);
         unclamped[i] = (double)word;
     }
@@ -87,24 +90,16 @@ static Value requantise(Alu *alu, Value a, IsaRequantiser by, IsaRounding roundi
     return result;
 }
 
+static Value requantise(Alu *alu, Value a, IsaRequantiser by, IsaRounding rounding, Watch watch) {
+    const Value parts[] = {value_constant(by.bias), value_constant(by.multiplier),
+                           value_constant(by.shift), value_constant(by.offset)};
+    return requantise_by_parts((Evaluator *)alu, a, parts, rounding, watch);
+}
+
 static Value requantise_by(Alu *alu, Value a, Value by, IsaRounding rounding, Watch watch) {
-    Evaluator *evaluator = (Evaluator *)alu;
-    const int32_t *words = evaluator_words(evaluator, a), *parts[4];
-    for (int part = 0; part < (int)G_N_ELEMENTS(parts); part++)
-        parts[part] = evaluator_words(evaluator, value_part(by, part));
-    double unclamped[EVALUATOR_RUN];
-    Value result;
-    int32_t *row = new_row(evaluator, &result);
-    for (int i = 0, count = evaluator->count; i < count; i++) {
-        IsaRequantiser own = {parts[0][i], parts[1][i], parts[2][i], parts[3][i]};
-        int64_t word = isa_requantise_unclamped(words[i], &own, rounding.to_even);
-        row[i] = isa_clamp(word, rounding.low, rounding.high);
-        unclamped[i] = (double)word;
-    }
-    evaluator->operations++;
-    if (watch.node && evaluator->saturated)
-        report(evaluator, &watch, unclamped);
-    return result;
+    const Value parts[] = {value_part(by, 0), value_part(by, 1), value_part(by, 2),
+                           value_part(by, 3)};
+    return requantise_by_parts((Evaluator *)alu, a, parts, rounding, watch);
 }
 
 /* The parts of a value are consecutive rows. */

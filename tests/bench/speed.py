@@ -90,7 +90,7 @@ def measure_compiling(commands, data, folder, rounds):
 def measure_running(commands, data, folder, rounds):
     clips = sorted((data / "clips").iterdir())
     program = folder / "lcnn_conv.elf"
-    run = ["run", program, data / "clips", "--json"]
+    run = ["run", program, data / "clips", "--json", "--windows=first"]  # one inference a clip
     backends = [b for b in ("avx512-vnni", "avx2") if commands.has_backend(b, program, clips[0])]
     blind = commands.without_watches(program)
     timers = {
