@@ -4,7 +4,7 @@
 #include "compiler/arithmetic/whole.h"
 
 Arithmetic *arithmetic_new(const Graph *graph, ArithmeticOptions options) {
-    return g_memdup2(&(Arithmetic){options, roundings_find(graph), told_apart(graph)},
+    return g_memdup2(&(Arithmetic){options, roundings_find(graph), told_apart(graph), trees_grow(graph, options)},
                      sizeof(Arithmetic));
 }
 
@@ -13,6 +13,7 @@ void arithmetic_free(Arithmetic *arithmetic) {
         return;
     g_free(arithmetic->roundings);
     g_free(arithmetic->told);
+    g_ptr_array_unref(arithmetic->trees);
     g_free(arithmetic);
 }
 

@@ -29,6 +29,7 @@ typedef struct {
     ArithmeticOptions options;
     Rounding *roundings; /* by node index */
     Interval *told;      /* the same: no reader can tell values beyond one end of it apart */
+    GPtrArray *trees;    /* as trees_grow gives them */
 } Arithmetic;
 
 Arithmetic *arithmetic_new(const Graph *graph, ArithmeticOptions options);

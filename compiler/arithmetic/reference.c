@@ -9,7 +9,6 @@
 
 typedef struct {
     IntegerRun run;
-    const GPtrArray *trees;
     int *uses_left; /* by node index */
 } Walk;
 
@@ -95,7 +94,7 @@ static bool compute(const Walk *walk, const Node *node, int32_t *output, GError 
     case OP_RECURRENT: integer_recurrent(run, node, output); break;
     case OP_SUPPRESS: integer_suppress(run, node, output); break;
     case OP_CUSTOM: return round_custom(run, node, output, error);
-    default: integer_tree(run, walk->trees->pdata[node->index], output);
+    default: integer_tree(run, walk->run.arithmetic->trees->pdata[node->index], output);
     }
     return true;
 }
@@ -119,7 +118,7 @@ static bool reads_words(const Node *reader, int input) {
 
 /* The tensors that computing `node` reads, once for each use. */
 static GPtrArray *operands_of(const Walk *walk, const Node *node) {
-    GPtrArray *tree = walk->trees->pdata[node->index], *operands = g_ptr_array_new();
+    GPtrArray *tree = walk->run.arithmetic->trees->pdata[node->index], *operands = g_ptr_array_new();
     for (guint index = 0; index < (tree ? tree->len : 1); index++) {
         const Node *reader = tree ? tree->pdata[index] : node;
         for (int input = 0; input < reader->input_count; input++)
@@ -215,13 +214,12 @@ GPtrArray *integer_run(const Graph *graph, ArithmeticOptions options,
                        const GpnpuTensor *const *inputs, int64_t *saturations, GError **error) {
     guint count = graph->nodes->len;
     g_autoptr(Arithmetic) arithmetic = arithmetic_new(graph, options);
-    g_autoptr(GPtrArray) trees = trees_grow(graph, options);
     g_auto(Evaluator) evaluator = evaluator_new(saturations ? count_saturation : NULL, saturations);
     g_autofree int32_t **tensors = g_new0(int32_t *, count + 1);
     g_autofree int64_t *unwanted = g_new0(int64_t, count + 1);
     g_autofree int *uses_left = g_new0(int, count + 1);
     Walk walk = {
-        {arithmetic, &evaluator, tensors, saturations ? saturations : unwanted}, trees, uses_left};
+        {arithmetic, &evaluator, tensors, saturations ? saturations : unwanted}, uses_left};
     GPtrArray *outputs = run_graph(&walk, graph, inputs, error);
     for (guint index = 0; index < count; index++)
         g_free(tensors[index]);

@@ -50,11 +50,14 @@ static void find_busy_pes(BusyPes *busy, const GArray *statements) {
 }
 
 /* As a GpnpuWatch names them: NULL stands for all, where the region stores from none. */
-static char *busy_pes_text(const GpnpuMachine *machine, const uint8_t *digits) {
+static char *busy_pes_text(const GpnpuMachine *machine, const uint8_t *digits, int sharing_pes) {
     GString *text = g_string_new(NULL);
     bool any = false;
     for (int pe = 0; pe < gpnpu_machine_pes(machine); pe += 4) {
-        g_string_append_c(text, "0123456789abcdef"[digits[pe / 4]]);
+        int counted = 0;
+        for (int bit = 0; bit < 4; bit++)
+            counted |= ((pe + bit) % MAX(sharing_pes, 1) == 0) << bit;
+        g_string_append_c(text, "0123456789abcdef"[digits[pe / 4] & counted]);
         any |= digits[pe / 4] != 0;
     }
     return g_string_free(text, !any);
@@ -63,7 +66,7 @@ static char *busy_pes_text(const GpnpuMachine *machine, const uint8_t *digits) {
 static bool same_watch(const Site *first, const Site *second) {
     const GpnpuLimits *one = &first->watch.limits, *other = &second->watch.limits;
     return first->watch.node == second->watch.node && first->watch.step == second->watch.step &&
-           first->entries == second->entries && one->low == other->low &&
+           first->entries == second->entries && first->sharing_pes == second->sharing_pes && one->low == other->low &&
            one->high == other->high && one->below == other->below && one->above == other->above;
 }
 
@@ -100,7 +103,7 @@ static void describe_watches(const Generator *generator, int core, const GArray 
             place++;
         if (place == firsts->len) {
             g_ptr_array_add(firsts, site);
-            add_watch(program, site, busy_pes_text(tiles->machine, busy.digits[site->region]));
+            add_watch(program, site, busy_pes_text(tiles->machine, busy.digits[site->region], site->sharing_pes));
         }
         uint32_t result = offsets[site->marks.result];
         GpnpuWatchSite placed = {program->code_address + offsets[site->marks.watched],

@@ -55,6 +55,7 @@ struct Builder {
     int bounds_count, claimed_bounds;
     TablePlace tables;
     bool repeats;
+    int sharing_pes;
     GArray *open_sites; /* OpenSite */
 };
 

@@ -52,7 +52,7 @@ void builder_watch_entries(Builder *builder, Watch watch, GArray *entries) {
         g_array_append_vals(builder->open_sites, &(OpenSite){builder->body->sites->len, step->d.id},
                             1);
     sites_add(builder->body->sites,
-              (Site){watch, entries, {.watched = step->item.marks.watched}, 0});
+              (Site){watch, entries, {.watched = step->item.marks.watched}, .sharing_pes = builder->sharing_pes});
 }
 
 static Value operate(Alu *alu, IsaOpcode opcode, Value a, Value b, int shift, Watch watch) {
@@ -186,6 +186,10 @@ void builder_expect_repeats(Builder *builder) {
     builder->repeats = true;
 }
 
+void builder_share_values(Builder *builder, int pes) {
+    builder->sharing_pes = pes;
+}
+
 int64_t tables_bytes(const TablePlace *place) {
     int64_t bytes = 0;
     for (int index = 0; index < place->count; index++)
@@ -197,6 +201,10 @@ void builder_use_tables(Builder *builder, const TablePlace *place) {
     builder->tables = *place;
     if (place->count > 0)
         builder->tables.pointer = builder_parameter(builder, USE_READS, 0, tables_bytes(place));
+}
+
+Value builder_pe_number(Builder *builder) {
+    return record(builder, STEP_PURE, (IsaInstruction){.opcode = ISA_VID}, new_word(builder), (Value){0}, (Value){0});
 }
 
 Value builder_neighbour(Builder *builder, IsaOpcode direction, Value a) {

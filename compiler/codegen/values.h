@@ -14,6 +14,8 @@ enum { REQUANTISER_WORDS = sizeof(IsaRequantiser) / WORD_BYTES, WIDEST_ACCESS_WO
 Alu *builder_alu(Builder *builder);
 /* Says that some items are computed twice, so each watch must know where its result is written. */
 void builder_expect_repeats(Builder *builder);
+/* Says that from here on each run of so many PEs computes the same, so watches count only one. */
+void builder_share_values(Builder *builder, int pes);
 /* The machine has one pair of bounds. The first requantisation to ask for them keeps them until
  * this is called, and any with others takes two more operations. */
 void builder_release_bounds(Builder *builder);
@@ -31,6 +33,7 @@ int64_t tables_bytes(const TablePlace *place);
 /* Adds the parameter at which they lie, if there are any. */
 void builder_use_tables(Builder *builder, const TablePlace *place);
 
+Value builder_pe_number(Builder *builder);
 /* ISA_VNORTH to ISA_VWEST. */
 Value builder_neighbour(Builder *builder, IsaOpcode direction, Value a);
 /* From LRM or the bus. */

@@ -175,6 +175,8 @@ struct Node {
     /* As in a GpnpuPort: the node's values are the model's over their parts' gains. Owned. */
     int part_axis, part_count;
     GpnpuPart *parts;
+    /* Unless 0, a matmul's first operand lies within [0, 1], and no row of it adds up to more. */
+    int row_sum;
     bool mantissas; /* its rows lack the exponents that they share */
 };
 

@@ -71,3 +71,17 @@ void items_simplify(Items *items) {
     if (from.rank > from.item_rank)
         ensure_axis(items, items->item_rank);
 }
+
+GArray *items_key(const Items *items, const Node *owner) {
+    const int64_t numbers[] = {(intptr_t)owner,     (intptr_t)items->body, items->rank,    items->item_rank,
+        items->stream_count, items->lanes,          items->on_grid, items->serial};
+    GArray *key = g_array_new(FALSE, FALSE, sizeof(int64_t));
+    g_array_append_vals(key, numbers, G_N_ELEMENTS(numbers));
+    g_array_append_vals(key, items->extents, (guint)items->rank);
+    for (const Stream *stream = items->streams; stream < items->streams + items->stream_count;
+         stream++) {
+        g_array_append_vals(key, (const int64_t[]){stream->window, stream->type}, 2);
+        g_array_append_vals(key, stream->stride_bytes, (guint)items->rank);
+    }
+    return key;
+}

@@ -38,6 +38,7 @@ typedef struct {
     int serial;   /* tells apart those of one node that look alike */
     int lanes;    /* how many items the body may interleave, to hide latencies; 0 is 1 */
     bool on_grid; /* item (r, c) of a tile is on PE (r, c): two item axes, and one item a PE */
+    bool stays_in_lrm; /* no copy takes the results away, and no item is done twice */
 } Items;
 
 /* Adds an operand whose axes are the first of the space. */
@@ -48,6 +49,8 @@ void items_simplify(Items *items);
 /* How many indices the axes from `first` up to `end` have together. */
 int64_t items_span(const Items *items, int first, int end);
 int64_t items_count(const Items *items);
+/* All that a plan for the items of that node depends on, as an array of int64_t. */
+GArray *items_key(const Items *items, const Node *owner);
 
 /* One PE's part of a tile of a stream, in LRM. */
 typedef struct {
@@ -95,6 +98,8 @@ void walk_write(Walk *walk, int stream, Value value);
 int walk_extra(Walk *walk, Extra extra);
 /* Runs `body` over the inner axes of the present item, in row-major order. */
 void walk_inner_axes(Walk *walk, int lanes, WalkBody *body, void *user);
+/* Runs `body` once, on so many lanes that lie behind the end of the one inner axis. */
+void walk_beyond_inner_axis(Walk *walk, int lanes, WalkBody *body, void *user);
 /* Moves on to the inner axes of the next lane's item. */
 void walk_next_box(Walk *walk);
 /* Whether it would do that in straight-line code, so that the first element has code of its own. */

@@ -1,6 +1,8 @@
 /* The totals are variables, which start from the first element where that has code of its own. */
 #include "compiler/kernels/reduce.h"
 
+#include "compiler/kernels/team.h"
+
 bool stage_counts_elements(const Stage *stage) {
     return stage->first && stage->reducer->node->reduction == REDUCE_ARGMAX;
 }
@@ -40,6 +42,31 @@ static void take_elements(Walk *walk, void *user) {
     }
 }
 
+/* Only a sum has one. */
+static void take_tail(Walk *walk, void *user) {
+    const Stage *stage = user;
+    Alu *alu = builder_alu(walk->builder);
+    const Value is_own = team_mask_of_last(walk->builder, stage->team_pes);
+    for (int lane = 0; lane < walk->lanes; lane++) {
+        Value words[TREE_MAX_LEAVES] = {0};
+        map_read_leaves(walk, &stage->leaves, words);
+        reducer_words(alu, stage->reducer, words, words);
+        for (int word = 0; word < stage->reducer->word_count; word++)
+            words[word] = alu_binary(alu, ISA_VAND, words[word], is_own);
+        combine(walk->builder, stage->reducer, stage->totals, words);
+    }
+}
+
+static void join_team(Walk *walk, Stage *stage) {
+    const Reducer *reducer = stage->reducer;
+    if (stage->tail)
+        walk_beyond_inner_axis(walk, stage->tail, take_tail, stage);
+    for (int word = 0; word < reducer->word_count; word++)
+        stage->totals[word] = team_combine(walk->builder, stage->team_pes, reducer->combine[word],
+                                           reducer->identity[word], stage->totals[word]);
+    builder_share_values(walk->builder, stage->team_pes);
+}
+
 static void take_box(Walk *walk, Stage *stage) {
     const Reducer *reducer = stage->reducer;
     if (!walk_unrolls_inner_axes(walk, stage->lanes))
@@ -51,6 +78,8 @@ static void take_box(Walk *walk, Stage *stage) {
                                         !stage->last ? walk_read(walk, stage->first_index_stream)
                                                      : value_constant(0));
     walk_inner_axes(walk, stage->lanes, take_elements, stage);
+    if (stage->team_pes > 1)
+        join_team(walk, stage);
 }
 
 int reduce_lanes(const Items *items) {

@@ -12,6 +12,8 @@ typedef struct {
     int lanes;
     LeafStreams leaves;
     int first_index_stream; /* of an argmax's first stage, unless that is also its last */
+    /* Unless 0, so many PEs each have a part of the box, and the last has `tail` elements more. */
+    int team_pes, tail;
     Value totals[REDUCER_MAX_WORDS], index;
 } Stage;
 

@@ -131,7 +131,8 @@ void walk_items(Builder *builder, const Items *items, const StreamPart *parts, c
             builder, items->streams[stream].written ? USE_WRITES : USE_READS,
             -parts[stream].origin_bytes, parts[stream].bytes - parts[stream].origin_bytes);
     builder_use_tables(builder, &items->tables);
-    builder_expect_repeats(builder);
+    if (!items->stays_in_lrm)
+        builder_expect_repeats(builder);
     extras->count = 0;
     Nest nest = {
         local,       items->item_rank, walk_innermost_axis(items, local), MAX(items->lanes, 1),
@@ -177,4 +178,12 @@ void walk_inner_axes(Walk *walk, int lanes, WalkBody *body, void *user) {
     const Items *items = walk->items;
     Nest nest = {items->extents, items->rank, items->rank - 1, lanes, body, user};
     (walk_unrolls_inner_axes(walk, lanes) ? unroll_from : walk_from)(walk, &nest, items->item_rank);
+}
+
+void walk_beyond_inner_axis(Walk *walk, int lanes, WalkBody *body, void *user) {
+    const int axis = walk->items->rank - 1;
+    const Nest nest = {walk->items->extents, axis + 1, axis, lanes, body, user};
+    move_cursors(walk, axis, nest.counts[axis]);
+    run_body(walk, &nest, lanes);
+    move_cursors(walk, axis, -nest.counts[axis] - lanes);
 }

@@ -13,6 +13,7 @@
 #include "compiler/quantise/formats/groups.h"
 #include "compiler/quantise/given.h"
 #include "compiler/quantise/nodes.h"
+#include "compiler/quantise/prepare/attention.h"
 #include "compiler/quantise/prepare/exponent.h"
 #include "compiler/quantise/prepare/floating.h"
 #include "compiler/quantise/prepare/modulus.h"
@@ -45,6 +46,7 @@ bool quantise_prepare(GpnpuQuantised *quantised, Calibration *given,
     exponents_share(graph, calibration, options->precision == GPNPU_PRECISION_INT8);
     moduli_scale(graph);
     floating_rewrite(graph, calibration);
+    attention_prepare(graph);
     groups_separate(graph);
     return true;
 }

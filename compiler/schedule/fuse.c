@@ -148,15 +148,12 @@ static void fuse_layer(Fusion *fusion, Statement *next) {
                           with_layer(fusion, producer->kernel, next->kernel));
 }
 
-/* A stream's state changes in place, so a call that reads it may not move past that. */
-static bool may_move(GHashTable *uses, const KernelCall *call) {
-    for (int input = 0; input < call->input_count; input++) {
-        const Buffer *buffer = call->inputs[input].buffer;
-        const Uses *own = g_hash_table_lookup(uses, buffer);
-        if (buffer->role != ROLE_TENSOR && own->writers > 0)
-            return false;
-    }
-    return true;
+static void drop_absorbed(TileProgram *tiles) {
+    const GArray *statements = tiles->cores[0];
+    tiles->cores[0] = tile_program_list(tiles);
+    EACH_STATEMENT (statement, statements)
+        if (statement->kind != STATEMENT_KERNEL || statement->kernel)
+            statements_add(tiles->cores[0], *statement);
 }
 
 static bool sweep(Schedule *schedule, void (*fuse)(Fusion *, Statement *), GError **error) {
@@ -173,18 +170,19 @@ static bool sweep(Schedule *schedule, void (*fuse)(Fusion *, Statement *), GErro
         if (statement->kind != STATEMENT_KERNEL)
             continue;
         fuse(&fusion, statement);
-        if (call_is_product(statement->kernel) && may_move(uses, statement->kernel))
+        if (call_is_product(statement->kernel) && uses_let_move(uses, statement->kernel))
             g_hash_table_insert(producers, statement->kernel->output.buffer, statement);
     }
-    tiles->cores[0] = tile_program_list(tiles);
-    EACH_STATEMENT (statement, statements)
-        if (statement->kind != STATEMENT_KERNEL || statement->kernel)
-            statements_add(tiles->cores[0], *statement);
+    drop_absorbed(tiles);
     return true;
 }
 
 bool pass_fuse(Schedule *schedule, GError **error) {
     const unsigned tuning = schedule->options.tuning;
-    return (!(tuning & TUNE_EPILOGUES) || sweep(schedule, fuse_epilogue, error)) &&
-           (!(tuning & TUNE_KEEP_IN_LRM) || sweep(schedule, fuse_layer, error));
+    if ((tuning & TUNE_EPILOGUES && !sweep(schedule, fuse_epilogue, error)) ||
+        (tuning & TUNE_KEEP_IN_LRM && !sweep(schedule, fuse_layer, error)) ||
+        (tuning & TUNE_FUSE_ROWS && !fuse_rows(schedule, error)))
+        return false;
+    drop_absorbed(schedule->tiles);
+    return true;
 }

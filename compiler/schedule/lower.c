@@ -286,9 +286,8 @@ static void compute(Lowering *lowering, const Node *node) {
 /* A tree that gives back the very words that it gets needs no call. */
 static void make_calls(Lowering *lowering) {
     const Schedule *schedule = lowering->schedule;
-    g_autoptr(GPtrArray) trees = trees_grow(schedule->graph, schedule->arithmetic->options);
     GRAPH_EACH_NODE (node, schedule->graph) {
-        const GPtrArray *tree = trees->pdata[node->index];
+        const GPtrArray *tree = schedule->arithmetic->trees->pdata[node->index];
         lowering->sources[node->index] = node_is_alias(node) ? node->inputs[0] : NULL;
         if (!tree || node_elements(node) == 0)
             continue;

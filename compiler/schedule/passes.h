@@ -43,6 +43,12 @@ typedef struct {
 GHashTable *uses_count(const TileProgram *program);
 /* Whether it is a tensor that one call writes and one reads. */
 bool uses_are_private(GHashTable *uses, const Buffer *buffer);
+/* Whether a call may run later than it does. A stream's state changes in place, so one that reads
+ * that may not. */
+bool uses_let_move(GHashTable *uses, const KernelCall *call);
+
+/* fuse_rows.c: the part of `fuse` that makes rows calls. Those that it absorbs are left NULL. */
+bool fuse_rows(Schedule *schedule, GError **error);
 
 /* allocate.c */
 /* Gives the program's own transients in a memory their slots, and addresses within `span`. */

@@ -19,7 +19,8 @@ typedef enum {
     TUNE_REORDER = 1 << 9,
     TUNE_STRIPS = 1 << 10,
     TUNE_PACK_WEIGHTS = 1 << 11,
-    TUNE_ALL = (1 << 12) - 1,
+    TUNE_FUSE_ROWS = 1 << 12,
+    TUNE_ALL = (1 << 13) - 1,
 } Tuning;
 
 /* Gets the tile program's text after a pass that it `wants`. */

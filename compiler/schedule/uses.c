@@ -30,3 +30,13 @@ bool uses_are_private(GHashTable *uses, const Buffer *buffer) {
     const Uses *own = g_hash_table_lookup(uses, buffer);
     return buffer->role == ROLE_TENSOR && own && own->readers == 1 && own->writers == 1;
 }
+
+bool uses_let_move(GHashTable *uses, const KernelCall *call) {
+    for (int input = 0; input < call->input_count; input++) {
+        const Buffer *buffer = call->inputs[input].buffer;
+        const Uses *own = g_hash_table_lookup(uses, buffer);
+        if (buffer->role != ROLE_TENSOR && own->writers > 0)
+            return false;
+    }
+    return true;
+}

@@ -11,7 +11,7 @@
 /* A clamp this many times beyond all that was seen is a safeguard, and no guide to the range. */
 static const double FURTHEST_CLAMP = 32;
 
-static const Demands NO_DEMANDS = {.least_bits = 8, .most_bits = 32};
+static const Demands NO_DEMANDS = {.least_bits = 8, .most_bits = 32, .most_levels = INFINITY};
 
 bool use_has_format(const Node *node, int slot) {
     if (node->operation == OP_CUSTOM)
@@ -21,7 +21,16 @@ bool use_has_format(const Node *node, int slot) {
 
 static Demands demands_of_type(GpnpuType type) {
     int bits = 8 * gpnpu_type_bytes(type);
-    return (Demands){bits, bits, .has_type = true, .type = type};
+    return (Demands){bits, bits, .has_type = true, .type = type, .most_levels = INFINITY};
+}
+
+/* Each weight of a row may round up by half a step, and the row's total may have rounded down. */
+static double paired_levels(const Node *product, int slot) {
+    const double length = (double)node_weight_columns(product), slack = 1.125;
+    if (!product->row_sum)
+        return floor(sqrt(0.5 * INT32_MAX / length));
+    return slot == 0 ? INT16_MAX
+                     : floor(INT32_MAX / (slack * product->row_sum * INT16_MAX + length / 2));
 }
 
 Demands demands_of_use(const Node *node, int slot) {
@@ -37,7 +46,7 @@ Demands demands_of_use(const Node *node, int slot) {
         if (!has_constant_weights(node)) {
             demands.most_bits = 16;
             demands.no_zero_point = true;
-            demands.paired_length = node_weight_columns(node);
+            demands.most_levels = paired_levels(node, slot);
         }
     }
     return demands;
@@ -49,7 +58,7 @@ static void add_demands(Demands *demands, Demands more) {
     demands->multiplied |= more.multiplied;
     demands->no_zero_point |= more.no_zero_point;
     demands->is_signed |= more.is_signed;
-    demands->paired_length = MAX(demands->paired_length, more.paired_length);
+    demands->most_levels = MIN(demands->most_levels, more.most_levels);
     if (more.has_type) {
         demands->has_type = true;
         demands->type = more.type;
@@ -143,7 +152,8 @@ static void note_member(Group *group, Node *node) {
                                                .most_bits = 16,
                                                .multiplied = true,
                                                .no_zero_point = true,
-                                               .is_signed = true});
+                                               .is_signed = true,
+ .most_levels = INFINITY});
         g_ptr_array_add(group->layers, node);
     } else if (is_sum_of_squares(node) || node->operation == OP_SUPPRESS ||
                node->operation == OP_CUSTOM) {

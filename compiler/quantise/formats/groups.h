@@ -13,7 +13,7 @@ typedef struct {
     bool has_type; /* `type` is the only one that will do */
     GpnpuType type;
     bool is_signed;
-    int64_t paired_length; /* of the longest dot product with another activation, or 0 */
+    double most_levels; /* at which no dot product with another activation overflows */
 } Demands;
 
 typedef struct {

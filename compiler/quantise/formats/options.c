@@ -221,10 +221,7 @@ static bool makes_whole_numbers(const Designer *designer) {
 }
 
 static Option design(const Designer *designer, GpnpuType type, GpnpuType weight_type) {
-    int64_t paired_length = designer->group->demands.paired_length;
-    double levels = type_levels(type);
-    if (paired_length > 0)
-        levels = MIN(levels, floor(sqrt(0.5 * INT32_MAX / (double)paired_length)));
+    double levels = MIN(type_levels(type), designer->group->demands.most_levels);
     Option best = design_with_levels(designer, type, weight_type, levels);
     if (type != GPNPU_I16 || designer->layer_count == 0 || makes_whole_numbers(designer))
         return best;

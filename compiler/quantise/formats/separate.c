@@ -115,7 +115,7 @@ static bool fixed_member_suits(const Node *member, Demands demands) {
     if (format.type == GPNPU_U16 && (demands.multiplied || demands.is_signed))
         return false;
     double peak = format.scale > 0 ? MAX(-(double)format.low, format.high) : 0;
-    return peak * peak * (double)demands.paired_length < INT32_MAX;
+    return peak <= demands.most_levels;
 }
 
 static bool needs_own_format(const Group *group, const Node *user, int slot) {

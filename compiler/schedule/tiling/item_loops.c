@@ -125,18 +125,7 @@ static PlanWords describe_tiling(const void *plan) {
 
 void items_tile(Tiler *tiler, const Items *items, const Node *owner) {
     static const Planner planner = {sizeof(Tiling), tiling_propose, write_tiling, describe_tiling};
-    int64_t key[8 + (ITEMS_MAX_STREAMS + 1) * (ITEMS_MAX_AXES + 1)] = {
-        (intptr_t)owner,     (intptr_t)items->body, items->rank,    items->item_rank,
-        items->stream_count, items->lanes,          items->on_grid, items->serial};
-    size_t length = 8;
-    for (int axis = 0; axis < items->rank; axis++)
-        key[length++] = items->extents[axis];
-    for (const Stream *stream = items->streams; stream < items->streams + items->stream_count;
-         stream++) {
-        key[length++] = stream->window * 8 + stream->type;
-        for (int axis = 0; axis < items->rank; axis++)
-            key[length++] = stream->stride_bytes[axis];
-    }
-    const Tiling *tiling = tiler_choose(tiler, &planner, items, key, length);
+    g_autoptr(GArray) key = items_key(items, owner);
+    const Tiling *tiling = tiler_choose(tiler, &planner, items, (int64_t *)key->data, key->len);
     write_tiling(tiler, items, tiling);
 }

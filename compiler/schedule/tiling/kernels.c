@@ -21,6 +21,8 @@ KernelCall *call_of_kernel(const Arithmetic *arithmetic, const char *kernel, Nod
                            int count) {
     if (g_str_equal(kernel, "cache") && cache_of(nodes[0]).rows)
         return cache_call(arithmetic, nodes[0]);
+    if (g_str_equal(kernel, "rows"))
+        return rows_call(arithmetic, nodes, count);
     return g_str_equal(kernel, "copy") ? copy_call(nodes[0])
                                        : call_of_nodes(arithmetic, nodes, count);
 }

@@ -19,6 +19,11 @@ Work elementwise_work(const KernelCall *call);
  */
 KernelCall *copy_call(const Node *node);
 
+/* `nodes` are the trees of maps and reductions along the same rows, one after the other, and then
+ * any concat that puts a value behind each row. NULL where they are not. */
+KernelCall *rows_call(const Arithmetic *arithmetic, Node *const *nodes, int count);
+bool rows_may_hold(const Node *node);
+
 KernelCall *gather_call(const Arithmetic *arithmetic, const Node *node);
 /* For the gather of a feed_is_cache, in place of it and its concat. It updates the cache too. */
 KernelCall *cache_call(const Arithmetic *arithmetic, const Node *node);
