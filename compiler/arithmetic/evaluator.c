@@ -38,13 +38,30 @@ static void report(const Evaluator *evaluator, const Watch *watch, double *uncla
         evaluator->saturated(evaluator->user, watch, unclamped, evaluator->count);
 }
 
+static inline void operate_on_row(IsaOpcode opcode, int32_t *row, const int32_t *first,
+                                  const int32_t *second, int shift, int count) {
+    for (int i = 0; i < count; i++)
+        row[i] = isa_operate(opcode, first[i], second[i], shift, false);
+}
+
+/* The common operations get a loop each, with no choice inside it. */
+static __attribute__((flatten)) void operate_on_rows(IsaOpcode opcode, int32_t *row, const int32_t *first,
+                            const int32_t *second, int shift, int count) {
+    switch (opcode) {
+    case ISA_VADD: operate_on_row(ISA_VADD, row, first, second, shift, count); break;
+    case ISA_VSUB: operate_on_row(ISA_VSUB, row, first, second, shift, count); break;
+    case ISA_VSRA: operate_on_row(ISA_VSRA, row, first, second, shift, count); break;
+    case ISA_VFMUL: operate_on_row(ISA_VFMUL, row, first, second, shift, count); break;
+    default: operate_on_row(opcode, row, first, second, shift, count);
+    }
+}
+
 static Value operate(Alu *alu, IsaOpcode opcode, Value a, Value b, int shift, Watch watch) {
     Evaluator *evaluator = (Evaluator *)alu;
     const int32_t *first = evaluator_words(evaluator, a), *second = evaluator_words(evaluator, b);
     Value result;
     int32_t *row = new_row(evaluator, &result);
-    for (int i = 0, count = evaluator->count; i < count; i++)
-        row[i] = isa_operate(opcode, first[i], second[i], shift, false);
+    operate_on_rows(opcode, row, first, second, shift, evaluator->count);
     evaluator->operations++;
     evaluator->slow_operations += opcode == ISA_VDIV || opcode >= ISA_VSQRT;
     if (watch.node && evaluator->saturated) {

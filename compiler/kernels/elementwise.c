@@ -11,31 +11,50 @@ enum {
     LOOKUP_LANES = 6, /* of wide lookups that the registers hold at once */
 };
 
-/* Counts what stays inside a loop over elements, once all else has been hoisted out of it. */
-static void measure(Elementwise *elementwise) {
-    const Formula *formula = &elementwise->formula;
+static bool is_repeated(const Node *leaf) {
+    for (int axis = 0; leaf->operation == OP_VIEW && axis < leaf->shape.rank; axis++)
+        if (leaf->shape.extents[axis] > 1 && leaf->view.strides[axis] == 0)
+            return true;
+    return false;
+}
+
+typedef struct {
+    int operations, cycles, moves;
+} Tally;
+
+/* Counts what stays inside a loop over elements, once all else has been hoisted out of it. At best,
+ * that includes all that follows from repeated leaves alone. */
+static Tally measure(const Formula *formula, bool at_best) {
+    const Expression *expression = &formula->expression;
     GpnpuMachine machine = gpnpu_machine_default();
     g_autoptr(Builder) builder = builder_new(&machine, "element");
     TablePlace tables = {.in_lrm = true};
     tables.count = formula_tables(formula, tables.tables);
     builder_use_tables(builder, &tables);
-    Value leaves[TREE_MAX_LEAVES];
+    Value leaves[TREE_MAX_LEAVES] = {0};
+    for (int leaf = 0; at_best && leaf < expression->leaf_count; leaf++)
+        if (is_repeated(expression->leaves[leaf]))
+            leaves[leaf] = builder_read(builder, isa_lrm(GPNPU_I32, 0, 0));
     builder_loop(builder, 2);
-    for (int leaf = 0; leaf < formula->expression.leaf_count; leaf++)
-        leaves[leaf] = builder_read(builder, isa_lrm(GPNPU_I32, 0, 0));
+    for (int leaf = 0; leaf < expression->leaf_count; leaf++)
+        if (!leaves[leaf].id)
+            leaves[leaf] = builder_read(builder, isa_lrm(GPNPU_I32, 0, 0));
     builder_write(builder, isa_lrm(GPNPU_I32, 0, 0),
-                  expression_word(builder_alu(builder), &formula->expression, leaves));
+                  expression_word(builder_alu(builder), expression, leaves));
     builder_end(builder);
+    Tally tally = {0};
     g_autoptr(Body) body = builder_finish(builder, false, NULL);
     bool in_loop = false;
     for (guint index = 0; body && index < body->items->len; index++) {
         const Item *item = &g_array_index(body->items, Item, index);
         in_loop |= item->kind == ITEM_LOOP;
         if (in_loop && item->kind == ITEM_INSTRUCTION) {
-            elementwise->operations++;
-            elementwise->cycles += isa_timing(&machine, &item->instruction).hold_cycles;
+            tally.operations++;
+            tally.moves += item->instruction.opcode == ISA_VSTORE || (item->instruction.opcode == ISA_VLOAD && !item->instruction.b.per_pe);
+            tally.cycles += isa_timing(&machine, &item->instruction).hold_cycles;
         }
     }
+    return tally;
 }
 
 /* The limits enclose the longest run of entries that were not clamped, in the lookup's offsets. */
@@ -74,8 +93,11 @@ static void tabulate(Elementwise *elementwise) {
 Elementwise *elementwise_new(const Arithmetic *arithmetic, Node *const *nodes, int count) {
     Elementwise *elementwise = g_new(Elementwise, 1);
     *elementwise = (Elementwise){formula_new(arithmetic, nodes, count), .clamped = sites_new()};
-    measure(elementwise);
     const Formula *formula = &elementwise->formula;
+    const Tally usual = measure(formula, false), best = measure(formula, true);
+    elementwise->operations = usual.operations;
+    elementwise->cycles = usual.cycles;
+    elementwise->least_cycles = MAX(best.cycles - best.moves, 1);
     if (nodes[count - 1]->operation != OP_REDUCE && formula_suits_table(formula) &&
         formula->expression.root->format.type != GPNPU_I32)
         tabulate(elementwise);
@@ -103,8 +125,7 @@ bool elementwise_is_identity(const Elementwise *elementwise) {
 }
 
 int elementwise_least_cycles(const Elementwise *elementwise) {
-    int moves = elementwise_expression(elementwise)->leaf_count + 1;
-    return elementwise->results ? 1 : MAX(elementwise->cycles - moves, 1);
+    return elementwise->results ? 1 : elementwise->least_cycles;
 }
 
 static int lanes_for(int operations) {

@@ -11,6 +11,7 @@ typedef struct {
     Formula formula;
     int operations;  /* of the formula, with its loads and its store */
     int cycles;      /* that those take on the default machine */
+    int least_cycles; /* see elementwise_least_cycles */
     Table *results;  /* NULL where it cannot have one */
     GArray *clamped; /* Site: what saturated when that was made */
 } Elementwise;

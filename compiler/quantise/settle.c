@@ -7,8 +7,9 @@
 #include "compiler/quantise/round/weights.h"
 
 #include <math.h>
+#include <stdio.h>
 
-/* A stricter choice is kept only where it takes at least this share of the noise away. */
+/* A stricter choice is kept only where it meets the aim, or takes at least this share of the noise away. */
 static const double LEAST_IMPROVEMENT = 0.5;
 /* An output this near to its noise is of little use. */
 static const double RUINED_DECIBELS = 20;
@@ -62,6 +63,7 @@ static Attempt attempt_new(const Graph *equalised, Calibration *statistics, Form
         else if (!hangs_on_ties[output_of(graph, i)->node->index])
             attempt.worst_noise = MAX(attempt.worst_noise, attempt.noises[i].judged);
     }
+    if(getenv("DBG"))fprintf(stderr,"strict %g forecast %.1f pooled %.1f judged %.1f\n",goal.strictness,-10*log10(attempt.forecast.noise),-10*log10(attempt.noises[0].pooled),-10*log10(attempt.worst_noise));
     return attempt;
 }
 
@@ -80,7 +82,7 @@ static Attempt best_attempt(const Graph *graph, Calibration *statistics, FormatG
                 ? MIN(MAX(goal.strictness, slack) * 2 * excess, FORMATS_BLIND_STRICTNESS / 2)
                 : FORMATS_BLIND_STRICTNESS);
         Attempt stricter = attempt_new(graph, statistics, goal, trials);
-        bool better = stricter.worst_noise < (1 - LEAST_IMPROVEMENT) * best.worst_noise;
+        bool better = stricter.worst_noise <= MAX((1 - LEAST_IMPROVEMENT) * best.worst_noise, best.forecast.tolerable_noise);
         attempt_clear(better ? &best : &stricter);
         best = better ? stricter : best;
     }

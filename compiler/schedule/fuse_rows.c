@@ -10,7 +10,7 @@ enum { FURTHEST_STEP = 64 }; /* in statements, from the last */
 typedef struct {
     Schedule *schedule;
     GHashTable *uses;
-    GHashTable *concats; /* the concat of two inputs, by its first */
+    GHashTable *concats; /* the concat of two inputs, by each of them */
 } Fusion;
 
 /* The statements, the latest first. */
@@ -35,22 +35,22 @@ static bool is_read_only_by(const Fusion *fusion, const Group *group, const Oper
            readers > 0 && readers == uses->readers;
 }
 
-static bool ends_rows(const Group *group, const KernelCall *call) {
-    return group->concat && call->output.node == group->concat->inputs[1];
+static bool is_other_part(const Fusion *fusion, const Group *group, const KernelCall *call) {
+    return group->concat && g_hash_table_lookup(fusion->concats, call->output.node) == group->concat;
 }
 
 static Group grow_group(const Fusion *fusion, Statement *first, Statement *last) {
     Group group = {1, {last}, g_hash_table_lookup(fusion->concats, last->kernel->output.node)};
-    bool has_end = false;
+    bool has_both = false;
     for (Statement *statement = last; statement-- > first && group.count < ROWS_MAX_STEPS;) {
         if (!may_be_step(fusion, statement))
             continue;
-        has_end |= ends_rows(&group, statement->kernel);
-        if (ends_rows(&group, statement->kernel) ||
+        has_both |= is_other_part(fusion, &group, statement->kernel);
+        if (is_other_part(fusion, &group, statement->kernel) ||
             is_read_only_by(fusion, &group, &statement->kernel->output))
             group.steps[group.count++] = statement;
     }
-    group.concat = has_end ? group.concat : NULL;
+    group.concat = has_both ? group.concat : NULL;
     return group;
 }
 
@@ -141,8 +141,8 @@ bool fuse_rows(Schedule *schedule, GError **error) {
     g_autoptr(GHashTable) concats = g_hash_table_new(NULL, NULL);
     const Fusion fusion = {schedule, uses, concats};
     GRAPH_EACH_NODE (node, schedule->graph)
-        if (node->operation == OP_CONCAT && node->input_count == ROWS_MAX_RESULTS)
-            g_hash_table_insert(concats, node->inputs[0], node);
+        for (int input = 0; node->operation == OP_CONCAT && node->input_count == ROWS_MAX_RESULTS && input < node->input_count; input++)
+            g_hash_table_insert(concats, node->inputs[input], node);
     const GArray *statements = schedule->tiles->cores[0];
     for (guint index = statements->len; index-- > 0;) {
         if (!gpnpu_observer_progress(schedule->options.observer, "fusing", statements->len - index,

@@ -180,7 +180,31 @@ bool cut_shrink(const TileProgram *program, const KernelCall *call, Cut *cut) {
     return isfinite(best_rank);
 }
 
-Cut cut_choose(const TileProgram *program, const KernelCall *call, int64_t room_bytes) {
+/* Whether the link takes over half as long to bring its constants as the MACs to use them. */
+static bool is_hungry(const TileProgram *program, const KernelCall *call) {
+    const GpnpuMachine *machine = program->machine;
+    return 2 * isa_external_link_cycles(machine, ISA_ENGINE_READ, call->constant_bytes, 1) >
+           call->kernel->work(call).products / gpnpu_machine_pes(machine) / machine->macs_per_pe;
+}
+
+/* Constants can be fetched ahead only into OCM that is free, and a piece frees its own all at once.
+ * So those of a large layer come in several, each with channels enough for the whole array. */
+static Cut with_few_constants(const TileProgram *program, const KernelCall *call, Cut cut, int64_t room_bytes) {
+    enum { PIECES_IN_ROOM = 12 };
+    const double most_growth = 1.05;
+    const int axis = cut.shape.rank - 1;
+    if (call->constant_bytes <= room_bytes / PIECES_IN_ROOM || call->takes || call->keeps || axis < 0 || !(call->constant_axes >> axis & 1) || !is_hungry(program, call))
+        return cut;
+    const int64_t channel_bytes = call->constant_bytes / call->whole->box.shape.extents[axis];
+    GpnpuShape shape = cut.shape;
+    while (shape.extents[axis] * channel_bytes > room_bytes / PIECES_IN_ROOM &&
+           shape.extents[axis] % (2L * gpnpu_machine_pes(program->machine)) == 0)
+        shape.extents[axis] /= 2;
+    const Cut finer = cut_of(program, call, &shape);
+    return finer.link_cycles < most_growth * cut.link_cycles ? finer : cut;
+}
+
+static Cut cut_to_fit(const TileProgram *program, const KernelCall *call, int64_t room_bytes) {
     /* Traffic that a second piece in OCM is worth, since the first then computes meanwhile. */
     const double most_growth = 1.5;
     Transfer direct;
@@ -196,6 +220,10 @@ Cut cut_choose(const TileProgram *program, const KernelCall *call, int64_t room_
         continue;
     return 2 * twin.bytes <= room_bytes && twin.link_cycles < most_growth * cut.link_cycles ? twin
                                                                                             : cut;
+}
+
+Cut cut_choose(const TileProgram *program, const KernelCall *call, int64_t room_bytes) {
+    return with_few_constants(program, call, cut_to_fit(program, call, room_bytes), room_bytes);
 }
 
 GArray *cut_boxes(const KernelCall *call, const Cut *cut) {

@@ -179,7 +179,6 @@ static bool tile_pieces(Tiling *tiling, const KernelCall *call, const Cut *cut, 
 static bool cut_again(Tiling *tiling, const KernelCall *piece, int64_t needed_bytes,
                       GError **error) {
     Cut cut = {piece->box.shape, needed_bytes, 0};
-    forget_buffers(tiling);
     if (!piece->takes && !piece->keeps && cut_shrink(tiling->tiles, piece, &cut))
         return tile_pieces(tiling, piece, &cut, error);
     g_autofree char *name = call_name(piece);
@@ -217,11 +216,23 @@ static bool tile_piece(Tiling *tiling, const KernelCall *piece, bool is_first, G
     return true;
 }
 
+static bool has_other_constants(const KernelCall *call, const Box *one, const Box *other) {
+    for (int axis = 0; axis < one->shape.rank; axis++)
+        if (call->constant_axes >> axis & 1 && one->origin[axis] != other->origin[axis])
+            return true;
+    return false;
+}
+
+/* Pieces with the same constants take turns in the same buffers. Others get new ones, so that their
+ * constants can come as far ahead as OCM has room. */
 static bool tile_pieces(Tiling *tiling, const KernelCall *call, const Cut *cut, GError **error) {
     g_autoptr(GArray) boxes = cut_boxes(call, cut);
     for (guint index = 0; index < boxes->len; index++) {
         KernelCall piece = call_narrow(call, &g_array_index(boxes, Box, index));
-        if (!tile_piece(tiling, &piece, index == 0, error))
+        const bool starts_anew = index == 0 || has_other_constants(call, &piece.box, &g_array_index(boxes, Box, index - 1));
+        if (starts_anew)
+            forget_buffers(tiling);
+        if (!tile_piece(tiling, &piece, starts_anew, error))
             return false;
     }
     return true;
@@ -238,7 +249,6 @@ static bool tile_call(Tiling *tiling, const KernelCall *call, GError **error) {
         tiling->backlog = inward ? backlog_of_read(tiling->tiles, &direct, near) : (Backlog){0};
         return true;
     }
-    forget_buffers(tiling);
     Cut cut = cut_choose(tiling->tiles, call, tiling->room_bytes);
     return tile_pieces(tiling, call, &cut, error);
 }

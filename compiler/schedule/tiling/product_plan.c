@@ -380,6 +380,15 @@ static int64_t evened_pes(int64_t shares, int64_t most) {
     return divide_up(shares, divide_up(shares, most));
 }
 
+/* A row of taps is one run on the bus, which a cut along the depth would restart for each tap. */
+static void try_rows_of_taps(const Search *search, Plan plan) {
+    const Layer *layer = &search->problem->layers[0];
+    if (layer->taps[ROWS] == 1 || layer->has_planes || node_weight_columns(layer->node) * 4 < search->lrm_bytes)
+        return;
+    plan.block.taps[ROWS] = 1;
+    try_strips(search, plan);
+}
+
 static void try_weight_stationary(const Search *search) {
     const Problem *problem = search->problem;
     const Layer *layer = &problem->layers[0];
@@ -390,8 +399,10 @@ static void try_weight_stationary(const Search *search) {
         plan.unit_pes =
             evened_pes(layer->channels / plan.unit_share, gpnpu_machine_pes(problem->machine));
         try_strips(search, plan);
-        if (choice == 0)
-            try_chunks(search, plan, 2L * layer->requantising.members, try_strips);
+        if (choice > 0)
+            continue;
+        try_chunks(search, plan, 2L * layer->requantising.members, try_strips);
+        try_rows_of_taps(search, plan);
     }
 }
 
