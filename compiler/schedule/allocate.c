@@ -15,7 +15,7 @@ static bool lies_in(const Buffer *buffer, Span span) {
            buffer->address < span.end;
 }
 
-enum { ZONES = 64 };
+enum { ZONES = 512, LARGE_BLOCK_SHARE = 32 };
 
 /* Goes through a core's lifetimes, with the buffers that have addresses in a Space. */
 typedef struct {
@@ -190,7 +190,8 @@ static bool place_block(Allocator *allocator, Sweep *sweep, GError **error) {
                           "buffer '%s' and those beside it overflow %s by %" PRId64 " bytes",
                           ((Buffer *)allocator->block->pdata[0])->name,
                           memory_name(allocator->memory), bytes - (gap.end - gap.start));
-    if (allocator->cursor < gap.start || allocator->cursor + bytes > gap.end)
+    const bool is_large = allocator->memory == MEMORY_OCM && bytes * LARGE_BLOCK_SHARE > gap.end - gap.start;
+    if (is_large || allocator->cursor < gap.start || allocator->cursor + bytes > gap.end)
         allocator->cursor =
             allocator->memory == MEMORY_OCM ? stalest_address(sweep, gap, bytes) : gap.start;
     note_use(sweep, allocator->cursor, bytes, allocator->last);

@@ -26,6 +26,7 @@ typedef struct {
     int64_t room_bytes;
     Buffer *buffers[STAGING_BUFFERS];
     const Buffer *held_constants;
+    GPtrArray *lrm; /* the Buffers of its latest piece */
 } Tiling;
 
 /* The axis that follows the call's slowest one: its stride and its extent. */
@@ -174,6 +175,43 @@ static int64_t grow_buffers(const Tiling *tiling, const Tiler *tiler, const Stag
     return all_bytes;
 }
 
+static void note_lrm(void *buffers, Buffer *buffer, G_GNUC_UNUSED Use use) {
+    if (buffer->memory == MEMORY_LRM && !g_ptr_array_find(buffers, buffer, NULL))
+        g_ptr_array_add(buffers, buffer);
+}
+
+static void swap_buffers(const GArray *statements, GPtrArray *old, const GPtrArray *heirs) {
+    EACH_STATEMENT (statement, statements) {
+        guint place = 0;
+        if (statement->kind == STATEMENT_LOOP)
+            swap_buffers(statement->loop->statements, old, heirs);
+        for (int index = 0; index < statement->reference_count; index++)
+            if (g_ptr_array_find(old, statement->references[index].buffer, &place))
+                statement->references[index].buffer = heirs->pdata[place];
+    }
+}
+
+/* A product's pieces that need the same buffers in LRM share them. Their slots then go on taking
+ * turns, and a piece's first load hides behind the last work of the one before. */
+static void share_lrm(Tiling *tiling, const GArray *statements) {
+    g_autoptr(GPtrArray) own = g_ptr_array_new();
+    EACH_STATEMENT (statement, statements)
+        statement_each_buffer(statement, note_lrm, own);
+    bool are_alike = own->len == tiling->lrm->len;
+    int64_t bytes = 0;
+    for (guint index = 0; are_alike && index < own->len; index++) {
+        const Buffer *one = own->pdata[index], *other = tiling->lrm->pdata[index];
+        are_alike = one->bytes == other->bytes && g_str_equal(one->name, other->name);
+        bytes += buffer_all_bytes(one);
+    }
+    if (are_alike && bytes <= tiling->tiles->machine->lrm_size) {
+        swap_buffers(statements, own, tiling->lrm);
+        return;
+    }
+    g_ptr_array_set_size(tiling->lrm, 0);
+    g_ptr_array_extend(tiling->lrm, own, NULL, NULL);
+}
+
 static bool tile_pieces(Tiling *tiling, const KernelCall *call, const Cut *cut, GError **error);
 
 static bool cut_again(Tiling *tiling, const KernelCall *piece, int64_t needed_bytes,
@@ -208,6 +246,8 @@ static bool tile_piece(Tiling *tiling, const KernelCall *piece, bool is_first, G
     Region *region = &g_array_index(tiling->tiles->regions, Region, tiling->region);
     if (!region->plan.dataflow)
         region->plan = tiler.plan;
+    if (call_is_product(piece))
+        share_lrm(tiling, tiler.lists[0]);
     read_constants(tiling, &tiler);
     for (int input = 0; input < piece->input_count; input++)
         copy_staged(tiling, piece, &staging, input);
@@ -249,6 +289,7 @@ static bool tile_call(Tiling *tiling, const KernelCall *call, GError **error) {
         tiling->backlog = inward ? backlog_of_read(tiling->tiles, &direct, near) : (Backlog){0};
         return true;
     }
+    g_ptr_array_set_size(tiling->lrm, 0);
     Cut cut = cut_choose(tiling->tiles, call, tiling->room_bytes);
     return tile_pieces(tiling, call, &cut, error);
 }
@@ -275,7 +316,8 @@ static bool tile_core(Tiling *tiling, int core, GError **error) {
 
 bool pass_tile(Schedule *schedule, GError **error) {
     g_autoptr(GHashTable) constants = g_hash_table_new(g_bytes_hash, g_bytes_equal);
-    Tiling tiling = {schedule, schedule->tiles, .constants = constants};
+    g_autoptr(GPtrArray) lrm = g_ptr_array_new();
+    Tiling tiling = {schedule, schedule->tiles, .constants = constants, .lrm = lrm};
     if (schedule->tiles->regions->len == 0)
         tile_program_region(schedule->tiles, (Region){.name = g_strdup("exit")});
     for (int core = 0; core < schedule->tiles->core_count; core++)
