@@ -4,7 +4,8 @@
 #include "compiler/arithmetic/whole.h"
 
 Arithmetic *arithmetic_new(const Graph *graph, ArithmeticOptions options) {
-    return g_memdup2(&(Arithmetic){options, roundings_find(graph), told_apart(graph), trees_grow(graph, options)},
+    return g_memdup2(&(Arithmetic){options, roundings_find(graph), told_apart(graph),
+                                   trees_grow(graph, options)},
                      sizeof(Arithmetic));
 }
 

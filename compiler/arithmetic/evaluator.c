@@ -45,8 +45,9 @@ static inline void operate_on_row(IsaOpcode opcode, int32_t *row, const int32_t 
 }
 
 /* The common operations get a loop each, with no choice inside it. */
-static __attribute__((flatten)) void operate_on_rows(IsaOpcode opcode, int32_t *row, const int32_t *first,
-                            const int32_t *second, int shift, int count) {
+static __attribute__((flatten)) void operate_on_rows(IsaOpcode opcode, int32_t *row,
+                                                     const int32_t *first, const int32_t *second,
+                                                     int shift, int count) {
     switch (opcode) {
     case ISA_VADD: operate_on_row(ISA_VADD, row, first, second, shift, count); break;
     case ISA_VSUB: operate_on_row(ISA_VSUB, row, first, second, shift, count); break;

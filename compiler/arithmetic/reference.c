@@ -118,7 +118,8 @@ static bool reads_words(const Node *reader, int input) {
 
 /* The tensors that computing `node` reads, once for each use. */
 static GPtrArray *operands_of(const Walk *walk, const Node *node) {
-    GPtrArray *tree = walk->run.arithmetic->trees->pdata[node->index], *operands = g_ptr_array_new();
+    GPtrArray *tree = walk->run.arithmetic->trees->pdata[node->index],
+              *operands = g_ptr_array_new();
     for (guint index = 0; index < (tree ? tree->len : 1); index++) {
         const Node *reader = tree ? tree->pdata[index] : node;
         for (int input = 0; input < reader->input_count; input++)
@@ -218,8 +219,8 @@ GPtrArray *integer_run(const Graph *graph, ArithmeticOptions options,
     g_autofree int32_t **tensors = g_new0(int32_t *, count + 1);
     g_autofree int64_t *unwanted = g_new0(int64_t, count + 1);
     g_autofree int *uses_left = g_new0(int, count + 1);
-    Walk walk = {
-        {arithmetic, &evaluator, tensors, saturations ? saturations : unwanted}, uses_left};
+    Walk walk = {{arithmetic, &evaluator, tensors, saturations ? saturations : unwanted},
+                 uses_left};
     GPtrArray *outputs = run_graph(&walk, graph, inputs, error);
     for (guint index = 0; index < count; index++)
         g_free(tensors[index]);

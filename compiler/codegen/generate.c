@@ -66,8 +66,9 @@ static char *busy_pes_text(const GpnpuMachine *machine, const uint8_t *digits, i
 static bool same_watch(const Site *first, const Site *second) {
     const GpnpuLimits *one = &first->watch.limits, *other = &second->watch.limits;
     return first->watch.node == second->watch.node && first->watch.step == second->watch.step &&
-           first->entries == second->entries && first->sharing_pes == second->sharing_pes && one->low == other->low &&
-           one->high == other->high && one->below == other->below && one->above == other->above;
+           first->entries == second->entries && first->sharing_pes == second->sharing_pes &&
+           one->low == other->low && one->high == other->high && one->below == other->below &&
+           one->above == other->above;
 }
 
 static void add_watch(GpnpuProgram *program, const Site *site, char *busy_pes) {
@@ -103,7 +104,8 @@ static void describe_watches(const Generator *generator, int core, const GArray 
             place++;
         if (place == firsts->len) {
             g_ptr_array_add(firsts, site);
-            add_watch(program, site, busy_pes_text(tiles->machine, busy.digits[site->region], site->sharing_pes));
+            add_watch(program, site,
+                      busy_pes_text(tiles->machine, busy.digits[site->region], site->sharing_pes));
         }
         uint32_t result = offsets[site->marks.result];
         GpnpuWatchSite placed = {program->code_address + offsets[site->marks.watched],

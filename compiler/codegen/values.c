@@ -51,8 +51,10 @@ void builder_watch_entries(Builder *builder, Watch watch, GArray *entries) {
     if (builder->repeats)
         g_array_append_vals(builder->open_sites, &(OpenSite){builder->body->sites->len, step->d.id},
                             1);
-    sites_add(builder->body->sites,
-              (Site){watch, entries, {.watched = step->item.marks.watched}, .sharing_pes = builder->sharing_pes});
+    sites_add(builder->body->sites, (Site){watch,
+                                           entries,
+                                           {.watched = step->item.marks.watched},
+                                           .sharing_pes = builder->sharing_pes});
 }
 
 static Value operate(Alu *alu, IsaOpcode opcode, Value a, Value b, int shift, Watch watch) {
@@ -204,7 +206,8 @@ void builder_use_tables(Builder *builder, const TablePlace *place) {
 }
 
 Value builder_pe_number(Builder *builder) {
-    return record(builder, STEP_PURE, (IsaInstruction){.opcode = ISA_VID}, new_word(builder), (Value){0}, (Value){0});
+    return record(builder, STEP_PURE, (IsaInstruction){.opcode = ISA_VID}, new_word(builder),
+                  (Value){0}, (Value){0});
 }
 
 Value builder_neighbour(Builder *builder, IsaOpcode direction, Value a) {

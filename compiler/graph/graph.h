@@ -115,6 +115,9 @@ typedef struct {
     double *scales;  /* one for each row: each output channel, of each batch */
 } QuantisedWeights;
 
+/* Weights in blocks are rounded to multiples of a step for each, which travels in 12 bits. */
+enum { BLOCK_MOST_STEP = 4095 };
+
 typedef struct CustomCall CustomCall;
 typedef struct Node Node;
 

@@ -50,7 +50,8 @@ static Tally measure(const Formula *formula, bool at_best) {
         in_loop |= item->kind == ITEM_LOOP;
         if (in_loop && item->kind == ITEM_INSTRUCTION) {
             tally.operations++;
-            tally.moves += item->instruction.opcode == ISA_VSTORE || (item->instruction.opcode == ISA_VLOAD && !item->instruction.b.per_pe);
+            tally.moves += item->instruction.opcode == ISA_VSTORE ||
+                           (item->instruction.opcode == ISA_VLOAD && !item->instruction.b.per_pe);
             tally.cycles += isa_timing(&machine, &item->instruction).hold_cycles;
         }
     }

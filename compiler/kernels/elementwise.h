@@ -9,11 +9,11 @@
 
 typedef struct {
     Formula formula;
-    int operations;  /* of the formula, with its loads and its store */
-    int cycles;      /* that those take on the default machine */
+    int operations;   /* of the formula, with its loads and its store */
+    int cycles;       /* that those take on the default machine */
     int least_cycles; /* see elementwise_least_cycles */
-    Table *results;  /* NULL where it cannot have one */
-    GArray *clamped; /* Site: what saturated when that was made */
+    Table *results;   /* NULL where it cannot have one */
+    GArray *clamped;  /* Site: what saturated when that was made */
 } Elementwise;
 
 /* `nodes` are as for formula_new. */

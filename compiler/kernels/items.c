@@ -73,8 +73,9 @@ void items_simplify(Items *items) {
 }
 
 GArray *items_key(const Items *items, const Node *owner) {
-    const int64_t numbers[] = {(intptr_t)owner,     (intptr_t)items->body, items->rank,    items->item_rank,
-        items->stream_count, items->lanes,          items->on_grid, items->serial};
+    const int64_t numbers[] = {(intptr_t)owner,  (intptr_t)items->body, items->rank,
+                               items->item_rank, items->stream_count,   items->lanes,
+                               items->on_grid,   items->serial};
     GArray *key = g_array_new(FALSE, FALSE, sizeof(int64_t));
     g_array_append_vals(key, numbers, G_N_ELEMENTS(numbers));
     g_array_append_vals(key, items->extents, (guint)items->rank);

@@ -35,9 +35,9 @@ typedef struct {
     void *user;
     TablePlace tables; /* that the body looks up */
     Reference tables_start;
-    int serial;   /* tells apart those of one node that look alike */
-    int lanes;    /* how many items the body may interleave, to hide latencies; 0 is 1 */
-    bool on_grid; /* item (r, c) of a tile is on PE (r, c): two item axes, and one item a PE */
+    int serial;        /* tells apart those of one node that look alike */
+    int lanes;         /* how many items the body may interleave, to hide latencies; 0 is 1 */
+    bool on_grid;      /* item (r, c) of a tile is on PE (r, c): two item axes, and one item a PE */
     bool stays_in_lrm; /* no copy takes the results away, and no item is done twice */
 } Items;
 

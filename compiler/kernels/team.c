@@ -10,7 +10,8 @@ static Value place_in_team(Builder *builder, int team_pes) {
     const Value number = builder_pe_number(builder);
     if ((team_pes & (team_pes - 1)) == 0)
         return alu_with(alu, ISA_VAND, number, team_pes - 1);
-    Value team = alu_with(alu, ISA_VMUL, number, (int32_t)divide_up(1 << RECIPROCAL_BITS, team_pes));
+    Value team =
+        alu_with(alu, ISA_VMUL, number, (int32_t)divide_up(1 << RECIPROCAL_BITS, team_pes));
     team = alu_with(alu, ISA_VSRA, team, RECIPROCAL_BITS);
     return alu_binary(alu, ISA_VSUB, number, alu_with(alu, ISA_VMUL, team, team_pes));
 }
@@ -18,8 +19,8 @@ static Value place_in_team(Builder *builder, int team_pes) {
 /* All ones in the PEs before that place in their team. */
 static Value mask_before(Builder *builder, int team_pes, int place) {
     Alu *alu = builder_alu(builder);
-    return alu_with(alu, ISA_VSRA, alu_with(alu, ISA_VADD, place_in_team(builder, team_pes), -place),
-                    SIGN_SHIFT);
+    return alu_with(alu, ISA_VSRA,
+                    alu_with(alu, ISA_VADD, place_in_team(builder, team_pes), -place), SIGN_SHIFT);
 }
 
 static Value mask_from(Builder *builder, int team_pes, int place) {
@@ -48,7 +49,8 @@ static Value take_from(const Line *line, IsaOpcode direction, Value mask, Value 
 }
 
 /* Combines `start` with the words of all PEs on one side. */
-static Value gather_side(const Line *line, IsaOpcode direction, Value mask, Value own, Value start) {
+static Value gather_side(const Line *line, IsaOpcode direction, Value mask, Value own,
+                         Value start) {
     Value gathered = own;
     for (int hop = 1; hop < line->pes; hop++)
         gathered = alu_binary(builder_alu(line->builder), line->opcode,
@@ -69,7 +71,8 @@ Value team_combine(Builder *builder, int team_pes, IsaOpcode opcode, int32_t ide
         const Line line = {builder, opcode, identity, MIN(team_pes / pitch, axes[axis].extent)};
         const bool has_edges = line.pes > 1 && line.pes < axes[axis].extent;
         const Value has_before = has_edges ? mask_from(builder, team_pes, pitch) : (Value){0};
-        const Value has_after = has_edges ? mask_before(builder, team_pes, team_pes - pitch) : (Value){0};
+        const Value has_after =
+            has_edges ? mask_before(builder, team_pes, team_pes - pitch) : (Value){0};
         const Value so_far = gather_side(&line, axes[axis].before, has_before, own, own);
         own = gather_side(&line, axes[axis].after, has_after, own, so_far);
     }

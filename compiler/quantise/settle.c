@@ -7,9 +7,9 @@
 #include "compiler/quantise/round/weights.h"
 
 #include <math.h>
-#include <stdio.h>
 
-/* A stricter choice is kept only where it meets the aim, or takes at least this share of the noise away. */
+/* A stricter choice is kept only where it meets the aim, or takes at least this share of the noise
+ * away. */
 static const double LEAST_IMPROVEMENT = 0.5;
 /* An output this near to its noise is of little use. */
 static const double RUINED_DECIBELS = 20;
@@ -47,30 +47,45 @@ static void attempt_clear(Attempt *attempt) {
     g_free(attempt->noises);
 }
 
-static Attempt attempt_new(const Graph *equalised, Calibration *statistics, FormatGoal goal,
-                           const Trials *trials) {
+static Attempt attempt_new(const Graph *equalised, Calibration *statistics, FormatGoal goal) {
     Graph *graph = graph_copy(equalised);
-    Attempt attempt = {graph, formats_choose(graph, statistics, &goal), goal.strictness,
-                       .noises = g_new(Noise, graph->outputs->len)};
+    return (Attempt){graph, formats_choose(graph, statistics, &goal), goal.strictness,
+                     .noises = g_new(Noise, graph->outputs->len)};
+}
+
+static void attempt_finish(Attempt *attempt, Calibration *statistics, const Trials *trials) {
+    Graph *graph = attempt->graph;
     GRAPH_EACH_NODE (node, graph)
         if (has_constant_weights(node))
             weights_round(node, calibration_of(statistics, node));
-    attempt.measured = trials && trials_measure(trials, graph, attempt.noises);
+    attempt->measured = trials && trials_measure(trials, graph, attempt->noises);
     g_autofree bool *hangs_on_ties = find_hanging_on_ties(graph);
     for (guint i = 0; i < graph->outputs->len; i++) {
-        if (!attempt.measured)
-            attempt.noises[i].pooled = attempt.forecast.noise;
+        if (!attempt->measured)
+            attempt->noises[i].pooled = attempt->forecast.noise;
         else if (!hangs_on_ties[output_of(graph, i)->node->index])
-            attempt.worst_noise = MAX(attempt.worst_noise, attempt.noises[i].judged);
+            attempt->worst_noise = MAX(attempt->worst_noise, attempt->noises[i].judged);
     }
-    if(getenv("DBG"))fprintf(stderr,"strict %g forecast %.1f pooled %.1f judged %.1f\n",goal.strictness,-10*log10(attempt.forecast.noise),-10*log10(attempt.noises[0].pooled),-10*log10(attempt.worst_noise));
-    return attempt;
+}
+
+/* Whether the forecast explains the noise that was measured, and the wider formats leave it. Such
+ * an attempt is not worth a second copy of the weights. */
+static bool is_futile(const Attempt *stricter, const Attempt *best) {
+    double kept = 1 - LEAST_IMPROVEMENT, noise = stricter->forecast.noise;
+    return noise > best->forecast.tolerable_noise && noise > kept * best->forecast.noise &&
+           noise > kept * kept * best->worst_noise;
+}
+
+static bool is_better(const Attempt *stricter, const Attempt *best) {
+    return stricter->worst_noise <=
+           MAX((1 - LEAST_IMPROVEMENT) * best->worst_noise, best->forecast.tolerable_noise);
 }
 
 /* The forecast is of first order, and blind to errors that pile up or that cross a step. */
 static Attempt best_attempt(const Graph *graph, Calibration *statistics, FormatGoal goal,
                             const Trials *trials) {
-    Attempt best = attempt_new(graph, statistics, goal, trials);
+    Attempt best = attempt_new(graph, statistics, goal);
+    attempt_finish(&best, statistics, trials);
     bool may_widen = goal.precision != GPNPU_PRECISION_INT8 && goal.strictness == 0;
     for (int tried = 1; may_widen && tried < MOST_ATTEMPTS; tried++) {
         double excess = best.worst_noise / best.forecast.tolerable_noise;
@@ -81,8 +96,11 @@ static Attempt best_attempt(const Graph *graph, Calibration *statistics, FormatG
             tried + 1 < MOST_ATTEMPTS
                 ? MIN(MAX(goal.strictness, slack) * 2 * excess, FORMATS_BLIND_STRICTNESS / 2)
                 : FORMATS_BLIND_STRICTNESS);
-        Attempt stricter = attempt_new(graph, statistics, goal, trials);
-        bool better = stricter.worst_noise <= MAX((1 - LEAST_IMPROVEMENT) * best.worst_noise, best.forecast.tolerable_noise);
+        Attempt stricter = attempt_new(graph, statistics, goal);
+        bool futile = is_futile(&stricter, &best);
+        if (!futile)
+            attempt_finish(&stricter, statistics, trials);
+        bool better = !futile && is_better(&stricter, &best);
         attempt_clear(better ? &best : &stricter);
         best = better ? stricter : best;
     }

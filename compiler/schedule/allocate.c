@@ -190,7 +190,8 @@ static bool place_block(Allocator *allocator, Sweep *sweep, GError **error) {
                           "buffer '%s' and those beside it overflow %s by %" PRId64 " bytes",
                           ((Buffer *)allocator->block->pdata[0])->name,
                           memory_name(allocator->memory), bytes - (gap.end - gap.start));
-    const bool is_large = allocator->memory == MEMORY_OCM && bytes * LARGE_BLOCK_SHARE > gap.end - gap.start;
+    const bool is_large =
+        allocator->memory == MEMORY_OCM && bytes * LARGE_BLOCK_SHARE > gap.end - gap.start;
     if (is_large || allocator->cursor < gap.start || allocator->cursor + bytes > gap.end)
         allocator->cursor =
             allocator->memory == MEMORY_OCM ? stalest_address(sweep, gap, bytes) : gap.start;

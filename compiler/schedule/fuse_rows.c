@@ -36,7 +36,8 @@ static bool is_read_only_by(const Fusion *fusion, const Group *group, const Oper
 }
 
 static bool is_other_part(const Fusion *fusion, const Group *group, const KernelCall *call) {
-    return group->concat && g_hash_table_lookup(fusion->concats, call->output.node) == group->concat;
+    return group->concat &&
+           g_hash_table_lookup(fusion->concats, call->output.node) == group->concat;
 }
 
 static Group grow_group(const Fusion *fusion, Statement *first, Statement *last) {
@@ -55,7 +56,8 @@ static Group grow_group(const Fusion *fusion, Statement *first, Statement *last)
 }
 
 /* Whether the two are the same bytes, index for index. */
-static bool lie_alike(const Rows *rows, const Operand *one, const Operand *other, int64_t apart_bytes) {
+static bool lie_alike(const Rows *rows, const Operand *one, const Operand *other,
+                      int64_t apart_bytes) {
     const View first = rows_view(rows, one), second = rows_view(rows, other);
     return one->buffer == other->buffer && first.offset + apart_bytes == second.offset &&
            view_same_strides(&rows->shape, &first, &second);
@@ -76,7 +78,8 @@ static bool bind_inputs(KernelCall *joint, const Group *group) {
             for (int maker = 0; maker < rows->count; maker++)
                 if (source == ROWS_MAX_INPUTS + maker
                         ? !lie_alike(rows, &step_call(group, maker)->output, own, 0)
-                        : source < ROWS_MAX_INPUTS && own->buffer == step_call(group, maker)->output.buffer)
+                        : source < ROWS_MAX_INPUTS &&
+                              own->buffer == step_call(group, maker)->output.buffer)
                     return false;
             if (source < ROWS_MAX_INPUTS) {
                 joint->inputs[source].buffer = own->buffer;
@@ -141,7 +144,9 @@ bool fuse_rows(Schedule *schedule, GError **error) {
     g_autoptr(GHashTable) concats = g_hash_table_new(NULL, NULL);
     const Fusion fusion = {schedule, uses, concats};
     GRAPH_EACH_NODE (node, schedule->graph)
-        for (int input = 0; node->operation == OP_CONCAT && node->input_count == ROWS_MAX_RESULTS && input < node->input_count; input++)
+        for (int input = 0; node->operation == OP_CONCAT && node->input_count == ROWS_MAX_RESULTS &&
+                            input < node->input_count;
+             input++)
             g_hash_table_insert(concats, node->inputs[input], node);
     const GArray *statements = schedule->tiles->cores[0];
     for (guint index = statements->len; index-- > 0;) {

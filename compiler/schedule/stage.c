@@ -189,11 +189,13 @@ static bool is_hungry(const TileProgram *program, const KernelCall *call) {
 
 /* Constants can be fetched ahead only into OCM that is free, and a piece frees its own all at once.
  * So those of a large layer come in several, each with channels enough for the whole array. */
-static Cut with_few_constants(const TileProgram *program, const KernelCall *call, Cut cut, int64_t room_bytes) {
+static Cut with_few_constants(const TileProgram *program, const KernelCall *call, Cut cut,
+                              int64_t room_bytes) {
     enum { PIECES_IN_ROOM = 16 };
     const double most_growth = 1.05;
     const int axis = cut.shape.rank - 1;
-    if (call->constant_bytes <= room_bytes / PIECES_IN_ROOM || call->takes || call->keeps || axis < 0 || !(call->constant_axes >> axis & 1) || !is_hungry(program, call))
+    if (call->constant_bytes <= room_bytes / PIECES_IN_ROOM || call->takes || call->keeps ||
+        axis < 0 || !(call->constant_axes >> axis & 1) || !is_hungry(program, call))
         return cut;
     const int64_t channel_bytes = call->constant_bytes / call->whole->box.shape.extents[axis];
     GpnpuShape shape = cut.shape;

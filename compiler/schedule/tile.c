@@ -269,7 +269,9 @@ static bool tile_pieces(Tiling *tiling, const KernelCall *call, const Cut *cut, 
     g_autoptr(GArray) boxes = cut_boxes(call, cut);
     for (guint index = 0; index < boxes->len; index++) {
         KernelCall piece = call_narrow(call, &g_array_index(boxes, Box, index));
-        const bool starts_anew = index == 0 || has_other_constants(call, &piece.box, &g_array_index(boxes, Box, index - 1));
+        const bool starts_anew =
+            index == 0 ||
+            has_other_constants(call, &piece.box, &g_array_index(boxes, Box, index - 1));
         if (starts_anew)
             forget_buffers(tiling);
         if (!tile_piece(tiling, &piece, starts_anew, error))

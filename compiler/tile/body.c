@@ -125,7 +125,8 @@ GBytes *body_key(const Body *body) {
     }
     for (guint index = 0; index < body->sites->len; index++) {
         const Site *site = &g_array_index(body->sites, Site, index);
-        ADD_NUMBERS(key, (intptr_t)site->watch.node, site->marks.watched, site->marks.result, site->sharing_pes);
+        ADD_NUMBERS(key, (intptr_t)site->watch.node, site->marks.watched, site->marks.result,
+                    site->sharing_pes);
     }
     for (guint index = 0; index < body->items->len; index++) {
         const Item *item = &g_array_index(body->items, Item, index);

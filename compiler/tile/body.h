@@ -40,7 +40,7 @@ typedef struct {
     GArray *entries; /* GpnpuWatchEntry, where it looks up a table of results; else NULL */
     Marks marks;
     int sharing_pes; /* unless 0, it counts only in the first of each run of so many PEs */
-    int region; /* once the body is part of a core's code */
+    int region;      /* once the body is part of a core's code */
 } Site;
 
 /* An empty array of Site, which holds references to their entries. */

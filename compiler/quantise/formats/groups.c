@@ -153,7 +153,7 @@ static void note_member(Group *group, Node *node) {
                                                .multiplied = true,
                                                .no_zero_point = true,
                                                .is_signed = true,
- .most_levels = INFINITY});
+                                               .most_levels = INFINITY});
         g_ptr_array_add(group->layers, node);
     } else if (is_sum_of_squares(node) || node->operation == OP_SUPPRESS ||
                node->operation == OP_CUSTOM) {

@@ -68,8 +68,8 @@ static Node *raise_weights(Graph *graph, Node *matmul, const Node *softmax) {
     work_beside(graph, softmax, "raised");
     Node *rows = raised_rows(graph, softmax);
     work_beside(graph, matmul, "raised");
-    Node *weights =
-        graph_reshape(graph, graph_slice(graph, rows, last, 0, length, 1), &matmul->inputs[0]->shape);
+    Node *weights = graph_reshape(graph, graph_slice(graph, rows, last, 0, length, 1),
+                                  &matmul->inputs[0]->shape);
     Node *sums = graph_matmul(graph, weights, matmul->inputs[1], &matmul->product);
     sums->row_sum = RAISED_SUM;
     Node *factors = graph_reshape(graph, graph_slice(graph, rows, last, length, 1, 1),

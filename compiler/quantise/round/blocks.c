@@ -1,6 +1,8 @@
 /* The graph keeps only the products of integers and scales, so each block's step is found again. */
 #include "compiler/quantise/round/blocks.h"
 
+#include "compiler/graph/graph.h"
+
 #include <math.h>
 #include <stdbool.h>
 
@@ -51,9 +53,12 @@ BlockRow *block_row_new(const float *values, int64_t length, int64_t block) {
     return row;
 }
 
+static int most_multiplier(const Block *block, int levels) {
+    return block->peak ? MIN(levels / block->peak, BLOCK_MOST_STEP) : 0;
+}
+
 static int multiplier(const Block *block, double scale, int levels) {
-    int most = block->peak ? levels / block->peak : 0;
-    return (int)MIN(block->step / scale + 0.5, most);
+    return (int)MIN(block->step / scale + 0.5, most_multiplier(block, levels));
 }
 
 double block_row_squared_error(const BlockRow *row, double scale, int levels) {
@@ -68,7 +73,7 @@ double block_row_squared_error(const BlockRow *row, double scale, int levels) {
 double block_row_best_scale(const BlockRow *row, int levels) {
     double finest = 0;
     for (const Block *block = row->blocks; block < row->blocks + row->count; block++)
-        finest = MAX(finest, block->peak ? block->step / MAX(levels / block->peak, 1) : 0);
+        finest = MAX(finest, block->step / MAX(most_multiplier(block, levels), 1));
     double best = finest, least_error = INFINITY;
     for (int tried = 0; tried < SCALES_TRIED; tried++) {
         double scale = finest * (1 + tried * SCALE_SPACING);

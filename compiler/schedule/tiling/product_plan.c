@@ -383,7 +383,8 @@ static int64_t evened_pes(int64_t shares, int64_t most) {
 /* A row of taps is one run on the bus, which a cut along the depth would restart for each tap. */
 static void try_rows_of_taps(const Search *search, Plan plan) {
     const Layer *layer = &search->problem->layers[0];
-    if (layer->taps[ROWS] == 1 || layer->has_planes || node_weight_columns(layer->node) * 4 < search->lrm_bytes)
+    if (layer->taps[ROWS] == 1 || layer->has_planes ||
+        node_weight_columns(layer->node) * 4 < search->lrm_bytes)
         return;
     plan.block.taps[ROWS] = 1;
     try_strips(search, plan);

@@ -80,8 +80,8 @@ static void allocate(Nest *nest) {
     const Rows *rows = nest->problem->rows;
     const int64_t pes[PE_AXES] = {1, nest->plan.teams, nest->plan.team_pes};
     for (int input = 0; input < call->input_count; input++)
-            nest->held[input].start = tiler_lrm(nest->tiler, call->inputs[input].node->name,
-                                                held_bytes(nest, &nest->held[input]), pes);
+        nest->held[input].start = tiler_lrm(nest->tiler, call->inputs[input].node->name,
+                                            held_bytes(nest, &nest->held[input]), pes);
     for (int step = 0; step < rows->count; step++) {
         Held *held = &nest->held[ROWS_MAX_INPUTS + step];
         held->start = tiler_lrm(nest->tiler, rows->steps[step].call->output.node->name,
@@ -95,10 +95,11 @@ typedef struct {
 } Batch;
 
 /* Of `elements` in each row, for `pes` of each team. */
-static Transfer batch_transfer(const Nest *nest, const Stream *stream, const Held *held, Batch batch,
-                               int64_t pes, int64_t elements) {
+static Transfer batch_transfer(const Nest *nest, const Stream *stream, const Held *held,
+                               Batch batch, int64_t pes, int64_t elements) {
     const int64_t bytes = gpnpu_type_bytes(held->type),
-                  along = held->has_elements ? stream->stride_bytes[nest->problem->items.item_rank] : 0,
+                  along =
+                      held->has_elements ? stream->stride_bytes[nest->problem->items.item_rank] : 0,
                   across = stream->stride_bytes[nest->problem->dealt];
     Transfer transfer = {.engine = stream->written ? ISA_ENGINE_STORE : ISA_ENGINE_LOAD,
                          .bytes = bytes};
@@ -130,12 +131,15 @@ static void store_results(const Nest *nest, const Place *places, Batch batch) {
         const int index = problem->call->input_count + result;
         const Stream *stream = &problem->items.streams[index];
         const Held *held = &nest->held[ROWS_MAX_INPUTS + problem->rows->results[result]];
-        tiler_copy(nest->tiler, batch_transfer(nest, stream, held, batch, result ? 1 : pes, nest->share),
+        tiler_copy(nest->tiler,
+                   batch_transfer(nest, stream, held, batch, result ? 1 : pes, nest->share),
                    place_at(held->start), places[index]);
         if (held->has_elements && nest->tail)
-            tiler_copy(nest->tiler, batch_transfer(nest, stream, held, batch, pes, nest->tail),
-                       place_after(place_at(held->start), nest->share * gpnpu_type_bytes(held->type)),
-                       place_after(places[index], nest->share * stream->stride_bytes[problem->items.item_rank]));
+            tiler_copy(
+                nest->tiler, batch_transfer(nest, stream, held, batch, pes, nest->tail),
+                place_after(place_at(held->start), nest->share * gpnpu_type_bytes(held->type)),
+                place_after(places[index],
+                            nest->share * stream->stride_bytes[problem->items.item_rank]));
     }
 }
 
@@ -153,7 +157,8 @@ static int add_stream(Local *local, const Nest *nest, int source, bool written) 
     local->items.streams[stream] = (Stream){.type = held->type, .written = written};
     local->parts[stream] = (StreamPart){
         (held->has_rows ? local->items.extents[0] : 1) * bytes,
-        {held->has_rows ? bytes : 0, held->has_elements ? gpnpu_type_bytes(held->type) : 0}, 0};
+        {held->has_rows ? bytes : 0, held->has_elements ? gpnpu_type_bytes(held->type) : 0},
+        0};
     local->arguments[stream] = place_at(held->start);
     return stream;
 }
@@ -191,8 +196,12 @@ static void call_step(const Nest *nest, int index, int64_t rows_each) {
         return;
     }
     const Reducer reducer = reducer_new(node, elementwise_expression(step->call->details));
-    Stage stage = {&reducer, .first = true, .last = true, .lanes = mapping.recipe.lanes,
-                   .leaves = mapping.leaves, .team_pes = (int)nest->plan.team_pes,
+    Stage stage = {&reducer,
+                   .first = true,
+                   .last = true,
+                   .lanes = mapping.recipe.lanes,
+                   .leaves = mapping.leaves,
+                   .team_pes = (int)nest->plan.team_pes,
                    .tail = node->reduction == REDUCE_SUM ? (int)nest->tail : 0};
     local.items.extents[1] -= stage.tail;
     local.items.body = reduce_box;
@@ -264,9 +273,12 @@ static int64_t row_cycles(const Nest *nest) {
 }
 
 /* Returns false where it overflows the LRM. */
-static bool offer(const Tiler *tiler, const Problem *problem, const Plan *plan, Shortlist *shortlist) {
+static bool offer(const Tiler *tiler, const Problem *problem, const Plan *plan,
+                  Shortlist *shortlist) {
     const Nest nest = nest_new((Tiler *)tiler, problem, plan);
-    int64_t bytes = 0, copied_bytes = held_bytes(&nest, &nest.held[ROWS_MAX_INPUTS + problem->rows->results[0]]);
+    int64_t bytes = 0,
+            copied_bytes =
+                held_bytes(&nest, &nest.held[ROWS_MAX_INPUTS + problem->rows->results[0]]);
     for (int input = 0; input < problem->call->input_count; input++) {
         const int64_t own = held_bytes(&nest, &nest.held[input]);
         bytes += round_up(own, WORD_BYTES);
@@ -276,15 +288,17 @@ static bool offer(const Tiler *tiler, const Problem *problem, const Plan *plan, 
         bytes += round_up(held_bytes(&nest, &nest.held[ROWS_MAX_INPUTS + step]), WORD_BYTES);
     if (bytes > tiler->lrm_bytes)
         return false;
-    const int64_t rows = problem->items.extents[problem->dealt], turns = divide_up(rows, plan->teams),
-                  batches = divide_up(turns, plan->rows_each);
+    const int64_t rows = problem->items.extents[problem->dealt],
+                  turns = divide_up(rows, plan->teams), batches = divide_up(turns, plan->rows_each);
     const int64_t copy_cycles = isa_array_dma_cycles(
         tiler->machine, MIN(plan->teams * plan->team_pes, tiler->machine->pe_cols), copied_bytes);
     const bool overlaps = bytes + copied_bytes <= tiler->lrm_bytes;
-    const int64_t cycles = turns * row_cycles(&nest) + batches * problem->rows->count * STEP_CYCLES +
+    const int64_t cycles = turns * row_cycles(&nest) +
+                           batches * problem->rows->count * STEP_CYCLES +
                            (overlaps ? 1 : batches / 2 + 1) * copy_cycles;
     const int family = plan->team_pes == 1 ? 0 : plan->team_pes <= tiler->machine->pe_cols ? 1 : 2;
-    shortlist_offer(shortlist, family, plan, (double)(cycles * (items_count(&problem->items) / rows)));
+    shortlist_offer(shortlist, family, plan,
+                    (double)(cycles * (items_count(&problem->items) / rows)));
     return true;
 }
 
@@ -315,7 +329,8 @@ static Items items_of_rows(const KernelCall *call) {
     const int last = rows->shape.rank - 1;
     Items items = {.rank = rows->shape.rank, .item_rank = rows->outer_rank};
     for (int axis = 0; axis < items.rank; axis++)
-        items.extents[axis] = (axis < items.item_rank ? &call->box.shape : &rows->shape)->extents[axis];
+        items.extents[axis] =
+            (axis < items.item_rank ? &call->box.shape : &rows->shape)->extents[axis];
     for (int input = 0; input < call->input_count; input++)
         items_add_operand(&items, NULL, &call->inputs[input], false);
     for (int result = 0; result < rows->result_count; result++)
@@ -330,8 +345,8 @@ static void load_tables(Tiler *tiler, Problem *problem) {
     int64_t spare_bytes = tiler->lrm_bytes / 3;
     for (int index = 0; index < problem->rows->count; index++) {
         const RowStep *step = &problem->rows->steps[index];
-        const int64_t each = items_span(&problem->items, 0, problem->items.rank) /
-                             gpnpu_machine_pes(tiler->machine);
+        const int64_t each =
+            items_span(&problem->items, 0, problem->items.rank) / gpnpu_machine_pes(tiler->machine);
         Recipe *recipe = &problem->recipes[index];
         *recipe = recipe_choose(step->call->details, tiler->tuning & TUNE_TABLES,
                                 step->makes_elements ? each : 0, spare_bytes);
@@ -346,7 +361,8 @@ void rows_tile(Tiler *tiler, const KernelCall *call) {
     const Items *items = &problem.items;
     problem.length = items->extents[items->item_rank];
     for (int axis = 0; axis < items->item_rank; axis++)
-        problem.dealt = items->extents[axis] >= items->extents[problem.dealt] ? axis : problem.dealt;
+        problem.dealt =
+            items->extents[axis] >= items->extents[problem.dealt] ? axis : problem.dealt;
     load_tables(tiler, &problem);
     g_autoptr(GArray) key = items_key(items, call->output.node);
     const int64_t steps = call->nodes->len;

@@ -7,7 +7,11 @@
 #include "compiler/kernels/items.h"
 #include "compiler/schedule/tiling/kernels.h"
 
-enum { ROWS_MAX_STEPS = 10, ROWS_MAX_RESULTS = 2, ROWS_MAX_INPUTS = ITEMS_MAX_STREAMS - ROWS_MAX_RESULTS };
+enum {
+    ROWS_MAX_STEPS = 10,
+    ROWS_MAX_RESULTS = 2,
+    ROWS_MAX_INPUTS = ITEMS_MAX_STREAMS - ROWS_MAX_RESULTS
+};
 
 typedef struct {
     KernelCall *call; /* a map or a reduction */
