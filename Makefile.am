@@ -133,20 +133,22 @@ pkginclude_HEADERS = compiler/include/gpnpu/compile.h compiler/include/gpnpu/com
 
 library_sources = \
     isa/arithmetic.h isa/assemble.c isa/assemble.h isa/disassemble.c isa/elf_read.c \
-    isa/elf_write.c isa/embed.h isa/encode.c isa/encode.h isa/excess.h isa/form.h \
-    isa/instruction.h isa/integer.h isa/machine.c isa/machine.h isa/machine_file.c isa/metadata.c \
-    isa/metadata.h isa/mnemonics.c isa/operands.c isa/parser.c isa/parser.h isa/port.c isa/port.h \
-    isa/program.c isa/program.h isa/program_check.c isa/table.c isa/table.h isa/technology.c \
-    isa/technology.h isa/technology_file.c isa/text.c isa/text.h isa/timing.c isa/timing.h \
-    isa/support/allocate.c isa/support/allocate.h isa/support/base.c isa/support/file.c \
-    isa/support/settings.c isa/support/settings.h isa/support/words.c isa/support/words.h \
+    isa/elf_write.c isa/encode.c isa/encode.h isa/excess.h isa/form.h isa/instruction.h \
+    isa/integer.h isa/machine.c isa/machine.h isa/machine_file.c isa/metadata.c isa/metadata.h \
+    isa/mnemonics.c isa/operands.c isa/parser.c isa/parser.h isa/port.c isa/port.h isa/program.c \
+    isa/program.h isa/program_check.c isa/table.c isa/table.h isa/technology.c isa/technology.h \
+    isa/technology_file.c isa/text.c isa/text.h isa/timing.c isa/timing.h isa/width_reason.c \
+    isa/width_reason.h \
+    isa/support/allocate.c isa/support/allocate.h isa/support/base.c isa/support/embed.h \
+    isa/support/file.c isa/support/settings.c isa/support/settings.h isa/support/words.c \
+    isa/support/words.h \
     sim/array.c sim/banks.h sim/bookings.c sim/bookings.h sim/code.c sim/code.h sim/commit.c \
     sim/commit.h sim/conflicts.c sim/conflicts.h sim/copy.c sim/counters.c sim/dma.c sim/dma.h \
     sim/engine.h sim/fast.c sim/fault.c sim/footprint.c sim/footprint.h sim/guard.c sim/guard.h \
     sim/link.c sim/link.h sim/lrm_results.h sim/memory.c sim/memory.h sim/mover.c sim/mover.h \
     sim/ports.c sim/ports.h sim/profile.c sim/profile.h sim/routes.c sim/routes.h sim/saturation.c \
     sim/saturation.h sim/scalar.c sim/sharing.c sim/sharing.h sim/simulator.c sim/state.h \
-    sim/stepping.c \
+    sim/stepping.c sim/stretch.c sim/stretch.h \
     sim/cosim/cosim.c sim/cosim/cosim.h sim/cosim/loader.c sim/cosim/loader.h sim/cosim/lockstep.c \
     sim/cosim/lockstep.h sim/cosim/module.h \
     sim/gdb/commands.c sim/gdb/debugger.c sim/gdb/debugger.h sim/gdb/monitor.c sim/gdb/packets.c \
@@ -235,7 +237,7 @@ library_sources = \
     compiler/kernels/items.h compiler/kernels/map.c compiler/kernels/map.h \
     compiler/kernels/recurrent.c compiler/kernels/recurrent.h compiler/kernels/reduce.c \
     compiler/kernels/reduce.h compiler/kernels/suppress.c compiler/kernels/suppress.h \
-    compiler/kernels/walk.c \
+    compiler/kernels/team.c compiler/kernels/team.h compiler/kernels/walk.c \
     compiler/kernels/product/batch.c compiler/kernels/product/dot.c \
     compiler/kernels/product/layer.c compiler/kernels/product/loops.c \
     compiler/kernels/product/outputs.c compiler/kernels/product/outputs.h \
@@ -283,6 +285,7 @@ library_sources = \
     compiler/quantise/formats/options.c compiler/quantise/formats/options.h \
     compiler/quantise/formats/prices.c compiler/quantise/formats/prices.h \
     compiler/quantise/formats/separate.c \
+    compiler/quantise/prepare/attention.c compiler/quantise/prepare/attention.h \
     compiler/quantise/prepare/exponent.c compiler/quantise/prepare/exponent.h \
     compiler/quantise/prepare/families.c compiler/quantise/prepare/families.h \
     compiler/quantise/prepare/floating.c compiler/quantise/prepare/floating.h \
@@ -293,14 +296,14 @@ library_sources = \
     compiler/quantise/round/feedback.c compiler/quantise/round/feedback.h \
     compiler/quantise/round/weights.c compiler/quantise/round/weights.h \
     compiler/schedule/allocate.c compiler/schedule/decisions.c compiler/schedule/describe.c \
-    compiler/schedule/fuse.c compiler/schedule/instances.c compiler/schedule/instances.h \
-    compiler/schedule/keep.c compiler/schedule/lower.c compiler/schedule/partition.c \
-    compiler/schedule/passes.h compiler/schedule/pipeline.c compiler/schedule/place.c \
-    compiler/schedule/resident.c compiler/schedule/roll.c compiler/schedule/schedule.c \
-    compiler/schedule/schedule.h compiler/schedule/space.c compiler/schedule/space.h \
-    compiler/schedule/stage.c compiler/schedule/stage.h compiler/schedule/strips.c \
-    compiler/schedule/tile.c compiler/schedule/uses.c compiler/schedule/window.c \
-    compiler/schedule/window.h \
+    compiler/schedule/fuse.c compiler/schedule/fuse_rows.c compiler/schedule/instances.c \
+    compiler/schedule/instances.h compiler/schedule/keep.c compiler/schedule/lower.c \
+    compiler/schedule/partition.c compiler/schedule/passes.h compiler/schedule/pipeline.c \
+    compiler/schedule/place.c compiler/schedule/resident.c compiler/schedule/roll.c \
+    compiler/schedule/schedule.c compiler/schedule/schedule.h compiler/schedule/space.c \
+    compiler/schedule/space.h compiler/schedule/stage.c compiler/schedule/stage.h \
+    compiler/schedule/strips.c compiler/schedule/tile.c compiler/schedule/uses.c \
+    compiler/schedule/window.c compiler/schedule/window.h \
     compiler/schedule/tiling/arrival.c compiler/schedule/tiling/arrival.h \
     compiler/schedule/tiling/cache.c compiler/schedule/tiling/choose.c \
     compiler/schedule/tiling/cover.c compiler/schedule/tiling/custom.c \
@@ -311,9 +314,11 @@ library_sources = \
     compiler/schedule/tiling/product.c compiler/schedule/tiling/product.h \
     compiler/schedule/tiling/product_loops.c compiler/schedule/tiling/product_plan.c \
     compiler/schedule/tiling/product_tiles.c compiler/schedule/tiling/recurrent.c \
-    compiler/schedule/tiling/reduce.c compiler/schedule/tiling/suppress.c \
-    compiler/schedule/tiling/tiler.c compiler/schedule/tiling/tiler.h \
-    compiler/schedule/tiling/wish.c compiler/schedule/tiling/wish.h \
+    compiler/schedule/tiling/reduce.c compiler/schedule/tiling/row_loops.c \
+    compiler/schedule/tiling/rows.c compiler/schedule/tiling/rows.h \
+    compiler/schedule/tiling/suppress.c compiler/schedule/tiling/tiler.c \
+    compiler/schedule/tiling/tiler.h compiler/schedule/tiling/wish.c \
+    compiler/schedule/tiling/wish.h \
     compiler/tile/body.c compiler/tile/body.h compiler/tile/buffer.h compiler/tile/call.c \
     compiler/tile/call.h compiler/tile/cost.c compiler/tile/cost.h compiler/tile/hazard.c \
     compiler/tile/hazard.h compiler/tile/issue.c compiler/tile/issue.h compiler/tile/parse.c \
@@ -372,7 +377,8 @@ dist_queries_DATA = traces/queries/banks.sql traces/queries/cores.sql \
     traces/queries/mistakes.sql traces/queries/nodes.sql traces/queries/operators.sql \
     traces/queries/overhead.sql traces/queries/plans.sql traces/queries/power.sql \
     traces/queries/programs.sql traces/queries/saturated-runs.sql traces/queries/saturation.sql \
-    traces/queries/smallest-machine.sql traces/queries/stalls.sql traces/queries/utilisation.sql
+    traces/queries/smallest-machine.sql traces/queries/stalls.sql traces/queries/utilisation.sql \
+    traces/queries/widths.sql
 
 embedded_files = $(dist_presets_DATA) $(dist_queries_DATA) traces/page/report.css \
     traces/page/report.html traces/page/report.js traces/page/scores.js traces/page/studies.js \
@@ -418,8 +424,8 @@ tests_jobs_check_SOURCES = tests/jobs/compose.c tests/jobs/job.c tests/jobs/main
 
 tests_kernels_check_SOURCES = tests/kernels/custom.c tests/kernels/examples.c \
     tests/kernels/gather.c tests/kernels/main.c tests/kernels/map.c tests/kernels/recurrent.c \
-    tests/kernels/reduce.c tests/kernels/saturation.c tests/kernels/ties.c tests/kernels/trial.c \
-    tests/kernels/trial.h tests/kernels/whole.c
+    tests/kernels/reduce.c tests/kernels/rows.c tests/kernels/saturation.c tests/kernels/ties.c \
+    tests/kernels/trial.c tests/kernels/trial.h tests/kernels/whole.c
 
 tests_lowering_check_SOURCES = tests/lowering/cases.c tests/lowering/main.c \
     tests/lowering/models.c tests/lowering/random.c tests/lowering/random_graph.c \

@@ -2,7 +2,7 @@
  * the settings first, so that their order does not matter and a repeated key is noticed. */
 #include "isa/machine.h"
 
-#include "isa/embed.h"
+#include "isa/support/embed.h"
 #include "isa/support/settings.h"
 
 #include <ini.h>

@@ -3,6 +3,7 @@
  * gpnpu_program_check judges the sense. */
 #include "isa/metadata.h"
 
+#include "isa/width_reason.h"
 #include <math.h>
 
 typedef enum {
@@ -45,6 +46,7 @@ static const char *const core_mode_names[] = {"split", "batch", NULL};
     FORMAT(record, zero_point, INT32), FORMAT(record, low, INT32), FORMAT(record, high, INT32), \
     MEMBER(record, range_low, REAL), MEMBER(record, range_high, REAL), \
     MEMBER(record, address, UINT32), MEMBER(record, part_axis, INT32), \
+    {"width_reason", CHOICE, offsetof(record, width_reason), WIDTH_REASON_WORDS, 0}, \
     {"parts", PARTS, offsetof(record, parts), NULL, offsetof(record, part_count)}
 
 static const Member program_members[] = {
@@ -86,7 +88,7 @@ static const Member region_members[] = {
     MEMBER(GpnpuRegion, operators, TEXT), MEMBER(GpnpuRegion, operands, TEXT),
     MEMBER(GpnpuRegion, dataflow, TEXT), MEMBER(GpnpuRegion, tile, TEXT),
     MEMBER(GpnpuRegion, buffers, TEXT), MEMBER(GpnpuRegion, runners_up, TEXT),
-    MEMBER(GpnpuRegion, plan_cycles, INT64), {0}};
+    MEMBER(GpnpuRegion, plan_cycles, INT64), MEMBER(GpnpuRegion, tile_ir, TEXT), {0}};
 
 #define LIMIT(field, type) {#field, type, offsetof(GpnpuWatch, limits.field), NULL, 0}
 static const Member watch_members[] = {

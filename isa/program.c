@@ -23,6 +23,7 @@ static void clear_region(void *pointer) {
     g_free(region->tile);
     g_free(region->buffers);
     g_free(region->runners_up);
+    g_free(region->tile_ir);
 }
 
 static void clear_tensor(void *tensor) {

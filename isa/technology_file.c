@@ -2,7 +2,7 @@
  * it. A key of a memory is repeated, once for each size, and replaces that whole table. */
 #include "isa/technology.h"
 
-#include "isa/embed.h"
+#include "isa/support/embed.h"
 #include "isa/support/settings.h"
 #include "isa/support/words.h"
 

@@ -1,7 +1,7 @@
 /* The HTML report. The page (traces/page/) is fixed, and draws itself from one JSON document that
  * this file gathers and puts into it. Names from a model so never become markup: they are strings
  * of that document, and the script sets them only as text. */
-#include "isa/embed.h"
+#include "isa/support/embed.h"
 #include "traces/overview.h"
 #include "traces/scores.h"
 #include "traces/study.h"
@@ -31,8 +31,7 @@ static const struct {
                  " JOIN region_memory USING (run_id, region_index) WHERE run_id = ?"},
     {"operators", "SELECT * FROM operator_cycles WHERE run_id = ? ORDER BY total DESC, operator"},
     {"plans", "SELECT region_index, operands, dataflow, tile, buffers, predicted_cycles, "
-              "plan_cycles, runners_up"
-              " FROM region_plans WHERE run_id = ?"},
+              "plan_cycles, runners_up, tile_ir FROM region_plans WHERE run_id = ?"},
     {"spans", "SELECT core, region_index, start_cycle, end_cycle FROM region_spans"
               " WHERE run_id = ? ORDER BY core, start_cycle"},
     {"instructions",
@@ -51,8 +50,9 @@ static const struct {
      " start_cycle / (SELECT total_cycles * cores / 8192 + 1 FROM runs WHERE id = ?1)"},
     {"parts", "SELECT tensor, axis, first_index, index_count, scale, format_low, format_high"
               " FROM tensor_parts WHERE run_id = ? LIMIT 1000"},
-    {"tensors", "SELECT tensor, shape, type, scale, range_low, range_high, range_percent"
-                " FROM tensors WHERE run_id = ?"},
+    {"tensors",
+     "SELECT tensor, shape, type, scale, range_low, range_high, range_percent, width_reason"
+     " FROM tensors WHERE run_id = ?"},
 };
 
 /* The names of the columns, and then each row as a bare array, which is a third of the size. */

@@ -38,11 +38,19 @@ static void average_categories(json_t *run, int64_t cores) {
     }
 }
 
+/* The latest run's earlier windows or steps count only where there is nothing else. */
+static const char before_latest_sql[] =
+    "SELECT r.id FROM run_log r, (SELECT * FROM run_log ORDER BY id DESC LIMIT 1) latest"
+    " WHERE r.id < latest.id"
+    " ORDER BY r.id >= latest.id - max(latest.window_index, coalesce(latest.step, 0)), r.id DESC"
+    " LIMIT 1";
+
 json_t *overview_of_run(GpnpuProfile *profile, int64_t id) {
     int64_t chosen = id;
-    if (id == 0 || id == GPNPU_RUN_BEFORE_LATEST)
-        chosen = database_integer(
-            profile, "SELECT id FROM run_log ORDER BY id DESC LIMIT 1 OFFSET ?", "i", -id);
+    if (id == 0)
+        chosen = database_integer(profile, "SELECT max(id) FROM run_log", "");
+    else if (id == GPNPU_RUN_BEFORE_LATEST)
+        chosen = database_integer(profile, before_latest_sql, "");
     json_t *run = database_row(profile, run_sql, "i", chosen);
     if (!run) {
         if (id == GPNPU_RUN_BEFORE_LATEST)

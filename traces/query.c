@@ -2,7 +2,7 @@
  *
  * A named query is a file of traces/queries/, whose first line is a comment with the question that
  * it answers. A parameter that it wraps in coalesce() has a default; any other must be given. */
-#include "isa/embed.h"
+#include "isa/support/embed.h"
 #include "traces/query_output.h"
 
 #include <errno.h>
@@ -12,6 +12,7 @@
 ISA_EMBED(query_hottest_regions, "traces/queries/hottest-regions.sql");
 ISA_EMBED(query_headroom, "traces/queries/headroom.sql");
 ISA_EMBED(query_utilisation, "traces/queries/utilisation.sql");
+ISA_EMBED(query_widths, "traces/queries/widths.sql");
 ISA_EMBED(query_stalls, "traces/queries/stalls.sql");
 ISA_EMBED(query_nodes, "traces/queries/nodes.sql");
 ISA_EMBED(query_hottest_instructions, "traces/queries/hottest-instructions.sql");
@@ -44,6 +45,7 @@ static const struct {
     {"plans", query_plans},
     {"headroom", query_headroom},
     {"utilisation", query_utilisation},
+    {"widths", query_widths},
     {"stalls", query_stalls},
     {"nodes", query_nodes},
     {"hottest-instructions", query_hottest_instructions},

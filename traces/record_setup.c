@@ -63,8 +63,8 @@ static void record_regions(GpnpuProfile *profile, int64_t id, const GpnpuProgram
         database_execute(
             profile,
             "INSERT INTO program_regions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
-            " ?, ?, ?, ?, ?, ?, ?, nullif(?, 0))",
-            "iissiiiiiiiiiidsidsssssi", id, index, region->name, region->kernel,
+            " ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?)",
+            "iissiiiiiiiiiidsidsssssis", id, index, region->name, region->kernel,
             times(region->useful_macs, inferences), times(region->products, inferences),
             times(region->alu_operations, inferences), times(region->array_load_bytes, inferences),
             times(region->array_store_bytes, inferences),
@@ -72,7 +72,8 @@ static void record_regions(GpnpuProfile *profile, int64_t id, const GpnpuProgram
             times(region->external_write_bytes, inferences), region->predicted_cycles,
             region->lrm_bytes, region->ocm_bytes, read_bytes_so_far, region->operators,
             region->warm_read_bytes, warm_bytes_so_far, region->operands, region->dataflow,
-            region->tile, region->buffers, region->runners_up, region->plan_cycles);
+            region->tile, region->buffers, region->runners_up, region->plan_cycles,
+            region->tile_ir);
         for (char **node = region->nodes; node && *node; node++)
             database_execute(profile, "INSERT OR IGNORE INTO program_nodes VALUES (?, ?, ?)", "iis",
                              id, index, *node);
@@ -87,13 +88,14 @@ static void record_tensor(GpnpuProfile *profile, int64_t id, int64_t position, c
     bool has_range = tensor->range_low != 0 || tensor->range_high != 0;
     database_execute(
         profile,
-        "INSERT INTO program_tensors VALUES (?, ?, ?, ?, nullif(?, -1), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        "iississididddd", id, position, tensor->name, role, (int64_t)tensor->region, shape,
+        "INSERT INTO program_tensors VALUES (?, ?, ?, ?, nullif(?, -1), ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+        " ?)",
+        "iississididddds", id, position, tensor->name, role, (int64_t)tensor->region, shape,
         gpnpu_type_name(format->type),
         gpnpu_shape_elements(&tensor->shape) * gpnpu_type_bytes(format->type), format->scale,
         (int64_t)format->zero_point, gpnpu_format_decode(format, format->low),
         gpnpu_format_decode(format, format->high), has_range ? tensor->range_low : NAN,
-        has_range ? tensor->range_high : NAN);
+        has_range ? tensor->range_high : NAN, gpnpu_width_reason_text(tensor->width_reason));
 }
 
 /* The port's own row is left with the span of all its parts. */
@@ -125,7 +127,8 @@ static void record_ports(GpnpuProfile *profile, int64_t id, int64_t *position, c
                                      .format = port->format,
                                      .range_low = port->range_low,
                                      .range_high = port->range_high,
-                                     .region = -1};
+                                     .region = -1,
+                                     .width_reason = port->width_reason};
         record_tensor(profile, id, *position, role, &tensor);
         if (port->parts)
             record_parts(profile, id, *position, port);

@@ -3,7 +3,7 @@
  * are simply made again. Whatever users have added stays as it is. */
 #include "traces/schema.h"
 
-#include "isa/embed.h"
+#include "isa/support/embed.h"
 
 #include <string.h>
 

@@ -46,7 +46,8 @@ static GpnpuPort port_of(const Node *node, char *name) {
                        .whole = node_is_whole(node) && !has_gains(node),
                        .part_axis = node->part_axis,
                        .part_count = node->part_count,
-                       .parts = node->parts};
+                       .parts = node->parts,
+                       .width_reason = node->width_reason};
 }
 
 GpnpuPort arithmetic_input_port(const Arithmetic *arithmetic, const Node *node) {

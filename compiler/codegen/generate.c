@@ -56,7 +56,7 @@ static char *busy_pes_text(const GpnpuMachine *machine, const uint8_t *digits, i
     for (int pe = 0; pe < gpnpu_machine_pes(machine); pe += 4) {
         int counted = 0;
         for (int bit = 0; bit < 4; bit++)
-            counted |= ((pe + bit) % MAX(sharing_pes, 1) == 0) << bit;
+            counted |= ((pe + bit + 1) % MAX(sharing_pes, 1) == 0) << bit;
         g_string_append_c(text, "0123456789abcdef"[digits[pe / 4] & counted]);
         any |= digits[pe / 4] != 0;
     }

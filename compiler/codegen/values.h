@@ -14,7 +14,7 @@ enum { REQUANTISER_WORDS = sizeof(IsaRequantiser) / WORD_BYTES, WIDEST_ACCESS_WO
 Alu *builder_alu(Builder *builder);
 /* Says that some items are computed twice, so each watch must know where its result is written. */
 void builder_expect_repeats(Builder *builder);
-/* Says that from here on each run of so many PEs computes the same, so watches count only one. */
+/* From here on, watches count only in the last of each run of so many PEs. */
 void builder_share_values(Builder *builder, int pes);
 /* The machine has one pair of bounds. The first requantisation to ask for them keeps them until
  * this is called, and any with others takes two more operations. */

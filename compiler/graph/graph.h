@@ -169,6 +169,7 @@ struct Node {
      * its data inputs, and so all four only move bytes. */
     float range[2];
     GpnpuFormat format;
+    GpnpuWidthReason width_reason;
     bool pinned; /* the model or the user chose the format */
     QuantisedWeights weights;
     /* What saturating costs: n elements whose excesses have squares that add up to s cause a noise

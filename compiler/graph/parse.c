@@ -10,6 +10,7 @@
 #include "compiler/graph/statement.h"
 #include "compiler/graph/suppression.h"
 #include "compiler/graph/view.h"
+#include "isa/width_reason.h"
 
 #include <math.h>
 
@@ -392,6 +393,15 @@ static void read_parts(Statement *line, Node *node) {
     }
 }
 
+static void read_width_reason(Statement *line, Node *node) {
+    const char *word = statement_take(line, "width_reason");
+    if (word && !g_strv_contains(WIDTH_REASON_WORDS, word))
+        statement_fail(line, "'%s' is no width_reason", word);
+    for (GpnpuWidthReason reason = 0; reason < GPNPU_WIDTH_REASON_COUNT; reason++)
+        if (g_strcmp0(word, WIDTH_REASON_WORDS[reason]) == 0)
+            node->width_reason = reason;
+}
+
 static void read_findings(Statement *line, Node *node) {
     double sensitivity[2] = {0};
     statement_numbers(line, "sensitivity", sensitivity, 2);
@@ -405,6 +415,7 @@ static void read_findings(Statement *line, Node *node) {
     node->mantissas = statement_flag(line, "mantissas");
     if (g_hash_table_contains(line->attributes, "integral"))
         node->integral = statement_flag(line, "integral");
+    read_width_reason(line, node);
     read_parts(line, node);
 }
 

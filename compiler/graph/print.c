@@ -3,6 +3,7 @@
 
 #include "compiler/graph/functions.h"
 #include "compiler/graph/view.h"
+#include "isa/width_reason.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -150,6 +151,8 @@ static void print_findings(Printer *printer, const Node *node) {
         print_number(printer, " sensitivity=", node->sensitivity, "%.17g");
         print_number(printer, ",", node->coherence, "%.17g");
     }
+    if (printer->exact && node->width_reason)
+        print_name(printer, " width_reason=", WIDTH_REASON_WORDS[node->width_reason]);
     if (printer->exact && node->tolerance > 0)
         print_number(printer, " tolerance=", node->tolerance, "%.17g");
     if (printer->exact && node->integral != node_is_integral(node))

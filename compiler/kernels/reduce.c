@@ -42,16 +42,17 @@ static void take_elements(Walk *walk, void *user) {
     }
 }
 
-/* Only a sum has one. */
+/* A maximum does not mind an element that comes twice, but a sum does. */
 static void take_tail(Walk *walk, void *user) {
     const Stage *stage = user;
     Alu *alu = builder_alu(walk->builder);
-    const Value is_own = team_mask_of_last(walk->builder, stage->team_pes);
+    const bool sums = stage->reducer->combine[0] == ISA_VADD;
+    const Value is_own = sums ? team_mask_of_last(walk->builder, stage->team_pes) : (Value){0};
     for (int lane = 0; lane < walk->lanes; lane++) {
         Value words[TREE_MAX_LEAVES] = {0};
         map_read_leaves(walk, &stage->leaves, words);
         reducer_words(alu, stage->reducer, words, words);
-        for (int word = 0; word < stage->reducer->word_count; word++)
+        for (int word = 0; sums && word < stage->reducer->word_count; word++)
             words[word] = alu_binary(alu, ISA_VAND, words[word], is_own);
         combine(walk->builder, stage->reducer, stage->totals, words);
     }
@@ -59,12 +60,12 @@ static void take_tail(Walk *walk, void *user) {
 
 static void join_team(Walk *walk, Stage *stage) {
     const Reducer *reducer = stage->reducer;
+    builder_share_values(walk->builder, stage->team_pes);
     if (stage->tail)
         walk_beyond_inner_axis(walk, stage->tail, take_tail, stage);
     for (int word = 0; word < reducer->word_count; word++)
         stage->totals[word] = team_combine(walk->builder, stage->team_pes, reducer->combine[word],
                                            reducer->identity[word], stage->totals[word]);
-    builder_share_values(walk->builder, stage->team_pes);
 }
 
 static void take_box(Walk *walk, Stage *stage) {

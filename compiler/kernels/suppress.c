@@ -2,8 +2,8 @@
 #include "compiler/kernels/suppress.h"
 
 #include "compiler/arithmetic/suppressor.h"
-#include "isa/embed.h"
 #include "isa/encode.h"
+#include "isa/support/embed.h"
 
 #include <gpnpu/assembly.h>
 #include <inttypes.h>

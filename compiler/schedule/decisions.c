@@ -1,5 +1,6 @@
 /* What the back end chose for each region, in words for the program file and the profile. */
 #include "compiler/schedule/passes.h"
+#include "compiler/tile/text.h"
 
 #include <inttypes.h>
 
@@ -53,7 +54,11 @@ static char *buffers_text(const GArray *statements, guint marker) {
     return g_string_free(text, buffers->len == 0);
 }
 
-static void describe_buffers(const GArray *statements, GpnpuProgram *program) {
+static void describe_statements(const TileProgram *tiles, GpnpuProgram *program) {
+    /* A screenful of each, and less where the regions are so many that the file would be large. */
+    enum { MOST_LINES = 60, MOST_LINES_IN_ALL = 100000 };
+    const int lines = CLAMP(MOST_LINES_IN_ALL / (int)tiles->regions->len, 1, MOST_LINES);
+    const GArray *statements = tiles->cores[0];
     for (guint index = 0; index < statements->len; index++) {
         const Statement *statement = statement_at(statements, index);
         GpnpuRegion *region = statement->kind == STATEMENT_REGION
@@ -61,6 +66,8 @@ static void describe_buffers(const GArray *statements, GpnpuProgram *program) {
                                   : NULL;
         if (region && !region->buffers)
             region->buffers = buffers_text(statements, index);
+        if (region && !region->tile_ir)
+            region->tile_ir = tile_region_print(tiles, index, lines);
     }
 }
 
@@ -78,5 +85,5 @@ void describe_decisions(const TileProgram *tiles, GpnpuProgram *program) {
         described->operands = region->call && !region->is_part ? operands_text(region->call) : NULL;
         describe_plan(&region->plan, described);
     }
-    describe_buffers(tiles->cores[0], program);
+    describe_statements(tiles, program);
 }

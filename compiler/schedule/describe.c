@@ -177,7 +177,8 @@ static void describe_tensors(const Region *region, int index, GpnpuProgram *prog
                                      .region = index,
                                      .part_axis = node->part_axis,
                                      .part_count = node->part_count,
-                                     .parts = copy_parts(node->parts, node->part_count)};
+                                     .parts = copy_parts(node->parts, node->part_count),
+                                     .width_reason = node->width_reason};
         if (node == call->output.node && region->lies_whole) {
             tensor.address = (uint32_t)(call->output.buffer->address + call->result_view.offset);
             memcpy(tensor.stride_bytes, call->result_view.strides, sizeof tensor.stride_bytes);

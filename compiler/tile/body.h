@@ -39,7 +39,7 @@ typedef struct {
     Watch watch;
     GArray *entries; /* GpnpuWatchEntry, where it looks up a table of results; else NULL */
     Marks marks;
-    int sharing_pes; /* unless 0, it counts only in the first of each run of so many PEs */
+    int sharing_pes; /* unless 0, it counts only in the last of each run of so many PEs */
     int region;      /* once the body is part of a core's code */
 } Site;
 

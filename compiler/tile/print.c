@@ -18,13 +18,14 @@ typedef struct {
     GString *text;
     GHashTable *names;  /* by buffer or body */
     GHashTable *counts; /* by name */
+    int margin;         /* the indentation of a statement outside any loop */
 } Printer;
 
 static void print_escaped(GString *text, const char *name) {
     g_string_append_uri_escaped(text, name, "/;!$&'()", true);
 }
 
-static const char *give_name(Printer *printer, const void *thing, const char *wanted) {
+static const char *give_name(const Printer *printer, const void *thing, const char *wanted) {
     GString *name = g_string_new(NULL);
     print_escaped(name, wanted[0] ? wanted : "_");
     int count = GPOINTER_TO_INT(g_hash_table_lookup(printer->counts, name->str));
@@ -39,6 +40,12 @@ static const char *give_name(Printer *printer, const void *thing, const char *wa
 
 static const char *name_of(const Printer *printer, const void *thing) {
     return g_hash_table_lookup(printer->names, thing);
+}
+
+/* An excerpt declares nothing, so it names things as it meets them. */
+static const char *named(const Printer *printer, const void *thing, const char *wanted) {
+    const char *name = name_of(printer, thing);
+    return name ? name : give_name(printer, thing, wanted);
 }
 
 static void print_list(GString *text, const char *key, const int64_t *numbers, int count) {
@@ -134,7 +141,8 @@ static void print_bodies(Printer *printer, const GArray *statements) {
 
 static void print_reference(const Printer *printer, const Reference *reference, int depth) {
     GString *text = printer->text;
-    g_string_append_printf(text, " %s[%" PRId64, name_of(printer, reference->buffer),
+    g_string_append_printf(text, " %s[%" PRId64,
+                           named(printer, reference->buffer, reference->buffer->name),
                            reference->offset);
     for (int level = 0; reference->steps && level < depth; level++)
         if (reference->steps->bytes[depth - 1 - level])
@@ -207,40 +215,44 @@ static void print_loop(const Printer *printer, const Loop *loop, int depth) {
         g_string_append_printf(text, " step=%" PRId64 " grain=%" PRId64, loop->step, loop->grain);
     g_string_append(text, " {\n");
     print_statements(printer, loop->statements, depth + 1);
-    indent(text, depth + 1);
+    indent(text, depth + printer->margin);
     g_string_append(text, "}\n");
 }
 
-static void print_statements(const Printer *printer, const GArray *statements, int depth) {
+static void print_statement(const Printer *printer, const Statement *statement, int depth) {
     GString *text = printer->text;
-    EACH_STATEMENT (statement, statements) {
-        indent(text, depth + 1);
-        switch (statement->kind) {
-        case STATEMENT_KERNEL: print_kernel(printer, statement->kernel); break;
-        case STATEMENT_LOOP: print_loop(printer, statement->loop, depth); break;
-        case STATEMENT_COPY: print_copy(printer, statement, depth); break;
-        case STATEMENT_SHIFT: print_shift(printer, statement, depth); break;
-        case STATEMENT_REGION: print_region(printer, statement->region); break;
-        case STATEMENT_BARRIER: g_string_append(text, "barrier\n"); break;
-        case STATEMENT_WARM: g_string_append(text, "warm\n"); break;
-        case STATEMENT_WAIT:
-            g_string_append_printf(text, "wait %s %d\n", isa_engine_name(statement->wait.engine),
-                                   statement->wait.unfinished);
-            break;
-        case STATEMENT_CALL:
-            g_string_append_printf(text, "call %s", name_of(printer, statement->body));
-            for (int index = 0; index < statement->reference_count; index++)
-                print_reference(printer, &statement->references[index], depth);
-            g_string_append_c(text, '\n');
-        }
+    indent(text, depth + printer->margin);
+    switch (statement->kind) {
+    case STATEMENT_KERNEL: print_kernel(printer, statement->kernel); break;
+    case STATEMENT_LOOP: print_loop(printer, statement->loop, depth); break;
+    case STATEMENT_COPY: print_copy(printer, statement, depth); break;
+    case STATEMENT_SHIFT: print_shift(printer, statement, depth); break;
+    case STATEMENT_REGION: print_region(printer, statement->region); break;
+    case STATEMENT_BARRIER: g_string_append(text, "barrier\n"); break;
+    case STATEMENT_WARM: g_string_append(text, "warm\n"); break;
+    case STATEMENT_WAIT:
+        g_string_append_printf(text, "wait %s %d\n", isa_engine_name(statement->wait.engine),
+                               statement->wait.unfinished);
+        break;
+    case STATEMENT_CALL:
+        g_string_append_printf(text, "call %s",
+                               named(printer, statement->body, statement->body->name));
+        for (int index = 0; index < statement->reference_count; index++)
+            print_reference(printer, &statement->references[index], depth);
+        g_string_append_c(text, '\n');
     }
+}
+
+static void print_statements(const Printer *printer, const GArray *statements, int depth) {
+    EACH_STATEMENT (statement, statements)
+        print_statement(printer, statement, depth);
 }
 
 char *tile_program_print(const TileProgram *program) {
     g_autoptr(GHashTable) names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Printer printer = {program, g_string_new(program->asynchronous ? "asynchronous\n" : NULL),
-                       names, counts};
+                       names, counts, .margin = 1};
     g_autoptr(GHashTable) named = tile_program_named_buffers(program);
     EACH_BUFFER (buffer, program)
         if (buffer->role != ROLE_TENSOR || g_hash_table_contains(named, buffer))
@@ -253,4 +265,19 @@ char *tile_program_print(const TileProgram *program) {
         g_string_append(printer.text, "}\n");
     }
     return g_string_free(printer.text, FALSE);
+}
+
+char *tile_region_print(const TileProgram *program, guint marker, int most_lines) {
+    g_autoptr(GHashTable) names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const Printer printer = {program, g_string_new(NULL), names, counts, .margin = 0};
+    const GArray *statements = program->cores[0];
+    for (guint index = marker + 1; index < statements->len && index <= marker + most_lines + 1U &&
+                                   statement_at(statements, index)->kind != STATEMENT_REGION;
+         index++)
+        print_statement(&printer, statement_at(statements, index), 0);
+    for (gsize at = 0; at + 1 < printer.text->len; at++)
+        if (printer.text->str[at] == '\n' && --most_lines == 0)
+            g_string_append(g_string_truncate(printer.text, at + 1), "...\n");
+    return g_string_free(printer.text, printer.text->len == 0);
 }

@@ -8,6 +8,10 @@
  * the text. */
 char *tile_program_print(const TileProgram *program);
 
+/* The start of what follows the first core's statement number `marker`, up to the next region; or
+ * NULL where nothing does. */
+char *tile_region_print(const TileProgram *program, guint marker, int most_lines);
+
 /* What the kernel calls of a text are made from. */
 typedef struct {
     const Graph *graph;

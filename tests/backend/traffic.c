@@ -107,7 +107,7 @@ START_TEST(four_bit_weights_cross_the_link_packed) {
     g_autoptr(Graph) graph = graph_new();
     const int64_t depth = 32L * pick(random, 8, 70), channels = pick(random, 100, 200);
     const GpnpuType type = _i % 2 ? GPNPU_I16 : GPNPU_I8;
-    Node *row = exact_input(graph, SHAPE(1, 1, depth), GPNPU_I8);
+    Node *row = exact_input(graph, SHAPE(1, 1, depth), _i < 8 ? GPNPU_I8 : GPNPU_I32);
     Node *product = exact_product(
         graph_matmul(graph, row, four_bit_weights(graph, random, SHAPE(1, channels, depth)), NULL),
         type, GPNPU_I32);
@@ -116,9 +116,9 @@ START_TEST(four_bit_weights_cross_the_link_packed) {
     const GpnpuMachine machine = gpnpu_machine_default();
     g_auto(Outcome) packed = exact_check(graph, product, &machine, TUNE_ALL, 0);
     g_auto(Outcome) wide = exact_check(graph, product, &machine, TUNE_ALL & ~TUNE_PACK_WEIGHTS, 0);
-    /* A block takes 16 bytes and a word, and a channel at most four more words. */
-    ck_assert_int_le(moved(&packed, GPNPU_DMA_READ),
-                     depth + channels * (depth / 32 * 20 + 16) + 64);
+    /* A block takes 18 bytes, and a channel at most six more words. */
+    ck_assert_int_le(moved(&packed, GPNPU_DMA_READ), depth * gpnpu_type_bytes(row->format.type) +
+                                                         channels * (depth / 32 * 18 + 24) + 64);
     ck_assert_int_ge(moved(&wide, GPNPU_DMA_READ), channels * depth * gpnpu_type_bytes(type));
     ck_assert_int_lt(packed.run->total_cycles, wide.run->total_cycles);
 }
@@ -132,6 +132,6 @@ Suite *traffic_suite(void) {
     tcase_add_loop_test(tests, a_tensor_larger_than_ocm_passes_through_windows, 0, 2);
     tcase_add_loop_test(tests, random_strips_are_exact, 0, 24);
     tcase_add_test(tests, an_input_with_several_readers_comes_once);
-    tcase_add_loop_test(tests, four_bit_weights_cross_the_link_packed, 0, 8);
+    tcase_add_loop_test(tests, four_bit_weights_cross_the_link_packed, 0, 12);
     return suite;
 }

@@ -69,6 +69,37 @@ class CompileTest(CommandTest):
             self.assertIn("Softmax", totals)
         self.assertIn("MatMul", self.gpnpu("query", "p.db", "operators").stdout)
 
+    def test_the_profile_tells_why_each_tensor_has_its_width(self):
+        self.write(
+            "a.ir",
+            "x: 1x32x32x32 = input\nw: 32x3x3x32 = constant random\nh = conv x w\n"
+            "y = conv h w\noutput y\n",
+        )
+        values = np.random.default_rng(0).normal(size=(1, 32, 32, 32))
+        np.save(self.folder / "x.npy", values.astype("f"))
+        query = "SELECT type, width_reason FROM tensors WHERE tensor = 'h' ORDER BY run_id DESC"
+        for option, width, reason in (
+            ("--target-snr=20", "8", "cheapest"),
+            ("--target-snr=60", "16", "would miss the accuracy"),
+            ("--precision=high", "16", "precision allows no less"),
+            ("--pin=h=i16", "16", "a pin"),
+        ):
+            self.gpnpu(
+                "compile",
+                "a.ir",
+                "--calibrate=x.npy",
+                option,
+                "--save-quantised=a.q",
+                "-o",
+                "p.elf",
+            )
+            self.gpnpu("compile", "a.q", "-o", "p.elf")
+            self.gpnpu("run", "p.elf", "x.npy", "--db=p.db")
+            type_name, told = self.sql("p.db", query)[0]
+            self.assertEqual(type_name[1:], width)
+            self.assertIn(reason, told)
+        self.assertIn("a pin", self.gpnpu("query", "p.db", "widths").stdout)
+
     def test_the_profile_tells_each_plan_and_one_can_be_forced(self):
         self.write(
             "a.ir", "x: 1x16x16x8 = input\nw: 8x3x3x8 = constant random\ny = conv x w\noutput y\n"

@@ -190,6 +190,18 @@ class Page(ProfileTest):
         self.assertIn(HOSTILE, seen["detail"])
         self.assertEqual(seen["images"], 0)
 
+    def test_a_region_opens_into_its_plan_and_its_tile_ir(self):
+        model, clip = (SAMPLE.parent / "fixtures" / name for name in ("tiny.ir", "tiny.npy"))
+        self.gpnpu("compile", model, "--calibrate", clip, "-o", "tiny.elf")
+        self.gpnpu("run", "tiny.elf", clip, "--db", "p.db")
+        script = """(all("tr.region").forEach((row) => row.click()),
+            [texts("tr.detail").join(), texts(".tile-ir pre").join(""), texts("td")])"""
+        details, tile_ir, cells = self.browse("p.db", script)
+        self.assertRegex(details, r"Plan: [a-z-]+, \d+x")
+        self.assertRegex(tile_ir, r"(?m)^ *call \S+ ")
+        for (reason,) in self.sql("p.db", "SELECT width_reason FROM tensors"):
+            self.assertIn(reason, cells)
+
     def test_the_page_shows_a_sweep_and_an_evaluation(self):
         model, clip = (SAMPLE.parent / "fixtures" / name for name in ("tiny.ir", "tiny.npy"))
         self.gpnpu("sweep", model, "--calibrate", clip, "--vary", "num_cores=1,2", "--db", "s.db")

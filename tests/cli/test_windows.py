@@ -57,6 +57,14 @@ class WindowTest(CommandTest):
         for run in self.run_json("program.elf", "clips", "--windows=first"):
             self.assertNotIn("windows", run)
 
+    def test_diff_compares_clips_and_not_the_windows_of_one(self):
+        self.assemble(copy_source(4000))
+        write_wav(self.folder / "a.wav", noise(10000))
+        for before, after in (2, 3), (3, 6):
+            self.gpnpu("run", "program.elf", "a.wav", "--db=runs.db")
+            lines = self.gpnpu("diff", "runs.db").stdout.splitlines()
+            self.assertEqual([int(line.split()[-1]) for line in lines[:2]], [before, after])
+
     def test_damage_late_in_a_clip_fails_that_clip_alone(self):
         self.assemble(copy_source(4000, kept=1))
         whole = write_wav(self.folder / "whole.wav", noise(40000))

@@ -2,6 +2,6 @@
 #include "tests/kernels/trial.h"
 
 int main(void) {
-    return SUPPORT_RUN(map_suite, reduce_suite, recurrent_suite, gather_suite, whole_suite,
-                       ties_suite, saturation_suite, custom_suite, example_suite);
+    return SUPPORT_RUN(map_suite, reduce_suite, rows_suite, recurrent_suite, gather_suite,
+                       whole_suite, ties_suite, saturation_suite, custom_suite, example_suite);
 }

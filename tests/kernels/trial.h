@@ -10,6 +10,7 @@
 
 Suite *map_suite(void);
 Suite *reduce_suite(void);
+Suite *rows_suite(void);
 Suite *recurrent_suite(void);
 Suite *gather_suite(void);
 Suite *whole_suite(void);

@@ -140,6 +140,26 @@ START_TEST(products_of_large_whole_numbers_are_exact) {
 }
 END_TEST
 
+static double decibels_of_attention(int tokens) {
+    g_autofree char *text = g_strdup_printf(
+        "s: 1x16x%1$d = input\nv: 1x32x%1$d = input\n"
+        "m = reduce_max s\nb: 1x16x%1$d = view m strides=0,1,0\nd = sub s b\ne = exp d\n"
+        "t = reduce_sum e\nu: 1x16x%1$d = view t strides=0,1,0\np = div e u\n"
+        "y = matmul p v\noutput y\n",
+        tokens);
+    g_autoptr(Bench) bench = bench_new(text);
+    bench->options.precision = GPNPU_PRECISION_HIGH;
+    bench_quantise(bench);
+    return bench_accuracy(bench).decibels;
+}
+
+START_TEST(attention_stays_accurate_as_it_grows) {
+    const double short_decibels = decibels_of_attention(200);
+    ck_assert_double_gt(short_decibels, 50);
+    ck_assert_double_gt(decibels_of_attention(2000), short_decibels - 3);
+}
+END_TEST
+
 Suite *spans_suite(void) {
     TCase *tests = NULL;
     Suite *suite = support_suite("spans", &tests);
@@ -150,5 +170,6 @@ Suite *spans_suite(void) {
     tcase_add_loop_test(tests, a_masked_output_has_both_the_mask_and_the_rest, 0, 2);
     tcase_add_loop_test(tests, a_large_constant_is_not_always_a_mask, 0, G_N_ELEMENTS(NO_MASKS));
     tcase_add_loop_test(tests, products_of_large_whole_numbers_are_exact, 0, 2);
+    tcase_add_test(tests, attention_stays_accurate_as_it_grows);
     return suite;
 }

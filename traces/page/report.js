@@ -247,6 +247,8 @@ function regionDetail(region) {
         ({ ...row, share: (100 * row.total) / all, stalls: listStalls([row]) }));
     return [
         facts.filter(([, text]) => text).map(([name, text]) => html("div", {}, html("b", {}, name + ": "), text)),
+        region.plan.tile_ir && html("details", { class: "tile-ir" }, html("summary", {}, "Tile IR"),
+            html("pre", { class: "code" }, region.plan.tile_ir)),
         html("h3", {}, "Hottest instructions"),
         instructions.length
             ? html("div", { class: "code" }, table([
@@ -294,7 +296,7 @@ fill(document.querySelector("main"), {}, [
         ["mean", "mean", precise], ["maximum", "maximum", precise]], tables.outputs),
     appendix("Tensors and their formats", [["tensor", "tensor"], ["shape", "shape"], ["type", "type"],
         ["scale", "scale", precise], ["lowest", "range_low", precise], ["highest", "range_high", precise],
-        ["of format", "range_percent", percent]], tables.tensors),
+        ["of format", "range_percent", percent], ["why this width", "width_reason"]], tables.tensors),
     appendix("Parts of inputs and outputs", [["tensor", "tensor"], ["axis", "axis", count],
         ["from", "first_index", count], ["indices", "index_count", count], ["scale", "scale", precise],
         ["lowest", "format_low", precise], ["highest", "format_high", precise]], tables.parts),

@@ -34,6 +34,8 @@ ALTER TABLE program_regions ADD COLUMN tile TEXT;
 ALTER TABLE program_regions ADD COLUMN buffers TEXT;
 ALTER TABLE program_regions ADD COLUMN runners_up TEXT;
 ALTER TABLE program_regions ADD COLUMN plan_cycles INTEGER;
+ALTER TABLE program_regions ADD COLUMN tile_ir TEXT;
+ALTER TABLE program_tensors ADD COLUMN width_reason TEXT;
 
 CREATE TABLE program_parts (
     program_id INTEGER NOT NULL REFERENCES programs,

@@ -138,7 +138,7 @@ JOIN program_regions g ON g.program_id = t.program_id;
 
 CREATE VIEW region_plans AS
 SELECT r.run_id, r.region, g.dataflow, g.tile, r.operator, g.operands, g.buffers, r.cycles,
-       r.predicted_cycles, g.plan_cycles, g.runners_up, r.region_index
+       r.predicted_cycles, g.plan_cycles, g.runners_up, g.tile_ir, r.region_index
 FROM regions r
 JOIN program_regions g USING (program_id, region_index);
 
@@ -210,7 +210,7 @@ CREATE VIEW tensors AS
 SELECT r.id AS run_id, t.tensor, t.role, g.region, t.shape, t.type, t.bytes, t.scale, t.zero_point,
        t.format_low, t.format_high, t.range_low, t.range_high,
        round(100.0 * (t.range_high - t.range_low) / (t.format_high - t.format_low), 2)
-           AS range_percent
+           AS range_percent, t.width_reason
 FROM runs r
 JOIN program_tensors t USING (program_id)
 LEFT JOIN program_regions g ON g.program_id = t.program_id AND g.region_index = t.region_index;

@@ -140,6 +140,16 @@ static Policy policy_for(const Graph *graph, const FormatGoal *goal) {
     return policy;
 }
 
+/* An option that widens only the weights keeps the reason of the one before. */
+static void choose(Menu *menu, int index, GpnpuWidthReason reason) {
+    const Option *narrowest = &menu->options[0], *before = &menu->options[menu->chosen];
+    Option *after = &menu->options[index];
+    after->reason = after->format.type == narrowest->format.type ? narrowest->reason
+                    : after->format.type == before->format.type  ? before->reason
+                                                                 : reason;
+    menu->chosen = index;
+}
+
 static int cheapest(const Menu *menu) {
     int best = 0;
     for (int i = 1; i < menu->count; i++)
@@ -155,7 +165,7 @@ static void take_petty_widening(Menu *menu, double petty_cycles) {
         double noise = menu->options[menu->chosen].noise;
         bool wider = i > menu->chosen && noise > 0 && option->noise <= noise;
         if (option->cycles <= affordable && (option->noise < noise || wider))
-            menu->chosen = i;
+            choose(menu, i, GPNPU_WIDTH_FREE);
     }
 }
 
@@ -201,12 +211,12 @@ static void widen_stragglers(Menu *menus, int count, double affordable) {
     for (const Menu *menu = menus; menu < menus + count; menu++)
         affordable -= menu->options[roomy_option(menu)].cycles - menu->options[menu->chosen].cycles;
     for (Menu *menu = menus; affordable >= 0 && menu < menus + count; menu++)
-        menu->chosen = roomy_option(menu);
+        choose(menu, roomy_option(menu), GPNPU_WIDTH_OUTLIERS);
 }
 
 static void choose_options(Menu *menus, int count, const Policy *policy, double cycles) {
     for (int i = 0; i < count; i++) {
-        menus[i].chosen = cheapest(&menus[i]);
+        choose(&menus[i], cheapest(&menus[i]), GPNPU_WIDTH_FREE);
         cycles += menus[i].options[menus[i].chosen].cycles;
     }
     double petty_cycles = MAX(PETTY_CYCLES, cycles * PETTY_SHARE / count);
@@ -234,7 +244,7 @@ static void choose_options(Menu *menus, int count, const Policy *policy, double 
             continue;
         /* The spare cycles are on top of a program that works, with 8-bit MACs. */
         budget += needed && !widening->menu->is_multiplied ? widening->cycles * allowance : 0;
-        widening->menu->chosen = widening->to;
+        choose(widening->menu, widening->to, needed ? GPNPU_WIDTH_AIM : GPNPU_WIDTH_WORTHWHILE);
         noise -= widening->noise;
         removable -= widening->noise;
         cycles += widening->cycles;
@@ -265,11 +275,14 @@ static bool inherited_format(const Group *group, GpnpuFormat *format) {
 
 /* A pinned member keeps its own bounds, which may be a clamp. */
 static void apply(const Group *group, Option option) {
-    inherited_format(group, &option.format);
+    const Node *first = group->members->pdata[0];
+    if (inherited_format(group, &option.format))
+        option.reason = first->operation == OP_CUSTOM ? GPNPU_WIDTH_KERNEL : GPNPU_WIDTH_POOLED;
     for (guint m = 0; m < group->members->len; m++) {
         Node *member = group->members->pdata[m];
         if (!has_pinned_scale(member))
             member->format = option.format;
+        member->width_reason = option.reason;
     }
     for (guint l = 0; l < group->layers->len; l++) {
         Node *layer = group->layers->pdata[l];
@@ -302,8 +315,11 @@ static void round_before_pools(const Graph *graph, const Groups *groups) {
             gpnpu_type_bytes(pool->format.type) > gpnpu_type_bytes(pool->inputs[0]->format.type) ||
             least < format_interval(&pool->format).low)
             continue;
-        for (guint m = 0; m < terms->members->len; m++)
-            ((Node *)terms->members->pdata[m])->format = pool->format;
+        for (guint m = 0; m < terms->members->len; m++) {
+            Node *member = terms->members->pdata[m];
+            member->format = pool->format;
+            member->width_reason = GPNPU_WIDTH_POOLED;
+        }
     }
 }
 

@@ -250,25 +250,41 @@ static bool multiplies_squares(const Designer *designer) {
 }
 
 /* The least width for values that it cannot hold exactly. */
-static int least_inexact_bits(const Designer *designer) {
+typedef struct {
+    int bits;
+    GpnpuWidthReason reason;
+} Floor;
+
+static Floor floor_of_policy(int bits) {
+    return (Floor){bits, bits > 8 ? GPNPU_WIDTH_PRECISION : GPNPU_WIDTH_CHEAPEST};
+}
+
+static Floor inexact_floor(const Designer *designer) {
     const Group *group = designer->group;
     const Node *first = group->members->pdata[0];
-    if (group->is_audio) /* the next clip may be far louder or quieter */
-        return group->demands.multiplied ? 16 : 32;
+    const int stored_bits = designer->policy->least_stored_bits;
+    if (group->is_audio)
+        return (Floor){group->demands.multiplied ? 16 : 32, GPNPU_WIDTH_AUDIO};
     if (makes_whole_numbers(designer))
-        return 16;
+        return (Floor){16, GPNPU_WIDTH_INTEGERS};
     if (group->demands.multiplied)
-        return multiplies_squares(designer) ? 32 : designer->policy->least_mac_bits;
-    if (group->is_fused || group->is_compared || group->has_logarithm || group->integral ||
-        group->holds_squares)
-        return 32;
+        return multiplies_squares(designer) ? (Floor){32, GPNPU_WIDTH_SPAN}
+                                            : floor_of_policy(designer->policy->least_mac_bits);
+    if (group->is_fused)
+        return (Floor){32, GPNPU_WIDTH_FUSED};
+    if (group->integral)
+        return (Floor){32, GPNPU_WIDTH_INTEGERS};
+    if (group->is_compared)
+        return (Floor){32, GPNPU_WIDTH_COMPARED};
+    if (group->has_logarithm || group->holds_squares)
+        return (Floor){32, GPNPU_WIDTH_SPAN};
     if (first->operation == OP_CONSTANT)
-        return node_elements(first) > LARGE_CONSTANT_ELEMENTS
-                   ? MAX(16, designer->policy->least_stored_bits)
-                   : 32;
+        return (Floor){node_elements(first) > LARGE_CONSTANT_ELEMENTS ? MAX(16, stored_bits) : 32,
+                       GPNPU_WIDTH_CONSTANT};
     /* Elsewhere the errors of 8 bits are too large for a first-order estimate, or show too much. */
     bool may_be_bytes = !group->is_output && (group->is_residual || first->operation == OP_INPUT);
-    return MAX(designer->policy->least_stored_bits, may_be_bytes ? 8 : 16);
+    return may_be_bytes || stored_bits > 8 ? floor_of_policy(stored_bits)
+                                           : (Floor){16, GPNPU_WIDTH_UNMULTIPLIED};
 }
 
 static bool allows_bits(const Designer *designer, int bits) {
@@ -285,7 +301,7 @@ static bool allows_bits(const Designer *designer, int bits) {
         return false;
     GpnpuType type = type_for(group, bits);
     GpnpuFormat exact;
-    return bits >= MIN(least_inexact_bits(designer), most) ||
+    return bits >= MIN(inexact_floor(designer).bits, most) ||
            (!group->is_fused && exact_format(group, type, type_levels(type), &exact));
 }
 
@@ -298,6 +314,19 @@ static bool allows_weights(const Designer *designer, GpnpuType type) {
     if (type == GPNPU_I8)
         return exact || designer->policy->least_mac_bits == 8;
     return designer->policy->most_mac_bits > 8 && (!exact || multiplies_squares(designer));
+}
+
+/* Why no option is narrower than `type`. */
+static GpnpuWidthReason narrowest_reason(const Designer *designer, GpnpuType type) {
+    const Group *group = designer->group;
+    if (group->is_pinned || (group->fixed_member && group->fixed_member->pinned))
+        return GPNPU_WIDTH_PINNED;
+    const Floor floor = inexact_floor(designer);
+    if (8 * gpnpu_type_bytes(type) == floor.bits)
+        return floor.reason;
+    GpnpuFormat exact;
+    return exact_format(group, type, type_levels(type), &exact) ? GPNPU_WIDTH_EXACT
+                                                                : GPNPU_WIDTH_KERNEL;
 }
 
 int options_list(const Group *group, const Policy *policy, Calibration *calibration,
@@ -328,5 +357,6 @@ int options_list(const Group *group, const Policy *policy, Calibration *calibrat
         }
     }
     g_assert(count > 0);
+    options[0].reason = narrowest_reason(&designer, options[0].format.type);
     return count;
 }

@@ -25,8 +25,9 @@ typedef struct {
 
 typedef struct {
     GpnpuFormat format;
-    GpnpuType weight_type; /* of all the group's layers with constant weights */
-    double noise, cycles;  /* the second is left for the caller to fill in */
+    GpnpuType weight_type;   /* of all the group's layers with constant weights */
+    double noise, cycles;    /* the second is left for the caller to fill in */
+    GpnpuWidthReason reason; /* of the first: why there is no narrower one */
 } Option;
 
 enum { MOST_OPTIONS = 6 };

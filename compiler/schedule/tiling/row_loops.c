@@ -143,8 +143,15 @@ static void store_results(const Nest *nest, const Place *places, Batch batch) {
     }
 }
 
+/* Some of each row in a PE. Where it `is_shared`, only the last of a team has it as its own. */
+typedef struct {
+    int64_t first, count;
+    bool is_shared;
+} Stretch;
+
 /* A step, as items that lie in LRM. */
 typedef struct {
+    Stretch stretch;
     Items items;
     StreamPart parts[ITEMS_MAX_STREAMS];
     Place arguments[ITEMS_MAX_STREAMS + 1];
@@ -153,13 +160,15 @@ typedef struct {
 static int add_stream(Local *local, const Nest *nest, int source, bool written) {
     const Held *held = &nest->held[source];
     const int stream = local->items.stream_count++;
-    const int64_t bytes = row_bytes(nest, held);
+    const int64_t bytes = row_bytes(nest, held),
+                  along = held->has_elements ? gpnpu_type_bytes(held->type) : 0,
+                  skipped = local->stretch.first * along;
     local->items.streams[stream] = (Stream){.type = held->type, .written = written};
-    local->parts[stream] = (StreamPart){
-        (held->has_rows ? local->items.extents[0] : 1) * bytes,
-        {held->has_rows ? bytes : 0, held->has_elements ? gpnpu_type_bytes(held->type) : 0},
-        0};
-    local->arguments[stream] = place_at(held->start);
+    local->parts[stream] =
+        (StreamPart){(held->has_rows ? local->items.extents[0] : 1) * bytes - skipped,
+                     {held->has_rows ? bytes : 0, along},
+                     0};
+    local->arguments[stream] = place_after(place_at(held->start), skipped);
     return stream;
 }
 
@@ -168,26 +177,26 @@ static void call_body(const Nest *nest, Local *local, int step) {
     local->arguments[items->stream_count] = place_at(nest->problem->tables[step]);
     Extras extras;
     g_autoptr(Builder) builder = builder_new(nest->tiler->machine, items->name);
-    if (!nest->problem->rows->steps[step].reads_elements)
+    if (local->stretch.is_shared)
         builder_share_values(builder, (int)nest->plan.team_pes);
     walk_items(builder, items, local->parts, items->extents, &extras);
     tiler_call(nest->tiler, tiler_body(nest->tiler, builder), local->arguments);
 }
 
-static void call_step(const Nest *nest, int index, int64_t rows_each) {
+static void call_stretch(const Nest *nest, int index, int64_t rows_each, Stretch stretch) {
     const RowStep *step = &nest->problem->rows->steps[index];
     const Node *node = step->call->output.node;
     Mapping mapping = {nest->problem->recipes[index],
                        {step->call->input_count, step->call->input_count, {0}}};
-    Local local = {.items = {.name = step->call->kernel->name,
-                             .rank = 1 + step->reads_elements,
-                             .item_rank = 1 + step->makes_elements,
-                             .extents = {rows_each, nest->share + nest->tail},
-                             .body = map_elements,
-                             .user = &mapping,
-                             .tables = mapping.recipe.tables,
-                             .lanes = mapping.recipe.lanes,
-                             .stays_in_lrm = true}};
+    Local local = {stretch, .items = {.name = step->call->kernel->name,
+                                      .rank = 1 + step->reads_elements,
+                                      .item_rank = 1 + step->makes_elements,
+                                      .extents = {rows_each, stretch.count},
+                                      .body = map_elements,
+                                      .user = &mapping,
+                                      .tables = mapping.recipe.tables,
+                                      .lanes = mapping.recipe.lanes,
+                                      .stays_in_lrm = true}};
     for (int leaf = 0; leaf < step->call->input_count; leaf++)
         mapping.leaves.streams[leaf] = add_stream(&local, nest, step->sources[leaf], false);
     add_stream(&local, nest, ROWS_MAX_INPUTS + index, true);
@@ -202,12 +211,19 @@ static void call_step(const Nest *nest, int index, int64_t rows_each) {
                    .lanes = mapping.recipe.lanes,
                    .leaves = mapping.leaves,
                    .team_pes = (int)nest->plan.team_pes,
-                   .tail = node->reduction == REDUCE_SUM ? (int)nest->tail : 0};
-    local.items.extents[1] -= stage.tail;
+                   .tail = (int)nest->tail};
     local.items.body = reduce_box;
     local.items.user = &stage;
     local.items.lanes = 1;
     call_body(nest, &local, index);
+}
+
+/* A map's tail is a call of its own, so that what saturates there is counted once. */
+static void call_step(const Nest *nest, int index, int64_t rows_each) {
+    const RowStep *step = &nest->problem->rows->steps[index];
+    call_stretch(nest, index, rows_each, (Stretch){0, nest->share, !step->reads_elements});
+    if (step->makes_elements && nest->tail)
+        call_stretch(nest, index, rows_each, (Stretch){nest->share, nest->tail, true});
 }
 
 /* Takes `count` batches from row `first` on, and returns the row behind them. */

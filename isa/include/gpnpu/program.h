@@ -22,6 +22,32 @@ typedef struct {
     double gain;
 } GpnpuPart;
 
+/* Why the compiler gave a tensor its width. */
+typedef enum {
+    GPNPU_WIDTH_UNKNOWN,
+    GPNPU_WIDTH_PINNED,
+    GPNPU_WIDTH_KERNEL,
+    GPNPU_WIDTH_EXACT,
+    GPNPU_WIDTH_INTEGERS,
+    GPNPU_WIDTH_AUDIO,
+    GPNPU_WIDTH_SPAN,
+    GPNPU_WIDTH_COMPARED,
+    GPNPU_WIDTH_FUSED,
+    GPNPU_WIDTH_CONSTANT,
+    GPNPU_WIDTH_UNMULTIPLIED,
+    GPNPU_WIDTH_PRECISION,
+    GPNPU_WIDTH_CHEAPEST,
+    GPNPU_WIDTH_FREE,
+    GPNPU_WIDTH_AIM,
+    GPNPU_WIDTH_WORTHWHILE,
+    GPNPU_WIDTH_OUTLIERS,
+    GPNPU_WIDTH_POOLED,
+    GPNPU_WIDTH_REASON_COUNT
+} GpnpuWidthReason;
+
+/* In words, as the profile has it; NULL where it is unknown. */
+const char *gpnpu_width_reason_text(GpnpuWidthReason reason);
+
 /* An input or output: dense and row-major in external memory. */
 typedef struct {
     char *name;
@@ -45,6 +71,7 @@ typedef struct {
     bool float_quotient;
     /* Of one of the program's `lengths`: the output, and its axis, whose true extent this holds. */
     int length_of, length_axis;
+    GpnpuWidthReason width_reason;
 } GpnpuPort;
 
 /* Values as the `frozen` of a program's input has them: equal tensors give equal text. The caller
@@ -69,6 +96,7 @@ typedef struct {
     /* The compiler's decisions, in words. Each may be NULL. */
     char *operands, *dataflow, *tile, *buffers, *runners_up;
     int64_t plan_cycles; /* what its plan was chosen by, as the runners-up's were; or 0 */
+    char *tile_ir;       /* the start of its statements on the first core; may be NULL */
 } GpnpuRegion;
 
 /* Where a tensor of the source graph lies when `region` ends. */
@@ -83,6 +111,7 @@ typedef struct {
     int core; /* whose OCM */
     int part_axis, part_count;
     GpnpuPart *parts; /* as a port's */
+    GpnpuWidthReason width_reason;
 } GpnpuProgramTensor;
 
 /* The words that a result should lie between, and beyond which of them it counts as saturated. */
