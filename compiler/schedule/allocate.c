@@ -49,8 +49,8 @@ static void note_use(Sweep *sweep, int64_t address, int64_t bytes, guint last) {
         sweep->free_from[zone] = MAX(sweep->free_from[zone], last);
 }
 
-/* Where in the gap so many bytes have been free for longest. */
-static int64_t stalest_address(const Sweep *sweep, Span gap, int64_t bytes) {
+/* Where in the gap so many bytes have been free for longest. It leaves no crack behind `cursor`. */
+static int64_t stalest_address(const Sweep *sweep, Span gap, int64_t bytes, int64_t cursor) {
     const int64_t step = round_up(divide_up(sweep->space.span.end - sweep->space.span.start, ZONES),
                                   BUFFER_ALIGNMENT);
     int64_t best = gap.start;
@@ -63,7 +63,7 @@ static int64_t stalest_address(const Sweep *sweep, Span gap, int64_t bytes) {
         best = free_from < earliest ? address : best;
         earliest = MIN(earliest, free_from);
     }
-    return best;
+    return cursor >= gap.start && cursor <= best && best - cursor < 2 * step ? cursor : best;
 }
 
 /* Leaves in the space all that is live anywhere from `first` to `last`, but for transients. */
@@ -194,7 +194,7 @@ static bool place_block(Allocator *allocator, Sweep *sweep, GError **error) {
         allocator->memory == MEMORY_OCM && bytes * LARGE_BLOCK_SHARE > gap.end - gap.start;
     if (is_large || allocator->cursor < gap.start || allocator->cursor + bytes > gap.end)
         allocator->cursor =
-            allocator->memory == MEMORY_OCM ? stalest_address(sweep, gap, bytes) : gap.start;
+            allocator->memory == MEMORY_OCM ? stalest_address(sweep, gap, bytes, allocator->cursor) : gap.start;
     note_use(sweep, allocator->cursor, bytes, allocator->last);
     for (guint index = 0; index < allocator->block->len; index++) {
         Buffer *buffer = allocator->block->pdata[index];
