@@ -245,15 +245,10 @@ static Layout planes_copy(Lowering *lowering, const Node *node, int digits) {
     Layout source = layout_of(lowering, node), target = new_layout(lowering, node, ROLE_TENSOR);
     const Layout whole = target;
     const int last = node->shape.rank - 1, digit_bytes = WORD_BYTES / digits;
-    Node *split = tile_program_copy(lowering->schedule->tiles, node, sizeof *node);
-    split->format = gpnpu_format_plain(digit_bytes == 1 ? GPNPU_U8 : GPNPU_U16, 1);
-    split->shape.rank++;
-    split->shape.extents[last + 1] = node->shape.extents[last];
-    split->shape.extents[last] = digits;
     source.view.strides[last + 1] = source.view.strides[last];
     source.view.strides[last] = target.view.strides[last + 1] = digit_bytes;
     target.view.strides[last] = node->shape.extents[last] * digit_bytes;
-    add_call(lowering, copy_call(split), &source, &target);
+    add_call(lowering, digits_call(node, digits), &source, &target);
     return whole;
 }
 

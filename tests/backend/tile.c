@@ -53,6 +53,18 @@ static void build_network(Graph *graph) {
     g_auto(Outcome) outcome = exact_check(graph, peaks, &machine, TUNE_ALL, 0);
 }
 
+/* A row of 32 bits goes to a layer digit by digit, and is centred while it lies in LRM. */
+static void build_wide_row(Graph *graph) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    Node *row = exact_input(graph, SHAPE(1, 1, 64), GPNPU_I32);
+    Node *weights = exact_weights(graph, random, SHAPE(1, 128, 64));
+    Node *sums = exact_product(graph_matmul(graph, row, weights, NULL), GPNPU_I8, GPNPU_I16);
+    Node *peak = exact_as(graph_reduce(graph, REDUCE_MAX, sums, 1), GPNPU_I16);
+    Node *lowered = exact_as(graph_binary(graph, MAP_SUB, sums, peak), GPNPU_I16);
+    const GpnpuMachine machine = gpnpu_machine_default();
+    g_auto(Outcome) outcome = exact_check(graph, lowered, &machine, TUNE_ALL, 0);
+}
+
 static GPtrArray *dumps_of(const Graph *graph) {
     GPtrArray *dumps = g_ptr_array_new_with_free_func(g_free);
     const GpnpuMachine machine = gpnpu_machine_default();
@@ -70,6 +82,18 @@ START_TEST(every_dump_reads_back) {
     g_autofree char *again = run_on_text(graph, dumps->pdata[_i], NULL, &error);
     ck_assert_no_error(error);
     assert_same_program(again, dumps->pdata[_i]);
+}
+END_TEST
+
+START_TEST(digits_and_rows_pass_through_text_too) {
+    g_autoptr(Graph) graph = graph_new();
+    build_wide_row(graph);
+    g_autoptr(GPtrArray) dumps = dumps_of(graph);
+    ck_assert(strstr(dumps->pdata[1], "kernel bytes") && strstr(dumps->pdata[1], "kernel rows"));
+    g_autoptr(GError) error = NULL;
+    g_autofree char *after = run_on_text(graph, dumps->pdata[_i - 1], PASSES[_i], &error);
+    ck_assert_no_error(error);
+    assert_same_program(after, dumps->pdata[_i]);
 }
 END_TEST
 
@@ -154,6 +178,7 @@ Suite *tile_suite(void) {
     Suite *suite = support_suite("tile", &tests);
     tcase_add_loop_test(tests, every_dump_reads_back, 0, G_N_ELEMENTS(PASSES));
     tcase_add_loop_test(tests, a_pass_needs_only_the_dump_before_it, 1, G_N_ELEMENTS(PASSES));
+    tcase_add_loop_test(tests, digits_and_rows_pass_through_text_too, 1, G_N_ELEMENTS(PASSES));
     tcase_add_test(tests, allocating_gives_second_slots_and_pipelining_uses_them);
     tcase_add_test(tests, with_one_slot_each_step_waits_for_the_last);
     tcase_add_loop_test(tests, faults_are_named, 0, G_N_ELEMENTS(FAULTS));

@@ -21,6 +21,10 @@ KernelCall *call_of_kernel(const Arithmetic *arithmetic, const char *kernel, Nod
                            int count) {
     if (g_str_equal(kernel, "cache") && cache_of(nodes[0]).rows)
         return cache_call(arithmetic, nodes[0]);
+    if (g_str_equal(kernel, "bytes") || g_str_equal(kernel, "halves"))
+        return CLAMP(nodes[0]->shape.rank, 1, GPNPU_MAX_RANK - 1) == nodes[0]->shape.rank
+                   ? digits_call(nodes[0], g_str_equal(kernel, "bytes") ? 4 : 2)
+                   : NULL;
     if (g_str_equal(kernel, "rows"))
         return rows_call(arithmetic, nodes, count);
     return g_str_equal(kernel, "copy") ? copy_call(nodes[0])

@@ -85,3 +85,18 @@ KernelCall *copy_call(const Node *node) {
     call_add_input(call, node, node->shape.rank);
     return call;
 }
+
+KernelCall *digits_call(const Node *node, int digits) {
+    static const Kernel of_bytes = {"bytes", tile_copy, NULL, g_free},
+                        of_halves = {"halves", tile_copy, NULL, g_free};
+    const int last = node->shape.rank - 1;
+    Node *split = g_memdup2(node, sizeof *node);
+    split->format = gpnpu_format_plain(digits == WORD_BYTES ? GPNPU_U8 : GPNPU_U16, 1);
+    split->shape.rank++;
+    split->shape.extents[last + 1] = node->shape.extents[last];
+    split->shape.extents[last] = digits;
+    KernelCall *call = copy_call(split);
+    call->kernel = digits == WORD_BYTES ? &of_bytes : &of_halves;
+    call->details = split;
+    return call;
+}
