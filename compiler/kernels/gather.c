@@ -5,11 +5,13 @@
 
 #include "compiler/arithmetic/whole.h"
 
+#include <stdlib.h>
+
 enum { STREAM_INDICES, STREAM_RESULTS };
 
 enum {
     SCALAR_ROW_ELEMENTS = 8, /* the longest row that the control core copies itself */
-    SCALAR_ELEMENT_CYCLES = 5,
+    SCALAR_ELEMENT_CYCLES = 2,
     ROW_INSTRUCTIONS = 10, /* about, with their stalls */
 };
 
@@ -81,6 +83,20 @@ bool gather_stages_rows(const Gather *gather) {
     return row_length(gather) > SCALAR_ROW_ELEMENTS && !gather->table->stays_external;
 }
 
+/* A load into `word`, or a store of it, so many bytes from `base`. */
+static void access_word(Builder *builder, IsaOpcode opcode, bool stores, int word, int base,
+                        int64_t offset_bytes) {
+    enum { FURTHEST_OFFSET = 2047 };
+    const bool is_near = llabs(offset_bytes) <= FURTHEST_OFFSET;
+    if (!is_near)
+        builder_add(builder, BUILDER_SPARE, base, offset_bytes);
+    builder_emit(builder, (IsaInstruction){.opcode = opcode,
+                                           .d = stores ? ISA_NO_OPERAND : isa_x(word),
+                                           .a = isa_x(is_near ? base : BUILDER_SPARE),
+                                           .b = stores ? isa_x(word) : ISA_NO_OPERAND,
+                                           .immediate = is_near ? (int32_t)offset_bytes : 0});
+}
+
 static int64_t copy_by_core(const Copier *copier) {
     static const IsaOpcode loads[] = {[1] = ISA_LB, [2] = ISA_LH, [4] = ISA_LW};
     static const IsaOpcode stores[] = {[1] = ISA_SB, [2] = ISA_SH, [4] = ISA_SW};
@@ -90,14 +106,12 @@ static int64_t copy_by_core(const Copier *copier) {
     int columns = builder ? (int)row_length(gather) : 0;
     for (int column = 0; column < columns; column++) {
         held[column] = builder_take_x(builder);
-        builder_add(builder, held[column], copier->source, column * column_bytes(gather->table));
-        builder_operate(builder, loads[bytes], isa_x(held[column]), isa_x(held[column]),
-                        ISA_NO_OPERAND);
+        access_word(builder, loads[bytes], false, held[column], copier->source,
+                    column * column_bytes(gather->table));
     }
     for (int column = 0; column < columns; column++) {
-        builder_add(builder, BUILDER_SPARE, copier->target, column * column_bytes(gather->output));
-        builder_operate(builder, stores[bytes], ISA_NO_OPERAND, isa_x(BUILDER_SPARE),
-                        isa_x(held[column]));
+        access_word(builder, stores[bytes], true, held[column], copier->target,
+                    column * column_bytes(gather->output));
         builder_release_x(builder, held[column]);
     }
     return ROW_INSTRUCTIONS + SCALAR_ELEMENT_CYCLES * row_length(gather);

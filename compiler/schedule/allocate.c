@@ -193,8 +193,9 @@ static bool place_block(Allocator *allocator, Sweep *sweep, GError **error) {
     const bool is_large =
         allocator->memory == MEMORY_OCM && bytes * LARGE_BLOCK_SHARE > gap.end - gap.start;
     if (is_large || allocator->cursor < gap.start || allocator->cursor + bytes > gap.end)
-        allocator->cursor =
-            allocator->memory == MEMORY_OCM ? stalest_address(sweep, gap, bytes, allocator->cursor) : gap.start;
+        allocator->cursor = allocator->memory == MEMORY_OCM
+                                ? stalest_address(sweep, gap, bytes, allocator->cursor)
+                                : gap.start;
     note_use(sweep, allocator->cursor, bytes, allocator->last);
     for (guint index = 0; index < allocator->block->len; index++) {
         Buffer *buffer = allocator->block->pdata[index];

@@ -219,9 +219,10 @@ def measure_yolox(bench):
         theirs = session.run(None, {session.get_inputs()[0].name: image})[0]
         found += [is_among(row, ours) for row in theirs]
         count += len(ours)
+    mean, most = bench.sql("avg(r.total_cycles), max(r.total_cycles)")
     return (
         f"{sum(found)} of ONNX Runtime's {len(found)} boxes, among {count}",
-        ratio(*bench.sql("max(r.total_cycles)"), plain, "the model without them, at worst"),
+        ratio(mean, plain, f"the model without them; {most / plain:.2f} × on the busiest photo"),
         compiling,
     )
 

@@ -29,7 +29,8 @@ static Node *softmax(Trial *trial, Node *x) {
 static Node *normalised(Trial *trial, Node *x) {
     Graph *graph = trial->graph;
     Node *squares = graph_reduce(graph, REDUCE_SUM, graph_binary(graph, MAP_MUL, x, x), 1);
-    Node *unit = graph_binary(graph, MAP_DIV, x, along_rows(trial, graph_unary(graph, MAP_SQRT, squares), x));
+    Node *unit = graph_binary(graph, MAP_DIV, x,
+                              along_rows(trial, graph_unary(graph, MAP_SQRT, squares), x));
     Node *gains = trial_constant(trial, SHAPE(x->shape.extents[1]), 2);
     return trial_type(graph_binary(graph, MAP_MUL, unit, gains), GPNPU_I16);
 }

@@ -18,9 +18,6 @@ static const double INPUT_BENEFIT = 8;
 /* A channel may only have happened to be quiet, so none counts as having less than this share of
  * the median channel's effect on the outputs. */
 static const double LEAST_EFFECT = 0.5;
-/* Behind a ReLU a channel may lie all but dead until the right input comes, so each has room for
- * this share of the median channel's peak. */
-static const double LEAST_RECTIFIED_PEAK = 0.33;
 /* A raised channel has this much room, and more the fewer of its values were seen. */
 static const double CHANNEL_HEADROOM = 1.05, FEW_SAMPLES = 6, LEAST_SAMPLES = 4;
 /* Where the tensor's tail is heavier than this, so are those of its channels, and one of them is
@@ -133,8 +130,9 @@ static Gains *best_gains(const Plan *plan, const Node *node, const Measures *mea
     double headroom = CHANNEL_HEADROOM * (1 + FEW_SAMPLES / sqrt(MAX(samples, 1))) *
                       pow((double)count, MAX(statistics->tail - LIGHT_TAIL, 0) / 2);
     headroom *= stream_has_states(plan->graph) && !graph_context(plan->graph) ? STREAM_HEADROOM : 1;
-    double least_share =
-        is_rectified(node) ? LEAST_RECTIFIED_PEAK * median_peak(measures, false) / peak : 0;
+    /* Behind a ReLU a channel may lie all but dead until the right input comes, so each has room
+     * for the median channel's peak. */
+    double least_share = is_rectified(node) ? median_peak(measures, false) / peak : 0;
     Gains *gains = gains_new(plan->channels[node->index].axis, count);
     for (int64_t c = 0; c < count && least_effect > 0; c++) {
         if (!(measures->sensitivities[c] > 0))

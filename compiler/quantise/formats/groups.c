@@ -3,6 +3,7 @@
 
 #include "compiler/graph/bounds.h"
 #include "compiler/graph/feeds.h"
+#include "compiler/graph/suppression.h"
 #include "compiler/kernels/custom.h"
 #include "compiler/quantise/nodes.h"
 
@@ -178,10 +179,18 @@ static bool magnifies_small_values(const Node *node) {
             exponent < 1);
 }
 
+/* A detector's scores come from 16 bits at best, and more would only double their traffic. */
+static bool are_detection_scores(const Node *user, int slot) {
+    enum { LEAST_SCORES = 1 << 15 };
+    return user->operation == OP_SUPPRESS && slot == SUPPRESS_SCORES &&
+           node_elements(user->inputs[slot]) >= LEAST_SCORES &&
+           node_base(user->inputs[slot])->operation != OP_INPUT;
+}
+
 static void note_use(Group *group, Node *user, int slot) {
     const Node *input = user->inputs[slot];
     add_demands(&group->demands, demands_of_use(user, slot));
-    group->is_compared |= is_discontinuous(user);
+    group->is_compared |= is_discontinuous(user) && !are_detection_scores(user, slot);
     group->has_logarithm |= slot == 0 && magnifies_small_values(user);
     if (node_is_product(user)) {
         g_ptr_array_add(group->layers, user);

@@ -18,7 +18,8 @@ Work elementwise_work(const KernelCall *call);
 /* Copies the elements of `node`, its one input, to its output, which has the same shape and format.
  */
 KernelCall *copy_call(const Node *node);
-/* A copy of an i32 tensor that sees each element as 2 or 4 digits, along an axis before the last. */
+/* A copy of an i32 tensor that sees each element as 2 or 4 digits, along an axis before the last.
+ */
 KernelCall *digits_call(const Node *node, int digits);
 
 /* `nodes` are the trees of maps and reductions along the same rows, one after the other, and then
