@@ -49,7 +49,8 @@ static void note_use(Sweep *sweep, int64_t address, int64_t bytes, guint last) {
         sweep->free_from[zone] = MAX(sweep->free_from[zone], last);
 }
 
-/* Where in the gap so many bytes have been free for longest. It leaves no crack behind `cursor`. */
+/* Where in the gap so many bytes have been free for longest: of equals, the first from `cursor` on,
+ * and with no crack between. */
 static int64_t stalest_address(const Sweep *sweep, Span gap, int64_t bytes, int64_t cursor) {
     const int64_t step = round_up(divide_up(sweep->space.span.end - sweep->space.span.start, ZONES),
                                   BUFFER_ALIGNMENT);
@@ -60,7 +61,7 @@ static int64_t stalest_address(const Sweep *sweep, Span gap, int64_t bytes, int6
         for (int zone = zone_of(sweep, address); zone <= zone_of(sweep, address + bytes - 1);
              zone++)
             free_from = MAX(free_from, sweep->free_from[zone]);
-        best = free_from < earliest ? address : best;
+        best = free_from < earliest || (free_from == earliest && best < cursor) ? address : best;
         earliest = MIN(earliest, free_from);
     }
     return cursor >= gap.start && cursor <= best && best - cursor < 2 * step ? cursor : best;

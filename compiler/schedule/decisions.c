@@ -57,7 +57,7 @@ static char *buffers_text(const GArray *statements, guint marker) {
 static void describe_statements(const TileProgram *tiles, GpnpuProgram *program) {
     /* A screenful of each, and less where the regions are so many that the file would be large. */
     enum { MOST_LINES = 60, MOST_LINES_IN_ALL = 100000 };
-    const int lines = CLAMP(MOST_LINES_IN_ALL / (int)tiles->regions->len, 1, MOST_LINES);
+    const int lines = CLAMP(MOST_LINES_IN_ALL / (int)(tiles->regions->len + 1), 1, MOST_LINES);
     const GArray *statements = tiles->cores[0];
     for (guint index = 0; index < statements->len; index++) {
         const Statement *statement = statement_at(statements, index);

@@ -254,7 +254,7 @@ static void write_plan(Tiler *tiler, const void *given, const void *chosen) {
     Nest nest = nest_new(tiler, problem, plan);
     allocate(&nest);
     Place places[ITEMS_MAX_STREAMS];
-    int loops[ITEMS_MAX_AXES];
+    int loops[ITEMS_MAX_AXES] = {0};
     for (int index = 0; index < items->stream_count; index++)
         places[index] = place_at(items->streams[index].start);
     for (int axis = 0; axis < items->item_rank; axis++) {
@@ -313,8 +313,8 @@ static bool offer(const Tiler *tiler, const Problem *problem, const Plan *plan,
                            batches * problem->rows->count * STEP_CYCLES +
                            (overlaps ? 1 : batches / 2 + 1) * copy_cycles;
     const int family = plan->team_pes == 1 ? 0 : plan->team_pes <= tiler->machine->pe_cols ? 1 : 2;
-    shortlist_offer(shortlist, family, plan,
-                    (double)(cycles * (items_count(&problem->items) / rows)));
+    const int64_t repeats = items_count(&problem->items) / rows;
+    shortlist_offer(shortlist, family, plan, (double)(cycles * repeats));
     return true;
 }
 
