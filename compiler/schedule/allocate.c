@@ -61,7 +61,8 @@ static int64_t stalest_address(const Sweep *sweep, Span gap, int64_t bytes, int6
         for (int zone = zone_of(sweep, address); zone <= zone_of(sweep, address + bytes - 1);
              zone++)
             free_from = MAX(free_from, sweep->free_from[zone]);
-        best = free_from < earliest || (free_from == earliest && best < cursor) ? address : best;
+        const bool is_next = best < cursor && address >= cursor;
+        best = free_from < earliest || (free_from == earliest && is_next) ? address : best;
         earliest = MIN(earliest, free_from);
     }
     return cursor >= gap.start && cursor <= best && best - cursor < 2 * step ? cursor : best;

@@ -10,6 +10,7 @@ import subprocess
 from urllib.parse import unquote
 
 import numpy as np
+from samples import STREAMING
 from support import ROOT, CommandTest, require_tool
 
 SAMPLE = ROOT / "tests" / "traces" / "sample.s"
@@ -201,6 +202,13 @@ class Page(ProfileTest):
         self.assertRegex(tile_ir, r"(?m)^ *call \S+ ")
         for (reason,) in self.sql("p.db", "SELECT width_reason FROM tensors"):
             self.assertIn(reason, cells)
+
+    def test_the_page_shows_a_warm_step(self):
+        np.save(self.folder / "x.npy", np.random.default_rng(0).normal(size=(4, 1, 8)).astype("f"))
+        options = ["--stream", "--feed=next=state", "--calibrate=x.npy"]
+        self.gpnpu("compile", self.write("m.onnx", STREAMING), *options, "-o", "p.elf")
+        self.gpnpu("run", "p.elf", "x.npy", "--db", "p.db")
+        self.assertEqual(self.browse("p.db", 'texts(".figure span")[0]'), "Warm cycles")
 
     def test_the_page_shows_a_sweep_and_an_evaluation(self):
         model, clip = (SAMPLE.parent / "fixtures" / name for name in ("tiny.ir", "tiny.npy"))

@@ -9,7 +9,8 @@ const programName = run.program?.split("/").at(-1) ?? "A program";
 const regions = new Map(run.regions.map((region) => [region.region_index, region]));
 for (const region of run.regions) Object.assign(region, { cores: [], instructions: [], plan: {} });
 for (const row of tables.counters) regions.get(row.region_index).cores.push(row);
-for (const row of tables.plans) regions.get(row.region_index).plan = row;
+// A warm step passes over some of its program's regions.
+for (const row of tables.plans) if (regions.has(row.region_index)) regions.get(row.region_index).plan = row;
 for (const row of tables.instructions) regions.get(row.region_index).instructions.push(row);
 for (const region of run.regions) {
     region.share = (100 * region.total) / run.total_cycles;
