@@ -182,4 +182,4 @@ class SharedModelTest(CommandTest):
     def test_gtcrn(self):
         spectra = np.fft.rfft(self.frames(512, 256) * np.sqrt(np.hanning(513)[:512]))
         steps = np.stack([spectra.real, spectra.imag], -1)
-        self.assertLessEqual(self.check("gtcrn", steps, GTCRN_FEEDS, [75, 45, 45, 45]), 76_000)
+        self.assertLessEqual(self.check("gtcrn", steps, GTCRN_FEEDS, [75, 45, 45, 45]), 72_000)
