@@ -295,7 +295,7 @@ library_sources = \
     compiler/quantise/round/blocks.c compiler/quantise/round/blocks.h \
     compiler/quantise/round/feedback.c compiler/quantise/round/feedback.h \
     compiler/quantise/round/weights.c compiler/quantise/round/weights.h \
-    compiler/schedule/allocate.c compiler/schedule/decisions.c compiler/schedule/describe.c \
+    compiler/schedule/allocate.c compiler/schedule/deadlines.c compiler/schedule/decisions.c compiler/schedule/describe.c \
     compiler/schedule/fuse.c compiler/schedule/fuse_rows.c compiler/schedule/instances.c \
     compiler/schedule/instances.h compiler/schedule/keep.c compiler/schedule/lower.c \
     compiler/schedule/partition.c compiler/schedule/passes.h compiler/schedule/pipeline.c \

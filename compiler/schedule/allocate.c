@@ -49,15 +49,16 @@ static void note_use(Sweep *sweep, int64_t address, int64_t bytes, guint last) {
         sweep->free_from[zone] = MAX(sweep->free_from[zone], last);
 }
 
-/* Where in the gap so many bytes have been free for longest: of equals, the first from `cursor` on,
- * and with no crack between. */
-static int64_t stalest_address(const Sweep *sweep, Span gap, int64_t bytes, int64_t cursor) {
+/* Where in the gap so many bytes have been free for longest, or since `deadline`: of equals, the
+ * first from `cursor` on, and with no crack between. */
+static int64_t stalest_address(const Sweep *sweep, Span gap, int64_t bytes, int64_t cursor,
+                               guint deadline) {
     const int64_t step = round_up(divide_up(sweep->space.span.end - sweep->space.span.start, ZONES),
                                   BUFFER_ALIGNMENT);
     int64_t best = gap.start;
     guint earliest = G_MAXUINT;
     for (int64_t address = gap.start; bytes && address + bytes <= gap.end; address += step) {
-        guint free_from = 0;
+        guint free_from = deadline;
         for (int zone = zone_of(sweep, address); zone <= zone_of(sweep, address + bytes - 1);
              zone++)
             free_from = MAX(free_from, sweep->free_from[zone]);
@@ -139,6 +140,7 @@ typedef struct {
     GPtrArray *block;   /* Buffer */
     guint first, last;  /* statements between which that is live */
     int64_t cursor;
+    const guint *deadlines; /* of reads, by statement */
 } Allocator;
 
 /* What is filled by copies goes first, as a late load stalls more than a late store. Returns the
@@ -196,7 +198,8 @@ static bool place_block(Allocator *allocator, Sweep *sweep, GError **error) {
         allocator->memory == MEMORY_OCM && bytes * LARGE_BLOCK_SHARE > gap.end - gap.start;
     if (is_large || allocator->cursor < gap.start || allocator->cursor + bytes > gap.end)
         allocator->cursor = allocator->memory == MEMORY_OCM
-                                ? stalest_address(sweep, gap, bytes, allocator->cursor)
+                                ? stalest_address(sweep, gap, bytes, allocator->cursor,
+                                                  allocator->deadlines[allocator->first])
                                 : gap.start;
     note_use(sweep, allocator->cursor, bytes, allocator->last);
     for (guint index = 0; index < allocator->block->len; index++) {
@@ -214,9 +217,13 @@ bool allocate_transients(TileProgram *program, int core, Memory memory, Span spa
     g_autoptr(GPtrArray) block = g_ptr_array_new();
     g_autoptr(GArray) lifetimes = lifetimes_of(program, core);
     g_auto(Sweep) sweep = sweep_new(lifetimes, span);
-    Allocator allocator = {program, memory,
+    g_autofree guint *deadlines = memory == MEMORY_OCM ? read_deadlines(program, core) : NULL;
+    Allocator allocator = {program,
+                           memory,
                            tuning & (memory == MEMORY_LRM ? TUNE_DOUBLE_BUFFER : TUNE_PREFETCH),
-                           habits, .block = block};
+                           habits,
+                           .block = block,
+                           .deadlines = deadlines};
     EACH_BUFFER (buffer, program) {
         if (buffer->memory == memory && buffer->role == ROLE_TRANSIENT &&
             buffer->address == NO_ADDRESS)

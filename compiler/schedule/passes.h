@@ -60,6 +60,10 @@ GArray *free_spans(const TileProgram *program, int core, Span span);
 /* The end of the external buffers that each core would need a copy of for an input of its own. */
 int64_t external_data_bytes(const TileProgram *program);
 
+/* deadlines.c: for each top-level statement, the last after which the memory that its reads fill
+ * may come free without making any read late. */
+guint *read_deadlines(TileProgram *program, int core);
+
 /* resident.c: leaves what constants of a stream fit in OCM, and loads them before its warm entry.
  */
 void keep_constants_resident(TileProgram *program);
