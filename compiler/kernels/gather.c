@@ -11,6 +11,7 @@ enum { STREAM_INDICES, STREAM_RESULTS };
 
 enum {
     SCALAR_ROW_ELEMENTS = 8, /* the longest row that the control core copies itself */
+    SCALAR_ROWS = 4,         /* that it copies at once, which hides a load's latency */
     SCALAR_ELEMENT_CYCLES = 2,
     ROW_INSTRUCTIONS = 10, /* about, with their stalls */
 };
@@ -83,6 +84,10 @@ bool gather_stages_rows(const Gather *gather) {
     return row_length(gather) > SCALAR_ROW_ELEMENTS && !gather->table->stays_external;
 }
 
+static bool is_copied_by_core(const Gather *gather) {
+    return !gather_stages_rows(gather) && !gather->table->stays_external;
+}
+
 /* A load into `word`, or a store of it, so many bytes from `base`. */
 static void access_word(Builder *builder, IsaOpcode opcode, bool stores, int word, int base,
                         int64_t offset_bytes) {
@@ -97,24 +102,48 @@ static void access_word(Builder *builder, IsaOpcode opcode, bool stores, int wor
                                            .immediate = is_near ? (int32_t)offset_bytes : 0});
 }
 
-static int64_t copy_by_core(const Copier *copier) {
+/* Puts the addresses of the next rows in new registers. */
+static void find_rows(const Copier *copier, int rows, int *sources) {
+    Builder *builder = copier->builder;
+    for (int row = 0; row < rows; row++) {
+        sources[row] = builder_take_x(builder);
+        access_word(builder, ISA_LW, false, sources[row], copier->offsets,
+                    (int64_t)row * WORD_BYTES);
+    }
+    builder_add(builder, copier->offsets, copier->offsets, (int64_t)rows * WORD_BYTES);
+    for (int row = 0; row < rows; row++)
+        builder_operate(builder, ISA_ADD, isa_x(sources[row]), isa_x(sources[row]),
+                        isa_x(copier->table));
+}
+
+/* How many rows one turn of the innermost loop copies. */
+static int rows_at_once(const Gather *gather) {
+    return is_copied_by_core(gather)
+               ? (int)MIN(SCALAR_ROW_ELEMENTS / row_length(gather), SCALAR_ROWS)
+               : 1;
+}
+
+/* Several rows, `pitch_bytes` apart in the result, so that each load waits behind the others. */
+static void copy_by_core(const Copier *copier, int rows, int64_t pitch_bytes) {
     static const IsaOpcode loads[] = {[1] = ISA_LB, [2] = ISA_LH, [4] = ISA_LW};
     static const IsaOpcode stores[] = {[1] = ISA_SB, [2] = ISA_SH, [4] = ISA_SW};
     const Gather *gather = copier->gather;
     Builder *builder = copier->builder;
-    int bytes = operand_element_bytes(gather->table), held[SCALAR_ROW_ELEMENTS];
-    int columns = builder ? (int)row_length(gather) : 0;
-    for (int column = 0; column < columns; column++) {
-        held[column] = builder_take_x(builder);
-        access_word(builder, loads[bytes], false, held[column], copier->source,
-                    column * column_bytes(gather->table));
+    const int bytes = operand_element_bytes(gather->table), columns = (int)row_length(gather);
+    int sources[SCALAR_ROWS] = {0}, held[SCALAR_ROW_ELEMENTS] = {0};
+    find_rows(copier, rows, sources);
+    for (int index = 0; index < rows * columns; index++) {
+        held[index] = builder_take_x(builder);
+        access_word(builder, loads[bytes], false, held[index], sources[index / columns],
+                    index % columns * column_bytes(gather->table));
     }
-    for (int column = 0; column < columns; column++) {
-        access_word(builder, stores[bytes], true, held[column], copier->target,
-                    column * column_bytes(gather->output));
-        builder_release_x(builder, held[column]);
+    for (int index = 0; index < rows * columns; index++) {
+        access_word(builder, stores[bytes], true, held[index], copier->target,
+                    index / columns * pitch_bytes + index % columns * column_bytes(gather->output));
+        builder_release_x(builder, held[index]);
     }
-    return ROW_INSTRUCTIONS + SCALAR_ELEMENT_CYCLES * row_length(gather);
+    for (int row = 0; row < rows; row++)
+        builder_release_x(builder, sources[row]);
 }
 
 /* Moves `pes` runs of `length` elements of a row between OCM and LRM. */
@@ -180,36 +209,51 @@ static int64_t read_row(const Copier *copier) {
     return read.cycles;
 }
 
-static int64_t copy_row(const Copier *copier) {
-    if (copier->gather->table->stays_external)
-        return read_row(copier);
-    return gather_stages_rows(copier->gather) ? copy_through_lrm(copier) : copy_by_core(copier);
+static int64_t copy_by_dma(const Copier *copier) {
+    return copier->gather->table->stays_external ? read_row(copier) : copy_through_lrm(copier);
 }
 
 int64_t gather_row_cycles(const GpnpuMachine *machine, const Gather *gather, int64_t lrm_bytes) {
-    return copy_row(&(Copier){.machine = machine, .gather = gather, .lrm_bytes = lrm_bytes});
+    if (is_copied_by_core(gather))
+        return ROW_INSTRUCTIONS / rows_at_once(gather) + SCALAR_ELEMENT_CYCLES * row_length(gather);
+    return copy_by_dma(&(Copier){.machine = machine, .gather = gather, .lrm_bytes = lrm_bytes});
+}
+
+static void copy_next_rows(Copier copier, int rows, int64_t pitch_bytes) {
+    if (is_copied_by_core(copier.gather)) {
+        copy_by_core(&copier, rows, pitch_bytes);
+        return;
+    }
+    find_rows(&copier, 1, &copier.source);
+    copy_by_dma(&copier);
+    builder_release_x(copier.builder, copier.source);
 }
 
 static void copy_rows(const Copier *copier, int axis) {
     Builder *builder = copier->builder;
     const GpnpuShape *shape = &copier->gather->indices->shape;
+    while (axis < shape->rank && shape->extents[axis] == 1)
+        axis++;
     if (axis == shape->rank) {
-        builder_operate(builder, ISA_LW, isa_x(copier->source), isa_x(copier->offsets),
-                        ISA_NO_OPERAND);
-        builder_add(builder, copier->offsets, copier->offsets, WORD_BYTES);
-        builder_operate(builder, ISA_ADD, isa_x(copier->source), isa_x(copier->source),
-                        isa_x(copier->table));
-        copy_row(copier);
-    } else if (shape->extents[axis] == 1) {
-        copy_rows(copier, axis + 1);
-    } else {
-        int64_t stride = copier->gather->output->view.strides[axis];
-        builder_loop(builder, shape->extents[axis]);
-        copy_rows(copier, axis + 1);
-        builder_add(builder, copier->target, copier->target, stride);
-        builder_end(builder);
-        builder_add(builder, copier->target, copier->target, -stride * shape->extents[axis]);
+        copy_next_rows(*copier, 1, 0);
+        return;
     }
+    const int64_t extent = shape->extents[axis],
+                  stride = copier->gather->output->view.strides[axis];
+    bool is_innermost = true;
+    for (int later = axis + 1; later < shape->rank; later++)
+        is_innermost &= shape->extents[later] == 1;
+    const int step = is_innermost ? rows_at_once(copier->gather) : 1;
+    builder_loop(builder, extent / step);
+    if (is_innermost)
+        copy_next_rows(*copier, step, stride);
+    else
+        copy_rows(copier, axis + 1);
+    builder_add(builder, copier->target, copier->target, step * stride);
+    builder_end(builder);
+    if (extent % step)
+        copy_next_rows(*copier, (int)(extent % step), stride);
+    builder_add(builder, copier->target, copier->target, -stride * (extent - extent % step));
 }
 
 static int operand_parameter(Builder *builder, const Operand *operand, Use use) {
@@ -231,9 +275,8 @@ void gather_write_copies(Builder *builder, const Gather *gather, int64_t lrm_byt
                         isa_x(copier.half));
         builder_add(builder, copier.halves, copier.halves, lrm_bytes / 2);
     }
-    copier.source = builder_take_x(builder);
     copy_rows(&copier, 0);
-    if (!gather_stages_rows(gather) && !gather->table->stays_external)
+    if (is_copied_by_core(gather))
         return;
     builder_wait(builder, gather->table->stays_external ? ISA_ENGINE_READ : ISA_ENGINE_STORE, 0);
     int64_t row_cycles = gather_row_cycles(copier.machine, gather, lrm_bytes);

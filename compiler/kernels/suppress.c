@@ -68,11 +68,11 @@ GArray *suppress_routine(const Node *node) {
 
 /* A heap entry and a list entry for each box, six words for each kept one, and a few more. */
 int64_t suppress_scratch_bytes(const Node *node) {
-    return (int64_t)sizeof(int32_t) * (3 * score_extents(node)[1] + 6 * node->suppression.most + 7);
+    return (int64_t)sizeof(int32_t) * (3 * score_extents(node)[1] + 6 * node->suppression.most + 8);
 }
 
 int64_t suppress_cycles(const Node *node) {
-    enum { USUAL_LIVE = 32, BOX_CYCLES = 7, SCORE_CYCLES = 6, CANDIDATE_CYCLES = 300 };
+    enum { USUAL_LIVE = 32, BOX_CYCLES = 5, SCORE_CYCLES = 5, CANDIDATE_CYCLES = 300 };
     const int64_t *extents = score_extents(node);
     int64_t live = MIN(extents[1], USUAL_LIVE);
     return 2 * node_elements(node) +

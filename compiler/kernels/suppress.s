@@ -16,7 +16,7 @@
 .equ CLASSES_LEFT, 8
 .equ HEAP, 8                            # entry k, from 1 on, is at HEAP + 8 * k
 .equ LIST, HEAP + 8 * (BOXES + 2)
-.equ KEPT, LIST + 4 * (BOXES + 1)
+.equ KEPT, LIST + 4 * (BOXES + 2)
 .equ KEPT_BYTES, 24                     # a1..a6
 .equ ROW_BYTES, CLASSES * SCORE_BYTES
 
@@ -26,38 +26,38 @@
     sw t0, BATCHES_LEFT(a0)
     li s5, 0
 
-.Lbatch:                                # every box is written, and the next overwrites a dead one
+.Lbatch:
     li s6, LIST
     add s6, s6, a0
     mv t4, s6
-    li t0, 0
+    li t0, -ROW_BYTES
     li t5, ROW_BYTES
     li t6, LIVE_ZERO
     li t3, BOXES
     loop t3, .Llisted
     load_live t3, 0(s0)
-    sw t0, 0(t4)
     add t0, t0, t5
     addi s0, s0, LIVE_BYTES
-    slt t3, t6, t3
-    slli t3, t3, 2
-    add t4, t4, t3
+    blt t6, t3, .Llist                  # seldom taken
 .Llisted:
-    sw zero, 0(t4)                      # the loop below reads one ahead
+    sw zero, 0(t4)                      # the loop below reads two ahead
+    sw zero, 4(t4)
     sub s2, t4, s6
     srli s2, s2, 2
     li t0, CLASSES
     sw t0, CLASSES_LEFT(a0)
 
 .Lclass:
+    lw t0, 0(s6)
+    lw a1, 4(s6)
     li t5, LEAST_SCORE
     mv t4, a0
     mv t6, s6
-    lw a1, 0(t6)
+    add t0, t2, t0
     loop s2, .Lgathered
-    add t0, t2, a1
     load_score t3, 0(t0)
-    lw a1, 4(t6)
+    add t0, t2, a1
+    lw a1, 8(t6)
     addi t6, t6, 4
     bge t3, t5, .Lgather                # seldom taken
 .Lgathered:
@@ -205,12 +205,17 @@
     sw t3, 0(s1)
     j .Ldone
 
+.Llist:
+    sw t0, 0(t4)
+    addi t4, t4, 4
+    j .Llisted                          # which turns the loop
+
 .Lgather:
-    sub t0, t0, t2
+    lw a2, -4(t6)
     addi t4, t4, 8
     sw t3, HEAP(t4)
-    sw t0, HEAP + 4(t4)
-    j .Lgathered                        # which turns the loop
+    sw a2, HEAP + 4(t4)
+    j .Lgathered                        # likewise
 
 # Sinks the heap's entry at byte t0, which is held in a1 and a2, below every better one. Of equal
 # scores, the earlier box is the better. Returns to gp.
