@@ -85,6 +85,23 @@ class LoweringTest(CommandTest):
             report = self.gpnpu("test", path, *words, status=1).stdout
             self.assertIn("no region is called renamed", report)
 
+    def test_no_check_passes_without_being_made(self):
+        tiles = "buffer x ocm tensor 256 at=0\nbuffer in lrm transient 4\n"
+        tiles += "core {\n  load in[0] x[0] run=4 64:1pe:4\n}\n"
+        graph = "x: 99x99 = input\ny = neg x\noutput y\n"
+        for body, *lines, status, message in [
+            (tiles, "PASS: allocate", "CHECK: buffer in lrm transient 4 at=0", 0, "ok"),
+            (tiles, "PASS: allocate", "CHECK: absent", 1, "not found"),
+            (tiles, "PASS: allocate", "CHECK-NOT: load", 1, "must not be there"),
+            (tiles, "CHECK: load", "PASS: allocate", 1, "quantise does not run"),
+            (tiles, "PASS: allocate", "AFTER: pipeline", "IR:", 1, "pipeline does not run"),
+            (graph, "AFTER: prefetch", "CHECK: wait", 0, "ok"),
+            (graph, "AFTER: prefetch", "CHECK: absent", 1, "not found"),
+            (graph, "AFTER: all", "CHECK: neg", 1, "all does not run"),
+        ]:
+            path = self.write("a.case", body + "".join(f"# {line}\n" for line in lines))
+            self.assertIn(message, self.gpnpu("test", path, status=status).stdout, lines)
+
     def test_threads_keep_the_order_and_junit_keeps_names_as_text(self):
         names = ["0.case", '1 <&"\x1b>.case', *(f"{number}.case" for number in range(2, 9))]
         for name in names:
@@ -147,6 +164,7 @@ class RealProgramTest(CommandTest):
             (model, "OPTIONS: --mean 1,2", "a.case:2: --mean takes one number or three"),
             (model, "FLOAT: model.onnx", "FLOAT is for"),
             (saved, inputs, "SNR: 20", "needs '# FLOAT"),
+            (saved, inputs, "CHECK-NOT: conv", "quantise does not run"),
             (saved, inputs, "FLOAT: other.onnx", "other weights"),
             (saved, inputs, "OPTIONS: --precision high", "takes no --precision"),
         ]:

@@ -112,6 +112,17 @@ static bool apply_line(Case *lowering, const CaseLine *line, GError **error) {
     return true;
 }
 
+/* A switch of the back end has the listing of the pass that it steers, which is the next. */
+static const char *listed_as(const char *name) {
+    g_autoptr(GArray) passes = gpnpu_compiler_passes();
+    for (guint i = 0; i + 1 < passes->len; i++) {
+        const GpnpuPass *pass = &g_array_index(passes, GpnpuPass, i);
+        if (pass->back_end && pass->optimises && g_str_equal(pass->name, name))
+            name = pass[1].name;
+    }
+    return name;
+}
+
 static bool read_lines(Case *lowering, GError **error) {
     const char *pass = "quantise";
     for (int i = 0; i < lowering->line_count; i++) {
@@ -119,7 +130,7 @@ static bool read_lines(Case *lowering, GError **error) {
         line->text = g_strchomp(lowering->texts[i]);
         bool valid = classify(line, error);
         if (valid && (line->kind == LINE_AFTER || line->kind == LINE_PASS))
-            pass = line->value;
+            pass = listed_as(line->value);
         line->pass = pass;
         if (!valid || !apply_line(lowering, line, error)) {
             g_prefix_error(error, "%s:%d: ", lowering->path, i + 1);

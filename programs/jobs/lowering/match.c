@@ -102,13 +102,26 @@ static const CaseLine *match_section(Search *search, const CaseLine *line) {
         forbid(search, unchecked, line, found);
         unchecked = line;
         search->position = found + 1;
-    } while ((++line)->text && line->kind != LINE_AFTER);
+    } while ((++line)->text && line->kind != LINE_AFTER && line->kind != LINE_PASS);
     if (!lost)
         forbid(search, unchecked, line, G_MAXINT);
     return line;
 }
 
+/* A check must never pass for want of anything to look at. */
+static void require_listings(const Case *lowering, GHashTable *listings, GString *failure) {
+    for (const CaseLine *line = lowering->lines; line->text && failure->len == 0; line++) {
+        bool looks = line->kind == LINE_CHECK || line->kind == LINE_CHECK_NEXT ||
+                     line->kind == LINE_CHECK_NOT || line->kind == LINE_LISTING;
+        if (looks && !g_hash_table_contains(listings, line->pass))
+            g_string_append_printf(
+                failure, "%s:%d: there is nothing to check, since %s does not run in this case\n",
+                lowering->path, (int)(line - lowering->lines) + 1, line->pass);
+    }
+}
+
 void case_match_patterns(const Case *lowering, GHashTable *listings, GString *failure) {
+    require_listings(lowering, listings, failure);
     for (const CaseLine *line = lowering->lines; line->text;)
         line = match_section(
             &(Search){lowering, g_hash_table_lookup(listings, line->pass), 0, failure}, line);
