@@ -114,7 +114,7 @@ EXTRA_DIST = $(embedded_files) $(python_tests) .clang-format .clang-tidy .mypy.i
     bootstrap programs/python sim/rtl tests/.clang-tidy tests/aarch64/digest.c tests/accuracy tests/bench \
     tests/cli/decoders.py tests/cli/samples.py tests/cli/support.py \
     tests/device/programs tests/fuzz tests/isa/fixtures \
-    tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
+    tests/lowering/alone tests/lowering/maps tests/lowering/moves tests/lowering/passes tests/lowering/products \
     compiler/kernels/suppress.s tests/lowering/schedule tests/lowering/selections \
     tests/lowering/recurrent tests/lowering/reductions tests/import/onnx_cases.py \
     tests/import/tflite_cases.py tests/import/tflite_faults.py tests/import/tflite_writer.py \
@@ -295,7 +295,7 @@ library_sources = \
     compiler/quantise/round/blocks.c compiler/quantise/round/blocks.h \
     compiler/quantise/round/feedback.c compiler/quantise/round/feedback.h \
     compiler/quantise/round/weights.c compiler/quantise/round/weights.h \
-    compiler/schedule/allocate.c compiler/schedule/deadlines.c compiler/schedule/decisions.c compiler/schedule/describe.c \
+    compiler/schedule/admit.c compiler/schedule/allocate.c compiler/schedule/alone.c compiler/schedule/deadlines.c compiler/schedule/decisions.c compiler/schedule/describe.c \
     compiler/schedule/fuse.c compiler/schedule/fuse_rows.c compiler/schedule/instances.c \
     compiler/schedule/instances.h compiler/schedule/keep.c compiler/schedule/lower.c \
     compiler/schedule/partition.c compiler/schedule/passes.h compiler/schedule/pipeline.c \

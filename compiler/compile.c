@@ -136,12 +136,14 @@ GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine
     return g_steal_pointer(&program);
 }
 
-char *gpnpu_run_tile_pass(const char *text, const char *pass, const GpnpuMachine *machine,
-                          const GpnpuCompileOptions *options, GError **error) {
+char *gpnpu_run_tile_pass(const GpnpuQuantised *quantised, const char *text, const char *pass,
+                          const GpnpuMachine *machine, const GpnpuCompileOptions *options,
+                          GError **error) {
     options = options ? options : &DEFAULTS;
     if (!switches_check(options, error))
         return NULL;
-    g_autoptr(Graph) graph = graph_new();
-    return schedule_run_pass(graph, machine, &(ScheduleOptions){.tuning = switches_tuning(options)},
-                             text, pass, error);
+    g_autoptr(Graph) empty = graph_new();
+    const ScheduleOptions schedule = {.tuning = switches_tuning(options), .plans = options->plans};
+    return schedule_run_pass(quantised ? quantised->graph : empty, machine, &schedule, text, pass,
+                             error);
 }

@@ -20,6 +20,13 @@ struct Schedule {
     GHashTable *plans; /* that the kernels have chosen: see tiler_choose */
 };
 
+Schedule schedule_new(const Graph *graph, const GpnpuMachine *machine,
+                      const ScheduleOptions *options, int cores);
+void schedule_clear(Schedule *schedule);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Schedule, schedule_clear)
+/* Runs a pass, and verifies its result. */
+bool schedule_step(Schedule *schedule, const SchedulePass *pass, GError **error);
+
 bool pass_lower(Schedule *schedule, GError **error);
 bool pass_fuse(Schedule *schedule, GError **error);
 bool pass_strips(Schedule *schedule, GError **error);
@@ -32,6 +39,9 @@ bool pass_pipeline(Schedule *schedule, GError **error);
 
 /* Fails where a program would need more than it may use. */
 bool check_external_size(int64_t bytes, GError **error);
+
+/* admit.c: fails unless a program that was read from text is one that the pass could be given. */
+bool pass_admits(const SchedulePass *pass, const TileProgram *program, GError **error);
 
 /* uses.c: how the kernel calls of the first core use a buffer. */
 typedef struct {

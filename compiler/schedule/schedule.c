@@ -2,7 +2,6 @@
 #include "compiler/codegen/generate.h"
 #include "compiler/graph/feeds.h"
 #include "compiler/schedule/passes.h"
-#include "compiler/schedule/tiling/kernels.h"
 #include "compiler/schedule/tiling/tiler.h"
 #include "compiler/tile/cost.h"
 #include "compiler/tile/text.h"
@@ -53,8 +52,8 @@ static int64_t weight_bytes(const Graph *graph) {
     return bytes;
 }
 
-static Schedule schedule_new(const Graph *graph, const GpnpuMachine *machine,
-                             const ScheduleOptions *options, int cores) {
+Schedule schedule_new(const Graph *graph, const GpnpuMachine *machine,
+                      const ScheduleOptions *options, int cores) {
     Schedule schedule = {
         .graph = graph,
         .arithmetic = arithmetic_new(graph, schedule_arithmetic(options->tuning)),
@@ -75,7 +74,7 @@ static Schedule schedule_new(const Graph *graph, const GpnpuMachine *machine,
     return schedule;
 }
 
-static void schedule_clear(Schedule *schedule) {
+void schedule_clear(Schedule *schedule) {
     tile_program_free(schedule->tiles);
     arithmetic_free((Arithmetic *)schedule->arithmetic);
     g_free(schedule->inputs);
@@ -84,9 +83,7 @@ static void schedule_clear(Schedule *schedule) {
     g_hash_table_unref(schedule->plans);
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Schedule, schedule_clear)
-
-static bool run_pass(Schedule *schedule, const SchedulePass *pass, GError **error) {
+bool schedule_step(Schedule *schedule, const SchedulePass *pass, GError **error) {
     if (!pass->run(schedule, error))
         return false;
     tile_program_drop_unused(schedule->tiles);
@@ -103,7 +100,7 @@ static bool run_passes(Schedule *schedule, const ScheduleDumps *dumps, GError **
         is_wanted |= dumps && dumps->wants && dumps->wants(dumps->user, pass->name);
         if (!pass->run)
             continue;
-        if (!run_pass(schedule, pass, error))
+        if (!schedule_step(schedule, pass, error))
             return false;
         g_autofree char *text = is_wanted ? tile_program_print(schedule->tiles) : NULL;
         if (text)
@@ -190,22 +187,4 @@ bool check_external_size(int64_t bytes, GError **error) {
                       "the program needs %" PRId64 " bytes of external memory, %" PRId64
                       " more than a program may use",
                       bytes, bytes - GPNPU_PROGRAM_MAX_BYTES);
-}
-
-char *schedule_run_pass(const Graph *graph, const GpnpuMachine *machine,
-                        const ScheduleOptions *options, const char *text, const char *name,
-                        GError **error) {
-    g_auto(Schedule) schedule = schedule_new(graph, machine, options, gpnpu_machine_cores(machine));
-    const TileNames names = {graph, schedule.arithmetic, call_of_kernel};
-    if (!tile_program_parse(schedule.tiles, text, &names, error) ||
-        !tile_program_verify(schedule.tiles, error))
-        return NULL;
-    const SchedulePass *pass = schedule_passes;
-    while (name && pass->name && !(pass->run && g_str_equal(pass->name, name)))
-        pass++;
-    if (name && !pass->name) {
-        gpnpu_fail(error, GPNPU_ERROR_INPUT, "there is no pass '%s' over the tile IR", name);
-        return NULL;
-    }
-    return !name || run_pass(&schedule, pass, error) ? tile_program_print(schedule.tiles) : NULL;
 }

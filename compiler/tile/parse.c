@@ -304,10 +304,10 @@ static KernelCall *read_whole_call(Reader *reader) {
     } while (accept(reader, ","));
     KernelCall *call = reader->error
                            ? NULL
-                           : reader->names->call_of(reader->names->arithmetic, kernel,
+                           : reader->names->call_of(reader->names->user, kernel,
                                                     (Node *const *)nodes->pdata, (int)nodes->len);
     if (!call)
-        fail(reader, "no kernel %s computes those nodes", kernel);
+        fail(reader, "the compiler makes no %s call of those nodes", kernel);
     return call ? statement_kernel(reader->program, call).kernel : NULL;
 }
 

@@ -15,9 +15,8 @@ char *tile_region_print(const TileProgram *program, guint marker, int most_lines
 /* What the kernel calls of a text are made from. */
 typedef struct {
     const Graph *graph;
-    const Arithmetic *arithmetic;
-    KernelCall *(*call_of)(const Arithmetic *arithmetic, const char *kernel, Node *const *nodes,
-                           int count);
+    KernelCall *(*call_of)(const void *user, const char *kernel, Node *const *nodes, int count);
+    const void *user;
 } TileNames;
 
 /* Fills a program that is empty. Errors start with the line. */

@@ -10,6 +10,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -144,6 +145,13 @@ def main(gpnpu: str, folder: Path) -> None:
         dumps = command("compile", place("onnx", name), *options).split("# after ")[1:]
         for index, dump in enumerate(dumps[:1] + dumps[-1:]):
             place("ir", f"{name}-{index}").write_text("# " + dump.replace("...", "random"))
+    for cores in 1, 2:
+        options = ["-q", "--dump-after=all", f"--set=num_cores={cores}", "-o", "/dev/null"]
+        dumps = command("compile", ROOT / "tests/fuzz/tiles.ir", *options).split("\n# after ")
+        named = [dump.split("\n", 1) for dump in dumps]
+        for (before, text), (name, _) in pairwise(named):
+            if "core {" in text:
+                place("tiles", f"{before}-{cores}").write_text(f"# {name} {cores}\n{text}")
     shutil.copytree(folder / "onnx", folder / "compiler")
     for harness in "onnx", "tflite":
         with tempfile.TemporaryDirectory() as cases:

@@ -89,10 +89,11 @@ const GpnpuModel *gpnpu_quantised_model(const GpnpuQuantised *quantised);
 GpnpuProgram *gpnpu_generate(const GpnpuQuantised *quantised, const GpnpuMachine *machine,
                              const GpnpuCompileOptions *options, GError **error);
 
-/* Reads a tile program that has no kernel calls left, as the dumps from `tile` on are, and returns
- * its text after one pass of the back end. The caller frees that. */
-char *gpnpu_run_tile_pass(const char *text, const char *pass, const GpnpuMachine *machine,
-                          const GpnpuCompileOptions *options, GError **error);
+/* Reads a tile program, and returns its text after one pass of the back end. The caller frees that.
+ * `quantised` has the nodes that its kernel calls name, or is NULL where it has none. */
+char *gpnpu_run_tile_pass(const GpnpuQuantised *quantised, const char *text, const char *pass,
+                          const GpnpuMachine *machine, const GpnpuCompileOptions *options,
+                          GError **error);
 
 /* A convolution, matrix product or recurrent layer. */
 typedef struct {

@@ -123,6 +123,13 @@ static const char *listed_as(const char *name) {
     return name;
 }
 
+static bool needs_run(const Case *lowering) {
+    bool has_budget = lowering->cycle_budget > 0;
+    for (int i = 0; i < lowering->line_count; i++)
+        has_budget |= lowering->lines[i].kind == LINE_BUDGET;
+    return has_budget || lowering->inputs || lowering->float_model || lowering->states_decibels;
+}
+
 static bool read_lines(Case *lowering, GError **error) {
     const char *pass = "quantise";
     for (int i = 0; i < lowering->line_count; i++) {
@@ -137,12 +144,10 @@ static bool read_lines(Case *lowering, GError **error) {
             return false;
         }
     }
-    if (lowering->tile_pass && (lowering->model || lowering->inputs || lowering->cycle_budget ||
-                                lowering->states_decibels))
-        return gpnpu_fail(
-            error, GPNPU_ERROR_INPUT,
-            "%s: a tile program is not run, so it has no model, inputs, SNR or cycles",
-            lowering->path);
+    if (lowering->tile_pass && needs_run(lowering))
+        return gpnpu_fail(error, GPNPU_ERROR_INPUT,
+                          "%s: a tile program is not run, so it has no inputs, SNR or cycles",
+                          lowering->path);
     g_ptr_array_add(lowering->passes, NULL);
     lowering->options.dump_after = (const char *const *)lowering->passes->pdata;
     return true;

@@ -70,7 +70,7 @@ static GpnpuQuantised *quantise(Subject *subject, const Case *lowering, GpnpuMod
     subject->model = gpnpu_source_load(&source, &calibration, error);
     if (!subject->model)
         return NULL;
-    if (!lowering->inputs)
+    if (!lowering->inputs && !lowering->calibration && !lowering->ranges)
         return quantise_on_seeds(subject, lowering, options, error);
     options.calibration = calibration;
     return gpnpu_source_quantise(&source, subject->model, &options, error);
@@ -89,7 +89,8 @@ static bool check_sources(const Case *lowering, bool is_saved, GError **error) {
         return gpnpu_fail(error, GPNPU_ERROR_INPUT,
                           "%s: the SNR of a saved quantised graph needs '# FLOAT: MODEL'",
                           lowering->path);
-    return lowering->inputs || !(is_saved || lowering->calibration || lowering->ranges) ||
+    return lowering->inputs || lowering->tile_pass ||
+           !(is_saved || lowering->calibration || lowering->ranges) ||
            gpnpu_fail(
                error, GPNPU_ERROR_INPUT,
                "%s: random inputs would not suit its formats, so it needs '# INPUTS: PATH...'",
@@ -113,9 +114,10 @@ static bool compile(Subject *subject, const Case *lowering, const GpnpuCaseOptio
     options.dump_user = subject->listings;
     subject->quantised = is_saved ? gpnpu_quantised_load(path, error)
                                   : quantise(subject, lowering, source, options, error);
-    if (subject->quantised)
-        subject->program =
-            gpnpu_source_generate(&source, subject->quantised, &lowering->machine, &options, error);
+    if (!subject->quantised || lowering->tile_pass)
+        return subject->quantised != NULL;
+    subject->program =
+        gpnpu_source_generate(&source, subject->quantised, &lowering->machine, &options, error);
     return subject->program != NULL;
 }
 
@@ -151,8 +153,8 @@ static bool read_inputs(Subject *subject, const Case *lowering, const GpnpuJob *
 
 static bool run_tile_pass(Subject *subject, const Case *lowering, GError **error) {
     g_autofree char *text = g_strjoinv("\n", lowering->texts);
-    g_autofree char *after = gpnpu_run_tile_pass(text, lowering->tile_pass, &lowering->machine,
-                                                 &lowering->options, error);
+    g_autofree char *after = gpnpu_run_tile_pass(subject->quantised, text, lowering->tile_pass,
+                                                 &lowering->machine, &lowering->options, error);
     if (after)
         keep_listing(subject->listings, lowering->tile_pass, after);
     else
@@ -166,7 +168,8 @@ bool subject_prepare(Subject *subject, const Case *lowering, const GpnpuCaseOpti
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_strfreev);
     subject->inputs = g_ptr_array_new_with_free_func((GDestroyNotify)gpnpu_input_free);
     if (lowering->tile_pass)
-        return run_tile_pass(subject, lowering, error);
+        return (!lowering->model || compile(subject, lowering, options, error)) &&
+               run_tile_pass(subject, lowering, error);
     if (!compile(subject, lowering, options, error))
         return false;
     GpnpuJob job = {.program = subject->program,
