@@ -4,8 +4,6 @@
 #include "compiler/tile/text.h"
 #include "compiler/tile/verify.h"
 
-#include <string.h>
-
 /* Kernels trust that their nodes belong together. So a text may name only the calls that lowering
  * and fusing make of the graph, and copies. */
 typedef struct {
@@ -13,14 +11,18 @@ typedef struct {
     GPtrArray *calls;
 } Repertoire;
 
+static bool is_call_of(const KernelCall *call, const char *kernel, Node *const *nodes, int count) {
+    bool is_same = g_str_equal(call->kernel->name, kernel) && (int)call->nodes->len == count;
+    for (int index = 0; is_same && index < count; index++)
+        is_same = call_node(call, (guint)index)->index == nodes[index]->index;
+    return is_same;
+}
+
 static KernelCall *known_call(const void *user, const char *kernel, Node *const *nodes, int count) {
     const Repertoire *repertoire = user;
     bool is_known = count == 1 && g_str_equal(kernel, "copy");
-    for (guint index = 0; !is_known && index < repertoire->calls->len; index++) {
-        const KernelCall *call = repertoire->calls->pdata[index];
-        is_known = g_str_equal(call->kernel->name, kernel) && (int)call->nodes->len == count &&
-                   memcmp(call->nodes->pdata, nodes, (size_t)count * sizeof(Node *)) == 0;
-    }
+    for (guint index = 0; !is_known && index < repertoire->calls->len; index++)
+        is_known = is_call_of(repertoire->calls->pdata[index], kernel, nodes, count);
     return is_known ? call_of_kernel(repertoire->arithmetic, kernel, nodes, count) : NULL;
 }
 

@@ -140,7 +140,8 @@ static void *read_known(Reader *reader, GHashTable *known, const char *kind) {
 /* How many loops out from the statement, where the innermost is 0. */
 static int read_index(Reader *reader) {
     expect(reader, "i");
-    return MAX(reader->depth - 1 - (int)read_number(reader, 0, reader->depth - 1), 0);
+    const int level = (int)read_number(reader, 0, reader->depth - 1);
+    return MAX(reader->depth - 1 - level, 0);
 }
 
 static Reference read_reference(Reader *reader) {

@@ -1,10 +1,11 @@
 """gpnpu test, as someone outside the project would use it."""
 
 import re
+from itertools import pairwise
 from xml.etree import ElementTree
 
 from samples import DETECTOR, FIRST, noise, write_detector, write_wav
-from support import ASVSPOOF, CommandTest, require_shared
+from support import ASVSPOOF, SHARED, CommandTest, require_shared
 
 CASE = """\
 x: 1x9x11x5 = input
@@ -95,6 +96,7 @@ class LoweringTest(CommandTest):
             (tiles, "PASS: allocate", "CHECK-NOT: load", 1, "must not be there"),
             (tiles, "CHECK: load", "PASS: allocate", 1, "quantise does not run"),
             (tiles, "PASS: allocate", "AFTER: pipeline", "IR:", 1, "pipeline does not run"),
+            (tiles, "PASS: allocate", "BUDGET: 9 *", 1, "is not run"),
             (graph, "AFTER: prefetch", "CHECK: wait", 0, "ok"),
             (graph, "AFTER: prefetch", "CHECK: absent", 1, "not found"),
             (graph, "AFTER: all", "CHECK: neg", 1, "all does not run"),
@@ -169,6 +171,16 @@ class RealProgramTest(CommandTest):
             (saved, inputs, "OPTIONS: --precision high", "takes no --precision"),
         ]:
             self.assertIn(message, self.case(*lines, status=1))
+
+    def test_every_dump_of_a_real_model_goes_through_the_next_pass(self):
+        require_shared()
+        model = SHARED / "tflite/vww_int8/model.tflite"
+        listing = self.gpnpu("compile", model, "-q", "--dump-after=all", "-o", "p.elf").stdout
+        dumps = [dump.split("\n", 1) for dump in listing.split("\n# after ")]
+        for (_, text), (name, after) in pairwise(dumps):
+            if "core {" in text and "core {" in after:
+                self.write(f"alone/{name}.case", f"{text}\n# MODEL: {model}\n# PASS: {name}\n")
+        self.assertIn("8 of 8 passed", self.gpnpu("test", "alone").stdout)
 
     def test_the_detector_passes_its_default_accuracy(self):
         require_shared()

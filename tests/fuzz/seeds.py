@@ -151,7 +151,8 @@ def main(gpnpu: str, folder: Path) -> None:
         named = [dump.split("\n", 1) for dump in dumps]
         for (before, text), (name, _) in pairwise(named):
             if "core {" in text:
-                place("tiles", f"{before}-{cores}").write_text(f"# {name} {cores}\n{text}")
+                following = name.replace("generate", "pipeline")
+                place("tiles", f"{before}-{cores}").write_text(f"# {following} {cores}\n{text}")
     shutil.copytree(folder / "onnx", folder / "compiler")
     for harness in "onnx", "tflite":
         with tempfile.TemporaryDirectory() as cases:

@@ -68,7 +68,7 @@ static double price_alone(const Node *layer, GpnpuType type, GpnpuType weight_ty
         round_roughly(alone, weight_type);
     graph_add_output(graph, "result", alone);
     GpnpuMachine machine = gpnpu_machine_default();
-    return MIN(schedule_price(graph, &machine), PROHIBITIVE_CYCLES);
+    return fmin(schedule_price(graph, &machine), PROHIBITIVE_CYCLES);
 }
 
 /* Layers that agree in all of this take the same time. */

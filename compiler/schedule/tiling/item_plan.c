@@ -126,7 +126,7 @@ static double compute_cycles(Search *search, const Tiling *tiling) {
     int64_t lanes = MAX(items->lanes, 1);
     double *item_cycles = search->item_cycles[innermost];
     if (item_cycles[0] == 0) {
-        item_cycles[0] = (double)MAX(time_body(search, innermost, 1), 1);
+        item_cycles[0] = fmax((double)time_body(search, innermost, 1), 1);
         item_cycles[1] = (double)time_body(search, innermost, lanes * TRIAL_ITERATIONS) /
                          (double)(lanes * TRIAL_ITERATIONS);
     }
