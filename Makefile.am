@@ -188,7 +188,7 @@ library_sources = \
     compiler/graph/evaluate_whole.c compiler/graph/feeds.c compiler/graph/feeds.h \
     compiler/graph/functions.c compiler/graph/functions.h compiler/graph/graph.c \
     compiler/graph/graph.h compiler/graph/interval.h compiler/graph/lengths.c \
-    compiler/graph/node.c compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
+    compiler/graph/matrix.c compiler/graph/matrix.h compiler/graph/node.c compiler/graph/parse.c compiler/graph/print.c compiler/graph/reference.c \
     compiler/graph/reference.h compiler/graph/statement.c compiler/graph/statement.h \
     compiler/graph/suppression.c compiler/graph/suppression.h compiler/graph/text.h \
     compiler/graph/useful.c compiler/graph/useful.h compiler/graph/verify.c compiler/graph/view.c \
@@ -408,7 +408,7 @@ tests_backend_check_SOURCES = tests/backend/code.c tests/backend/exact.c tests/b
 tests_device_check_SOURCES = tests/device/main.c
 
 tests_graph_check_SOURCES = tests/graph/build.c tests/graph/curve.c tests/graph/main.c \
-    tests/graph/passes.c tests/graph/reference.c tests/graph/suites.h tests/graph/text.c \
+    tests/graph/matrix.c tests/graph/passes.c tests/graph/reference.c tests/graph/suites.h tests/graph/text.c \
     tests/graph/view.c
 
 tests_import_check_SOURCES = tests/import/main.c tests/import/sketch.c tests/import/sketch.h \

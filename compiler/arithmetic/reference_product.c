@@ -4,9 +4,8 @@
  * every sum of products exactly, so BLAS may multiply that by the weights in any order. */
 #include "compiler/arithmetic/operations.h"
 #include "compiler/arithmetic/requantisers.h"
+#include "compiler/graph/matrix.h"
 #include "isa/excess.h"
-
-#include <blis.h>
 
 enum { BLOCK_VALUES = 1 << 16, BLOCK_LEAST_RESULTS = 32, BLAS_LEAST_SIDE = 4 };
 
@@ -109,9 +108,9 @@ static void take_patches(const Block *block, int64_t group, int64_t first, int64
 static void multiply(const Block *block, int64_t patches) {
     int64_t rows = block->rows, columns = block->columns;
     if (MIN(patches, rows) >= BLAS_LEAST_SIDE) {
-        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)patches, (int)rows, (int)columns,
-                    1, block->patches, (int)columns, block->weights, (int)columns, 0,
-                    block->products, (int)rows);
+        matrix_multiply_doubles((Sides){patches, rows, columns}, matrix_of(block->patches, columns),
+                                matrix_transposed(block->weights, columns),
+                                matrix_of(block->products, rows));
         return;
     }
     for (int64_t patch = 0; patch < patches; patch++) {

@@ -6,27 +6,12 @@
 #include "compiler/graph/evaluate.h"
 
 #include "compiler/graph/functions.h"
+#include "compiler/graph/matrix.h"
 #include "compiler/graph/view.h"
 
-#include <blis.h>
 #include <math.h>
 
 enum { BLOCK_FLOATS = 1 << 16, BLOCK_MIN_PIXELS = 64 };
-
-#ifdef BLIS_CONFIG_HASWELL
-/* BLIS takes a processor that is newer than itself for one without AVX, and is then five times
- * slower. Its only setting is in the environment, which it reads once. */
-__attribute__((constructor)) static void choose_blis_kernels(void) {
-    static const char SETTING[] = "BLIS_ARCH_TYPE";
-    __builtin_cpu_init();
-    if (g_getenv(SETTING) || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        return;
-    g_autofree char *kernels = g_strdup_printf("%d", BLIS_ARCH_HASWELL);
-    g_setenv(SETTING, kernels, true);
-    bli_init();
-    g_unsetenv(SETTING);
-}
-#endif
 
 /* A product, and the room for one block of its results. */
 typedef struct {
@@ -42,9 +27,8 @@ typedef struct {
 static void multiply(int64_t rows, int64_t columns, int64_t depth, const float *left,
                      int64_t left_stride, const float *right, float *result,
                      int64_t result_stride) {
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)rows, (int)columns, (int)depth, 1,
-                left, (int)MAX(left_stride, 1), right, (int)MAX(depth, 1), 0, result,
-                (int)result_stride);
+    matrix_multiply((Sides){rows, columns, depth}, matrix_of(left, left_stride),
+                    matrix_transposed(right, depth), matrix_of(result, result_stride));
 }
 
 static void combine(MapFunction function, float *output, const float *x, const float *y,

@@ -11,5 +11,5 @@ Graph *parse(const char *text) {
 
 int main(void) {
     return SUPPORT_RUN(view_suite, build_suite, text_suite, reference_suite, passes_suite,
-                       curve_suite);
+                       curve_suite, matrix_suite);
 }

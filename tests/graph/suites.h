@@ -6,6 +6,7 @@
 
 Suite *build_suite(void);
 Suite *curve_suite(void);
+Suite *matrix_suite(void);
 Suite *passes_suite(void);
 Suite *reference_suite(void);
 Suite *text_suite(void);

@@ -1,6 +1,7 @@
 /* The gradient of a conv or matmul. Both are taken as images, a matmul's being one pixel wide, and
  * worked in bands of rows: gather the band's patches, redo its dot products to see which of them
  * the fused pool and maximum kept, and multiply back into the patches and the weights. */
+#include "compiler/graph/matrix.h"
 #include "compiler/quantise/calibrate/gradient.h"
 #include "compiler/quantise/nodes.h"
 
@@ -92,14 +93,14 @@ static void multiply(const Bands *bands, Direction direction, float *all_weights
         float *weights =
             all_weights + (bands->weights_by_image ? bands->image : g) * outputs * length;
         if (direction == INTO_DOTS)
-            cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, pixels, outputs, length, 1,
-                        patches, patch_stride, weights, length, 0, dots, dot_stride);
+            matrix_multiply((Sides){pixels, outputs, length}, matrix_of(patches, patch_stride),
+                            matrix_transposed(weights, length), matrix_of(dots, dot_stride));
         else if (direction == INTO_WEIGHTS)
-            cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, outputs, length, pixels, 1, dots,
-                        dot_stride, patches, patch_stride, 1, weights, length);
+            matrix_accumulate((Sides){outputs, length, pixels}, matrix_transposed(dots, dot_stride),
+                              matrix_of(patches, patch_stride), matrix_of(weights, length));
         else
-            cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, pixels, length, outputs, 1, dots,
-                        dot_stride, weights, length, 0, patches, patch_stride);
+            matrix_multiply((Sides){pixels, length, outputs}, matrix_of(dots, dot_stride),
+                            matrix_of(weights, length), matrix_of(patches, patch_stride));
     }
 }
 

@@ -1,6 +1,7 @@
 /* Back-propagation through time. The forward run kept only the hidden states, so the gates, and an
  * LSTM's cell states, are worked out again from those. */
 #include "compiler/graph/functions.h"
+#include "compiler/graph/matrix.h"
 #include "compiler/quantise/calibrate/gradient.h"
 
 #include <blis.h>
@@ -111,9 +112,10 @@ static void replay(Sequence *sequence) {
     if (lstm)
         memcpy(sequence->cells, sequence->extra, (size_t)states * sizeof(float));
     for (int64_t step = 0; step < sequence->steps; step++) {
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)sequence->batch, width, units, 1,
-                    hidden_before(sequence, step), units, sequence->weights, units, 0,
-                    sequence->echoes + step * sequence->batch * width, width);
+        matrix_multiply((Sides){sequence->batch, width, units},
+                        matrix_of(hidden_before(sequence, step), units),
+                        matrix_transposed(sequence->weights, units),
+                        matrix_of(sequence->echoes + step * sequence->batch * width, width));
         for (int64_t i = 0; lstm && i < states; i++) {
             Unit unit = unit_at(sequence, step, i);
             sequence->cells[(step + 1) * states + i] = lstm_cell(&unit);
@@ -149,10 +151,11 @@ static void step_back(Probe *probe, const Sequence *sequence, int64_t step, floa
     int batch = (int)sequence->batch;
     int units = (int)sequence->units;
     int width = (int)sequence->width;
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, batch, units, width, 1, by_echoes, width,
-                sequence->weights, units, 1, by_previous, units);
-    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, width, units, batch, 1, by_echoes, width,
-                hidden_before(sequence, step), units, 1, weight_gradient, units);
+    matrix_accumulate((Sides){batch, units, width}, matrix_of(by_echoes, width),
+                      matrix_of(sequence->weights, units), matrix_of(by_previous, units));
+    matrix_accumulate((Sides){width, units, batch}, matrix_transposed(by_echoes, width),
+                      matrix_of(hidden_before(sequence, step), units),
+                      matrix_of(weight_gradient, units));
 }
 
 void gradient_of_recurrent(Probe *probe, const Node *node) {

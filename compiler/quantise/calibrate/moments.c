@@ -1,6 +1,6 @@
 /* Gathers sums of products over a sample of the patches, and factors them: see moments.h. */
 #include "compiler/quantise/calibrate/moments.h"
-
+#include "compiler/graph/matrix.h"
 #include "compiler/quantise/nodes.h"
 
 #include <blis.h>
@@ -121,9 +121,10 @@ static void add_channel_products(Moments *moments, const float *rows, int64_t co
             moments->channel_products[c] += rows[row * channels + c] * rows[row * channels + c];
     for (int64_t c = 0; c < channels && moments->block > 1; c += block_from(moments, c)) {
         int length = (int)block_from(moments, c);
-        cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, length, length, (int)count, 1,
-                    rows + c, (int)channels, rows + c, (int)channels, 1,
-                    moments->channel_products + c * moments->block, (int)moments->block);
+        matrix_accumulate(
+            (Sides){length, length, count}, matrix_transposed(rows + c, channels),
+            matrix_of(rows + c, channels),
+            matrix_of(moments->channel_products + c * moments->block, moments->block));
     }
 }
 
@@ -142,9 +143,9 @@ void moments_add(Moments *moments, const float *patches, const float *weights, i
                     count * channels);
     add_channel_products(moments, sample + taps / 2 * count * channels, count);
     if (taps > 1 && moments->tap_products)
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)taps, (int)taps,
-                    (int)(count * channels), 1, sample, (int)(count * channels), sample,
-                    (int)(count * channels), 1, moments->tap_products, (int)taps);
+        matrix_accumulate(
+            (Sides){taps, taps, count * channels}, matrix_of(sample, count * channels),
+            matrix_transposed(sample, count * channels), matrix_of(moments->tap_products, taps));
 }
 
 const float *moments_means(const Moments *moments) {
