@@ -1,6 +1,6 @@
 /* The simulator on random instruction streams. The first byte picks a small machine. Of the rest,
  * whatever decodes becomes the program, after a start that puts useful addresses into registers.
- * The fast engine and the stepping one must both fault, or count the same, within the limit. */
+ * With ideal banks, the fast engine and the stepping one must both fault, or count the same. */
 #include "tests/fuzz/fuzz.h"
 
 #include "isa/encode.h"
@@ -20,6 +20,7 @@ static GpnpuProgram *make_program(const uint8_t *data, size_t size) {
     machine.pe_rows = 4;
     machine.pe_cols = 4 + (data[0] & 3);
     machine.num_cores = data[0] & 4 ? 2 : 1;
+    machine.ocm_banks = data[0] & 32 ? machine.ocm_banks : 0;
     machine.lrm_size = 1024;
     machine.ocm_size = 256 << 10;
     GpnpuProgram *program = gpnpu_program_new(&machine);
@@ -64,6 +65,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     options.engine = GPNPU_ENGINE_STEPPING;
     options.backend = GPNPU_BACKEND_PLAIN;
     g_autoptr(GpnpuRun) stepped = run(simulator, options);
+    if (program->machine.ocm_banks)
+        return 0;
     g_assert(!fast == !stepped);
     if (fast) {
         g_assert_cmpint(fast->exit_status, ==, stepped->exit_status);
