@@ -123,9 +123,9 @@ def regions(bench):
         bench.detector(),
         "SELECT region, cycles, lower_bound, limited_by FROM region_bounds ORDER BY region_index",
     )
-    small = [row for row in rows if row[1] < 2000]
+    small = [row for row in rows if row[1] < 6000]
     yield from ((f"`{row[0]}`", *row[1:]) for row in rows if row not in small)
-    for label, group in ((f"{len(small)} regions under 2,000 cycles", small), ("All", rows)):
+    for label, group in ((f"{len(small)} regions under 6,000 cycles", small), ("All", rows)):
         yield label, sum(row[1] for row in group), sum(row[2] for row in group), ""
 
 
@@ -134,7 +134,8 @@ def passes(bench):
     listing = bench.gpnpu("compile", "--list-passes")
     for name in re.findall(r"^(\S+) +yes ", listing, re.MULTILINE):
         without = cycles(bench.detector("--disable-pass", name))
-        yield f"`{name}`", without, without - cycles(bench.detector())
+        if abs(saved := without - cycles(bench.detector())) >= 1000:
+            yield f"`{name}`", without, saved
 
 
 def convolutions(bench):
@@ -169,16 +170,15 @@ def machines(bench):
 def assumptions(bench):
     yield "Key", "On `qc-n`", "Halved", "Doubled"
 
-    def change(key, value, *machine):
+    def change(key, value, machine):
         changed = cycles(bench.detector(*machine, "--set", f"{key}={value}"))
-        return f"{changed / cycles(bench.detector(*machine)) - 1:+.1%}"
+        return changed / cycles(bench.detector(*machine)) - 1
 
-    for key, value in ASSUMED.items():
-        halved = change(key, value // 2) if value > 1 else ""
-        yield f"`{key}`", value, halved, change(key, value * 2)
-    cores = ("--set", "num_cores=4")
-    barrier = (change("barrier_cycles", value, *cores) for value in (50, 200))
-    yield "`barrier_cycles`, on four cores", 100, *barrier
+    for key, value in {**ASSUMED, "barrier_cycles": 100}.items():
+        machine = ("--set", "num_cores=4") if key == "barrier_cycles" else ()
+        changes = [change(key, other, machine) for other in (max(value // 2, 1), value * 2)]
+        if max(map(abs, changes)) >= 0.01:
+            yield f"`{key}`", value, *(f"{each:+.1%}" for each in changes)
 
 
 def markdown(rows):
