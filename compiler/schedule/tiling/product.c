@@ -101,7 +101,7 @@ static void choose_recipes(Problem *problem, int64_t lrm_bytes) {
             pixels * layer->groups * layer->channels / gpnpu_machine_pes(problem->machine);
         layer->epilogue = recipe_choose(layer->epilogue.elementwise, problem->tuning & TUNE_TABLES,
                                         each, spare_bytes);
-        spare_bytes -= layer->epilogue.tables.in_lrm ? tables_bytes(&layer->epilogue.tables) : 0;
+        spare_bytes -= tables_bytes(&layer->epilogue.tables);
     }
 }
 

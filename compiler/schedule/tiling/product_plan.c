@@ -183,8 +183,7 @@ static int64_t other_bytes(const Problem *problem, const Tile *tiles, const Coun
     if (tile_packs(&tiles[0]))
         bytes += tiles[0].block.extents[CHANNELS] * tile_channel_bytes(&tiles[0]);
     for (int layer = 0; layer < problem->layer_count; layer++) {
-        const TablePlace *tables = &problem->layers[layer].epilogue.tables;
-        bytes += tables->in_lrm ? tables_bytes(tables) : 0;
+        bytes += tables_bytes(&problem->layers[layer].epilogue.tables);
         if (layer + 1 < problem->layer_count)
             between[layer % 2] = MAX(between[layer % 2], tile_output_bytes(&tiles[layer]));
     }
@@ -466,8 +465,21 @@ static void try_on_channels(const Search *search, const Distribution *over) {
     }
 }
 
+/* A table that is not in LRM is read over the bus, which would lose its place in the product's own
+ * stream. */
+static bool holds_tables(const Problem *problem) {
+    for (int layer = 0; layer < problem->layer_count; layer++) {
+        const TablePlace *tables = &problem->layers[layer].epilogue.tables;
+        if (tables->count > 0 && !tables->in_lrm)
+            return false;
+    }
+    return true;
+}
+
 void product_propose(const Tiler *tiler, const void *given, Shortlist *shortlist) {
     const Problem *problem = given;
+    if (!holds_tables(problem))
+        return;
     const Layer *layer = &problem->layers[0];
     const Search search = {problem, tiler->lrm_bytes, shortlist};
     const Buffer *kept = problem->call->takes ? problem->call->takes : problem->call->keeps;
