@@ -102,6 +102,21 @@ START_TEST(random_matrix_products_are_exact) {
 }
 END_TEST
 
+/* With a slow link, few frames take each filter's own band, and those of i32 come as planes. */
+START_TEST(filterbanks_on_few_frames_are_exact) {
+    g_autoptr(GRand) random = g_rand_new_with_seed((guint32)_i);
+    g_autoptr(Graph) graph = graph_new();
+    const int64_t filters = pick(random, 64, 80), bins = filters * pick(random, 2, 3);
+    Node *frames = exact_input(graph, SHAPE(1, pick(random, 1, 8), bins), input_types[_i % 4]);
+    Node *bank = exact_weights(graph, random, SHAPE(1, filters, bins));
+    keep_bands(bank);
+    Node *product = finish(random, graph_matmul(graph, frames, bank, NULL));
+    GpnpuMachine machine = gpnpu_machine_default();
+    gpnpu_machine_set(&machine, "ext_rd_bw", "1GBps", NULL);
+    g_auto(Outcome) outcome = exact_check(graph, product, &machine, TUNE_ALL, 0);
+}
+END_TEST
+
 START_TEST(squares_of_members_are_summed) {
     g_autoptr(GRand) random = g_rand_new_with_seed((guint32)_i);
     g_autoptr(Graph) graph = graph_new();
@@ -164,6 +179,7 @@ Suite *product_suite(void) {
     Suite *suite = support_suite("product", &tests);
     tcase_add_loop_test(tests, random_convolutions_are_exact, 0, 300);
     tcase_add_loop_test(tests, random_matrix_products_are_exact, 0, 120);
+    tcase_add_loop_test(tests, filterbanks_on_few_frames_are_exact, 0, 32);
     tcase_add_loop_test(tests, squares_of_members_are_summed, 0, 12);
     tcase_add_test(tests, a_pointwise_layer_reads_its_input_in_lrm);
     tcase_add_loop_test(tests, predictions_hold, 0, 8);

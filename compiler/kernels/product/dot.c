@@ -69,7 +69,7 @@ static GArray *runs_by_tap(const Tile *tile, Band band) {
     for (int64_t row = 0; row < tile->block.taps[ROWS]; row++) {
         for (int64_t column = 0; column < tile->block.taps[COLUMNS]; column++) {
             Run run = {.input_offset = row * distances[ROWS] + column * distances[COLUMNS] +
-                                       band.first * layer_digit_pitch(layer) * element_bytes(tile),
+                                       band.first * layer_channel_pitch_bytes(layer),
                        .length = (band.end - band.first - 1) * layer_digit_pitch(layer) + 1};
             g_array_append_val(runs, run);
         }

@@ -151,7 +151,7 @@ static void over_banded_batches(Writer *writer) {
     for (int64_t channel = 0; channel < channels;) {
         Slide slide = tile_slide(tile, channel);
         int64_t count = MIN(tile->batch, channels - channel);
-        int64_t shift_bytes = slide.shift * writer->layer->input_bytes;
+        int64_t shift_bytes = slide.shift * layer_channel_pitch_bytes(writer->layer);
         begin_loop(writer, slide.batches);
         writer_batch(writer, count, channel);
         move_cursors(writer, CHANNELS, count);

@@ -64,6 +64,9 @@ int64_t layer_row(const Layer *layer, int64_t group, int64_t channel, int member
 static inline int layer_digit_pitch(const Layer *layer) {
     return layer->has_planes ? 1 : layer->requantising.digits;
 }
+static inline int layer_channel_pitch_bytes(const Layer *layer) {
+    return layer->input_bytes / layer->requantising.digits * layer_digit_pitch(layer);
+}
 /* The pixels that one output is pooled from. */
 int64_t layer_positions(const Layer *layer);
 /* Accumulators for one output at one position of its pool. */
