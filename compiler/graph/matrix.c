@@ -33,7 +33,6 @@ static obj_t object_of(num_t type, int64_t rows, int64_t columns, Matrix matrix)
 static void multiply(num_t type, Sides sides, Matrix left, Matrix right, obj_t *kept,
                      Matrix result) {
     rntm_t runtime = BLIS_RNTM_INITIALIZER;
-
     bli_rntm_disable_l3_sup(&runtime);
     obj_t objects[] = {object_of(type, sides.rows, sides.depth, left),
                        object_of(type, sides.depth, sides.columns, right),
